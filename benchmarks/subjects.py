@@ -1,0 +1,77 @@
+"""The models under test: which items train each, and which form its pool."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.torch import save_file
+
+from benchmarks import datasets, nets
+from benchmarks.training import train
+
+CACHE = Path(os.environ.get("DLPRIO_BENCH_CACHE", Path.home() / ".cache" / "dlprio-benchmarks"))
+SKEW = {"bird": 0.15, "dog": 0.15, "ship": 0.30}
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    dataset: datasets.Dataset
+    train_rows: NDArray[np.int64]
+    train_labels: NDArray[np.int64]
+    pool_rows: NDArray[np.int64]
+    net: str
+    epochs: int
+    augment: bool = False
+
+    @property
+    def model(self) -> str:
+        return f"{nets.__file__}:{self.net}"
+
+    def weights(self) -> Path:
+        """The trained weights; the first call trains them."""
+        path = CACHE / f"{self.name}.safetensors"
+        if not path.exists():
+            images = self.dataset.images[self.train_rows]
+            build = getattr(nets, self.net)
+            net = train(build, images, self.train_labels, self.epochs, self.augment)
+            CACHE.mkdir(parents=True, exist_ok=True)
+            save_file({name: value.contiguous() for name, value in net.state_dict().items()}, path)
+        return path
+
+
+def _cifar(name: str, data: Path, rows: NDArray[np.int64], labels: NDArray[np.int64]) -> Subject:
+    pool = np.arange(40_000, 60_000)
+    return Subject(name, datasets.cifar10(data), rows, labels[rows], pool, "colour", 8, True)
+
+
+def cifar_even(data: Path) -> Subject:
+    return _cifar("cifar-even", data, np.arange(20_000), datasets.cifar10(data).labels)
+
+
+def cifar_skewed(data: Path) -> Subject:
+    cifar = datasets.cifar10(data)
+    share = np.array([SKEW.get(name, 1.0) for name in cifar.classes])[cifar.labels[:20_000]]
+    rows = np.flatnonzero(np.random.default_rng(0).random(20_000) < share)
+    return _cifar("cifar-skewed", data, rows, cifar.labels)
+
+
+def cifar_crowd(data: Path) -> Subject:
+    return _cifar("cifar-crowd", data, np.arange(20_000), datasets.crowd_labels(data))
+
+
+def _grey(name: str, dataset: datasets.Dataset, epochs: int) -> Subject:
+    rows, pool = np.arange(60_000), np.arange(60_000, 70_000)
+    return Subject(name, dataset, rows, dataset.labels[rows], pool, "grey", epochs)
+
+
+SUBJECTS: dict[str, Callable[[Path], Subject]] = {
+    "cifar-crowd": cifar_crowd,
+    "cifar-even": cifar_even,
+    "cifar-skewed": cifar_skewed,
+    "fashion": lambda data: _grey("fashion", datasets.fashion(data), 4),
+    "mnist": lambda data: _grey("mnist", datasets.mnist(data), 2),
+}

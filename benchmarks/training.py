@@ -1,0 +1,50 @@
+"""The seeded recipe that trains every benchmark subject."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+BATCH = 128
+SHIFT = 3
+
+
+def as_batch(images: NDArray[np.uint8]) -> torch.Tensor:
+    """uint8 NHW or NHWC -> float NCHW in 0..1."""
+    pixels = torch.from_numpy(images.reshape(*images.shape[:3], -1))
+    return pixels.permute(0, 3, 1, 2).float() / 255
+
+
+def _flip_and_shift(batch: torch.Tensor) -> torch.Tensor:
+    flip = torch.rand(len(batch), 1, 1, 1) < 0.5
+    padded = nn.functional.pad(torch.where(flip, batch.flip(3), batch), [SHIFT] * 4)
+    top, left = torch.randint(2 * SHIFT + 1, (2,)).tolist()
+    return padded[:, :, top : top + batch.shape[2], left : left + batch.shape[3]]
+
+
+def train(
+    build: Callable[[], nn.Module],
+    images: NDArray[np.uint8],
+    labels: NDArray[np.int64],
+    epochs: int,
+    augment: bool,
+) -> nn.Module:
+    """AdamW with a one-cycle schedule that peaks at 3e-3."""
+    torch.manual_seed(0)
+    net = build().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = torch.optim.AdamW(net.parameters())
+    steps = epochs * -(-len(images) // BATCH)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps)
+    for _ in range(epochs):
+        for rows in torch.randperm(len(images)).split(BATCH):
+            batch = as_batch(images[rows.numpy()])
+            batch = _flip_and_shift(batch) if augment else batch
+            outputs = net(batch.contiguous(memory_format=torch.channels_last))
+            optimiser.zero_grad()
+            nn.functional.cross_entropy(outputs, torch.from_numpy(labels)[rows]).backward()
+            optimiser.step()
+            schedule.step()
+    trained: nn.Module = net.eval()
+    return trained

@@ -1,0 +1,1 @@
+"""What is worked out from signals and verdicts for people to read."""

@@ -1,0 +1,75 @@
+"""Signs that a project is set up wrongly, to be shown before anyone reviews."""
+
+import numpy as np
+
+from dlprio_core.arrays import IntArray
+from dlprio_core.signals.outputs import uses_probe
+from dlprio_core.signals.sample import sample_rows
+from dlprio_core.signals.workspace import Workspace
+
+FEWEST_LABELS = 20
+
+
+def predictions(workspace: Workspace, split: str) -> tuple[IntArray, IntArray]:
+    """Rows and their predicted classes: all after a scan, a sample before it, or none."""
+    if (outputs := workspace.find("outputs", split)) is not None:
+        rows = np.arange(len(outputs["logits"]))
+        rows = rows[~outputs["broken"]] if "broken" in outputs else rows
+        return rows, outputs["logits"].argmax(axis=1)[rows]
+    if (sample := workspace.find("sample", split)) is not None:
+        return sample_rows(len(workspace.split(split))), sample["logits"].argmax(axis=1)
+    return np.zeros(0, np.int64), np.zeros(0, np.int64)
+
+
+def labelled_predictions(workspace: Workspace, split: str) -> tuple[IntArray, IntArray]:
+    """Given labels, and the predictions for the same items."""
+    rows, predicted = predictions(workspace, split)
+    labels = workspace.labels(split)[rows]
+    return labels[labels >= 0], predicted[labels >= 0]
+
+
+def mismatch(labels: IntArray, predicted: IntArray, classes: list[str]) -> str | None:
+    """A warning if the predictions fit the labels in another class order, or hardly at all."""
+    count = len(classes)
+    accuracy = float((labels == predicted).mean()) if len(labels) >= FEWEST_LABELS else 1.0
+    if accuracy > 0.8:
+        return None
+    from scipy.optimize import linear_sum_assignment
+
+    confusion = np.bincount(predicted * count + labels, minlength=count**2).reshape(count, count)
+    # A tie keeps the present order.
+    outputs, order = linear_sum_assignment(confusion + np.eye(count) / (2 * count), maximize=True)
+    best = confusion[outputs, order].sum() / len(labels)
+    commonest = np.bincount(labels).max() / len(labels)
+    if len(labels) >= 3 * count and best > max(0.6, accuracy + 0.15, commonest + 0.1):
+        names = ", ".join(f'"{classes[index]}"' for index in order[:30])
+        return (
+            f"predictions agree with {accuracy:.0%} of the labels, but with {best:.0%} in another "
+            f"class order. If that is the model's, set classes = [{names}{', ...' * (count > 30)}]."
+        )
+    if accuracy < min(0.6, 2 / count):
+        return (
+            f"predictions agree with only {accuracy:.0%} of the labels, which is near chance. "
+            "Check the weights, the class order, and model.size, model.mean and model.std."
+        )
+    return None
+
+
+def set_aside(workspace: Workspace, split: str) -> list[tuple[str, str]]:
+    """The items that no queue serves, each with the cause."""
+    data = workspace.split(split)
+    broken = np.flatnonzero((workspace.find("outputs", split) or {}).get("broken", []))
+    return data.set_aside + [(data.ids[row], "its outputs hold NaN or infinity") for row in broken]
+
+
+def warnings_for(workspace: Workspace) -> list[str]:
+    found = []
+    for split in workspace.split_names:
+        if aside := set_aside(workspace, split):
+            named = "; ".join(f'"{item_id}" ({cause})' for item_id, cause in aside[:5])
+            more = f"; and {len(aside) - 5:,} more" if len(aside) > 5 else ""
+            found.append(f"{split}: {len(aside):,} set aside: {named}{more}.")
+        if not uses_probe(workspace, split):
+            warning = mismatch(*labelled_predictions(workspace, split), workspace.classes)
+            found += [f"{split}: {warning}"] if warning else []
+    return found

@@ -1,0 +1,144 @@
+"""Review results as tables under the user's own ids."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from dlprio_core.arrays import IntArray
+from dlprio_core.data.tables import to_csv
+from dlprio_core.errors import DlprioError
+from dlprio_core.files import write_atomically
+from dlprio_core.rankers.base import NO_ANSWER
+from dlprio_core.review.answers import KINDS
+from dlprio_core.review.findings import is_dropped, is_failure, is_fault
+from dlprio_core.review.ledger import Ledger
+from dlprio_core.review.store import Store
+from dlprio_core.settings import resolved_path
+from dlprio_core.signals.workspace import Workspace
+
+FORMATS = ("csv",)
+COLUMNS = [
+    "split",
+    "id",
+    "label",
+    "given_label",
+    "predicted",
+    "status",
+    "fault",
+    "failure",
+    "origin",
+    "note",
+]
+LOG_COLUMNS = ["split", "id", "annotator", "kind", "answer", "origin", "time", "current"]
+
+
+def _items(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
+    split, labels = workspace.split(name), workspace.labels(name)
+    ledger = Ledger.read(store, split, workspace.classes)
+    answers = ledger.answers
+    outputs = workspace.find("outputs", name, compute=bool((answers != NO_ANSWER).any()))
+    predicted: IntArray = np.full(len(split), -1)
+    if outputs is not None:
+        predicted = np.where(outputs.get("broken", False), -1, outputs["logits"].argmax(axis=1))
+    names = np.array([*workspace.classes, ""], dtype=object)
+    status = np.select(
+        [answers == NO_ANSWER, *(answers == code for code in KINDS), labels < 0, answers == labels],
+        ["unreviewed", *KINDS.values(), "labelled", "confirmed"],
+        "corrected",
+    )
+    origin, note = np.full((2, len(split)), "", dtype=object)
+    origin[ledger.decided["row"].to_numpy()] = ledger.decided["origin"].to_numpy()
+    notes = store.notes(name)
+    noted = split.locate(notes["item_id"], notes["input_hash"])
+    note[noted[noted >= 0]] = notes["text"].to_numpy()[noted >= 0]
+    corrected = np.where(answers >= 0, answers, np.where(is_dropped(answers), -1, labels))
+    values = [
+        name,
+        split.ids.to_numpy(),
+        names[corrected],
+        names[labels],
+        names[predicted],
+        status,
+        is_fault(answers, labels),
+        is_failure(answers, predicted) & (predicted >= 0),
+        origin,
+        note,
+    ]
+    return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))
+
+
+def _log(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
+    ledger = Ledger.read(store, workspace.split(name), workspace.classes)
+    log = ledger.log.rename(columns={"item_id": "id", "value": "answer"})
+    times = pd.to_datetime(log["at"].astype(float), unit="s").dt.strftime("%Y-%m-%dT%H:%M:%SZ")
+    current = log.index.isin(ledger.current.index)
+    return log.assign(split=name, time=times, current=current)[LOG_COLUMNS]
+
+
+def all_items(workspace: Workspace, store: Store) -> pd.DataFrame:
+    if not workspace.split_names:
+        raise DlprioError("This project has no data yet, so there is nothing to export.")
+    return pd.concat([_items(workspace, store, name) for name in workspace.split_names])
+
+
+def tables(workspace: Workspace, store: Store) -> dict[str, pd.DataFrame]:
+    """Each file of an export by its name."""
+    items = all_items(workspace, store)
+    judged = items.drop(columns=["fault", "failure"])
+    return {
+        "corrected-labels.csv": judged[judged["label"] != ""].drop(columns="predicted"),
+        "confirmed-failures.csv": judged[items["failure"] & (items["split"] == "pool")].drop(
+            columns=["given_label", "status"]
+        ),
+        "dropped-and-unsure.csv": judged[judged["status"].isin(KINDS.values())].drop(
+            columns="label"
+        ),
+        "verdicts.csv": pd.concat([_log(workspace, store, n) for n in workspace.split_names]),
+    }
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """UTF-8. Where the text needs it, a byte order mark tells a spreadsheet so."""
+    text = to_csv(table.columns, table.itertuples(index=False))
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
+
+
+def zip_bytes(files: dict[str, pd.DataFrame]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, table in files.items():
+            archive.writestr(name, csv_bytes(table))
+    return buffer.getvalue()
+
+
+def export(workspace: Workspace, store: Store, out: Path, name: str, overwrite: bool) -> list[Path]:
+    """Write one table of every item if `out` ends in .csv, and otherwise a folder of tables."""
+    if name not in FORMATS:
+        raise DlprioError(f'There is no export format "{name}". Use {", ".join(FORMATS)}.')
+    if out.suffix.lower() == ".csv":
+        files = {out: all_items(workspace, store)}
+    elif out.is_file() or (out.suffix[1:].isalpha() and not out.is_dir()):
+        raise DlprioError(f"{out} must be a folder, or a file that ends in .csv.")
+    else:
+        files = {out / file: table for file, table in tables(workspace, store).items()}
+    sources = [workspace.settings.source(split).source for split in workspace.split_names]
+    for path in files:
+        if path.resolve() in [resolved_path(s, workspace.folder).resolve() for s in sources]:
+            raise DlprioError(f"{path} is one of the project's sources. Export to another path.")
+        if path.exists() and not overwrite:
+            raise DlprioError(f"{path} exists. Choose another path, or overwrite it with --force.")
+    for path, table in files.items():
+        write_atomically(path, csv_bytes(table))
+    return list(files)
+
+
+def changes_first(table: pd.DataFrame) -> pd.DataFrame:
+    """The order for a preview."""
+    if "status" not in table:
+        return table
+    return table.sort_values(
+        "status", key=lambda status: ~status.isin(("corrected", "labelled")), kind="stable"
+    )

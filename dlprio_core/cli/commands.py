@@ -1,0 +1,94 @@
+"""The commands that work on a project and then end."""
+
+from argparse import Namespace
+from dataclasses import asdict
+
+import pandas as pd
+
+from dlprio_core.analysis import exports
+from dlprio_core.analysis.checks import warnings_for
+from dlprio_core.analysis.status import queue_status, split_status
+from dlprio_core.cli.output import ProgressLine, print_table, say
+from dlprio_core.errors import DlprioError
+from dlprio_core.progress import duration
+from dlprio_core.review.desk import DEFAULT_SPLITS
+from dlprio_core.session import Session, source_changes
+from dlprio_core.signals.mutants import expected_seconds
+from dlprio_core.signals.workspace import Workspace
+
+
+def open_session(arguments: Namespace) -> Session:
+    return Session(arguments.project, ProgressLine(), arguments.device)
+
+
+def _summarise(workspace: Workspace) -> None:
+    for name in workspace.split_names:
+        split, facts = workspace.split(name), split_status(workspace, name)
+        line = f"{name}: {facts.items:,} items ({split.format}), {facts.labelled:,} labelled"
+        if facts.agreement is not None:
+            line += f"; predictions agree with {facts.agreement:.1%} of {facts.compared:,} labels"
+        say("\n  ".join([line, *split.notices]))
+    if classes := workspace.classes:
+        shown = ", ".join(f"{index}={name}" for index, name in enumerate(classes[:20]))
+        say(f"{len(classes)} classes: {shown}{', ...' * (len(classes) > 20)}")
+
+
+def _announce_mutants(workspace: Workspace, split: str) -> None:
+    if not workspace.obstacle("mutants", split) and workspace.find("mutants", split) is None:
+        say(f"The mutants will take about {duration(expected_seconds(workspace, split))}.")
+
+
+def init(arguments: Namespace) -> None:
+    folder = arguments.project
+    changes = source_changes(
+        folder, arguments.train, arguments.pool, arguments.model, arguments.weights
+    )
+    if arguments.embedder:
+        changes["embedder"] = {"name": arguments.embedder}
+    if arguments.classes:
+        changes["classes"] = [name.strip() for name in arguments.classes.split(",")]
+    workspace = Session.create(folder, changes, ProgressLine(), arguments.device).workspace
+    _summarise(workspace)
+    for warning in warnings_for(workspace):
+        say(f"warning: {warning}")
+    say(f"Created {folder}. Next: dlprio serve {folder}")
+
+
+def scan(arguments: Namespace) -> None:
+    session = open_session(arguments)
+    if arguments.mutants:
+        _announce_mutants(session.workspace, "train")
+    session.scan(arguments.mutants)
+    _summarise(session.workspace)
+
+
+def rank(arguments: Namespace) -> None:
+    desk = open_session(arguments).desk(arguments.queue, arguments.split, arguments.method)
+    if "mutants" in desk.ranker.requires:
+        _announce_mutants(desk.workspace, desk.split)
+    rows, fit = desk.ranked()
+    if fit.ranking.note:
+        say(fit.ranking.note)
+    print_table(desk.table(rows[: arguments.top], fit.ranking), arguments.json)
+
+
+def export(arguments: Namespace) -> None:
+    session = open_session(arguments)
+    workspace, store = session.workspace, session.store
+    for path in exports.export(workspace, store, arguments.out, arguments.format, arguments.force):
+        say(f"Wrote {path}")
+
+
+def status(arguments: Namespace) -> None:
+    session = Session(arguments.project, passive=True)
+    rows = []
+    for queue, split in DEFAULT_SPLITS.items():
+        if split in session.workspace.split_names:
+            try:
+                counts = asdict(queue_status(session.desk(queue)))
+            except DlprioError as error:
+                say(f"{queue}: {error}")
+                counts = {}
+            rows.append({"queue": queue, "split": split, "ready": bool(counts), **counts})
+    columns = ["queue", "split", "ready", "reviewed", "found", "waiting", "simulated", "detached"]
+    print_table(pd.DataFrame(rows, columns=columns, dtype=object), arguments.json)

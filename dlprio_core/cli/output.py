@@ -1,0 +1,40 @@
+"""Tables go to standard output, and progress to standard error."""
+
+import json
+import sys
+import time
+
+import pandas as pd
+
+from dlprio_core.data.tables import to_csv
+from dlprio_core.progress import Tracker
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def print_table(table: pd.DataFrame, as_json: bool) -> None:
+    if as_json:
+        records = table.astype(object).where(table.notna(), None).to_dict("records")
+        print(json.dumps(records, indent=1))
+    else:
+        sys.stdout.write(to_csv(table.columns, table.itertuples(index=False), newline="\n"))
+
+
+class ProgressLine:
+    """Rewrites one line on a terminal. In a log, it adds a line per step and every ten seconds."""
+
+    def __init__(self) -> None:
+        self.tracker = Tracker()
+        self._shown = 0.0
+
+    def __call__(self, step: str, done: int, total: int) -> None:
+        new = step != self.tracker.step
+        self.tracker(step, done, total)
+        terminal = sys.stderr.isatty()
+        ended = terminal and 0 < total <= done
+        if new or ended or time.monotonic() - self._shown > (0.2 if terminal else 10):
+            self._shown = time.monotonic()
+            # The cursor ends on a fresh line, so a warning or an error starts on its own.
+            say(f"\x1b[F{self.tracker}\x1b[K" if terminal and not new else str(self.tracker))

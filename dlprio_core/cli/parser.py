@@ -1,0 +1,119 @@
+"""The commands and their flags."""
+
+import argparse
+from collections.abc import Callable
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import NoReturn
+
+from dlprio_core.analysis.exports import FORMATS
+from dlprio_core.cli import commands, serving
+from dlprio_core.rankers import RANKERS
+from dlprio_core.settings import DEFAULT_EMBEDDER, SPLITS
+from dlprio_core.signals import SIGNALS
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"dlprio: {message}. See `{self.prog} --help`.\n")
+
+
+def _whole(lowest: int, highest: int = 10**12) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not lowest <= int(text) <= highest:
+            limit = f"from {lowest} to {highest}" if highest < 10**12 else f"of at least {lowest}"
+            raise argparse.ArgumentTypeError(f"{text} is not a whole number {limit}")
+        return int(text)
+
+    return parse
+
+
+def _methods() -> str:
+    lines = []
+    for queue, rankers in RANKERS.items():
+        lines.append(f"methods for {queue}:")
+        for ranker in rankers:
+            needs = [SIGNALS[name].title for name in ranker.requires if name != "outputs"]
+            lines.append(f"  {ranker.name:17}{ranker.summary}")
+            lines += [f"  {'':17}(needs {', '.join(needs)})"] if needs else []
+    return "\n".join(lines)
+
+
+def _version() -> str:
+    try:
+        return version("dlprio")
+    except PackageNotFoundError:
+        return "(not installed)"
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="dlprio",
+        description="Find what a model gets wrong, and what its labels get wrong.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"dlprio {_version()}")
+    device_help = "auto, cpu, mps, cuda or cuda:N, for this run"
+    parser.add_argument("--device", help=device_help)
+    subcommands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, run: Callable[[argparse.Namespace], None], summary: str) -> Parser:
+        sub = subcommands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        sub.set_defaults(run=run)
+        if name != "demo":
+            sub.add_argument("project", metavar="PROJECT", type=Path, help="the project's folder")
+        sub.add_argument("--device", help=device_help, default=argparse.SUPPRESS)
+        return sub
+
+    def server_flags(sub: Parser) -> None:
+        port_help = "default: the first free one from 8501"
+        sub.add_argument("--port", metavar="N", type=_whole(1, 65535), help=port_help)
+        sub.add_argument("--no-browser", action="store_true", help="do not open a browser")
+
+    def json_flag(sub: Parser) -> None:
+        sub.add_argument("--json", action="store_true", help="print JSON instead of CSV")
+
+    demo = command("demo", serving.demo, "open the app on a project that builds itself")
+    demo.add_argument("--dir", metavar="PROJECT", type=Path, help="default: ~/.dlprio/demo")
+    server_flags(demo)
+
+    init = command("init", commands.init, "create a project; with no flags, an empty one")
+    init.add_argument("--train", metavar="SRC", help="labelled data, searched for faults")
+    init.add_argument("--pool", metavar="SRC", help="new data, searched for failures")
+    init.add_argument("--model", metavar="SPEC", help="file.py:name or package.module:name")
+    init.add_argument("--weights", metavar="FILE", help="a .safetensors file or a state dict")
+    init.add_argument("--embedder", metavar="NAME", help=f"or none; default: {DEFAULT_EMBEDDER}")
+    init.add_argument("--classes", metavar="A,B,...", help="names, in the model's output order")
+
+    scan = command("scan", commands.scan, "read the sources and compute the signals")
+    scan.add_argument("--mutants", action="store_true", help="also train DFauLo's mutants (slow)")
+
+    serve = command("serve", serving.serve, "open the app on a project")
+    serve.add_argument("--host", metavar="H", default="127.0.0.1", help="only 127.0.0.1 is allowed")
+    server_flags(serve)
+
+    rank = command("rank", commands.rank, "print a queue, most suspicious first")
+    rank.epilog = _methods()
+    rank.add_argument("--queue", required=True, choices=list(RANKERS), help="which queue")
+    rank.add_argument("--method", metavar="NAME", default="fused", help="default: fused")
+    rank.add_argument(
+        "--split", choices=SPLITS, help="pool searches a labelled test set for faults"
+    )
+    rank.add_argument("--top", metavar="N", type=_whole(0), help="only the first N items")
+    json_flag(rank)
+
+    export = command("export", commands.export, "write corrected labels and confirmed failures")
+    export.add_argument(
+        "--out", metavar="PATH", type=Path, required=True, help="a folder, or one .csv file"
+    )
+    export.add_argument("--format", metavar="NAME", default="csv", help=", ".join(FORMATS))
+    export.add_argument("--force", action="store_true", help="overwrite files that exist")
+
+    json_flag(command("status", commands.status, "print how far each queue has come"))
+    return parser

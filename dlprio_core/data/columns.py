@@ -1,0 +1,54 @@
+"""Which of a table's columns hold the image, the label and the id."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from dlprio_core.errors import DlprioError, did_you_mean
+
+NAMES = {
+    "image": "image img path filepath filename file imagepath imgpath imagefile imagename",
+    "label": "label labels class classname labelname category target y classid labelid",
+    "id": "id imageid itemid sampleid uid uuid",
+}
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def is_known(name: str) -> bool:
+    return any(plain(name) in names.split() for names in NAMES.values())
+
+
+def find(role: str, header: Sequence[str], chosen: str, path: Path) -> int | None:
+    """The column that the settings choose (by name, or number from 1), else one named as usual."""
+    plain_header = [plain(name) for name in header]
+    if not chosen:
+        for name in NAMES[role].split():
+            if plain_header.count(name) > 1:
+                raise DlprioError(
+                    f'{path} has two columns called "{header[plain_header.index(name)]}". '
+                    f"Rename one, or set {role}_column to the right one's number."
+                )
+            if name in plain_header:
+                return plain_header.index(name)
+        return None
+    if chosen in header:
+        return list(header).index(chosen)
+    if plain(chosen) in plain_header:
+        return plain_header.index(plain(chosen))
+    if chosen.isdecimal() and 1 <= int(chosen) <= len(header):
+        return int(chosen) - 1
+    raise DlprioError(
+        f'{path} has no column "{chosen}", which {role}_column names. Its columns are '
+        f"{', '.join(header)}.{did_you_mean(chosen, header)}"
+    )
+
+
+def no_label_notice(others: Sequence[str]) -> list[str]:
+    if not others:
+        return []
+    return [
+        f"No column is named like a label. To use one of {', '.join(others)}, set label_column."
+    ]

@@ -1,0 +1,25 @@
+"""The formats that a source can have. A new one is a file here and a line in FORMATS."""
+
+from pathlib import Path
+
+from dlprio_core.data.formats import folder, idx, manifest, npz, parquet
+from dlprio_core.data.source import Format
+from dlprio_core.errors import DlprioError
+
+FORMATS = (
+    npz.FORMAT,
+    parquet.FORMAT,
+    manifest.FORMAT,
+    idx.FORMAT,
+    folder.FORMAT,
+)
+
+
+def format_of(path: Path) -> Format:
+    if not path.exists():
+        raise DlprioError(f"{path} does not exist. Check the path.")
+    for candidate in FORMATS:
+        if candidate.matches(path):
+            return candidate
+    names = ", ".join(candidate.name for candidate in FORMATS)
+    raise DlprioError(f"{path} is not in a format that dlprio reads ({names}).")

@@ -1,0 +1,73 @@
+"""IDX, MNIST's format: a file of images, with its labels in a file of the matching name."""
+
+import gzip
+import math
+import re
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from dlprio_core.arrays import Pixels
+from dlprio_core.data.images import ArrayImages
+from dlprio_core.data.source import Format, Source, row_numbers
+from dlprio_core.errors import DlprioError
+from dlprio_core.settings import SourceSettings
+
+_NAME = re.compile(r"(idx\d?([-.]ubyte)?|ubyte)(\.gz)?$", re.IGNORECASE)
+
+
+def read_array(path: Path) -> Pixels:
+    content = path.read_bytes()
+    try:
+        if content.startswith(b"\x1f\x8b"):
+            content = gzip.decompress(content)
+        if content[:3] != b"\0\0\x08":
+            raise DlprioError(f"{path} is not an IDX file of unsigned bytes.")
+        shape = struct.unpack_from(f">{content[3]}I", content, 4)
+    except (OSError, EOFError, zlib.error, struct.error, IndexError):
+        raise DlprioError(f"{path} is damaged or cut short. Copy it again.") from None
+    values = np.frombuffer(content, np.uint8, offset=4 + 4 * len(shape))
+    if len(values) != math.prod(shape):
+        raise DlprioError(
+            f"{path} should hold {math.prod(shape):,} values, but holds {len(values):,}. "
+            "Copy it again."
+        )
+    return values.reshape(shape)
+
+
+def _label_file(path: Path) -> Path | None:
+    name = re.sub(r"idx\d", "idx1", path.name.replace("images", "labels")).removesuffix(".gz")
+    candidates = [path.with_name(name), path.with_name(f"{name}.gz")]
+    return next((file for file in candidates if file != path and file.is_file()), None)
+
+
+def read(path: Path, settings: SourceSettings) -> Source:
+    images = read_array(path)
+    if not (images.ndim == 3 or (images.ndim == 4 and images.shape[3] in (1, 3))):
+        raise DlprioError(
+            f"{path} holds an array of shape {images.shape}, not images. Give the file of images; "
+            "its labels are found beside it."
+        )
+    source = Source(row_numbers(len(images)), [None] * len(images), "indices")
+    source.images = ArrayImages(images)
+    label_file = _label_file(path)
+    if label_file is None:
+        source.notices.append(f"No file of labels lies beside {path.name}.")
+        return source
+    labels = read_array(label_file)
+    if labels.shape != images.shape[:1]:
+        raise DlprioError(
+            f"{path} holds {len(images):,} images, but {label_file.name} holds "
+            f"{labels.size:,} labels."
+        )
+    source.labels = [str(label) for label in labels.tolist()]
+    return source
+
+
+def _files(path: Path, settings: SourceSettings) -> list[Path]:
+    return [path, _label_file(path) or path]
+
+
+FORMAT = Format("IDX", lambda path: path.is_file() and bool(_NAME.search(path.name)), read, _files)

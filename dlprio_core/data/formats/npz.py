@@ -1,0 +1,142 @@
+"""NumPy's `.npz`: a model's outputs from any framework, images, or both."""
+
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dlprio_core.arrays import Arrays, FloatArray
+from dlprio_core.data.images import ArrayImages
+from dlprio_core.data.outputs import as_logits, output_kind
+from dlprio_core.data.source import Format, Source, row_numbers
+from dlprio_core.errors import DlprioError, did_you_mean
+from dlprio_core.settings import SourceSettings
+
+INPUTS = ("logits", "probs", "images", "embeddings", "features")
+KEYS = (*INPUTS, "labels", "ids", "classes")
+
+
+def _load(path: Path) -> tuple[Arrays, list[str]]:
+    """The arrays that we know, and the names of the others."""
+    if not zipfile.is_zipfile(path):
+        raise DlprioError(f"{path} is not an .npz file, or is cut short. Write it with np.savez.")
+    arrays = {}
+    with np.load(path, allow_pickle=False) as archive:
+        for key in (key for key in KEYS if key in archive.files):
+            try:
+                arrays[key] = np.asarray(archive[key])
+            except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+                if "allow_pickle" not in str(error):
+                    raise DlprioError(f"{path}: `{key}` is damaged ({error}).") from None
+                raise DlprioError(
+                    f"{path}: `{key}` holds Python objects, which can run code when loaded. "
+                    f"Save it as np.asarray({key}, dtype=str), or as numbers."
+                ) from None
+        return arrays, [key for key in archive.files if key not in KEYS]
+
+
+def _texts(array: NDArray[Any], key: str, path: Path) -> list[str]:
+    if array.ndim != 1:
+        raise DlprioError(f"{path}: `{key}` has shape {array.shape}, but must be a flat list.")
+    values = array.tolist()
+    return [v.decode(errors="backslashreplace") if isinstance(v, bytes) else str(v) for v in values]
+
+
+def _matrix(array: NDArray[Any], key: str, path: Path) -> FloatArray:
+    if array.dtype.kind not in "fiub" or array.ndim > 2 or not array.size:
+        raise DlprioError(
+            f"{path}: `{key}` is {array.dtype} of shape {array.shape}, but must be numbers "
+            "with one row per item."
+        )
+    return array.reshape(len(array), -1).astype(np.float32, copy=False)
+
+
+def _logits(arrays: Arrays, path: Path) -> FloatArray:
+    key = "logits" if "logits" in arrays else "probs"
+    outputs = _matrix(arrays[key], key, path)
+    kind = output_kind(outputs)
+    if key == "probs" and kind in ("logits", "one logit"):
+        finite = outputs[~np.isnan(outputs).any(axis=1) & ~np.isposinf(outputs).any(axis=1)]
+        sums = np.exp(np.minimum(finite, 1)).sum(axis=1)
+        if len(finite) and finite.min() >= 0 and finite.max() <= 1.001:
+            kind = "probs"  # top-k or rounded probabilities: softmax restores their sum
+        elif not np.allclose(sums, 1, atol=0.05) and not np.isneginf(outputs).any():
+            raise DlprioError(
+                f"{path}: `probs` runs from {finite.min():.3g} to {finite.max():.3g}, so these "
+                "are not probabilities. If they are logits, call the array `logits`."
+            )
+    return as_logits(outputs, kind)
+
+
+def _images(array: NDArray[Any], path: Path) -> ArrayImages:
+    if array.ndim == 4 and array.shape[3] not in (1, 3) and array.shape[1] in (1, 3):
+        array = array.transpose(0, 2, 3, 1)
+    shaped = array.ndim == 3 or (array.ndim == 4 and array.shape[3] in (1, 3))
+    if array.dtype != np.uint8 or not shaped or not array.size:
+        raise DlprioError(
+            f"{path}: `images` is {array.dtype} of shape {array.shape}, but must be uint8 "
+            "(0 to 255), NHW or NHWC with 1 or 3 channels."
+        )
+    return ArrayImages(np.ascontiguousarray(array))
+
+
+def _read_labels(array: NDArray[Any], source: Source, path: Path) -> None:
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.dtype.kind in "US":
+        source.labels = [text or None for text in _texts(array, "labels", path)]
+        source.label_kind = "text"
+        return
+    if array.ndim == 2 and np.isin(array, (0, 1)).all() and (array.sum(axis=1) <= 1).all():
+        array = np.where(array.any(axis=1), array.argmax(axis=1), -1)
+    if array.ndim != 1 or array.dtype.kind not in "fiub":
+        raise DlprioError(f"{path}: `labels` has shape {array.shape}. Give one label per item.")
+    numbers = np.nan_to_num(array.astype(np.float64), nan=-1)
+    limit = len(source.classes) or 10**9
+    wrong = np.flatnonzero((numbers != numbers.round()) | (numbers < -1) | (numbers >= limit))
+    if len(wrong):
+        hint = " These labels seem to start at 1." if numbers.min() == 1 else ""
+        raise DlprioError(
+            f"{path}: labels[{wrong[0]}] is {array[wrong[0]]}. A label is a class name, a class "
+            f"index from 0{f' to {limit - 1}' if source.classes else ''}, or -1 for none.{hint}"
+        )
+    name = source.classes.__getitem__ if source.classes else str
+    source.labels = [None if index < 0 else name(index) for index in numbers.astype(int).tolist()]
+    source.label_kind = "names" if source.classes else "indices"
+
+
+def read(path: Path, settings: SourceSettings) -> Source:
+    arrays, unknown = _load(path)
+    if not any(key in arrays for key in INPUTS):
+        raise DlprioError(
+            f"{path} holds {', '.join([*arrays, *unknown]) or 'no arrays'}, but needs an array "
+            "called logits, probs, images or embeddings."
+        )
+    lengths = {key: len(a) if a.ndim else 0 for key, a in arrays.items() if key != "classes"}
+    (first, count), *rest = lengths.items()
+    for key, length in rest:
+        if length != count:
+            raise DlprioError(f"{path}: `{first}` has {count} rows, but `{key}` has {length}.")
+    if not count:
+        raise DlprioError(f"{path} holds no items.")
+    ids = _texts(arrays["ids"], "ids", path) if "ids" in arrays else row_numbers(count)
+    source = Source(ids, [None] * count)
+    source.notices = [f"The array `{key}` is not used.{did_you_mean(key, KEYS)}" for key in unknown]
+    if "classes" in arrays:
+        source.classes = _texts(arrays["classes"], "classes", path)
+    if "labels" in arrays:
+        _read_labels(arrays["labels"], source, path)
+    if "images" in arrays:
+        source.images = _images(arrays["images"], path)
+    if "logits" in arrays or "probs" in arrays:
+        source.given["logits"] = _logits(arrays, path)
+    for key in ("features", "embeddings"):
+        if key in arrays:
+            source.given[key] = _matrix(arrays[key], key, path)
+    return source
+
+
+FORMAT = Format(".npz", lambda path: path.is_file() and path.suffix.lower() == ".npz", read)

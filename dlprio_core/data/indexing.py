@@ -1,0 +1,141 @@
+"""Turning a source into a split: read, check, hash, and keep the result in the cache."""
+
+import json
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+
+from dlprio_core.arrays import chunks
+from dlprio_core.data.formats import format_of
+from dlprio_core.data.images import Facts, FileImages, Images
+from dlprio_core.data.labels import unify
+from dlprio_core.data.source import Source
+from dlprio_core.data.split import Split
+from dlprio_core.errors import DlprioError
+from dlprio_core.files import array_key, key_of, stamp, write_atomically
+from dlprio_core.progress import Progress
+from dlprio_core.settings import SourceSettings
+
+VERSION = 1
+
+
+def index_folder(path: Path, settings: SourceSettings, cache: Path) -> Path:
+    """Where the index of the source in its present state belongs."""
+    files = format_of(path).files(path, settings)
+    stamps = [(str(file), stamp(file)) for file in files]
+    return cache / key_of(VERSION, settings.model_dump(), stamps)
+
+
+def build_index(
+    name: str, path: Path, settings: SourceSettings, folder: Path, progress: Progress
+) -> Split:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.parent / "lock"):
+        if not folder.exists():
+            step = f"Reading {name}"
+            progress(step, 0, 0)
+            source = format_of(path).read(path, settings)
+            _check_ids(source, path)
+            facts = [Facts()] * len(source.ids)
+            if source.images:
+                facts = _examine(source.images, len(facts), folder.parent, step, progress)
+            draft = folder.with_name("draft")
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            _write(source, facts, path, draft)
+            draft.rename(folder)
+        return Split(name, folder)
+
+
+def drop_other_indexes(folder: Path) -> None:
+    """Free the disk, and make other processes notice that their index is out of date."""
+    with FileLock(folder.parent / "lock"):
+        for other in folder.parent.iterdir():
+            if other.is_dir() and other != folder:
+                shutil.rmtree(other, ignore_errors=True)
+
+
+def _check_ids(source: Source, path: Path) -> None:
+    if not source.ids:
+        raise DlprioError(f"{path} holds no items.")
+    lines = source.lines or range(len(source.ids))
+    first: dict[str, int] = {}
+    for line, item_id in zip(lines, source.ids, strict=True):
+        if not item_id:
+            raise DlprioError(f"{path}, row {line}: the id is empty. Give every item an id.")
+        if first.setdefault(item_id, line) != line:
+            raise DlprioError(
+                f'{path}: rows {first[item_id]} and {line} have the same id, "{item_id}". '
+                "Remove one, or give each its own id."
+            )
+
+
+def _examine(images: Images, count: int, cache: Path, step: str, progress: Progress) -> list[Facts]:
+    """Decode and hash every image. A file that has not changed since last time is not read."""
+    memo_path = cache / "files.json"
+    paths = images.paths if isinstance(images, FileImages) else []
+    keys = [f"{path}|{stamp(Path(path))}" for path in paths]
+    memo = json.loads(memo_path.read_bytes()) if keys and memo_path.exists() else {}
+
+    def examine(row: int) -> Facts:
+        return Facts(*memo[keys[row]]) if keys and keys[row] in memo else images.examine(row)
+
+    facts: list[Facts] = []
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        for part in pool.map(
+            lambda rows: [examine(row) for row in rows.tolist()], chunks(np.arange(count), 64)
+        ):
+            facts += part
+            progress(step, len(facts), count)
+    if keys:
+        write_atomically(memo_path, json.dumps(dict(zip(keys, facts, strict=True))).encode())
+    return facts
+
+
+def _write(source: Source, facts: list[Facts], path: Path, folder: Path) -> None:
+    problems = {row: fact.problem for row, fact in enumerate(facts) if fact.problem}
+    for name, array in source.given.items():
+        broken = np.flatnonzero(~np.isfinite(array).all(axis=1))
+        what = "outputs" if name == "logits" else name
+        problems |= dict.fromkeys(broken.tolist(), f"its {what} hold NaN or infinity")
+    if len(problems) == len(facts):
+        raise DlprioError(
+            f'None of the {len(facts):,} items in {path} can be used. "{source.ids[0]}" is the '
+            f"first: {problems[0]}."
+        )
+    rows = np.setdiff1d(np.arange(len(facts)), list(problems)).astype(np.int64)
+    labels, notices = unify(source.labels) if source.label_kind == "text" else (source.labels, [])
+    columns = {
+        "id": [source.ids[row] for row in rows],
+        "label": [labels[row] for row in rows],
+        "hash": [facts[row].hash for row in rows],
+    }
+    items = pd.DataFrame(columns, dtype="string").fillna({"label": ""}).astype(str)
+    items["line"] = np.array(source.lines)[rows] if source.lines else 0
+    items.to_parquet(folder / "items.parquet")
+    given = {name: array[rows] for name, array in source.given.items()}
+    for name, array in given.items():
+        np.save(folder / f"{name}.npy", array)
+    if source.images:
+        source.images.save(folder, rows)
+    given_keys = {name: array_key(array) for name, array in given.items()}
+    summary = {
+        "source": path.name,
+        "format": format_of(path).name,
+        "classes": source.classes,
+        "label_kind": source.label_kind,
+        "label_names": sorted(set(filter(None, columns["label"]))),
+        "notices": source.notices + notices,
+        "set_aside": [(source.ids[row], problems[row]) for row in sorted(problems)],
+        "channels": max(fact.channels for fact in facts),
+        "side": int(np.median([facts[row].side for row in rows])),
+        "given": list(given),
+        "inputs_key": key_of(columns["hash" if source.images else "id"]),
+        "key": key_of(columns, source.classes, source.label_kind, given_keys),
+    }
+    (folder / "split.json").write_text(json.dumps(summary), encoding="utf-8")

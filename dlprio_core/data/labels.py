@@ -1,0 +1,112 @@
+"""The project's one class list, and labels as positions in it."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from dlprio_core.arrays import IntArray
+from dlprio_core.data.split import Split
+from dlprio_core.errors import DlprioError, did_you_mean
+
+UNLABELLED = -1
+MOST_CLASSES = 100_000
+
+
+def spelling(label: str) -> str:
+    """What two spellings of one class have in common: `Cat` and `cat `, `3` and `3.0`."""
+    folded = unicodedata.normalize("NFKC", label).strip().casefold()
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded)
+
+
+def is_index(label: str) -> bool:
+    return re.fullmatch(r"0|[1-9]\d{0,8}", label) is not None
+
+
+def unify(labels: Sequence[str | None]) -> tuple[list[str | None], list[str]]:
+    """Give each class in a table's column its commonest spelling. Also returns the notices."""
+    groups: dict[str, list[str]] = {}
+    for label, _ in Counter(filter(None, labels)).most_common():
+        groups.setdefault(spelling(label), []).append(label)
+    numeric = all(is_index(key) or key == "-1" for key in groups)
+    chosen: dict[str | None, str | None] = {}
+    notices = []
+    for key, forms in groups.items():
+        name = key if is_index(key) else forms[0].strip()
+        # Among indices, -1 is the usual mark for no label, unless the classes are -1 and 1.
+        absent = not key or (key == "-1" and numeric and set(groups) != {"-1", "1"})
+        chosen |= dict.fromkeys(forms, None if absent else name)
+        if len(forms) > 1:
+            notices.append(f'{", ".join(map(repr, forms))} are read as one class, "{name}".')
+    return [chosen.get(label) for label in labels], notices
+
+
+def class_list(configured: Sequence[str], splits: Sequence[Split], width: int | None) -> list[str]:
+    """The classes in the order of the model's `width` outputs."""
+    declared = [split.classes for split in splits if split.classes]
+    if configured or declared:
+        classes = list(configured or max(declared, key=len))
+    else:
+        classes = _infer(splits, width)
+    repeated = [name for name, count in Counter(classes).items() if count > 1]
+    if repeated:
+        raise DlprioError(f'The class "{repeated[0]}" is listed twice. Name each class once.')
+    if width is not None and len(classes) != width:
+        shown = ", ".join(classes[:12]) + (", ..." if len(classes) > 12 else "")
+        raise DlprioError(
+            f"The model has {width} outputs, but there are {len(classes)} classes ({shown}). "
+            "Set `classes` to the model's class names, in the order of its outputs."
+        )
+    return classes
+
+
+def _infer(splits: Sequence[Split], width: int | None) -> list[str]:
+    labelled = [split for split in splits if split.label_names]
+    named = [split for split in labelled if split.label_kind != "indices"]
+    names: list[str] = []
+    for split in named:
+        known = {spelling(name) for name in names}
+        names += [name for name in split.label_names if spelling(name) not in known]
+    if not all(map(is_index, names)):
+        return sorted(names)
+    if len(names) == width and any(split.label_kind == "names" for split in named):
+        return sorted(names)  # as text, which is how torchvision's ImageFolder orders folders
+    numbers = {int(name) for split in labelled for name in split.label_names}
+    count = max(numbers, default=-1) + 1
+    if named and ((len(numbers) == width and count > width) or width is None):
+        return [str(number) for number in sorted(numbers)]
+    return [str(index) for index in range(min(count, MOST_CLASSES) if width is None else width)]
+
+
+def positions(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
+    """Each name's position: by its exact name, else another spelling, else as an index."""
+    exact = {name: position for position, name in enumerate(classes)}
+    loose = {spelling(name): position for name, position in exact.items()}
+    numbers_are_names = any(map(is_index, classes))
+    found = {}
+    for name in names:
+        if name in exact or spelling(name) in loose:
+            found[name] = exact[name] if name in exact else loose[spelling(name)]
+        elif is_index(name) and not numbers_are_names and int(name) < len(classes):
+            found[name] = int(name)
+    return found
+
+
+def label_indices(split: Split, classes: Sequence[str]) -> IntArray:
+    """(items,) positions in `classes`, with UNLABELLED for none."""
+    if split.label_kind == "indices":
+        known = {name: int(name) for name in split.label_names if int(name) < len(classes)}
+    else:
+        known = positions(split.label_names, classes)
+    for name in split.label_names:
+        if name not in known:
+            hint = did_you_mean(name, classes) or " Correct it, or set `classes`."
+            if name == str(len(classes)) and "0" not in split.label_names:
+                hint = " These labels seem to start at 1, and indices must start at 0."
+            where = split.where(int(np.argmax((split.items["label"] == name).to_numpy())))
+            raise DlprioError(f'{where}: "{name}" is not one of the {len(classes)} classes.{hint}')
+    codes = pd.Index(split.label_names, dtype=object).get_indexer(split.items["label"])
+    return np.array([*(known[name] for name in split.label_names), UNLABELLED])[codes]

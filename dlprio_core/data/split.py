@@ -1,0 +1,82 @@
+"""A split as the rest of dlprio sees it: checked items, read from their index in the cache."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from dlprio_core.arrays import Arrays, IntArray
+from dlprio_core.data.images import load_images
+from dlprio_core.data.source import LabelKind
+
+
+class Split:
+    """`items` has the columns id, label, hash and line. A hash is empty if there are no inputs."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        facts = json.loads((folder / "split.json").read_text(encoding="utf-8"))
+        self.name, self.folder = name, folder
+        self.source: str = facts["source"]
+        self.format: str = facts["format"]
+        self.classes: list[str] = facts["classes"]
+        self.label_kind: LabelKind = facts["label_kind"]
+        self.label_names: list[str] = facts["label_names"]
+        self.notices: list[str] = facts["notices"]
+        self.set_aside: list[tuple[str, str]] = [tuple(pair) for pair in facts["set_aside"]]
+        self.channels: int = facts["channels"]
+        self.side: int = facts["side"]
+        """The median of the images' longer sides."""
+        self.inputs_key: str = facts["inputs_key"]
+        self.key: str = facts["key"]
+        """Covers ids, labels and given arrays as well as the inputs."""
+        self.items = pd.read_parquet(folder / "items.parquet")
+        self.images = load_images(folder)
+        self.given: Arrays = {
+            name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in facts["given"]
+        }
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @cached_property
+    def ids(self) -> pd.Index:
+        return pd.Index(self.items["id"], dtype=object)
+
+    @cached_property
+    def hashes(self) -> pd.Index:
+        return pd.Index(self.items["hash"], dtype=object)
+
+    @cached_property
+    def _row_of_unique_hash(self) -> pd.Series:
+        unique = ~self.hashes.duplicated(keep=False) & (self.hashes != "")
+        return pd.Series(np.flatnonzero(unique), index=self.hashes[unique])
+
+    @cached_property
+    def _first_row_of_hash(self) -> pd.Series:
+        first = ~self.hashes.duplicated()
+        return pd.Series(np.flatnonzero(first), index=self.hashes[first])
+
+    def row_of_hash(self, digest: str) -> int | None:
+        row = self._first_row_of_hash.get(digest)
+        return None if row is None else int(row)
+
+    def where(self, row: int) -> str:
+        item = self.items.iloc[row]
+        place = f"row {item['line']}" if item["line"] else f'item "{item["id"]}"'
+        return f"{self.source}, {place}"
+
+    def locate(self, ids: pd.Series, hashes: pd.Series) -> IntArray:
+        """Today's row of each item that was stored with this id and hash; -1 if it has gone.
+
+        An id holds while its input is the same. Otherwise the item is followed to wherever its
+        input now is, provided that only one item has that input.
+        """
+        stored = hashes.to_numpy(dtype=object)
+        rows = self.ids.get_indexer(pd.Index(ids, dtype=object))
+        current = self.hashes.to_numpy()[rows]
+        same = (rows >= 0) & ((current == stored) | (current == "") | (stored == ""))
+        if not same.all():
+            rows[~same] = self._row_of_unique_hash.reindex(stored[~same], fill_value=-1)
+        return rows

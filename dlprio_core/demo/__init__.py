@@ -1,0 +1,81 @@
+"""A project that builds itself, with no network, from data inside the package."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from dlprio_core import settings
+from dlprio_core.demo import data
+from dlprio_core.errors import DlprioError
+from dlprio_core.files import replacing
+from dlprio_core.review.answers import from_code
+from dlprio_core.review.desk import Desk
+from dlprio_core.review.store import Batch
+from dlprio_core.session import Session
+
+MARKER = "DEMO.txt"
+WEIGHTS = "demo/net.safetensors"
+SOURCES = {split: {"source": f"demo/{split}.npz"} for split in settings.SPLITS}
+
+
+def default_folder() -> Path:
+    return Path.home() / ".dlprio" / "demo"
+
+
+def is_demo(folder: Path) -> bool:
+    return (folder / MARKER).exists()
+
+
+def is_built(folder: Path) -> bool:
+    return (folder / WEIGHTS).exists()
+
+
+def prepare(folder: Path) -> None:
+    """Lay out the demo's folder: everything but the trained model."""
+    if not is_demo(folder) and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise DlprioError(f"{folder} holds other files. Give the demo a new or empty folder.")
+    if (folder / settings.FILE_NAME).exists():
+        return
+    (folder / "demo").mkdir(parents=True, exist_ok=True)
+    (folder / MARKER).write_text(f"This project is dlprio's demo. {data.PLANTED}\n")
+    shutil.copyfile(Path(__file__).with_name("net.py"), folder / "demo" / "net.py")
+    for split in settings.SPLITS:
+        part = data.load(split)
+        with replacing(folder / SOURCES[split]["source"]) as path:
+            np.savez(
+                path, images=part.images, labels=part.labels, ids=part.ids, classes=data.CLASSES
+            )
+    model = {"spec": "demo/net.py:build", "weights": WEIGHTS}
+    changes = {**SOURCES, "model": model, "embedder": {"name": "none"}}
+    settings.save(folder, settings.Settings().changed(changes))
+
+
+def build(session: Session) -> None:
+    """Train the model if that is still to do, scan, and train the mutants."""
+    if not is_built(session.folder):
+        session.progress("Starting PyTorch", 0, 0)
+        from dlprio_core.demo.training import train
+
+        weights = session.folder / WEIGHTS
+        train(data.load("train"), weights, session.workspace.device, session.progress)
+    session.scan(mutants=True)
+
+
+def answer_from_truth(desk: Desk, batch: Batch) -> None:
+    """Give the batch's unanswered items their held-back truth, marked as simulated."""
+    part = data.load(batch.split)
+    truth = dict(zip(part.ids, part.truth.tolist(), strict=True))
+    ids = desk.unanswered(batch)["item_id"]
+    answers = {item: from_code(truth[item], data.CLASSES) for item in ids if item in truth}
+    with desk.store.transaction():
+        desk.record(answers, batch.annotator, "simulated", batch.uid)
+        desk.store.touch_batch(batch.uid, "finished")
+
+
+def reset(session: Session) -> None:
+    """Forget every verdict and batch. The model and its signals stay."""
+    if not is_demo(session.folder):
+        raise DlprioError("Only the demo can be reset.")
+    session.store.path.unlink()
+    shutil.rmtree(session.workspace.cache / "rankings", ignore_errors=True)

@@ -1,0 +1,62 @@
+"""The demo's data: part of Fashion-MNIST, with faults planted in its training split."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from dlprio_core.arrays import IntArray, Pixels
+from dlprio_core.rankers.base import UNUSABLE_CODE
+
+CLASSES = [
+    "T-shirt",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
+]
+WRONG_LABELS = 300
+SCRAMBLED = 60
+PLANTED = (
+    f"We planted {WRONG_LABELS} wrong labels and {SCRAMBLED} scrambled images among the 6,000 "
+    "training items, and trained the model on them. The labels of the 4,000 pool items are held "
+    "back."
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    images: Pixels
+    ids: list[str]
+    labels: IntArray
+    truth: IntArray
+    """Held back from the project: only the presenter's button reads it."""
+
+
+def _scramble(image: Pixels, generator: np.random.Generator) -> Pixels:
+    """Shuffle the sixteen 7 x 7 squares."""
+    squares = image.reshape(4, 7, 4, 7).swapaxes(1, 2).reshape(16, 7, 7)
+    return generator.permutation(squares).reshape(4, 4, 7, 7).swapaxes(1, 2).reshape(28, 28)
+
+
+@cache
+def load(split: str) -> Part:
+    with np.load(Path(__file__).with_name("fashion-mnist.npz")) as shipped:
+        images, truth = shipped[f"{split}_images"], shipped[f"{split}_labels"].astype(np.int64)
+    ids = [f"{split}-{row:04}" for row in range(len(truth))]
+    if split == "pool":
+        return Part(images, ids, np.full(len(truth), -1), truth)
+    generator, labels = np.random.default_rng(0), truth.copy()
+    chosen = generator.choice(len(truth), WRONG_LABELS + SCRAMBLED, replace=False)
+    wrong, scrambled = chosen[:WRONG_LABELS], chosen[WRONG_LABELS:]
+    labels[wrong] = (truth[wrong] + generator.integers(1, len(CLASSES), len(wrong))) % len(CLASSES)
+    for row in scrambled:
+        images[row] = _scramble(images[row], generator)
+    truth[scrambled] = UNUSABLE_CODE
+    return Part(images, ids, labels, truth)

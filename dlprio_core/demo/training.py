@@ -1,0 +1,38 @@
+"""Training the demo's model."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+
+from dlprio_core.arrays import chunks
+from dlprio_core.demo import net
+from dlprio_core.demo.data import Part
+from dlprio_core.files import replacing
+from dlprio_core.models.device import choose
+from dlprio_core.models.network import as_tensor
+from dlprio_core.progress import Progress
+
+EPOCHS = 5
+BATCH = 64
+
+
+def train(part: Part, weights: Path, device_name: str, progress: Progress) -> None:
+    device = choose(device_name)
+    torch.manual_seed(0)
+    generator = np.random.default_rng(0)
+    model = net.build().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    images = as_tensor(part.images[..., None], device)
+    labels = torch.tensor(part.labels, device=device)
+    steps = [r for _ in range(EPOCHS) for r in chunks(generator.permutation(len(labels)), BATCH)]
+    optimiser = torch.optim.AdamW(model.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=len(steps))
+    for step, rows in enumerate(steps):
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(model(images[rows]), labels[rows]).backward()
+        optimiser.step()
+        schedule.step()
+        progress("Training the demo's model", step + 1, len(steps))
+    with replacing(weights) as temporary:
+        save_file({k: v.cpu().contiguous() for k, v in model.state_dict().items()}, temporary)

@@ -1,0 +1,32 @@
+"""The errors that dlprio raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class DlprioError(Exception):
+    """A problem that the user can mend. The message says where, what was found and what to do."""
+
+
+class NotReadyError(DlprioError):
+    """The result needs slow work that this process leaves to a worker."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with its leading space, that names the closest choice; or nothing."""
+    folded = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(word.casefold(), folded, n=1)
+    return f' Did you mean "{folded[close[0]]}"?' if close else ""
+
+
+def describe(error: BaseException) -> str:
+    """Another library's error in one line, to quote inside one of ours."""
+    lines = str(error).strip().splitlines()
+    return f"{type(error).__name__}: {lines[0][:300]}" if lines else type(error).__name__
+
+
+def explain(error: DlprioError | OSError) -> str:
+    """The one message that a user sees for a mistake, or for a file that the system refused."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return str(error)

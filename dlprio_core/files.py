@@ -1,0 +1,68 @@
+"""Atomic writes and content keys."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def digest(content: bytes | memoryview) -> str:
+    """128 bits of SHA-256. Stored with verdicts, so it can never change."""
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def key_of(*parts: Any) -> str:
+    """A short key for values that JSON can hold."""
+    return digest(json.dumps(parts, sort_keys=True, default=str).encode())[:20]
+
+
+def array_key(array: NDArray[Any]) -> str:
+    flat = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    return key_of(array.shape, array.dtype.str, digest(flat.data))
+
+
+def stamp(path: Path) -> tuple[int, int, int] | None:
+    """What changes whenever a file does, without reading it. None if it is missing."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def file_key(path: Path) -> str:
+    """A key of a file's content, read again only when the file changes."""
+    return _file_key(path, stamp(path))
+
+
+@lru_cache(maxsize=64)
+def _file_key(path: Path, _stamp: object) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:20]

@@ -1,0 +1,1 @@
+"""Slow work for the app, done in worker processes."""

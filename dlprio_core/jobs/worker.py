@@ -1,0 +1,81 @@
+"""The worker process. It reads one job per line, and answers in lines of JSON."""
+
+import importlib
+import json
+import os
+import queue
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from dlprio_core import demo
+from dlprio_core.errors import DlprioError, describe, explain
+from dlprio_core.session import Session
+
+REPORT_SECONDS = 0.2
+
+
+def _refit(session: Session, queue: str, split: str, method: str) -> None:
+    session.progress("Refitting the ranking", 0, 0)
+    session.desk(queue, split, method).ranked()
+    # Have the imports done before the first refit that somebody waits for.
+    importlib.import_module("dlprio_core.rankers.testrank_networks")
+
+
+def _compute(session: Session, signals: list[str], split: str) -> None:
+    for name in signals:
+        session.workspace.signal(name, split)
+
+
+JOBS: dict[str, Callable[..., None]] = {
+    "configure": Session.configure,
+    "scan": Session.scan,
+    "compute": _compute,
+    "refit": _refit,
+    "demo": demo.build,
+}
+
+
+def _listen(orders: "queue.Queue[dict[str, Any]]", descriptor: int) -> None:
+    with os.fdopen(descriptor, encoding="utf-8") as pipe:
+        for line in pipe:
+            orders.put(json.loads(line))
+    os._exit(0)  # the server has gone, perhaps killed, and nothing may outlive it
+
+
+def main() -> None:
+    # Keep the pipes to ourselves: a user's model may print, or read.
+    replies, incoming = os.fdopen(os.dup(1), "w", buffering=1), os.dup(0)
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if hasattr(os, "nice"):
+        os.nice(int(sys.argv[1]))
+    orders: queue.Queue[dict[str, Any]] = queue.Queue()
+    threading.Thread(target=_listen, args=(orders, incoming), daemon=True).start()
+    last = ("", 0.0)
+
+    def progress(step: str, done: int, total: int) -> None:
+        nonlocal last
+        if step != last[0] or time.monotonic() - last[1] > REPORT_SECONDS:
+            last = (step, time.monotonic())
+            print(json.dumps({"progress": [step, done, total]}), file=replies)
+
+    while True:
+        order, error = orders.get(), None
+        try:
+            JOBS[order["job"]](Session(order["folder"], progress, order["device"]), **order["with"])
+        except (DlprioError, OSError) as mistake:
+            error = explain(mistake)
+        except Exception as fault:
+            traceback.print_exc()
+            error = (
+                f"dlprio met an unexpected error ({describe(fault)}). The server's log has more."
+            )
+        print(json.dumps({"finished": True, "error": error}), file=replies)
+
+
+if __name__ == "__main__":
+    main()

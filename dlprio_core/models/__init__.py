@@ -1,0 +1,1 @@
+"""Running models. Only `device`, `spec`, `neighbours` and `probe` import without torch."""

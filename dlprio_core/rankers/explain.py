@@ -1,0 +1,20 @@
+"""The suggestion and the reason that follow from the model's outputs alone."""
+
+import numpy as np
+
+from dlprio_core.arrays import FloatArray, best_other, pick
+from dlprio_core.rankers.base import Evidence, Ranking, Reasons
+
+
+def failure_ranking(evidence: Evidence, scores: FloatArray, method: str) -> Ranking:
+    suggested = best_other(evidence.logits, evidence.predicted)
+    shares = [pick(evidence.log_probs, classes) for classes in (evidence.predicted, suggested)]
+    template = "The model gives {predicted} {0:.0%} and {suggested} {1:.0%}."
+    return Ranking(scores, suggested, Reasons([template], np.exp(np.column_stack(shares))), method)
+
+
+def fault_ranking(evidence: Evidence, scores: FloatArray, method: str) -> Ranking:
+    suggested = best_other(evidence.logits, evidence.labels)
+    shares = [pick(evidence.log_probs, classes) for classes in (evidence.labels, suggested)]
+    template = "The model gives the label {label} {0:.0%} and {suggested} {1:.0%}."
+    return Ranking(scores, suggested, Reasons([template], np.exp(np.column_stack(shares))), method)

@@ -1,0 +1,152 @@
+"""TestRank's two networks and their training. The only ranker code that imports torch."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array, diags_array, eye_array
+from torch import Tensor, nn
+from torch_geometric.nn import GCNConv
+
+from dlprio_core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.models.device import choose
+from dlprio_core.settings import Settings
+
+WIDTH = 32
+LEARNING_RATE = 1e-3
+WEIGHT_DECAY = 5e-4
+VALIDATION_SHARE = 0.2
+
+
+def normalised_adjacency(sources: IntArray, weights: FloatArray) -> csr_array:
+    """D^-1/2 (A + I) D^-1/2, where row i of A holds the edges into node i."""
+    nodes, k = sources.shape
+    edges = csr_array((weights.ravel(), sources.ravel(), np.arange(nodes + 1) * k), (nodes, nodes))
+    looped = edges + eye_array(nodes)
+    scale = diags_array(looped.sum(axis=1) ** -0.5)
+    return csr_array(scale @ looped @ scale, dtype=np.float32)
+
+
+def _sparse(matrix: csr_array, device: torch.device) -> Tensor:
+    matrix = csr_array(matrix).sorted_indices()
+    parts = (matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data)
+    rows, columns, values = map(torch.from_numpy, parts)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # "sparse CSR support is in beta"
+        return torch.sparse_csr_tensor(rows, columns, values, matrix.shape).to(device)
+
+
+class _Aggregate(torch.autograd.Function):
+    """A sparse product whose backward pass uses a stored transpose, and so sorts nothing."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, transpose: Tensor, values: Tensor) -> Tensor:
+        ctx.transpose = transpose
+        return matrix @ values
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:
+        return None, None, ctx.transpose @ gradient
+
+
+class ContextNetwork(nn.Module):
+    """Two GCN layers and a linear head.
+
+    The layers are torch-geometric's, applied with their aggregation taken apart: the first
+    layer's never changes, so it arrives ready as `aggregated`.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = GCNConv(width, WIDTH), GCNConv(WIDTH, WIDTH)
+        self.head = nn.Linear(WIDTH, 1)
+
+    def context(self, aggregated: Tensor, aggregate: Callable[[Tensor], Tensor]) -> Tensor:
+        hidden = (self.first.lin(aggregated) + self.first.bias).relu()
+        result: Tensor = (aggregate(self.second.lin(hidden)) + self.second.bias).relu()
+        return result
+
+
+def _held_out(failed: BoolArray, seed: int) -> BoolArray:
+    """A stratified validation split; empty while either kind has too few items to spare one."""
+    held = np.zeros(len(failed), bool)
+    if min(failed.sum(), (~failed).sum()) * VALIDATION_SHARE >= 1:
+        for kind in (failed, ~failed):
+            rows = np.random.default_rng(seed).permutation(np.flatnonzero(kind))
+            held[rows[: round(VALIDATION_SHARE * len(rows))]] = True
+    return held
+
+
+def _train(
+    module: nn.Module, forward: Callable[[], Tensor], failed: Tensor, held: Tensor, epochs: int
+) -> None:
+    """Full-batch Adam on a class-balanced loss. Keeps the best epoch on the held-out rows."""
+    balance = torch.where(failed, 0.5 / failed.float().mean(), 0.5 / (~failed).float().mean())
+    taught = balance * ~held / (~held).sum()
+    checked = balance * held if held.any() else taught
+    optimiser = torch.optim.Adam(module.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY)
+    best, best_state = float("inf"), module.state_dict()
+    for _ in range(epochs):
+        losses = nn.functional.binary_cross_entropy_with_logits(
+            forward().squeeze(1), failed.float(), reduction="none"
+        )
+        if (loss := float(losses.detach() @ checked)) < best:
+            best, best_state = loss, copy.deepcopy(module.state_dict())
+        optimiser.zero_grad()
+        (losses @ taught).backward()
+        optimiser.step()
+    module.load_state_dict(best_state)
+
+
+def _standardised(values: Tensor) -> Tensor:
+    return (values - values.mean(dim=0)) / values.std(dim=0).clamp_min(1e-6)
+
+
+def failure_probability(
+    vectors: FloatArray,
+    sources: IntArray,
+    weights: FloatArray,
+    intrinsic: FloatArray,
+    labelled: IntArray,
+    failed: BoolArray,
+    settings: Settings,
+    device_name: str,
+) -> FloatArray:
+    """(nodes,) from the graph, each node's own attributes, and which labelled nodes failed."""
+    device = choose(device_name)
+    device = torch.device("cpu") if device.type == "mps" else device  # MPS has no CSR product
+    adjacency = normalised_adjacency(sources, weights)
+    centred = vectors - vectors.mean(axis=0)
+    aggregated = torch.tensor(adjacency @ (centred / max(centred.std(), 1e-9)), device=device)
+    # Only labelled rows enter the loss, so training needs only the nodes with an edge into them.
+    support = np.unique(adjacency[labelled].indices)
+    block = adjacency[labelled][:, support]
+    matrix, transpose, inputs = (
+        _sparse(block, device),
+        _sparse(block.T, device),
+        aggregated[support],
+    )
+    targets = torch.tensor(failed, device=device)
+    held = torch.tensor(_held_out(failed, settings.seed), device=device)
+    epochs = settings.testrank.epochs
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(settings.seed)
+        graph = ContextNetwork(vectors.shape[1]).to(device)
+        layers = [nn.Linear(WIDTH + intrinsic.shape[1], WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1)]
+        mlp = nn.Sequential(*layers).to(device)
+
+    def labelled_logits() -> Tensor:
+        context = graph.context(inputs, lambda values: _Aggregate.apply(matrix, transpose, values))
+        return graph.head(context)
+
+    _train(graph, labelled_logits, targets, held, epochs)
+    with torch.no_grad():
+        context = graph.context(aggregated, _sparse(adjacency, device).matmul)
+    attributes = torch.cat([context, _standardised(torch.tensor(intrinsic, device=device))], dim=1)
+    known = attributes[labelled]
+    _train(mlp, lambda: mlp(known), targets, held, epochs)
+    with torch.no_grad():
+        return mlp(attributes).squeeze(1).double().sigmoid().cpu().numpy()

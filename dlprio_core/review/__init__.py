@@ -1,0 +1,1 @@
+"""Verdicts, and the queues that ask for them."""

@@ -1,0 +1,183 @@
+"""One queue at work: which items wait, in what order, and who holds which batch."""
+
+import time
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from dlprio_core.arrays import BoolArray, IntArray
+from dlprio_core.errors import DlprioError, did_you_mean
+from dlprio_core.files import key_of
+from dlprio_core.rankers.base import NO_ANSWER, Ranker, Ranking
+from dlprio_core.review.answers import encode
+from dlprio_core.review.findings import is_failure, is_fault
+from dlprio_core.review.fitting import Fit, Fitter
+from dlprio_core.review.ledger import Ledger
+from dlprio_core.review.store import Action, Batch, Origin, Store, Verdict, new_uid
+from dlprio_core.signals.workspace import Workspace
+
+DEFAULT_SPLITS = {"failures": "pool", "faults": "train"}
+LEASE_SECONDS = 8 * 3600
+"""After this long untouched, a batch no longer keeps its items from other annotators."""
+
+
+class Desk:
+    def __init__(
+        self, workspace: Workspace, store: Store, queue: str, split: str, ranker: Ranker
+    ) -> None:
+        self.workspace, self.store, self.ranker = workspace, store, ranker
+        self.queue, self.split = queue, split
+        self.fitter = Fitter(workspace, queue, split, ranker)
+        self._ledger: tuple[object, Ledger] | None = None
+
+    def ledger(self) -> Ledger:
+        split, classes = self.workspace.split(self.split), self.workspace.classes
+        state = (self.store.revision(), split.key, classes)
+        if self._ledger is None or self._ledger[0] != state:
+            self._ledger = (state, Ledger.read(self.store, split, classes))
+        return self._ledger[1]
+
+    def predicted(self) -> IntArray:
+        return self.workspace.signal("outputs", self.split)["logits"].argmax(axis=1)
+
+    def eligible(self) -> BoolArray:
+        """Failures are sought among unlabelled items, and faults among labelled ones."""
+        labelled = self.workspace.labels(self.split) >= 0
+        broken = self.workspace.signal("outputs", self.split).get("broken", False)
+        return (labelled if self.queue == "faults" else ~labelled) & np.logical_not(broken)
+
+    def is_find(self, rows: IntArray, answers: IntArray) -> BoolArray:
+        if self.queue == "faults":
+            return is_fault(answers, self.workspace.labels(self.split)[rows])
+        return is_failure(answers, self.predicted()[rows]) if len(rows) else np.zeros(0, bool)
+
+    def history(self) -> pd.DataFrame:
+        """The reviewed items in the order of their verdicts, with whether each was a `find`."""
+        decided = self.ledger().decided
+        return decided.assign(
+            find=self.is_find(decided["row"].to_numpy(), decided["code"].to_numpy())
+        )
+
+    def ranked(self) -> tuple[IntArray, Fit]:
+        """The rows that wait for a verdict, most suspicious first."""
+        answers = self.ledger().answers
+        fit = self.fitter.fit(answers)
+        rows = np.flatnonzero(self.eligible() & (answers == NO_ANSWER))
+        return rows[np.argsort(-fit.ranking.scores[rows], kind="stable")], fit
+
+    def table(self, rows: IntArray, ranking: Ranking) -> pd.DataFrame:
+        names = np.array([*self.workspace.classes, None], dtype=object)
+        predicted = names[self.predicted()[rows]]
+        labels = names[self.workspace.labels(self.split)[rows]]
+        suggested = names[ranking.suggested[rows]]
+        reasons = [
+            ranking.reasons.words(row, predicted=p, label=label, suggested=s)
+            for row, p, label, s in zip(rows.tolist(), predicted, labels, suggested, strict=True)
+        ]
+        texts = {"predicted": predicted, "label": labels, "suggested": suggested, "reason": reasons}
+        table = pd.DataFrame(
+            {"id": self.ledger().split.ids.to_numpy()[rows], **texts}, dtype=object
+        )
+        table.insert(1, "score", ranking.scores[rows].astype(np.float64))
+        return table
+
+    def model_version(self) -> str:
+        workspace = self.workspace
+        if workspace.runs_model(self.split) and workspace.model:
+            return workspace.model.key()
+        return key_of(workspace.signal_key("outputs", self.split))
+
+    def items(self, batch: Batch) -> pd.DataFrame:
+        """A batch as it was served, with each item's `row`. Items that have gone are left out."""
+        served = self.store.served(batch.uid)
+        rows = self.workspace.split(self.split).locate(served["item_id"], served["input_hash"])
+        return served.assign(row=rows)[rows >= 0]
+
+    def unanswered(self, batch: Batch) -> pd.DataFrame:
+        items = self.items(batch)
+        rows = items["row"].to_numpy()
+        return items[(self.ledger().answers[rows] == NO_ANSWER) & self.eligible()[rows]]
+
+    def held_batch(self, annotator: str) -> Batch | None:
+        """The annotator's batch, unless the model or the classes have changed under it."""
+        batches = self.store.batches(self.queue, self.split)
+        held = [b for b in batches if b.annotator == annotator and b.state != "closed"]
+        if not held or held[-1].model_version != self.model_version():
+            return None
+        items = self.items(held[-1])
+        names = np.array([*self.workspace.classes, None], dtype=object)
+        rows = items["row"].to_numpy()
+        claims = {"predicted": self.predicted(), "label": self.workspace.labels(self.split)}
+        same = all(
+            (items[name].to_numpy() == names[now[rows]]).all() for name, now in claims.items()
+        )
+        return held[-1] if len(items) and same else None
+
+    def open_batch(self, annotator: str, replacing: Batch | None) -> Batch | None:
+        """Lease the next batch in place of the one that the annotator holds. None if none waits.
+
+        If another tab has replaced that batch meanwhile, its batch is the answer.
+        """
+        rows, fit = self.ranked()
+        with self.store.transaction():
+            held = self.held_batch(annotator)
+            if held and (replacing is None or held.uid != replacing.uid):
+                return held
+            free = self.ledger().answers == NO_ANSWER
+            now = time.time()
+            for other in self.store.batches(self.queue, self.split):
+                if other.state != "closed" and other.annotator == annotator:
+                    self.store.touch_batch(other.uid, "closed")
+                elif other.state == "open" and now - other.touched_at < LEASE_SECONDS:
+                    free[self.items(other)["row"].to_numpy()] = False
+            rows = rows[free[rows]][: self.workspace.settings.review.batch_size]
+            if not len(rows):
+                return None
+            batch = Batch(
+                uid=new_uid(),
+                queue=self.queue,
+                split=self.split,
+                annotator=annotator,
+                method=self.ranker.name,
+                ranked_by=fit.ranking.method,
+                fitted_on=fit.verdicts,
+                model_version=self.model_version(),
+                note=fit.ranking.note,
+                opened_at=now,
+                touched_at=now,
+                state="open",
+            )
+            items = self.table(rows, fit.ranking).rename(columns={"id": "item_id"})
+            hashes = self.ledger().split.hashes.to_numpy()[rows]
+            self.store.add_batch(batch, items.assign(input_hash=hashes, draw_probability=1.0))
+            return batch
+
+    def record(
+        self,
+        answers: Mapping[str, object],
+        annotator: str,
+        origin: Origin = "person",
+        batch: str | None = None,
+    ) -> None:
+        """Store every answer, or none of them."""
+        split, classes = self.workspace.split(self.split), self.workspace.classes
+        ids = list(answers.keys())
+        rows = split.ids.get_indexer(pd.Index(ids, dtype=object))
+        verdicts = []
+        for (item_id, answer), row in zip(answers.items(), rows, strict=True):
+            if row < 0:
+                raise DlprioError(self._no_such_item(item_id))
+            stored = encode(answer, classes, item_id)
+            verdicts.append(Verdict(self.split, str(item_id), split.hashes[row], *stored))
+        if verdicts:
+            self.store.append(Action(new_uid(), "answer", annotator, origin, batch), verdicts)
+
+    def _no_such_item(self, item_id: object) -> str:
+        split = self.workspace.split(self.split)
+        if not isinstance(item_id, str):
+            return f'The id {item_id!r} must be text: "{item_id}".'
+        if reason := dict(split.set_aside).get(item_id):
+            return f'Item "{item_id}" was set aside: {reason}.'
+        hint = did_you_mean(item_id, split.ids[:2000])
+        return f'The {self.split} split has no item "{item_id}".{hint}'

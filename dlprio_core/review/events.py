@@ -1,0 +1,72 @@
+"""Storing what the grid's outbox sends. An event may arrive many times, and counts once."""
+
+from functools import cache
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from dlprio_core.review.store import Action, Store, Verdict
+
+Uid = Annotated[str, Field(min_length=8, max_length=64)]
+LONGEST_NOTE = 2000
+
+
+class Entry(BaseModel):
+    position: Annotated[int, Field(ge=0)]
+    kind: Literal["class", "unusable", "ambiguous", "unsure"]
+    value: str = ""
+
+
+class Event(BaseModel):
+    uid: Uid
+    batch: Uid
+    kind: Literal["answer", "undo", "note", "finish"]
+    entries: list[Entry] = []
+    undoes: Uid | None = None
+    position: Annotated[int, Field(ge=0)] = 0
+    text: Annotated[str, Field(max_length=LONGEST_NOTE)] = ""
+
+
+def apply_events(store: Store, classes: list[str], events: list[Any]) -> list[str | None]:
+    """Store the events in order, in one transaction. Returns why each was refused, or None.
+
+    The annotator and the item come from the served batch, never from the request.
+    """
+    known = set(classes)
+    find_batch = cache(store.batch)
+
+    @cache
+    def served(uid: str) -> list[list[str]]:
+        return list(store.served(uid)[["item_id", "input_hash"]].to_numpy().tolist())
+
+    def apply(event: Event) -> str | None:
+        batch = find_batch(event.batch)
+        if batch is None:
+            return "its batch is not in this project"
+        items = served(batch.uid)
+        if any(entry.position >= len(items) for entry in (event, *event.entries)):
+            return "its item is not in the batch"
+        entries = event.entries if event.kind == "answer" else []
+        if gone := [e.value for e in entries if e.kind == "class" and e.value not in known]:
+            return f'"{gone[0]}" is no longer one of the classes'
+        undoes = event.undoes if event.kind == "undo" else None
+        if event.kind == "undo" and undoes not in store.action_uids(batch.uid):
+            return "it undoes nothing in its batch"
+        verdicts = [
+            Verdict(batch.split, *items[e.position][:2], e.kind, e.value * (e.kind == "class"))
+            for e in entries
+        ]
+        notes = [(batch.split, *items[event.position], event.text)] if event.kind == "note" else []
+        action = Action(event.uid, event.kind, batch.annotator, "person", batch.uid, undoes)
+        if store.append(action, verdicts, notes):
+            store.touch_batch(batch.uid, "finished" if event.kind == "finish" else None)
+        return None
+
+    refusals: list[str | None] = []
+    with store.transaction():
+        for raw in events:
+            try:
+                refusals.append(apply(Event.model_validate(raw)))
+            except ValidationError:
+                refusals.append("it is not a valid event")
+    return refusals

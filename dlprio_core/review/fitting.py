@@ -1,0 +1,134 @@
+"""Giving a ranker its evidence, and keeping its latest ranking."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from dlprio_core.arrays import IntArray
+from dlprio_core.errors import DlprioError, NotReadyError
+from dlprio_core.files import array_key, key_of, replacing
+from dlprio_core.rankers import STAND_INS
+from dlprio_core.rankers.base import NO_ANSWER, UNSURE_CODE, Evidence, Ranker, Ranking, Reasons
+from dlprio_core.signals import SIGNALS
+from dlprio_core.signals.workspace import Workspace
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Fit:
+    ranking: Ranking
+    verdicts: int
+    """How many verdicts it learnt from."""
+    evidence_key: str
+    answers_key: str
+
+
+def why_unavailable(workspace: Workspace, split: str, ranker: Ranker) -> str | None:
+    for name in ranker.requires:
+        if reason := workspace.obstacle(name, split):
+            return f"it needs {SIGNALS[name].title} for the {split} split, but {reason}"
+    return None
+
+
+class Fitter:
+    """Fits one ranker to one split. A slow ranker's fit is also kept on disk, for the app."""
+
+    def __init__(self, workspace: Workspace, queue: str, split: str, ranker: Ranker) -> None:
+        self.workspace, self.queue, self.split, self.ranker = workspace, queue, split, ranker
+        self._path = workspace.cache / "rankings" / f"{queue}-{split}-{ranker.name}.npz"
+        self._last: Fit | None = None
+
+    def _evidence(self, answers: IntArray) -> tuple[Evidence, str]:
+        workspace, split = self.workspace, self.split
+        signals = {}
+        for name in self.ranker.requires:
+            if (arrays := workspace.find(name, split, compute=True)) is not None:
+                signals[name] = arrays
+            elif reason := why_unavailable(workspace, split, self.ranker):
+                raise DlprioError(f"The method {self.ranker.name} is unavailable: {reason}.")
+            else:
+                raise NotReadyError(f"{self.ranker.title} needs {SIGNALS[name].title} first.")
+        for name in self.ranker.optional:
+            if (arrays := workspace.find(name, split)) is not None:
+                signals[name] = arrays
+        settings = workspace.settings
+        key = key_of(
+            VERSION,
+            [workspace.signal_key(name, split) for name in signals],
+            workspace.split(split).key,
+            workspace.classes,
+            settings.model_dump(exclude={"review", "device"}),
+        )
+        return Evidence(signals, workspace.labels(split), answers, settings, workspace.device), key
+
+    def _answers_key(self, answers: IntArray) -> str:
+        taught = np.where(answers == UNSURE_CODE, NO_ANSWER, answers)
+        return array_key(taught) if self.ranker.learns else ""
+
+    def _kept(self, evidence_key: str, answers_key: str) -> Fit | None:
+        """The latest fit on this evidence, whatever verdicts it had."""
+        if self.ranker.slow and not (self._last and self._last.answers_key == answers_key):
+            self._last = _load(self._path) or self._last
+        return self._last if self._last and self._last.evidence_key == evidence_key else None
+
+    def is_current(self, answers: IntArray) -> bool:
+        answers_key = self._answers_key(answers)
+        kept = self._kept(self._evidence(answers)[1], answers_key)
+        return kept is not None and kept.answers_key == answers_key
+
+    def fit(self, answers: IntArray) -> Fit:
+        """The ranking given these verdicts.
+
+        A passive workspace never waits: it gets a slow ranker's last ranking, or a stand-in's.
+        """
+        try:
+            evidence, evidence_key = self._evidence(answers)
+        except NotReadyError:
+            if self.ranker is STAND_INS[self.queue]:
+                raise
+            return self._stand_in(answers)
+        answers_key = self._answers_key(answers)
+        kept = self._kept(evidence_key, answers_key)
+        if kept and kept.answers_key == answers_key:
+            return kept
+        if self.workspace.passive and self.ranker.slow:
+            return kept or self._stand_in(answers)
+        ranking = self.ranker.rank(evidence)
+        taught = int((~np.isin(answers, (NO_ANSWER, UNSURE_CODE))).sum())
+        learnt = self.ranker.learns and ranking.method != STAND_INS[self.queue].name
+        self._last = fit = Fit(ranking, taught if learnt else 0, evidence_key, answers_key)
+        if self.ranker.slow:
+            _save(fit, self._path)
+        return fit
+
+    def _stand_in(self, answers: IntArray) -> Fit:
+        ranker = STAND_INS[self.queue]
+        fit = Fitter(self.workspace, self.queue, self.split, ranker).fit(answers)
+        note = f"{ranker.title} ranks until {self.ranker.title} is ready."
+        return replace(fit, ranking=replace(fit.ranking, note=note))
+
+
+def _save(fit: Fit, path: Path) -> None:
+    ranking, reasons = fit.ranking, fit.ranking.reasons
+    facts = [ranking.method, ranking.note, fit.verdicts, fit.evidence_key, fit.answers_key]
+    with replacing(path) as temporary:
+        np.savez(
+            temporary,
+            facts=json.dumps([list(reasons.templates), *facts]),
+            scores=ranking.scores,
+            suggested=ranking.suggested,
+            numbers=reasons.numbers,
+            choice=np.zeros_like(ranking.suggested) if reasons.choice is None else reasons.choice,
+        )
+
+
+def _load(path: Path) -> Fit | None:
+    if not path.exists():
+        return None
+    with np.load(path) as saved:
+        templates, method, note, *facts = json.loads(str(saved["facts"]))
+        reasons = Reasons(templates, saved["numbers"], saved["choice"])
+        return Fit(Ranking(saved["scores"], saved["suggested"], reasons, method, note), *facts)

@@ -1,0 +1,206 @@
+"""`review.sqlite`: the append-only log of verdicts, and the batches that were served."""
+
+import sqlite3
+import threading
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
+
+from dlprio_core.errors import DlprioError
+from dlprio_core.review.schema import migrate
+
+FILE_NAME = "review.sqlite"
+Origin = Literal["person", "imported", "simulated"]
+State = Literal["open", "finished", "closed"]
+"""Being answered; showing its summary; left behind for the next batch."""
+SERVED_COLUMNS = [
+    "item_id",
+    "input_hash",
+    "score",
+    "predicted",
+    "label",
+    "suggested",
+    "reason",
+    "draw_probability",
+]
+_STANDING = "NOT EXISTS (SELECT 1 FROM actions undo WHERE undo.undoes = actions.uid)"
+
+
+class Verdict(NamedTuple):
+    split: str
+    item_id: str
+    input_hash: str
+    kind: str
+    value: str
+
+
+@dataclass(frozen=True)
+class Action:
+    """One thing that an annotator did. Its uid makes a repeated delivery harmless."""
+
+    uid: str
+    kind: str
+    annotator: str
+    origin: Origin = "person"
+    batch: str | None = None
+    undoes: str | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    uid: str
+    queue: str
+    split: str
+    annotator: str
+    method: str
+    ranked_by: str
+    fitted_on: int
+    """How many verdicts the ranker had learnt from."""
+    model_version: str
+    note: str
+    opened_at: float
+    touched_at: float
+    state: State
+
+
+def new_uid() -> str:
+    return uuid.uuid4().hex
+
+
+class Store:
+    """Keeps SQLite's rollback journal, not WAL, so that the one file always holds every verdict."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        self._local = threading.local()
+        with self._connection() as connection:
+            migrate(connection, self.path)
+            self.uid: str = connection.execute("SELECT uid FROM identity").fetchone()[0]
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        if current := getattr(self._local, "connection", None):
+            yield current
+            return
+        try:
+            with closing(sqlite3.connect(self.path, 30, isolation_level=None)) as connection:
+                connection.execute("PRAGMA foreign_keys = ON")
+                connection.execute("PRAGMA synchronous = FULL")
+                yield connection
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise
+        except sqlite3.DatabaseError as error:
+            raise DlprioError(f"{self.path} cannot be used: {error}.") from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Everything that this thread does to the store inside the block commits together."""
+        with self._connection() as connection:
+            if connection.in_transaction:
+                yield connection
+                return
+            self._local.connection = connection
+            try:
+                with connection:
+                    connection.execute("BEGIN IMMEDIATE")
+                    yield connection
+            finally:
+                self._local.connection = None
+
+    def _frame(self, query: str, *values: object) -> pd.DataFrame:
+        with self._connection() as connection:
+            cursor = connection.execute(query, values)
+            names = [column[0] for column in cursor.description]
+            return pd.DataFrame(cursor.fetchall(), columns=names, dtype=object)
+
+    def append(
+        self, action: Action, verdicts: Iterable[Verdict] = (), notes: Iterable[Sequence[str]] = ()
+    ) -> bool:
+        """Add to the log. False if the action was there already."""
+        with self.transaction() as connection:
+            cursor = connection.execute(
+                "INSERT INTO actions (uid, kind, annotator, origin, batch, undoes, at) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (uid) DO NOTHING",
+                (*astuple(action), time.time()),
+            )
+            if not cursor.rowcount:
+                return False
+            seq = cursor.lastrowid
+            connection.executemany(
+                "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?)", [(seq, *v) for v in verdicts]
+            )
+            connection.executemany(
+                "INSERT INTO notes VALUES (?, ?, ?, ?, ?)", [(seq, *note) for note in notes]
+            )
+            return True
+
+    def revision(self) -> int:
+        """Grows with every action."""
+        return int(self._frame("SELECT coalesce(max(seq), 0) FROM actions").iat[0, 0])
+
+    def verdicts(self, split: str) -> pd.DataFrame:
+        """Every verdict that has not been undone, oldest first."""
+        return self._frame(
+            "SELECT uid, annotator, origin, at, batch, item_id, input_hash, verdicts.kind, value "
+            f"FROM verdicts JOIN actions ON action = seq WHERE split = ? AND {_STANDING} "
+            "ORDER BY verdicts.rowid",
+            split,
+        )
+
+    def notes(self, split: str) -> pd.DataFrame:
+        return self._frame(
+            "SELECT annotator, item_id, input_hash, text FROM notes JOIN actions ON action = seq "
+            "WHERE split = ? ORDER BY seq",
+            split,
+        )
+
+    def action_uids(self, batch: str) -> list[str]:
+        return list(self._frame("SELECT uid FROM actions WHERE batch = ?", batch)["uid"])
+
+    def add_batch(self, batch: Batch, items: pd.DataFrame) -> None:
+        rows = items[SERVED_COLUMNS].astype(object).to_numpy().tolist()
+        with self.transaction() as connection:
+            connection.execute(
+                f"INSERT INTO batches VALUES ({', '.join('?' * 12)})", astuple(batch)
+            )
+            connection.executemany(
+                f"INSERT INTO served VALUES ({', '.join('?' * 10)})",
+                [(batch.uid, position, *row) for position, row in enumerate(rows)],
+            )
+
+    def touch_batch(self, uid: str, state: State | None = None) -> None:
+        """Renew a batch's lease, and move it to another state. A closed batch stays closed."""
+        with self.transaction() as connection:
+            connection.execute(
+                "UPDATE batches SET touched_at = ?, state = coalesce(?, state) "
+                "WHERE uid = ? AND state != 'closed'",
+                (time.time(), state, uid),
+            )
+
+    def _batches(self, condition: str, *values: Any) -> list[Batch]:
+        with self._connection() as connection:
+            rows = connection.execute(
+                f"SELECT * FROM batches WHERE {condition} ORDER BY rowid", values
+            )
+            return [Batch(*row) for row in rows]
+
+    def batch(self, uid: str) -> Batch | None:
+        return next(iter(self._batches("uid = ?", uid)), None)
+
+    def batches(self, queue: str, split: str) -> list[Batch]:
+        return self._batches("queue = ? AND split = ?", queue, split)
+
+    def latest_batch(self, annotator: str) -> Batch | None:
+        batches = self._batches("annotator = ? AND state != 'closed'", annotator)
+        return max(batches, key=lambda batch: batch.touched_at, default=None)
+
+    def served(self, batch: str) -> pd.DataFrame:
+        """A batch's items as they were shown, indexed by position."""
+        query = f"SELECT {', '.join(SERVED_COLUMNS)} FROM served WHERE batch = ? ORDER BY position"
+        return self._frame(query, batch)

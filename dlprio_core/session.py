@@ -1,0 +1,177 @@
+"""An open project folder: what the pages, the command line and `Project` all work through."""
+
+import logging
+import shutil
+import threading
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dlprio_core import settings as settings_file
+from dlprio_core.analysis.checks import warnings_for
+from dlprio_core.errors import DlprioError
+from dlprio_core.files import stamp
+from dlprio_core.models import device as devices
+from dlprio_core.models.spec import stored_spec
+from dlprio_core.progress import Progress, silent
+from dlprio_core.rankers import find_ranker
+from dlprio_core.review.answers import decode, from_code
+from dlprio_core.review.desk import DEFAULT_SPLITS, Desk
+from dlprio_core.review.ledger import Ledger
+from dlprio_core.review.store import Store
+from dlprio_core.settings import SPLITS, Settings, stored_path
+from dlprio_core.signals.workspace import Workspace
+
+log = logging.getLogger("dlprio")
+PathLike = str | Path
+
+
+class Session:
+    """An open project, with all that dlprio's own pages and commands need. Not public.
+
+    It follows edits to `project.toml`. A `passive` session leaves slow work to a worker.
+    """
+
+    def __init__(
+        self,
+        folder: PathLike,
+        progress: Progress = silent,
+        device: str | None = None,
+        passive: bool = False,
+    ) -> None:
+        self.folder = Path(folder).expanduser().resolve()
+        self.progress, self.device, self.passive = progress, device, passive
+        settings_file.load(self.folder).changed({"device": device or "auto"})
+        self.store = Store(self.folder)
+        self._lock = threading.RLock()
+        self._open: tuple[object, Workspace] | None = None
+        self._desks: dict[tuple[str, str, str], Desk] = {}
+
+    @classmethod
+    def create(
+        cls,
+        folder: PathLike,
+        changes: dict[str, Any],
+        progress: Progress = silent,
+        device: str | None = None,
+    ) -> "Session":
+        """Make a project. If its sources or model are refused, nothing is left behind."""
+        root = Path(folder).expanduser().resolve()
+        if (root / settings_file.FILE_NAME).exists():
+            raise DlprioError(f"{root} is a project already. Open it, or choose another folder.")
+        if root.is_file() or (root / "cache").exists():
+            raise DlprioError(
+                f"{root} is a file, or has a `cache` of its own. Choose another folder."
+            )
+        existed = root.exists()
+        try:
+            _adopt(root, Settings().changed(changes), progress, device)
+        except BaseException:
+            shutil.rmtree(root / "cache" if existed else root, ignore_errors=True)
+            raise
+        return cls(root, progress, device)
+
+    @property
+    def workspace(self) -> Workspace:
+        with self._lock:
+            state = stamp(self.folder / settings_file.FILE_NAME)
+            if self._open is None or self._open[0] != state:
+                settings = settings_file.load(self.folder)
+                workspace = Workspace(
+                    self.folder, settings, self.progress, self.device, self.passive
+                )
+                self._open, self._desks = (state, workspace), {}
+            return self._open[1]
+
+    def configure(self, changes: dict[str, Any]) -> None:
+        """Change the data or the model. The settings stay as they were unless the new ones work."""
+        _adopt(self.folder, self.workspace.settings.changed(changes), self.progress, self.device)
+
+    def set(self, changes: dict[str, Any]) -> None:
+        """Change settings that need no trial."""
+        settings_file.save(self.folder, self.workspace.settings.changed(changes))
+
+    def scan(self, mutants: bool = False) -> None:
+        workspace = self.workspace
+        if not workspace.split_names:
+            raise DlprioError("This project has no data. Set train.source or pool.source.")
+        if workspace.device != "auto":
+            devices.accelerator(workspace.device)
+        workspace.scan(["mutants"] if mutants else [])
+        if mutants:
+            workspace.signal("mutants", "train")
+        for warning in warnings_for(workspace):
+            log.warning("%s", warning)
+
+    def desk(self, queue: str, split: str | None = None, method: str | None = None) -> Desk:
+        workspace = self.workspace
+        chosen = getattr(workspace.settings.review, f"{queue}_method", "fused")
+        ranker = find_ranker(queue, chosen if method is None else method)
+        split = split or DEFAULT_SPLITS[queue]
+        if split not in SPLITS or (queue, split) == ("failures", "train"):
+            allowed = '"pool"' if queue == "failures" else '"train" or "pool"'
+            raise DlprioError(f'The {queue} queue searches {allowed}, not "{split}".')
+        if queue == "faults" and not workspace.split(split).label_names:
+            raise DlprioError(f"The {split} split has no labels, so it can have no faults.")
+        workspace.split(split)
+        with self._lock:
+            key = (queue, split, ranker.name)
+            if key not in self._desks:
+                self._desks[key] = Desk(workspace, self.store, queue, split, ranker)
+            return self._desks[key]
+
+    def verdicts(self) -> pd.DataFrame:
+        workspace, rows = self.workspace, []
+        for name in SPLITS:
+            stored = self.store.verdicts(name)
+            if stored.empty:
+                continue
+            try:
+                split, classes = workspace.split(name), workspace.classes
+            except DlprioError:  # the sources are out of reach, but the verdicts are not
+                latest = stored.drop_duplicates(["item_id", "annotator"], keep="last").itertuples()
+                rows += [(name, v.item_id, v.annotator, decode(v.kind, v.value)) for v in latest]
+                continue
+            current = Ledger.read(self.store, split, classes).current.itertuples()
+            rows += [
+                (name, split.ids[v.row], v.annotator, from_code(v.code, classes)) for v in current
+            ]
+        return pd.DataFrame(rows, columns=["split", "id", "annotator", "answer"], dtype=object)
+
+
+def _adopt(folder: Path, settings: Settings, progress: Progress, device: str | None) -> None:
+    """Read the sources and try the model with these settings, and only then save them."""
+    if settings.model.weights and not settings.model.spec:
+        raise DlprioError("Weights need a model to go into. Give the model as file.py:name.")
+    trial = Workspace(folder, settings, progress, device)
+    _ = trial.model
+    for split in trial.split_names:
+        trial.split(split)
+    for split in trial.split_names:
+        trial.labels(split)
+    settings_file.save(folder, settings)
+    trial.tidy()
+
+
+def source_changes(
+    folder: PathLike,
+    train: PathLike | None,
+    pool: PathLike | None,
+    model: str | None,
+    weights: PathLike | None,
+) -> dict[str, Any]:
+    """Paths as a user gives them, turned into settings that work from any folder."""
+    root = Path(folder).expanduser()
+    for name, value in {"train": train, "pool": pool, "model": model, "weights": weights}.items():
+        if not isinstance(value, str | Path | None):
+            raise DlprioError(f"`{name}` is a {type(value).__name__}, but must be a path.")
+
+    def stored(path: PathLike | None) -> str:
+        return stored_path(path, root) if path else ""
+
+    return {
+        "train": {"source": stored(train)},
+        "pool": {"source": stored(pool)},
+        "model": {**stored_spec(str(model or ""), root), "weights": stored(weights)},
+    }

@@ -1,0 +1,151 @@
+"""`project.toml`: its schema, and reading and writing it without losing a user's comments."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tomlkit
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from dlprio_core.errors import DlprioError
+from dlprio_core.files import write_atomically
+
+FILE_NAME = "project.toml"
+FORMAT = 1
+SPLITS = ("train", "pool")
+DEFAULT_EMBEDDER = "timm:resnet18.a1_in1k"
+
+Count = Annotated[int, Field(gt=0)]
+Positive = Annotated[float, Field(gt=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class SourceSettings(Section):
+    source: str = ""
+    id_column: str = ""
+    image_column: str = ""
+    label_column: str = ""
+
+
+class ModelSettings(Section):
+    spec: str = ""
+    weights: str = ""
+    search_path: str = ""
+    size: Annotated[list[Count], Field(max_length=2)] = []
+    channels: Literal[0, 1, 3] = 0
+    mean: Annotated[list[float], Field(max_length=3)] = []
+    std: Annotated[list[Positive], Field(max_length=3)] = []
+
+    @field_validator("size", "mean", "std", mode="before")
+    @classmethod
+    def _one_for_all(cls, value: Any) -> Any:
+        return [value] if isinstance(value, int | float) else value
+
+
+class EmbedderSettings(Section):
+    name: str = DEFAULT_EMBEDDER
+    size: Annotated[int, Field(ge=0)] = 0
+
+
+class ReviewSettings(Section):
+    batch_size: Annotated[int, Field(gt=0, le=2000)] = 200
+    failures_method: str = "fused"
+    faults_method: str = "fused"
+    pinned: Annotated[list[str], Field(max_length=10)] = []
+
+
+class MutantSettings(Section):
+    epochs: Count = 10
+    learning_rate: Positive = 1e-3
+    batch_size: Count = 64
+    alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+
+
+class TestRankSettings(Section):
+    neighbours: Count = 100
+    epochs: Count = 600
+
+
+class Settings(Section):
+    format: int = FORMAT
+    classes: list[str] = []
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    train: SourceSettings = SourceSettings()
+    pool: SourceSettings = SourceSettings()
+    model: ModelSettings = ModelSettings()
+    embedder: EmbedderSettings = EmbedderSettings()
+    review: ReviewSettings = ReviewSettings()
+    mutants: MutantSettings = MutantSettings()
+    testrank: TestRankSettings = TestRankSettings()
+
+    def source(self, split: str) -> SourceSettings:
+        return {"train": self.train, "pool": self.pool}[split]
+
+    def changed(self, changes: dict[str, Any]) -> "Settings":
+        """A validated copy. A section in `changes` needs only the keys that change."""
+        values = self.model_dump()
+        for name, value in changes.items():
+            section = values.get(name)
+            both_tables = isinstance(section, dict) and isinstance(value, dict)
+            values[name] = {**values[name], **value} if both_tables else value
+        return _validate(values, "Settings")
+
+
+def _validate(values: dict[str, Any], where: str) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = ".".join(part for part in first["loc"] if isinstance(part, str))
+        if first["type"] == "extra_forbidden":
+            raise DlprioError(f'{where}: "{name}" is not a setting. Check its spelling.') from None
+        raise DlprioError(f"{where}: {name} is {first['input']!r}. {first['msg']}.") from None
+
+
+def load(folder: Path) -> Settings:
+    path = folder / FILE_NAME
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        raise DlprioError(
+            f"{folder} is not a project: it has no {FILE_NAME}. Create one with `dlprio init`."
+        ) from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise DlprioError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    if isinstance(values.get("format"), int) and values["format"] > FORMAT:
+        raise DlprioError(f"{path} was written by a newer dlprio. Upgrade dlprio to open it.")
+    return _validate(values, str(path))
+
+
+def save(folder: Path, settings: Settings) -> None:
+    """Write what differs from the defaults, and update what the file already states."""
+    path = folder / FILE_NAME
+    header = "# A dlprio project. Edit freely; docs/settings.md lists every setting.\n"
+    document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else header)
+    document["format"] = FORMAT
+    _update(document, settings.model_dump(), Settings().model_dump())
+    write_atomically(path, tomlkit.dumps(document).encode())
+
+
+def _update(table: Any, values: dict[str, Any], defaults: dict[str, Any]) -> None:
+    for name, value in values.items():
+        if name not in table and value == defaults[name]:
+            continue
+        if isinstance(value, dict) and defaults[name]:
+            _update(table.setdefault(name, tomlkit.table()), value, defaults[name])
+        elif table.get(name) != value:
+            table[name] = value
+
+
+def stored_path(path: str | Path, folder: Path) -> str:
+    """How a path is written in the settings: relative if it lies in the project, else absolute."""
+    absolute, root = Path(path).expanduser().resolve(), folder.resolve()
+    return absolute.relative_to(root).as_posix() if root in absolute.parents else str(absolute)
+
+
+def resolved_path(stored: str, folder: Path) -> Path:
+    return folder / Path(stored).expanduser()

@@ -1,0 +1,19 @@
+"""Slow, verdict-free arrays. A new signal is a file here and a line in SIGNALS."""
+
+from dlprio_core.signals.base import Signal
+from dlprio_core.signals.embeddings import Embeddings
+from dlprio_core.signals.mutants import Mutants
+from dlprio_core.signals.outputs import Outputs
+from dlprio_core.signals.sample import Sample
+from dlprio_core.signals.space import Space
+
+SIGNALS: dict[str, Signal] = {
+    signal.name: signal
+    for signal in (
+        Sample(),
+        Outputs(),
+        Embeddings(),
+        Space(),
+        Mutants(),
+    )
+}

@@ -1,0 +1,220 @@
+"""Everything that follows from a project's settings and sources: splits, classes and signals."""
+
+import logging
+import threading
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
+
+from dlprio_core.arrays import Arrays, IntArray
+from dlprio_core.data.indexing import build_index, drop_other_indexes, index_folder
+from dlprio_core.data.labels import class_list, label_indices
+from dlprio_core.data.split import Split
+from dlprio_core.errors import DlprioError, NotReadyError
+from dlprio_core.files import key_of
+from dlprio_core.models import device as devices
+from dlprio_core.models import spec
+from dlprio_core.progress import Progress, silent
+from dlprio_core.settings import SPLITS, Settings, resolved_path
+from dlprio_core.signals import SIGNALS
+from dlprio_core.signals.base import SkipSignal
+from dlprio_core.signals.cache import Entry
+
+if TYPE_CHECKING:
+    from dlprio_core.models.network import Network
+
+log = logging.getLogger("dlprio")
+
+
+class Workspace:
+    """Computes what is missing on demand; or, if `passive`, raises NotReadyError instead."""
+
+    def __init__(
+        self,
+        folder: Path,
+        settings: Settings,
+        progress: Progress = silent,
+        device: str | None = None,
+        passive: bool = False,
+    ) -> None:
+        self.folder, self.settings, self.progress, self.passive = (
+            folder,
+            settings,
+            progress,
+            passive,
+        )
+        self.device = device or settings.device
+        self.cache = folder / "cache"
+        self._splits: dict[str, Split] = {}
+        self._signals: dict[Path, Arrays] = {}
+        self._classes: tuple[object, list[str]] | None = None
+        self._labels: dict[str, tuple[object, IntArray]] = {}
+        self._network: tuple[str, Network] | None = None
+        self._lock = threading.RLock()
+
+    @property
+    def split_names(self) -> list[str]:
+        return [name for name in SPLITS if self.settings.source(name).source]
+
+    def split(self, name: str) -> Split:
+        if name not in self.split_names:
+            raise DlprioError(f"This project has no {name} split. Set {name}.source.")
+        with self._lock:
+            if name not in self._splits or not self._splits[name].folder.exists():
+                self._splits[name] = self._read(name)
+            return self._splits[name]
+
+    def _read(self, name: str) -> Split:
+        settings = self.settings.source(name)
+        path = resolved_path(settings.source, self.folder)
+        folder = index_folder(path, settings, self.cache / "splits" / name)
+        if folder.exists():
+            return Split(name, folder)
+        if self.passive:
+            raise NotReadyError(f"The {name} split is new or has changed, and needs a scan.")
+        return build_index(name, path, settings, folder, self.progress)
+
+    def tidy(self) -> None:
+        """Drop the indexes of earlier states of the sources."""
+        for name in self.split_names:
+            drop_other_indexes(self.split(name).folder)
+
+    @property
+    def model(self) -> spec.ModelSpec | None:
+        return spec.find(self.settings.model, self.folder) if self.settings.model.spec else None
+
+    def runs_model(self, split: str) -> bool:
+        """Whether the split's outputs come from the model, and not from its source."""
+        data = self.split(split)
+        return bool(self.settings.model.spec and data.images and "logits" not in data.given)
+
+    @property
+    def channels(self) -> int:
+        return max(self.split(name).channels for name in self.split_names)
+
+    def network(self) -> "Network":
+        from dlprio_core.models.loading import load_module
+        from dlprio_core.models.network import Network
+
+        model = self.model
+        assert model is not None
+        if self._network is None or self._network[0] != model.key():
+            self.progress("Loading the model", 0, 0)
+            device = devices.choose(self.device)
+            network = Network(load_module(model), model.settings, self.channels, device)
+            self._network = (model.key(), network)
+        return self._network[1]
+
+    @property
+    def classes(self) -> list[str]:
+        splits = [self.split(name) for name in self.split_names]
+        widths = {
+            split.name: (split.given | self._sample(split.name))["logits"].shape[1]
+            for split in splits
+            if "logits" in split.given or self.runs_model(split.name)
+        }
+        if len(set(widths.values())) > 1:
+            raise DlprioError(
+                f"The outputs have {widths['train']} classes in train and {widths['pool']} in "
+                "pool. Both must come from the same model."
+            )
+        state = ([split.key for split in splits], widths)
+        if self._classes is None or self._classes[0] != state:
+            width = next(iter(widths.values()), None)
+            self._classes = (state, class_list(self.settings.classes, splits, width))
+        return self._classes[1]
+
+    def _sample(self, split: str) -> Arrays:
+        return self.signal("sample", split) if self.runs_model(split) else {}
+
+    def labels(self, split: str) -> IntArray:
+        """The given labels as positions in `classes`, with -1 for none."""
+        state = (self.split(split).key, self.classes)
+        if split not in self._labels or self._labels[split][0] != state:
+            self._labels[split] = (state, label_indices(self.split(split), state[1]))
+        return self._labels[split][1]
+
+    def obstacle(self, name: str, split: str) -> str | None:
+        """Why the split cannot have the signal; None if it has it, or can."""
+        if split not in self.split_names:
+            return f"the project has no {split} split"
+        return SIGNALS[name].obstacle(self, split) or self._entry(name, split).skipped
+
+    def signal_key(self, name: str, split: str) -> str:
+        return key_of(name, SIGNALS[name].recipe(self, split), self.split(split).inputs_key)
+
+    def _entry(self, name: str, split: str) -> Entry:
+        recipe = key_of(SIGNALS[name].recipe(self, split))
+        return Entry(self.cache / "signals" / name / recipe / self.split(split).inputs_key)
+
+    def find(self, name: str, split: str, compute: bool = False) -> Arrays | None:
+        """The signal's arrays. None if it has an obstacle, or is missing and not to be computed."""
+        if self.obstacle(name, split):
+            return None
+        compute = compute and not self.passive
+        if (arrays := SIGNALS[name].direct(self, split, compute)) is not None:
+            return arrays
+        entry = self._entry(name, split)
+        if not entry.done and compute and not self.obstacle(name, split):
+            self._compute(name, split, entry)
+        if not entry.done:
+            return None
+        if entry.folder not in self._signals:
+            self._signals[entry.folder] = entry.arrays()
+        return self._signals[entry.folder]
+
+    def signal(self, name: str, split: str) -> Arrays:
+        """The signal's arrays, computed now if they are missing."""
+        if (arrays := self.find(name, split, compute=True)) is not None:
+            return arrays
+        title = SIGNALS[name].title
+        if reason := self.obstacle(name, split):
+            raise DlprioError(f"The {split} split can have no {title}: {reason}.")
+        raise NotReadyError(f"The {split} split has not been scanned for its {title} yet.")
+
+    def _compute(self, name: str, split: str, entry: Entry) -> None:
+        entry.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(entry.folder / "lock"):
+            if entry.done:
+                return
+            try:
+                SIGNALS[name].compute(self, split, entry)
+            except SkipSignal as reason:
+                log.warning("Going on without %s: %s.", SIGNALS[name].title, reason)
+                for other in self.split_names:  # the same fault would stop it there too
+                    if not SIGNALS[name].obstacle(self, other):
+                        waiting = self._entry(name, other)
+                        waiting.skip(None if waiting.done else str(reason))
+            else:
+                entry.finish()
+
+    def missing(self, costly: Collection[str] = ()) -> list[tuple[str, str]]:
+        """The (signal, split) pairs that a scan would compute."""
+        return [
+            pair
+            for pair in self._plan(costly)
+            if not self.obstacle(*pair) and self.find(*pair) is None
+        ]
+
+    def _plan(self, costly: Collection[str]) -> list[tuple[str, str]]:
+        return [
+            (name, split)
+            for name, signal in SIGNALS.items()
+            if not signal.costly or name in costly
+            for split in self.split_names
+            if split in signal.splits
+        ]
+
+    def scan(self, costly: Collection[str] = ()) -> None:
+        """Read the sources again, and compute every signal but the costly ones not named."""
+        self._splits.clear()
+        self.tidy()
+        for split in self.split_names:
+            self.labels(split)  # a wrong label should stop the scan before the slow part
+        for name, split in self._plan(costly):
+            if not SIGNALS[name].obstacle(self, split):
+                self._entry(name, split).skip(None)
+        for name, split in self._plan(costly):
+            self.find(name, split, compute=True)

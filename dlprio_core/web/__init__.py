@@ -1,0 +1,1 @@
+"""The app: the only Streamlit code in the package."""

@@ -1,0 +1,55 @@
+"""Showing a job while it runs."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from dlprio_core.errors import DlprioError
+from dlprio_core.jobs.lanes import Lane
+from dlprio_core.progress import duration
+from dlprio_core.signals.mutants import expected_seconds
+from dlprio_core.web import markup
+from dlprio_core.web.server import Server
+
+
+@st.fragment(run_every=0.7)
+def watch(lane: Lane, ready: Callable[[], bool] = lambda: False, cancel: bool = True) -> None:
+    """Progress, time left and Cancel. The page reloads when the job ends, or when `ready`."""
+    job = lane.job
+    if job is None or not job.running or ready():
+        st.rerun()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        markup.bar(str(job.tracker), job.tracker.share if job.tracker.total else None)
+        if cancel and st.button("Cancel", icon=":material/close:"):
+            lane.cancel()
+            st.rerun()
+
+
+def outcome(lane: Lane) -> None:
+    """Why the last job ended early, if it did."""
+    job = lane.job
+    if job and job.error and job.name != "configure":
+        markup.notice(job.error, "error")
+    elif job and job.cancelled and job.name != "configure":
+        markup.notice(
+            "Cancelled. The work done so far is kept, and the next run carries on from it."
+        )
+
+
+def offer_mutants(server: Server, split: str) -> None:
+    """The expected time of DFauLo's mutants and a button, if they could be trained now."""
+    try:
+        workspace = server.session.workspace
+        if workspace.obstacle("mutants", split) or workspace.find("mutants", split) is not None:
+            return
+        time = duration(expected_seconds(workspace, split))
+    except DlprioError:
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        markup.muted(
+            f"DFauLo fine-tunes three copies of your model to find more faults. That takes about "
+            f"{time} here, and review goes on meanwhile."
+        )
+        if st.button("Train the mutants", icon=":material/science:"):
+            server.start("compute", signals=["mutants"], split=split)
+            st.rerun()

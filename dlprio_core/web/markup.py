@@ -1,0 +1,75 @@
+"""Pieces of a page that may hold users' text.
+
+They are escaped HTML, because Streamlit's Markdown turns even escaped text into links and emoji.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Literal
+
+import streamlit as st
+
+Tone = Literal["info", "success", "warning", "error"]
+_LEAD = {"error": "<b>Problem:</b> ", "warning": "<b>Check this:</b> "}
+
+
+def _muted(text: str) -> str:
+    return f'<span class="dl-muted">{escape(text)}</span>'
+
+
+def muted(text: str) -> None:
+    st.html(_muted(text))
+
+
+def heading(title: str, subtitle: str = "") -> None:
+    st.html(f'<div class="dl-heading"><h1>{escape(title)}</h1>{_muted(subtitle)}</div>')
+
+
+def notice(text: str, tone: Tone = "info") -> None:
+    role = "alert" if tone in _LEAD else "status"
+    st.html(
+        f'<div class="dl-notice {tone}" role="{role}">{_LEAD.get(tone, "")}{escape(text)}</div>'
+    )
+
+
+def figure(name: str, value: str, detail: str = "") -> None:
+    parts = f'<span class="name">{escape(name)}</span><b>{escape(value)}</b>{_muted(detail)}'
+    st.html(f'<div class="dl-figure">{parts}</div>')
+
+
+def bar(text: str, share: float | None) -> None:
+    """A progress bar, which slides if the share is not known."""
+    state = 'class="dl-bar unknown"'
+    if share is not None:
+        state = f'class="dl-bar" aria-valuenow="{share * 100:.0f}"'
+    fill = f'<i style="width:{0.25 if share is None else share:.1%}"></i>'
+    st.html(f'{escape(text)}<div role="progressbar" {state}>{fill}</div>')
+
+
+def numbered_chips(names: Sequence[str], most: int = 60) -> None:
+    chips = [f"<span>{_muted(str(i))} {escape(name)}</span>" for i, name in enumerate(names[:most])]
+    more = f"<span>and {len(names) - most:,} more</span>" if len(names) > most else ""
+    st.html(f'<div class="dl-chips">{"".join(chips)}{more}</div>')
+
+
+@dataclass(frozen=True)
+class Card:
+    id: str
+    image: str | None
+    lines: dict[str, str]
+    differs: bool = False
+
+
+def gallery(cards: Iterable[Card]) -> None:
+    figures = []
+    for card in cards:
+        name = escape(card.id)
+        picture = f'<img src="{escape(card.image)}" alt="{name}">' if card.image else ""
+        lines = card.lines if card.image else {"id": card.id, **card.lines}
+        caption = "".join(f"<div>{_muted(key)} {escape(text)}</div>" for key, text in lines.items())
+        figures.append(
+            f'<figure title="{name}" class="{"differs" * card.differs}">{picture}'
+            f"<figcaption>{caption}</figcaption></figure>"
+        )
+    st.html(f'<div class="dl-gallery">{"".join(figures)}</div>')

@@ -1,0 +1,94 @@
+"""What the grid asks of the server. Internal: these routes may change between releases."""
+
+import io
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from dlprio_core.errors import DlprioError, explain
+from dlprio_core.review import tiles
+from dlprio_core.review.desk import Desk
+from dlprio_core.review.events import apply_events
+from dlprio_core.review.store import Batch
+from dlprio_core.session import Session
+from dlprio_core.web.server import current
+
+SIDES = {"tile": 256, "large": 768, "full": None}
+PRIVATE = {"Cache-Control": "no-store"}
+
+
+def _batch(session: Session, uid: str) -> tuple[Desk, Batch]:
+    batch = session.store.batch(uid)
+    if batch is None:
+        raise HTTPException(404, "There is no such batch.")
+    return session.desk(batch.queue, batch.split), batch
+
+
+def batch_view(session: Session, _body: Any, uid: str) -> Response:
+    return JSONResponse(tiles.batch_view(*_batch(session, uid)), headers=PRIVATE)
+
+
+def neighbours(session: Session, _body: Any, uid: str, position: int) -> Response:
+    desk, batch = _batch(session, uid)
+    items = desk.items(batch)
+    if position not in items.index:
+        raise HTTPException(404, "There is no such item.")
+    item = items.loc[position]
+    names = [item["label" if batch.queue == "faults" else "predicted"], item["suggested"]]
+    return JSONResponse(tiles.neighbours(desk, item["row"], names), headers=PRIVATE)
+
+
+def events(session: Session, body: Any) -> Response:
+    if not isinstance(body, list):
+        raise HTTPException(400, "Send a JSON list of events.")
+    return JSONResponse({"refusals": apply_events(session.store, session.workspace.classes, body)})
+
+
+def image(session: Session, _body: Any, split: str, digest: str, size: str) -> Response:
+    """Addressed by content, so a tile can only ever show the input that its verdict is about."""
+    data = session.workspace.split(split) if split in session.workspace.split_names else None
+    row = data.row_of_hash(digest) if data else None
+    if data is None or data.images is None or row is None or size not in SIDES:
+        raise HTTPException(404, "There is no such image.")
+    picture, buffer = data.images.open(row), io.BytesIO()
+    if side := SIDES[size]:
+        picture.thumbnail((side, side))
+    kind = "jpeg" if side and max(picture.size) > 128 else "png"
+    picture.save(buffer, kind, quality=90, compress_level=1)
+    headers = {"Cache-Control": "private, max-age=86400, immutable"}
+    return Response(buffer.getvalue(), media_type=f"image/{kind}", headers=headers)
+
+
+def _endpoint(handle: Callable[..., Response]) -> Callable[[Request], Awaitable[Response]]:
+    def run(body: Any, token: str, **parameters: Any) -> Response:
+        server = current()
+        if token != server.token:
+            raise HTTPException(409, "The server has another project open.")
+        return handle(server.session, body, **parameters)
+
+    async def endpoint(request: Request) -> Response:
+        try:
+            body = await request.json() if request.method == "POST" else None
+        except ValueError:
+            return JSONResponse({"error": "The body is not JSON."}, 400)
+        try:
+            return await run_in_threadpool(run, body, **request.path_params)
+        except HTTPException as error:
+            return JSONResponse({"error": error.detail}, error.status_code)
+        except (DlprioError, OSError) as error:
+            return JSONResponse({"error": explain(error)}, 503)
+
+    return endpoint
+
+
+ROUTES = [
+    Route("/api/{token}/batches/{uid}", _endpoint(batch_view)),
+    Route("/api/{token}/batches/{uid}/{position:int}/neighbours", _endpoint(neighbours)),
+    Route("/api/{token}/images/{split}/{digest}/{size}", _endpoint(image)),
+    Route("/api/{token}/events", _endpoint(events), methods=["POST"]),
+]

@@ -1,0 +1,195 @@
+"""The form that loads data and a model, from paths or uploads."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from dlprio_core.errors import DlprioError
+from dlprio_core.files import key_of
+from dlprio_core.models.spec import stored_spec
+from dlprio_core.settings import ModelSettings, Settings, SourceSettings, stored_path
+from dlprio_core.web import frame, job_panel, markup, uploads
+from dlprio_core.web.server import Server
+
+Reader = Callable[[], dict[str, Any]]
+"""Turns a part of the submitted form into settings."""
+SPLIT_HELP = {
+    "train": ("Training data", "Labelled. It is searched for data faults."),
+    "pool": ("Pool", "New data, with few labels or none. It is searched for model failures."),
+}
+
+
+def header(server: Server) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if server.is_demo:
+            markup.heading("Demo project", "Fashion-MNIST, by Zalando Research")
+        elif server.has_data():
+            markup.heading(server.folder.name, "Project")
+        else:
+            markup.heading(
+                "Load a model and data", "Either split may be left out, and so may the model."
+            )
+        with st.popover("New or other project", icon=":material/create_new_folder:"):
+            markup.muted(f"Open now: {server.folder}")
+            folder = st.text_input(
+                "Project folder", help="A folder without a project gets a new one."
+            )
+            if st.button("Open", type="primary") and folder.strip():
+                with frame.showing_errors():
+                    server.switch(Path(_typed_path(folder)))
+                    st.rerun()
+
+
+def was_refused(server: Server) -> bool:
+    job = server.work.job
+    return job is not None and job.name == "configure" and (job.running or job.error is not None)
+
+
+def _typed_path(text: str) -> str:
+    """File managers copy a path with quotes around it."""
+    return text.strip().strip("\"'")
+
+
+def _stored(server: Server, typed: str, before: str) -> str:
+    typed = _typed_path(typed)
+    return typed if typed in ("", before) else stored_path(typed, server.folder)
+
+
+def _contents(files: Sequence[UploadedFile]) -> list[uploads.Upload]:
+    return [(file.name, file.getvalue()) for file in files]
+
+
+def _numbers(text: str, what: str) -> list[float]:
+    try:
+        return [float(part) for part in text.lower().replace("x", " ").replace(",", " ").split()]
+    except ValueError:
+        raise DlprioError(f'{what} is "{text}", but must be numbers with commas between.') from None
+
+
+def _source_fields(server: Server, split: str, now: SourceSettings, key: str) -> Reader:
+    title, about = SPLIT_HELP[split]
+    st.subheader(title, anchor=False)
+    st.caption(about)
+    by_path, by_files, by_folder = st.tabs(["Path", "Upload files", "Upload a folder"])
+    path = by_path.text_input(
+        f"{title} path",
+        now.source,
+        key=f"{key}-path",
+        placeholder="folder, .csv, .parquet, .npz or IDX",
+    )
+    files = by_files.file_uploader(f"{title} files", accept_multiple_files=True, key=f"{key}-files")
+    folder = by_folder.file_uploader(
+        f"{title} folder", accept_multiple_files="directory", key=f"{key}-folder"
+    )
+    with st.expander("Columns of a table"):
+        columns = {
+            name: st.text_input(
+                label, getattr(now, name), key=f"{key}-{name}", placeholder="detected"
+            )
+            for name, label in (
+                ("image_column", "Image column"),
+                ("label_column", "Label column"),
+                ("id_column", "Id column"),
+            )
+        }
+
+    def read() -> dict[str, Any]:
+        uploaded = folder or files
+        source = str(uploads.save_source(server.folder, _contents(uploaded))) if uploaded else path
+        return {split: {"source": _stored(server, source, now.source), **columns}}
+
+    return read
+
+
+def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
+    st.subheader("Model", anchor=False)
+    st.caption("PyTorch code and its weights. Leave it empty if your .npz holds the outputs.")
+    by_path, by_upload = st.tabs(["Path", "Upload files"])
+    spec = by_path.text_input("Model", now.spec, key=f"{key}-spec", placeholder="net.py:build")
+    weights = by_path.text_input(
+        "Weights", now.weights, key=f"{key}-weights", placeholder=".safetensors, .pt or .pth"
+    )
+    code = by_upload.file_uploader(
+        "Model code", "py", key=f"{key}-code", help="It runs on this machine, as you."
+    )
+    name = by_upload.text_input("Class or function that builds it", "build", key=f"{key}-name")
+    weights_file = by_upload.file_uploader("Weights file", key=f"{key}-state")
+    with st.expander("Preprocessing"):
+        st.caption("Without any, images arrive as floats from 0 to 1, at their own size.")
+        typed = {
+            field: st.text_input(
+                label,
+                ", ".join(map(str, getattr(now, field))),
+                key=f"{key}-{field}",
+                placeholder=hint,
+            )
+            for field, label, hint in (
+                ("size", "Size (height, width)", "for example 224, 224"),
+                ("mean", "Mean", "for example 0.485, 0.456, 0.406"),
+                ("std", "Standard deviation", "for example 0.229, 0.224, 0.225"),
+            )
+        }
+
+    def saved(file: UploadedFile) -> Path:
+        return uploads.save(server.folder, _contents([file]))[0]
+
+    def read() -> dict[str, Any]:
+        given = f"{saved(code)}:{name.strip()}" if code else _typed_path(spec)
+        state = str(saved(weights_file)) if weights_file else weights
+        model: dict[str, Any] = {f: _numbers(text, f"model.{f}") for f, text in typed.items()}
+        model |= {} if given == now.spec else stored_spec(given, server.folder)
+        return {"model": {**model, "weights": _stored(server, state, now.weights)}}
+
+    return read
+
+
+def form(server: Server) -> None:
+    now = server.session.workspace.settings if server.exists() else Settings()
+    # Fields keep what was typed until the settings really change, so a refusal loses nothing.
+    key = key_of(server.folder, now.model_dump(exclude={"review"}))
+    with st.form(key, border=False):
+        train, pool, model = st.columns(3, border=True)
+        with train:
+            readers = [_source_fields(server, "train", now.train, f"{key}-train")]
+        with pool:
+            readers.append(_source_fields(server, "pool", now.pool, f"{key}-pool"))
+        with model:
+            readers.append(_model_fields(server, now.model, f"{key}-model"))
+        left, right = st.columns([2, 1])
+        classes = left.text_area(
+            "Class names, one per line, in the order of the model's outputs",
+            "\n".join(now.classes),
+            height=68,
+            key=f"{key}-classes",
+            placeholder="Optional: by default, the names in your data",
+        )
+        embedder = right.text_input(
+            "Embedder",
+            now.embedder.name,
+            key=f"{key}-embedder",
+            help="A pretrained encoder: timm:NAME or hf:NAME. With none, or with no network, the "
+            "model's own features serve.",
+        )
+        submitted = st.form_submit_button(
+            "Load and preview", type="primary", disabled=server.work.busy
+        )
+    if submitted:
+        with frame.showing_errors():
+            changes = {name: value for read in readers for name, value in read().items()}
+            changes["classes"] = [name.strip() for name in classes.splitlines() if name.strip()]
+            changes["embedder"] = {"name": embedder.strip() or "none"}
+            if not (changes["train"]["source"] or changes["pool"]["source"]):
+                raise DlprioError("Give training data, a pool, or both.")
+            now.changed(changes)
+            if not server.exists():
+                server.switch(server.folder)
+            server.start("configure", changes=changes)
+            st.rerun()
+    elif was_refused(server) and (job := server.work.job):
+        if job.error:
+            markup.notice(f"{job.error} Nothing was changed.", "error")
+        else:
+            job_panel.watch(server.work)

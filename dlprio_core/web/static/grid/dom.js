@@ -1,0 +1,47 @@
+// Building elements. Users' text only ever becomes a text node or an attribute, never markup.
+
+function el(tag, attributes = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (value !== undefined) node.setAttribute(name, value);
+  }
+  node.append(...children.filter((child) => child !== null && child !== undefined));
+  return node;
+}
+
+const span = (className, ...children) => el("span", { class: className }, ...children);
+
+/** A button that shows its key, and leaves the keyboard with the grid when clicked. */
+function button(key, label, action, className = "") {
+  return el(
+    "button",
+    { type: "button", class: className, title: label, onclick: action, onmousedown: (e) => e.preventDefault() },
+    key ? el("kbd", {}, key) : null,
+    span("dlg-text", label),
+  );
+}
+
+class Api {
+  constructor(token) {
+    this.base = new URL(`api/${token}/`, document.baseURI).href;
+  }
+
+  image(split, hash, size) {
+    return `${this.base}images/${split}/${hash}/${size}`;
+  }
+
+  async call(path, body) {
+    const options = { signal: AbortSignal.timeout(20000) };
+    if (body) {
+      Object.assign(options, { method: "POST", body: JSON.stringify(body) });
+      options.headers = { "Content-Type": "application/json" };
+    }
+    const response = await fetch(this.base + path, options).catch(() => {
+      throw new Error("The server cannot be reached.");
+    });
+    const reply = await response.json().catch(() => null);
+    if (!response.ok || !reply) throw new Error(reply?.error ?? `The server answered ${response.status}.`);
+    return reply;
+  }
+}

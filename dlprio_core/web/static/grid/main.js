@@ -1,0 +1,158 @@
+// Puts the grid together, and ties it to the page.
+
+class Review {
+  constructor(root, sheet, api, onFinished) {
+    Object.assign(this, { root, sheet, api, onFinished, outbox: sheet.outbox });
+    const commands = (this.commands = this.makeCommands());
+    this.tiles = new Tiles(sheet, api, commands.select);
+    this.detail = new Detail(sheet, api, commands);
+    this.count = span("dlg-count");
+    this.fill = el("i");
+    this.saved = el("span", { class: "dlg-saved", role: "status" });
+    this.alert = el("div", { class: "dlg-alert", role: "alert" });
+    this.undo = button("z", "Undo", commands.undo);
+    this.rest = button("", "Confirm the rest", commands.confirmRest);
+    this.rest.title = "Mark as right every unanswered tile that you have scrolled into view";
+    const bar = el(
+      "div", { class: "dlg-bar" }, span("dlg-progress", this.fill), this.count, this.saved,
+      this.undo, this.rest, button("", "Finish batch", commands.finish), button("?", "Keys", commands.help),
+    );
+    const pinned = [1, 2, 3, 4, 5, 6, 7, 8, 9, 0].filter((digit) => sheet.view.pinned[digit] !== null);
+    const legend = el(
+      "div", { class: "dlg-legend", "aria-label": "Classes" },
+      ...pinned.map((digit) => button(`${digit}`, sheet.view.pinned[digit], () => commands.choose(sheet.view.pinned[digit]))),
+      button("/", "Search", commands.search), button("n", "Note", commands.note),
+    );
+    root.replaceChildren(bar, this.alert, this.tiles.node, this.detail.node, legend);
+  }
+
+  makeCommands() {
+    const { sheet, root } = this;
+    const item = () => sheet.items[sheet.focus];
+    const asClass = (value) => ({ kind: "class", value });
+    const special = (kind) => () => sheet.answer(() => ({ kind, value: "" }));
+    const actions = {
+      select: (index, mode) => sheet.select(index, mode),
+      right: () => sheet.answer(({ claim }) => asClass(claim)),
+      other: () => {
+        this.lastClass = item().suggested;
+        sheet.answer(({ suggested }) => asClass(suggested));
+      },
+      choose: (name) => {
+        if (typeof name === "string") sheet.answer(() => asClass((this.lastClass = name)));
+      },
+      repeat: () => actions.choose(this.lastClass),
+      unusable: special("unusable"),
+      ambiguous: special("ambiguous"),
+      unsure: special("unsure"),
+      undo: () => sheet.undo(),
+      confirmRest: () => sheet.answer(({ claim }) => asClass(claim), this.tiles.confirmable()),
+      finish: () => sheet.finish(),
+      search: () => searchClasses(root, sheet.view.classes, this.commands.choose),
+      note: () => editNote(root, item(), (text) => (sheet.note(text), this.draw())),
+      full: () => item().hash && showFull(root, this.api.image(sheet.view.split, item().hash, "full"), item()),
+      help: () => showHelp(root),
+    };
+    const wrap = (action) => (...values) => {
+      if (sheet.finishing) return;
+      action(...values);
+      this.draw();
+    };
+    return Object.fromEntries(Object.entries(actions).map(([name, action]) => [name, wrap(action)]));
+  }
+
+  /** Returns the way to stop. */
+  start() {
+    const onKey = keyHandler(this.sheet, this.tiles, this.commands);
+    document.addEventListener("keydown", onKey, true);
+    const unwatch = this.tiles.watch(() => this.drawBar());
+    const onChange = (this.outbox.onChange = () => this.drawBar());
+    this.draw();
+    this.tiles.node.focus({ preventScroll: true });
+    return () => {
+      document.removeEventListener("keydown", onKey, true);
+      unwatch();
+      clearInterval(this.asking);
+      if (this.outbox.onChange === onChange) this.outbox.onChange = () => {};
+    };
+  }
+
+  draw() {
+    this.tiles.draw();
+    this.detail.draw();
+    this.drawBar();
+  }
+
+  drawBar() {
+    const { sheet, outbox } = this;
+    const [{ answered, found }, waiting] = [sheet.counts(), outbox.keys().length];
+    const noun = sheet.view.queue.slice(0, found === 1 ? -1 : undefined);
+    this.count.replaceChildren(el("b", {}, `${answered}`), ` of ${sheet.items.length} answered · `, el("b", {}, `${found}`), ` ${noun}`);
+    this.fill.style.width = `${(100 * answered) / sheet.items.length}%`;
+    this.saved.textContent = outbox.problem ? `${waiting} waiting` : waiting ? "Saving…" : "✓ Saved";
+    const where = outbox.unwritten.size ? "in this tab, so keep it open," : "in this browser";
+    const refused = outbox.refused.length ? `${outbox.refused.length} could not be stored: ${outbox.refused.at(-1)}. Reload the page.` : "";
+    this.alert.textContent = outbox.problem ? `${outbox.problem} Your answers are kept ${where} and will be sent when it can take them.` : refused;
+    const rest = this.tiles.confirmable().length;
+    this.rest.lastChild.textContent = `Confirm the rest (${rest} seen)`;
+    this.rest.disabled = !rest;
+    this.undo.disabled = !sheet.lastOwnAction();
+    this.root.toggleAttribute("data-finishing", sheet.finishing);
+    if (sheet.finishing && !waiting && !this.asking) {
+      this.onFinished();
+      this.asking = setInterval(this.onFinished, 3000); // the page's socket may have been down
+    }
+  }
+}
+
+/** Fill the window below the grid's top edge, which moves when a banner comes or goes. */
+function fitToWindow(root) {
+  const fit = () => {
+    const scrolled = root.closest("[data-testid=stMain]")?.scrollTop ?? 0;
+    root.style.height = `${Math.max(420, innerHeight - root.getBoundingClientRect().top - scrolled - 12)}px`;
+  };
+  const observer = new ResizeObserver(() => requestAnimationFrame(fit));
+  observer.observe(root.closest("[data-testid=stMainBlockContainer]") ?? document.body);
+  addEventListener("resize", fit);
+  fit();
+  return () => (observer.disconnect(), removeEventListener("resize", fit));
+}
+
+function mount(parent, { token, batch }, onFinished) {
+  const root = el("div", { class: "dlg" });
+  parent.append(root);
+  const [api, outbox, stops] = [new Api(token), Outbox.of(token), [fitToWindow(root)]];
+  let stopped = false;
+  const load = async () => {
+    const pending = outbox.pending();
+    const view = await api.call(`batches/${batch}`).catch((error) => error);
+    if (stopped) return;
+    if (view instanceof Error) {
+      root.replaceChildren(el("div", { class: "dlg-alert", role: "alert" }, `${view.message} Trying again…`));
+      return setTimeout(load, RETRY_MS);
+    }
+    stops.push(new Review(root, new Sheet(view, pending, outbox), api, onFinished).start());
+    outbox.flush();
+  };
+  load();
+  return () => {
+    stopped = true;
+    stops.forEach((stop) => stop());
+    root.remove();
+  };
+}
+
+// Streamlit calls this again on reruns. A grid that is already showing this batch stays as it is.
+export default function ({ parentElement, data, setTriggerValue }) {
+  let live = window.dlprioGrid;
+  if (live?.parent !== parentElement || live.batch !== data.batch) {
+    live?.stop();
+    live = window.dlprioGrid = { parent: parentElement, batch: data.batch };
+    live.stop = mount(parentElement, data, () => live.trigger("finished", Date.now()));
+  }
+  live.trigger = setTriggerValue;
+  return () => {
+    live.stop();
+    if (window.dlprioGrid === live) window.dlprioGrid = null;
+  };
+}

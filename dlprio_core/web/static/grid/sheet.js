@@ -1,0 +1,106 @@
+// A batch's state: the answers follow from a list of actions, and an undo takes one off it.
+
+const SPECIAL = { unusable: "Unusable", ambiguous: "Several fit", unsure: "Unsure" };
+
+class Sheet {
+  /** `pending` was read from the outbox before `view` was fetched, so nothing falls between. */
+  constructor(view, pending, outbox) {
+    Object.assign(this, { view, outbox, items: view.items, actions: view.actions });
+    this.indexOf = new Map(this.items.map((item, index) => [item.position, index]));
+    this.finishing = false;
+    const stored = new Set(view.stored);
+    for (const event of pending) {
+      if (event.batch === view.uid && (!stored.has(event.uid) || event.kind === "finish")) this.apply(event);
+    }
+    this.derive();
+    this.select(Math.max(0, this.nextUnanswered(-1)));
+  }
+
+  apply(event) {
+    if (event.kind === "answer") this.actions.push({ ...event, own: true });
+    if (event.kind === "undo") this.actions = this.actions.filter(({ uid }) => uid !== event.undoes);
+    if (event.kind === "note") (this.items[this.indexOf.get(event.position)] ?? {}).note = event.text;
+    if (event.kind === "finish") this.finishing = true;
+  }
+
+  derive() {
+    this.answers = this.items.map(() => null);
+    for (const entry of this.actions.flatMap((action) => action.entries)) {
+      if (this.indexOf.has(entry.position)) this.answers[this.indexOf.get(entry.position)] = entry;
+    }
+  }
+
+  send(fields) {
+    const event = { uid: crypto.randomUUID(), batch: this.view.uid, ...fields };
+    this.outbox.add(event);
+    this.apply(event);
+    this.derive();
+  }
+
+  /** "open", "right", "wrong", or the kind of a special answer. */
+  state(index) {
+    const answer = this.answers[index];
+    if (!answer) return "open";
+    if (answer.kind !== "class") return answer.kind;
+    return answer.value === this.items[index].claim ? "right" : "wrong";
+  }
+
+  counts() {
+    const finds = this.view.queue === "faults" ? ["wrong", "unusable", "ambiguous"] : ["wrong"];
+    const states = this.items.map((_, index) => this.state(index));
+    return {
+      answered: states.filter((state) => state !== "open").length,
+      found: states.filter((state) => finds.includes(state)).length,
+    };
+  }
+
+  nextUnanswered(after) {
+    const later = this.answers.indexOf(null, after + 1);
+    return later >= 0 ? later : this.answers.indexOf(null);
+  }
+
+  /** `mode` is "extend" for the range from the anchor, or "toggle" for one more or one fewer. */
+  select(index, mode) {
+    this.focus = index = Math.max(0, Math.min(this.items.length - 1, index));
+    if (mode === "extend") {
+      const [low, high] = [Math.min(this.anchor, index), Math.max(this.anchor, index)];
+      this.selected = new Set(Array.from({ length: high - low + 1 }, (_, step) => low + step));
+      return;
+    }
+    this.anchor = index;
+    if (mode !== "toggle") this.selected = new Set([index]);
+    else if (this.selected.size > 1 && this.selected.delete(index)) this.focus = [...this.selected].at(-1);
+    else this.selected.add(index);
+  }
+
+  /** One action for all of `indices`. `choose` gives each item's { kind, value }. */
+  answer(choose, indices = [...this.selected]) {
+    if (!indices.length) return;
+    const wasOpen = this.answers.includes(null);
+    const entries = indices.map((i) => ({ position: this.items[i].position, ...choose(this.items[i]) }));
+    this.send({ kind: "answer", entries });
+    const next = this.nextUnanswered(Math.max(...indices));
+    this.select(next >= 0 ? next : Math.max(...indices) + 1);
+    if (wasOpen && next < 0) this.finish();
+  }
+
+  lastOwnAction() {
+    return this.actions.findLast((action) => action.own);
+  }
+
+  undo() {
+    const action = this.lastOwnAction();
+    if (!action) return;
+    this.send({ kind: "undo", undoes: action.uid });
+    this.select(Math.min(...action.entries.map((entry) => this.indexOf.get(entry.position) ?? 0)));
+  }
+
+  note(text) {
+    const item = this.items[this.focus];
+    if (text !== item.note) this.send({ kind: "note", position: item.position, text });
+  }
+
+  finish() {
+    if (!this.finishing) this.send({ kind: "finish" });
+  }
+}

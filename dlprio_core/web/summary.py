@@ -1,0 +1,116 @@
+"""After a batch: what it found, the curve so far, and the way on."""
+
+import pandas as pd
+import streamlit as st
+
+from dlprio_core.analysis.status import QueueStatus, queue_status
+from dlprio_core.review.answers import from_code
+from dlprio_core.review.desk import Desk
+from dlprio_core.review.store import Batch
+from dlprio_core.web import charts, job_panel, markup
+from dlprio_core.web.grid import image_url
+from dlprio_core.web.server import Server
+
+REFIT_GRACE_SECONDS = 4
+"""A refit that ends this soon is worth waiting for. Otherwise the last ranking serves."""
+MOST_FINDS_SHOWN = 60
+
+
+def draw(server: Server, desk: Desk, batch: Batch | None) -> None:
+    history, status = desk.history(), queue_status(desk)
+    here = history[history["row"].isin(desk.items(batch)["row"])] if batch else history
+    _way_on(server, desk, batch, status)
+    if history.empty:
+        return
+    _figures(desk.queue, here if batch else None, status)
+    curve, finds = st.columns(2, border=True)
+    with curve:
+        st.subheader("Finds against reviews", anchor=False)
+        charts.show(charts.finds_curve(history["find"].to_numpy(), desk.queue), 340)
+    with finds:
+        st.subheader("What this batch found" if batch else "What was found", anchor=False)
+        with st.container(height=340, border=False):
+            _gallery(server, desk, here[here["find"]].head(MOST_FINDS_SHOWN))
+
+
+def _way_on(server: Server, desk: Desk, batch: Batch | None, status: QueueStatus) -> None:
+    job = server.refit(desk) if status.waiting else None
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if not status.waiting:
+            done = "Every item in this queue has been reviewed."
+            empty = "Every pool item came with a label, so its failures are known without review."
+            markup.notice(done if status.reviewed else empty, "success")
+        elif batch is None:
+            markup.notice("The items that remain are in other annotators' batches.")
+        elif job and job.running:
+            with st.container():
+                job_panel.watch(server.refits, cancel=False)
+        elif job and job.error:
+            markup.notice(f"The refit failed, so the last ranking serves. {job.error}", "warning")
+        else:
+            fit = desk.fitter.fit(desk.ledger().answers)
+            learnt = f"The ranking has been refitted on {fit.verdicts:,} verdicts."
+            plain = fit.ranking.note or "The next batch is ready."
+            markup.notice(learnt if fit.verdicts else plain, "success")
+        if batch is None:
+            return
+        st.button("Back to this batch", on_click=desk.store.touch_batch, args=(batch.uid, "open"))
+        if status.waiting:
+            st.button(
+                "Next batch",
+                type="primary",
+                shortcut="Enter",
+                on_click=_next_batch,
+                args=(server, desk, batch),
+            )
+
+
+def _next_batch(server: Server, desk: Desk, batch: Batch) -> None:
+    if job := server.refit(desk):
+        job.ended.wait(REFIT_GRACE_SECONDS)
+    desk.open_batch(server.annotator, replacing=batch)
+
+
+def _figures(noun: str, here: pd.DataFrame | None, status: QueueStatus) -> None:
+    simulated = f", {status.simulated:,} of them simulated" if status.simulated else ""
+    figures = [
+        (
+            f"{noun.capitalize()} so far",
+            f"{status.found:,}",
+            f"in {status.reviewed:,} reviews{simulated}",
+        ),
+        ("Not yet reviewed", f"{status.waiting:,}", "items in this queue"),
+    ]
+    if here is not None and len(here):
+        found = int(here["find"].sum())
+        figures[:0] = [
+            (f"{noun.capitalize()} in this batch", f"{found:,}", f"in {len(here):,} reviews"),
+            (
+                "Yield",
+                f"{found / len(here):.0%}",
+                "of a ranked batch, so not the overall error rate",
+            ),
+        ]
+    for column, figure in zip(st.columns(len(figures), border=True), figures, strict=True):
+        with column:
+            markup.figure(*figure)
+
+
+def _gallery(server: Server, desk: Desk, finds: pd.DataFrame) -> None:
+    if finds.empty:
+        markup.muted("Nothing: every claim was right.")
+    split, classes = desk.ledger().split, desk.workspace.classes
+    faults = desk.queue == "faults"
+    claims = desk.workspace.labels(desk.split) if faults else desk.predicted()
+    cards = [
+        markup.Card(
+            split.ids[row],
+            image_url(server, split, row),
+            {
+                "label" if faults else "model": classes[claims[row]],
+                "really": str(from_code(code, classes)),
+            },
+        )
+        for row, code in zip(finds["row"], finds["code"], strict=True)
+    ]
+    markup.gallery(cards)

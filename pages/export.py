@@ -1,0 +1,38 @@
+"""Download corrected labels and confirmed failures."""
+
+from functools import partial
+
+import streamlit as st
+
+from dlprio_core.analysis import exports
+from dlprio_core.web import markup
+from dlprio_core.web.server import current
+
+ABOUT = {
+    "corrected-labels.csv": "Every labelled item, with the verdicts applied.",
+    "confirmed-failures.csv": "Pool items whose class is not the model's prediction.",
+    "dropped-and-unsure.csv": "Unusable and ambiguous items, and those left unsure.",
+    "verdicts.csv": "Who said what, and when.",
+}
+
+session = current().session
+tables = exports.tables(session.workspace, session.store)
+
+with st.container(horizontal=True, vertical_alignment="center"):
+    markup.heading("Export", "CSV under your own ids. Your source files are never changed.")
+    st.download_button(
+        "Download all",
+        partial(exports.zip_bytes, tables),
+        "dlprio-export.zip",
+        type="primary",
+        icon=":material/download:",
+    )
+for column, (name, table) in zip(st.columns(len(tables)), tables.items(), strict=True):
+    with column.container(border=True, height="stretch"):
+        markup.figure(name, f"{len(table):,}", ABOUT[name])
+        st.download_button(
+            "Download", partial(exports.csv_bytes, table), name, "text/csv", key=f"get-{name[:-4]}"
+        )
+for tab, table in zip(st.tabs(list(tables)), tables.values(), strict=True):
+    tab.dataframe(exports.changes_first(table).head(1000), hide_index=True, height=400)
+st.caption("The previews show up to 1,000 rows, with changed labels first.")

@@ -1,0 +1,15 @@
+"""Load a model and data, preview them, and scan."""
+
+import streamlit as st
+
+from dlprio_core.web import overview, setup
+from dlprio_core.web.server import current
+
+server = current()
+setup.header(server)
+if not server.has_data():
+    setup.form(server)
+else:
+    overview.draw(server)
+    with st.expander("Change the data or the model", expanded=setup.was_refused(server)):
+        setup.form(server)
