@@ -6,20 +6,13 @@ from starlette.middleware import Middleware
 from dlprio_core.web import frame, routes, server
 from dlprio_core.web.guard import LocalOnly
 
-PAGES = (
-    ("project", "Project", ":material/folder_open:"),
-    ("failures", "Failures", ":material/troubleshoot:"),
-    ("faults", "Data faults", ":material/label_off:"),
-    ("export", "Export", ":material/download:"),
-)
+# No Material icons here: Streamlit would fetch them from Google to use as the tab's icon.
+PAGES = {"project": "Project", "failures": "Failures", "faults": "Data faults", "export": "Export"}
 
 
 def main() -> None:
     home = st.Page("pages/home.py", title="dlprio", default=True, visibility="hidden")
-    pages = [
-        st.Page(f"pages/{name}.py", title=title, icon=icon, url_path=name)
-        for name, title, icon in PAGES
-    ]
+    pages = [st.Page(f"pages/{n}.py", title=title, url_path=n) for n, title in PAGES.items()]
     page = st.navigation([home, *pages], position="top")
     with frame.page(page.title):
         page.run()

@@ -9,9 +9,9 @@ from dlprio_core.web import markup
 from dlprio_core.web.server import current
 
 ABOUT = {
-    "corrected-labels.csv": "Every labelled item, with the verdicts applied.",
-    "confirmed-failures.csv": "Pool items whose class is not the model's prediction.",
-    "dropped-and-unsure.csv": "Unusable and ambiguous items, and those left unsure.",
+    "corrected-labels.csv": "Every label, with the verdicts applied.",
+    "confirmed-failures.csv": "Pool items that the model got wrong.",
+    "dropped-and-unsure.csv": "Unusable, ambiguous and unsure items.",
     "verdicts.csv": "Who said what, and when.",
 }
 

@@ -1,5 +1,6 @@
 """The `dlprio` command."""
 
+import io
 import logging
 import os
 import sys
@@ -11,6 +12,8 @@ from dlprio_core.errors import DlprioError, explain
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, a table holds any name
     log, handler = logging.getLogger("dlprio"), logging.StreamHandler(sys.stderr)
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     log.addHandler(handler)

@@ -55,7 +55,9 @@ def _launch(folder: Path, arguments: Namespace) -> None:
     os.environ["DLPRIO_PROJECT"] = str(session.folder)
     os.environ["DLPRIO_DEVICE"] = arguments.device or ""
     # The server takes over this process, so that whoever stops the command stops the server.
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "streamlit", "run", app_file(), *flags])
+    os.execv(
+        sys.executable, [sys.executable, "-P", "-m", "streamlit", "run", str(app_file()), *flags]
+    )
 
 
 def serve(arguments: Namespace) -> None:

@@ -48,7 +48,7 @@ def class_list(configured: Sequence[str], splits: Sequence[Split], width: int | 
     """The classes in the order of the model's `width` outputs."""
     declared = [split.classes for split in splits if split.classes]
     if configured or declared:
-        classes = list(configured or max(declared, key=len))
+        classes = list(configured) or max(declared, key=len)
     else:
         classes = _infer(splits, width)
     repeated = [name for name, count in Counter(classes).items() if count > 1]

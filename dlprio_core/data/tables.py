@@ -74,7 +74,7 @@ def _delimiter(text: str) -> str:
 
 def read_rows(path: Path) -> list[tuple[int, Sequence[str]]]:
     """The rows that are not blank, each with its number. Every cell stays text."""
-    text = _decode(path.read_bytes(), path).rstrip("\x1a")
+    text = _decode(path.read_bytes(), path).rstrip("\x1a").replace("\0", "")
     try:
         hint = re.match(r"sep=(.)\s*\n", text)
         rows = enumerate(_rows(text, hint[1] if hint else _delimiter(text)), start=1)

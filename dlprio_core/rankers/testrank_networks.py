@@ -9,11 +9,14 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array, diags_array, eye_array
 from torch import Tensor, nn
-from torch_geometric.nn import GCNConv
 
 from dlprio_core.arrays import BoolArray, FloatArray, IntArray
 from dlprio_core.models.device import choose
 from dlprio_core.settings import Settings
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", FutureWarning)  # it still calls torch.jit.script
+    from torch_geometric.nn import GCNConv
 
 WIDTH = 32
 LEARNING_RATE = 1e-3

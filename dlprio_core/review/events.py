@@ -36,15 +36,16 @@ def apply_events(store: Store, classes: list[str], events: list[Any]) -> list[st
     find_batch = cache(store.batch)
 
     @cache
-    def served(uid: str) -> list[list[str]]:
-        return list(store.served(uid)[["item_id", "input_hash"]].to_numpy().tolist())
+    def served(uid: str) -> list[tuple[str, str]]:
+        items = store.served(uid)
+        return list(zip(items["item_id"], items["input_hash"], strict=True))
 
     def apply(event: Event) -> str | None:
         batch = find_batch(event.batch)
         if batch is None:
             return "its batch is not in this project"
         items = served(batch.uid)
-        if any(entry.position >= len(items) for entry in (event, *event.entries)):
+        if max([event.position, *(entry.position for entry in event.entries)]) >= len(items):
             return "its item is not in the batch"
         entries = event.entries if event.kind == "answer" else []
         if gone := [e.value for e in entries if e.kind == "class" and e.value not in known]:
@@ -53,7 +54,7 @@ def apply_events(store: Store, classes: list[str], events: list[Any]) -> list[st
         if event.kind == "undo" and undoes not in store.action_uids(batch.uid):
             return "it undoes nothing in its batch"
         verdicts = [
-            Verdict(batch.split, *items[e.position][:2], e.kind, e.value * (e.kind == "class"))
+            Verdict(batch.split, *items[e.position], e.kind, e.value if e.kind == "class" else "")
             for e in entries
         ]
         notes = [(batch.split, *items[event.position], event.text)] if event.kind == "note" else []

@@ -22,7 +22,7 @@ def pinned_classes(classes: list[str], chosen: list[str], common: list[str]) -> 
     keys: list[str | None] = [str(d) if str(d) in classes else None for d in range(10)]
     candidates = [*chosen, *(classes if len(classes) <= 10 else common)]
     waiting = [name for name in dict.fromkeys(candidates) if name in classes and name not in keys]
-    for digit in (*range(1, 10), 0):
+    for digit in range(10):
         if keys[digit] is None and waiting:
             keys[digit] = waiting.pop(0)
     return keys

@@ -46,7 +46,7 @@ class Outputs(Signal):
         data = workspace.split(split)
         if "logits" not in data.given:
             return None
-        arrays = {name: data.given[name] for name in ("logits", "features") if name in data.given}
+        arrays = {name: array for name, array in data.given.items() if name != "embeddings"}
         classes = workspace.classes
         if data.classes and data.classes != classes and set(data.classes) == set(classes):
             arrays["logits"] = arrays["logits"][:, [data.classes.index(name) for name in classes]]

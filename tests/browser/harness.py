@@ -9,6 +9,7 @@ import time
 
 import httpx
 
+COMMAND = (sys.executable, "-m", "dlprio_core.cli")
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
@@ -26,11 +27,15 @@ def free_port():
 class App:
     """`dlprio ARGUMENTS` on a port of its own, which it keeps when restarted."""
 
-    def __init__(self, *arguments, command=(sys.executable, "-m", "dlprio_core.cli"), cwd=None):
+    def __init__(self, *arguments, command=COMMAND, cwd=None):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.command = [*command, *map(str, arguments), "--port", str(self.port), "--no-browser"]
         self.cwd = cwd
+
+    @staticmethod
+    def run(*arguments):
+        subprocess.run([*COMMAND, *map(str, arguments)], check=True)
 
     def start(self):
         self.process = subprocess.Popen(self.command, cwd=self.cwd)

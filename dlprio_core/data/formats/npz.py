@@ -139,4 +139,4 @@ def read(path: Path, settings: SourceSettings) -> Source:
     return source
 
 
-FORMAT = Format(".npz", lambda path: path.is_file() and path.suffix.lower() == ".npz", read)
+FORMAT = Format("NumPy .npz", lambda path: path.is_file() and path.suffix.lower() == ".npz", read)

@@ -32,7 +32,7 @@ class Api {
   }
 
   async call(path, body) {
-    const options = { signal: AbortSignal.timeout(20000) };
+    const options = { signal: AbortSignal.timeout(20000), priority: "high" };
     if (body) {
       Object.assign(options, { method: "POST", body: JSON.stringify(body) });
       options.headers = { "Content-Type": "application/json" };

@@ -17,7 +17,7 @@ class Review {
       "div", { class: "dlg-bar" }, span("dlg-progress", this.fill), this.count, this.saved,
       this.undo, this.rest, button("", "Finish batch", commands.finish), button("?", "Keys", commands.help),
     );
-    const pinned = [1, 2, 3, 4, 5, 6, 7, 8, 9, 0].filter((digit) => sheet.view.pinned[digit] !== null);
+    const pinned = [...Array(10).keys()].filter((digit) => sheet.view.pinned[digit] !== null);
     const legend = el(
       "div", { class: "dlg-legend", "aria-label": "Classes" },
       ...pinned.map((digit) => button(`${digit}`, sheet.view.pinned[digit], () => commands.choose(sheet.view.pinned[digit]))),

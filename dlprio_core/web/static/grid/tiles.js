@@ -1,6 +1,8 @@
 // The scrolling grid of tiles.
 
 const MARKS = { open: "", right: "✓", wrong: "✕", unusable: "⊘", ambiguous: "≈", unsure: "?" };
+// Low priority, so that verdicts never queue behind thumbnails.
+const LAZY = { loading: "lazy", fetchpriority: "low", alt: "", draggable: false };
 
 class Tiles {
   constructor(sheet, api, onSelect) {
@@ -17,7 +19,7 @@ class Tiles {
 
   cell(item, index, api, onSelect) {
     const picture = item.hash
-      ? el("img", { src: api.image(this.sheet.view.split, item.hash, "tile"), alt: "", loading: "lazy", draggable: false })
+      ? el("img", { ...LAZY, src: api.image(this.sheet.view.split, item.hash, "tile") })
       : span("dlg-bare", item.id);
     const [mark, claim, second] = [span("dlg-mark"), span("dlg-claim", item.claim), span("dlg-second")];
     const onclick = (e) => onSelect(index, e.shiftKey ? "extend" : e.ctrlKey || e.metaKey ? "toggle" : null);

@@ -1,0 +1,133 @@
+import httpx
+import numpy as np
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+import dlprio_core as dp
+from dlprio_core.session import Session
+from tests.browser.harness import App, tiles
+from tests.samples import coloured, write_npz
+
+pytestmark = pytest.mark.browser
+NASTY = "<img src=x onerror=alert(1)> **x** :smile:"
+CLASSES = [NASTY, *(f"class {number}" for number in range(1, 1000))]
+
+
+@pytest.fixture(scope="module")
+def served(chromium, tmp_path_factory):
+    """Every item is labelled NASTY, and its best other class is "class 1"."""
+    folder = tmp_path_factory.mktemp("grid")
+    logits = np.zeros((600, 1000), np.float32)
+    logits[:, 1] = np.linspace(9, 1, 600)
+    arrays = {"logits": logits, "labels": [0] * 600, "classes": CLASSES}
+    train = write_npz(folder / "t.npz", images=coloured(np.arange(600) % 3), **arrays)
+    dp.Project.create(folder / "p", train, embedder="none").scan()
+    Session(folder / "p").set({"review": {"pinned": ["class 7", "class 9"]}})
+    with App("serve", folder / "p") as app:
+        yield app, folder / "p"
+
+
+class Grid:
+    def __init__(self, page, folder):
+        self.page, self.folder, self.ids = page, folder, tiles(page)
+
+    def press(self, keys):
+        for key in keys.split():
+            self.page.keyboard.press(key)
+
+    def stored(self):
+        """Answers by position in the batch, once the outbox is empty."""
+        expect(self.page.get_by_text("✓ Saved")).to_be_visible()
+        verdicts = dp.Project.open(self.folder).verdicts().itertuples()
+        return {self.ids.index(v.id): v.answer for v in verdicts if v.id in self.ids}
+
+
+@pytest.fixture
+def grid(page, served):
+    app, folder = served
+    desk = Session(folder).desk("faults")
+    desk.open_batch("ana", replacing=desk.held_batch("ana"))
+    page.goto(f"{app.url}/faults")
+    return Grid(page, folder)
+
+
+def test_every_answer_key_and_undo_across_a_reload(grid, page):
+    grid.press("Space Enter 1 x m s /")
+    page.keyboard.type("ss 987")
+    grid.press("Enter . ArrowRight Space")
+    specials = [dp.UNUSABLE, dp.AMBIGUOUS, dp.UNSURE]
+    expected = dict(enumerate([NASTY, "class 1", "class 9", *specials, "class 987", "class 987"]))
+    assert grid.stored() == expected | {9: NASTY}
+    page.get_by_role("gridcell").first.click()
+    grid.press("0")
+    assert grid.stored()[0] == "class 7"
+    page.reload()
+    tiles(page)
+    grid.press("z z")
+    assert grid.stored() == expected
+
+
+def test_an_answer_covers_the_selection_and_a_held_key_answers_once(grid, page):
+    grid.press("Shift+ArrowRight Shift+ArrowRight x")
+    assert grid.stored() == dict.fromkeys(range(3), dp.UNUSABLE)
+    grid.press("z")
+    for _ in range(5):
+        page.keyboard.down("Space")
+    page.keyboard.up("Space")
+    assert grid.stored() == {0: NASTY}
+
+
+def test_confirm_the_rest_covers_only_tiles_that_were_seen(grid, page):
+    grid.press("x")
+    page.wait_for_function("[...document.querySelectorAll('.dlg-tile img')][20].naturalWidth > 0")
+    page.get_by_role("button", name="Confirm the rest").click()
+    stored = grid.stored()
+    assert stored.pop(0) is dp.UNUSABLE
+    assert set(stored.values()) == {NASTY}
+    assert 10 < len(stored) <= max(stored) < 50
+    grid.press("z")
+    assert grid.stored() == {0: dp.UNUSABLE}
+
+
+def test_typing_in_a_dialog_answers_nothing(grid, page):
+    grid.press("n")
+    page.keyboard.type("x marks 1 spot")
+    grid.press("Enter ? x Escape f")
+    expect(page.get_by_role("dialog", name="Full resolution")).to_be_visible()
+    grid.press("f")
+    expect(page.get_by_text("✎ x marks 1 spot")).to_be_visible()
+    assert grid.stored() == {}
+    assert list(Session(grid.folder).store.notes("train")["text"]) == ["x marks 1 spot"]
+
+
+def test_a_batch_can_end_early_and_users_text_stays_text(grid, page):
+    expect(page.locator(".dlg-near img")).not_to_have_count(0)
+    assert page.locator(".dlg-claim").first.text_content() == NASTY
+    grid.press("Enter")
+    page.get_by_role("button", name="Finish batch").click()
+    expect(page.locator("figcaption")).to_contain_text(NASTY)
+    page.get_by_role("button", name="Back to this batch").click()
+    expect(page.get_by_text("1 of 200 answered")).to_be_visible()
+    page.get_by_role("button", name="Finish batch").click()
+    page.get_by_role("button", name="Next batch").click()
+    assert tiles(page)[:199] == grid.ids[1:]
+    page.get_by_role("link", name="Project").click()
+    expect(page.locator(".dl-chips")).to_contain_text(NASTY)
+    assert page.locator("img[src=x]").count() == 0
+
+
+def test_the_server_listens_on_loopback_and_answers_only_its_own_pages(grid, page, served):
+    app = served[0]
+    listening = [c.laddr for c in psutil.Process(app.process.pid).net_connections() if not c.raddr]
+    assert listening == [("127.0.0.1", app.port)]
+    image = page.locator(".dlg-tile img").first.get_attribute("src")
+    events = image.split("images/")[0] + "events"
+    foreign = [{"Host": "other.test"}, {"Origin": "http://other.test"}, {"Origin": "null"}]
+    with httpx.Client(trust_env=False) as client:
+        for method, url in (("GET", image), ("POST", events), ("GET", app.url)):
+            assert client.request(method, url, json=[]).status_code == 200
+            for headers in [*foreign, {"Sec-Fetch-Site": "cross-site"}]:
+                assert client.request(method, url, json=[], headers=headers).status_code == 403
+        assert client.post(events, content="{").status_code == 400
+        assert client.post(f"{app.url}/api/other/events", json=[]).status_code == 409

@@ -1,0 +1,63 @@
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.harness import App, tiles
+from tests.samples import CLASSES, write_images, write_net
+
+pytestmark = pytest.mark.browser
+ROOT = Path(__file__).parents[2]
+
+
+def test_a_new_user_loads_scans_reviews_and_downloads(page, tmp_path):
+    names = [f"{CLASSES[index % 3]}/{index}.png" for index in range(12)]
+    train = write_images(tmp_path / "train", [*names, "blue/odd.png"], [0, 1, 2] * 4 + [2])
+    pool = write_images(tmp_path / "pool", ["a.png", "b.png"])
+    write_net(tmp_path)
+    App.run("init", tmp_path / "p")
+    with App("serve", tmp_path / "p") as app:
+        page.goto(app.url)
+        page.get_by_role("tab", name="Upload a folder").first.click()
+        page.get_by_label("Training data folder").locator("input").set_input_files(train)
+        page.get_by_role("tab", name="Upload files").last.click()
+        page.get_by_label("Model code").locator("input").set_input_files(tmp_path / "net.py")
+        page.get_by_role("textbox", name="Embedder").fill("none")
+        page.get_by_label("Pool path").fill(str(tmp_path / "**typo**"))
+        page.get_by_role("button", name="Load and preview").click()
+        expect(page.get_by_role("alert")).to_contain_text("**typo** does not exist")
+        page.get_by_label("Pool path").fill(str(pool))
+        page.get_by_role("button", name="Load and preview").click()
+        expect(page.get_by_title("blue/odd.png")).to_contain_text("label bluemodel ≠ red")
+        page.get_by_role("button", name="Scan").click()
+        expect(page.get_by_text("That takes about")).to_be_visible()
+        page.get_by_role("link", name="Review data faults").click()
+        assert tiles(page)[0] == "blue/odd.png"
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("✓ Saved")).to_be_visible()
+        page.get_by_role("link", name="Export").click()
+        with page.expect_download() as download:
+            page.locator(".st-key-get-corrected-labels button").click()
+        assert "train,blue/odd.png,red,blue,corrected" in download.value.path().read_text()
+
+
+def test_a_wheel_runs_the_themed_app_from_any_folder(page, small, tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True)
+    venv.create(tmp_path / "env")
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python", "install"]
+    subprocess.run([*pip, "--no-deps", "--no-index", *tmp_path.glob("*.whl")], check=True)
+    # Lend it this environment's libraries. The checkout stays out: its own .pth is not followed.
+    (site,) = tmp_path.glob("env/lib/*/site-packages")
+    (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    assert (site / "dlprio_core/demo/fashion-mnist.npz").stat().st_size <= 6_000_000
+    with App("serve", "small", command=[tmp_path / "env/bin/dlprio"], cwd=tmp_path) as app:
+        page.goto(f"{app.url}/failures")
+        assert sorted(tiles(page)) == list("abcd")
+        expect(page.locator(".dlg-tile[data-focus]")).to_have_css(
+            "outline-color", "rgb(79, 70, 229)"
+        )
