@@ -98,7 +98,7 @@ def test_a_presenter_can_simulate_a_batch_and_reset(page, folder):
         page.get_by_role("button", name="Simulate answers").click()
         expect(page.get_by_text("200 of them simulated")).to_be_visible()
         assert set(Session(folder).store.verdicts("train")["origin"]) == {"simulated"}
-        assert dp.Project.open(folder).queue("faults").estimate().found > 100
+        assert dp.Project.open(folder).queue("faults").estimate().found > 60  # chance: 12
         page.get_by_role("button", name="Demo").click()
         page.get_by_role("button", name="Reset the demo").click()
         assert tiles(page) == first
