@@ -133,7 +133,15 @@ class Session:
                 latest = stored.drop_duplicates(["item_id", "annotator"], keep="last").itertuples()
                 rows += [(name, v.item_id, v.annotator, decode(v.kind, v.value)) for v in latest]
                 continue
-            current = Ledger.read(self.store, split, classes).current.itertuples()
+            ledger = Ledger.read(self.store, split, classes)
+            if count := len(ledger.detached):
+                log.warning(
+                    "%s verdicts on %s are left out: their item or class has gone. "
+                    "`dlprio export --format verdicts` lists them.",
+                    count,
+                    name,
+                )
+            current = ledger.current.itertuples()
             rows += [
                 (name, split.ids[v.row], v.annotator, from_code(v.code, classes)) for v in current
             ]
@@ -150,6 +158,7 @@ def _adopt(folder: Path, settings: Settings, progress: Progress, device: str | N
         trial.split(split)
     for split in trial.split_names:
         trial.labels(split)
+        trial.find("outputs", split)  # checks any outputs that the source brings
     settings_file.save(folder, settings)
     trial.tidy()
 

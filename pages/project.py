@@ -11,5 +11,6 @@ if not server.has_data():
     setup.form(server)
 else:
     overview.draw(server)
+if server.has_data() and not server.is_demo:
     with st.expander("Change the data or the model", expanded=setup.was_refused(server)):
         setup.form(server)

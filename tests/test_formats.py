@@ -11,7 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+import dlprio_core as dp
 from dlprio_core import DlprioError
+from dlprio_core.analysis.checks import warnings_for
 from dlprio_core.arrays import softmax
 from dlprio_core.data.images import decode
 from dlprio_core.data.tables import protect, unprotect
@@ -249,3 +251,29 @@ def test_splits_that_order_their_classes_differently_agree(tmp_path):
     workspace = Session.create(tmp_path / "p", sources).workspace
     np.testing.assert_allclose(softmax(workspace.signal("outputs", "pool")["logits"]), PROBS, 1e-5)
     assert list(workspace.labels("pool")) == [1, 0, 0]
+
+
+def test_splits_with_outputs_for_different_classes_are_refused(tmp_path):
+    train = write_npz(tmp_path / "t.npz", probs=PROBS, classes=["cat", "dog"])
+    pool = write_npz(tmp_path / "p.npz", probs=PROBS, classes=["car", "van"])
+    with pytest.raises(DlprioError, match="has outputs for car, van"):
+        dp.Project.create(tmp_path / "p", train, pool)
+
+
+def test_following_the_class_order_warning_mends_it_and_keeps_the_labels(tmp_path, load):
+    labels = np.arange(30) % 3
+    path = write_npz(tmp_path / "o.npz", logits=5 * np.eye(3)[labels - 1], labels=labels)
+    assert 'set classes = ["1", "2", "0"]' in warnings_for(load(path))[0]
+    mended = load(path, classes=["1", "2", "0"])
+    assert warnings_for(mended) == []
+    assert list(labels_by_id(mended).values()) == [str(label) for label in labels]
+
+
+def test_a_pools_spare_column_and_folders_need_not_be_labels(tmp_path, load):
+    write_images(tmp_path / "data", ["2024-01/a.png", "2024-02/b.png"])
+    (tmp_path / "m.csv").write_text("path,camera\ndata/2024-01/a.png,0\ndata/2024-02/b.png,1")
+    workspace = Session.create(
+        tmp_path / "p", {"pool": {"source": str(tmp_path / "m.csv")}}
+    ).workspace
+    assert list(workspace.labels("pool")) == [-1, -1]
+    assert list(load(tmp_path / "data", label_column="none").labels("train")) == [-1, -1]

@@ -140,7 +140,10 @@ def test_a_package_model_is_found_from_another_folder(tmp_path, monkeypatch):
     dp.Project.create("p", "data", model="zoo_of_nets.net:build", embedder="none")
     monkeypatch.chdir(tmp_path)
     ranking = dp.Project.open("work/p").queue("faults").ranking()
-    assert sorted(ranking["predicted"]) == CLASSES
+    assert list(ranking.sort_values("id")["predicted"]) == CLASSES
+    write_net(tmp_path / "work" / "zoo_of_nets", NET.replace(".flip(0)", ""))
+    ranking = dp.Project.open("work/p").queue("faults").ranking()
+    assert list(ranking.sort_values("id")["predicted"]) == CLASSES[::-1]
 
 
 def colour_embedder(name, size, device):

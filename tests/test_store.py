@@ -18,7 +18,7 @@ def send(session):
 
     def post(*events):
         full = [{"batch": batch.uid, **event} for event in events]
-        return apply_events(session.store, session.workspace.classes, full)
+        return apply_events(session.store, full)
 
     post.batch = batch
     return post
@@ -57,7 +57,7 @@ def test_events_sent_by_several_tabs_at_once_are_stored_once(session, send):
 
 
 def test_a_bad_event_is_refused_alone(session, send):
-    bad = [answer("1", 9, "cat"), answer("2", 0, "bird"), {"uid": 3}]
+    bad = [answer("1", 9, "cat"), {"uid": "2" * 8, "kind": "undo", "undoes": "y" * 8}, {"uid": 3}]
     refusals = send(*bad, {**answer("4", 0, "cat"), "batch": "x" * 8}, answer("5", 1, "dog"))
     assert [refusal is None for refusal in refusals] == [False] * 4 + [True]
     assert current(session) == {"a": "dog"}
@@ -111,3 +111,17 @@ def test_a_database_that_we_cannot_read_is_refused_untouched(session, spoil, mes
     with pytest.raises(dp.DlprioError, match=message):
         dp.Project.open(session.folder)
     assert session.store.path.read_bytes() == before
+
+
+def test_confirming_the_rest_never_overwrites_another_tabs_answer(session, send):
+    entries = [*answer("", 0, "cat")["entries"], *answer("", 1, "cat")["entries"]]
+    rest = {"uid": "2" * 8, "kind": "answer", "entries": entries, "only_unanswered": True}
+    send(answer("1", 0, "dog"), rest)
+    assert current(session) == {"c": "dog", "a": "cat"}
+
+
+def test_an_answer_in_a_renamed_class_is_kept(small, session, send, tmp_path):
+    assert send(answer("1", 0, "kitten")) == [None]
+    (tmp_path / "pool.npz").unlink()
+    (path,) = dp.Project.open(session.folder).export(tmp_path / "out", "verdicts")
+    assert "pool,c,ana,class,kitten" in path.read_text()

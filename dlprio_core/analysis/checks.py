@@ -3,6 +3,7 @@
 import numpy as np
 
 from dlprio_core.arrays import IntArray
+from dlprio_core.data.labels import is_index
 from dlprio_core.signals.outputs import uses_probe
 from dlprio_core.signals.sample import sample_rows
 from dlprio_core.signals.workspace import Workspace
@@ -28,7 +29,9 @@ def labelled_predictions(workspace: Workspace, split: str) -> tuple[IntArray, In
     return labels[labels >= 0], predicted[labels >= 0]
 
 
-def mismatch(labels: IntArray, predicted: IntArray, classes: list[str]) -> str | None:
+def mismatch(
+    labels: IntArray, predicted: IntArray, classes: list[str], settable: bool
+) -> str | None:
     """A warning if the predictions fit the labels in another class order, or hardly at all."""
     count = len(classes)
     accuracy = float((labels == predicted).mean()) if len(labels) >= FEWEST_LABELS else 1.0
@@ -43,9 +46,12 @@ def mismatch(labels: IntArray, predicted: IntArray, classes: list[str]) -> str |
     commonest = np.bincount(labels).max() / len(labels)
     if len(labels) >= 3 * count and best > max(0.6, accuracy + 0.15, commonest + 0.1):
         names = ", ".join(f'"{classes[index]}"' for index in order[:30])
+        listed = f"[{names}{', ...' * (count > 30)}]"
+        mend = f"The outputs seem to be for {listed}: correct the source's labels or class names."
         return (
             f"predictions agree with {accuracy:.0%} of the labels, but with {best:.0%} in another "
-            f"class order. If that is the model's, set classes = [{names}{', ...' * (count > 30)}]."
+            "class order. "
+            + (f"If that is the model's, set classes = {listed}." if settable else mend)
         )
     if accuracy < min(0.6, 2 / count):
         return (
@@ -69,7 +75,13 @@ def warnings_for(workspace: Workspace) -> list[str]:
             named = "; ".join(f'"{item_id}" ({cause})' for item_id, cause in aside[:5])
             more = f"; and {len(aside) - 5:,} more" if len(aside) > 5 else ""
             found.append(f"{split}: {len(aside):,} set aside: {named}{more}.")
+        if reason := workspace.obstacle("outputs", split):
+            found.append(f"{split} cannot be ranked: {reason}.")
         if not uses_probe(workspace, split):
-            warning = mismatch(*labelled_predictions(workspace, split), workspace.classes)
+            data, classes = workspace.split(split), workspace.classes
+            # The setting cannot mend an order that the source ties to its labels or its outputs.
+            tied = data.label_kind == "indices" and not all(map(is_index, classes))
+            tied |= bool(data.classes) and not workspace.runs_model(split)
+            warning = mismatch(*labelled_predictions(workspace, split), classes, not tied)
             found += [f"{split}: {warning}"] if warning else []
     return found

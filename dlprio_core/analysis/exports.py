@@ -9,17 +9,17 @@ import pandas as pd
 
 from dlprio_core.arrays import IntArray
 from dlprio_core.data.tables import to_csv
-from dlprio_core.errors import DlprioError
+from dlprio_core.errors import DlprioError, NotReadyError
 from dlprio_core.files import write_atomically
 from dlprio_core.rankers.base import NO_ANSWER
 from dlprio_core.review.answers import KINDS
 from dlprio_core.review.findings import is_dropped, is_failure, is_fault
 from dlprio_core.review.ledger import Ledger
 from dlprio_core.review.store import Store
-from dlprio_core.settings import resolved_path
+from dlprio_core.settings import SPLITS, resolved_path
 from dlprio_core.signals.workspace import Workspace
 
-FORMATS = ("csv",)
+FORMATS = ("csv", "verdicts")
 COLUMNS = [
     "split",
     "id",
@@ -71,11 +71,26 @@ def _items(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
 
 
 def _log(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
-    ledger = Ledger.read(store, workspace.split(name), workspace.classes)
-    log = ledger.log.rename(columns={"item_id": "id", "value": "answer"})
+    """Under today's ids; or as stored, if the split's source is out of reach."""
+    try:
+        ledger = Ledger.read(store, workspace.split(name), workspace.classes)
+        log, current = ledger.log, ledger.current.index
+        ids = log["item_id"].where(log["row"] < 0, ledger.split.ids.to_numpy()[log["row"]])
+    except NotReadyError:
+        raise
+    except DlprioError:
+        log = store.verdicts(name)
+        ids, current = (
+            log["item_id"],
+            log.drop_duplicates(["item_id", "annotator"], keep="last").index,
+        )
     times = pd.to_datetime(log["at"].astype(float), unit="s").dt.strftime("%Y-%m-%dT%H:%M:%SZ")
-    current = log.index.isin(ledger.current.index)
-    return log.assign(split=name, time=times, current=current)[LOG_COLUMNS]
+    added = {"id": ids, "answer": log["value"], "time": times, "current": log.index.isin(current)}
+    return log.assign(split=name, **added)[LOG_COLUMNS]
+
+
+def verdict_log(workspace: Workspace, store: Store) -> pd.DataFrame:
+    return pd.concat([_log(workspace, store, name) for name in SPLITS])
 
 
 def all_items(workspace: Workspace, store: Store) -> pd.DataFrame:
@@ -96,7 +111,7 @@ def tables(workspace: Workspace, store: Store) -> dict[str, pd.DataFrame]:
         "dropped-and-unsure.csv": judged[judged["status"].isin(KINDS.values())].drop(
             columns="label"
         ),
-        "verdicts.csv": pd.concat([_log(workspace, store, n) for n in workspace.split_names]),
+        "verdicts.csv": verdict_log(workspace, store),
     }
 
 
@@ -118,7 +133,10 @@ def export(workspace: Workspace, store: Store, out: Path, name: str, overwrite: 
     """Write one table of every item if `out` ends in .csv, and otherwise a folder of tables."""
     if name not in FORMATS:
         raise DlprioError(f'There is no export format "{name}". Use {", ".join(FORMATS)}.')
-    if out.suffix.lower() == ".csv":
+    if name == "verdicts":
+        path = out if out.suffix.lower() == ".csv" else out / "verdicts.csv"
+        files = {path: verdict_log(workspace, store)}
+    elif out.suffix.lower() == ".csv":
         files = {out: all_items(workspace, store)}
     elif out.is_file() or (out.suffix[1:].isalpha() and not out.is_dir()):
         raise DlprioError(f"{out} must be a folder, or a file that ends in .csv.")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dlprio_core.errors import DlprioError, did_you_mean
 
+NO_COLUMN = "none"
 NAMES = {
     "image": "image img path filepath filename file imagepath imgpath imagefile imagename",
     "label": "label labels class classname labelname category target y classid labelid",
@@ -24,6 +25,8 @@ def is_known(name: str) -> bool:
 def find(role: str, header: Sequence[str], chosen: str, path: Path) -> int | None:
     """The column that the settings choose (by name, or number from 1), else one named as usual."""
     plain_header = [plain(name) for name in header]
+    if chosen == NO_COLUMN:
+        return None
     if not chosen:
         for name in NAMES[role].split():
             if plain_header.count(name) > 1:

@@ -82,6 +82,10 @@ class Images(ABC):
     def save(self, folder: Path, rows: IntArray) -> None:
         """Write what `load_images` needs to give these rows back."""
 
+    def still_holds(self, row: int, expected: str) -> bool:
+        """Whether the image is the one that was indexed."""
+        return True
+
     def pixels(
         self, rows: IntArray, channels: int, size: tuple[int, int] | None = None
     ) -> Sequence[Pixels] | Pixels:
@@ -142,6 +146,10 @@ class FileImages(Images):
             return Facts(problem="the file is missing")
         except (OSError, ValueError) as error:
             return Facts(problem=f"it cannot be read ({getattr(error, 'strerror', error)})")
+
+    def still_holds(self, row: int, expected: str) -> bool:
+        path = Path(self.paths[row])
+        return path.is_file() and digest(path.read_bytes()) == expected
 
     def save(self, folder: Path, rows: IntArray) -> None:
         text = "\0".join(self.paths[row] for row in rows)

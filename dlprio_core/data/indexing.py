@@ -11,6 +11,7 @@ import pandas as pd
 from filelock import FileLock
 
 from dlprio_core.arrays import chunks
+from dlprio_core.data.columns import NO_COLUMN, no_label_notice
 from dlprio_core.data.formats import format_of
 from dlprio_core.data.images import Facts, FileImages, Images
 from dlprio_core.data.labels import unify
@@ -39,7 +40,7 @@ def build_index(
         if not folder.exists():
             step = f"Reading {name}"
             progress(step, 0, 0)
-            source = format_of(path).read(path, settings)
+            source = _read(name, path, settings)
             _check_ids(source, path)
             facts = [Facts()] * len(source.ids)
             if source.images:
@@ -58,6 +59,17 @@ def drop_other_indexes(folder: Path) -> None:
         for other in folder.parent.iterdir():
             if other.is_dir() and other != folder:
                 shutil.rmtree(other, ignore_errors=True)
+
+
+def _read(split: str, path: Path, settings: SourceSettings) -> Source:
+    source = format_of(path).read(path, settings)
+    # Train must have labels, so a lone spare column is them. In a pool it could be anything.
+    if source.guessed_column and split == "train":
+        source.notices.append(f'Labels are read from "{source.guessed_column}".')
+    elif source.guessed_column or settings.label_column == NO_COLUMN:
+        source.labels = [None] * len(source.ids)
+        source.notices += no_label_notice([source.guessed_column] if source.guessed_column else [])
+    return source
 
 
 def _check_ids(source: Source, path: Path) -> None:

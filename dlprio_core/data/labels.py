@@ -65,6 +65,8 @@ def class_list(configured: Sequence[str], splits: Sequence[Split], width: int | 
 
 def _infer(splits: Sequence[Split], width: int | None) -> list[str]:
     labelled = [split for split in splits if split.label_names]
+    if labelled and len(labelled[0].label_names) == width:
+        labelled = labelled[:1]  # complete, so any other name is a mistake, to be reported as one
     named = [split for split in labelled if split.label_kind != "indices"]
     names: list[str] = []
     for split in named:
@@ -97,16 +99,32 @@ def positions(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
 
 def label_indices(split: Split, classes: Sequence[str]) -> IntArray:
     """(items,) positions in `classes`, with UNLABELLED for none."""
-    if split.label_kind == "indices":
+    numbered = set(classes) == {str(index) for index in range(len(classes))}
+    if split.label_kind == "indices" and not numbered:
         known = {name: int(name) for name in split.label_names if int(name) < len(classes)}
     else:
         known = positions(split.label_names, classes)
     for name in split.label_names:
         if name not in known:
-            hint = did_you_mean(name, classes) or " Correct it, or set `classes`."
+            hint = did_you_mean(name, classes) or (
+                " Correct it, or set `classes`. If these are not labels at all, set "
+                f'{split.name}.label_column to "none".'
+            )
             if name == str(len(classes)) and "0" not in split.label_names:
                 hint = " These labels seem to start at 1, and indices must start at 0."
             where = split.where(int(np.argmax((split.items["label"] == name).to_numpy())))
             raise DlprioError(f'{where}: "{name}" is not one of the {len(classes)} classes.{hint}')
     codes = pd.Index(split.label_names, dtype=object).get_indexer(split.items["label"])
     return np.array([*(known[name] for name in split.label_names), UNLABELLED])[codes]
+
+
+def column_order(split: Split, classes: Sequence[str]) -> list[int]:
+    """For each of `classes`, its column in the outputs that the split brings."""
+    found = positions(split.classes, classes)
+    columns = {found[name]: column for column, name in enumerate(split.classes) if name in found}
+    if split.classes and (len(columns) != len(classes) or len(split.classes) != len(classes)):
+        raise DlprioError(
+            f"{split.source} has outputs for {', '.join(split.classes[:12])}, but the project's "
+            f"classes are {', '.join(classes[:12])}. Give both the same names."
+        )
+    return [columns.get(position, position) for position in range(len(classes))]

@@ -28,6 +28,8 @@ class Source:
     lines: list[int] | None = None
     """Each item's row as the user's own editor numbers it."""
     notices: list[str] = field(default_factory=list)
+    guessed_column: str = ""
+    """The column that gave the labels, if nothing but its being the only one says so."""
 
 
 @dataclass(frozen=True)

@@ -74,8 +74,8 @@ def answer_from_truth(desk: Desk, batch: Batch) -> None:
 
 
 def reset(session: Session) -> None:
-    """Forget every verdict and batch. The model and its signals stay."""
+    """Start again with no verdicts. The model, its signals and one spare copy of the log stay."""
     if not is_demo(session.folder):
         raise DlprioError("Only the demo can be reset.")
-    session.store.path.unlink()
+    session.store.path.replace(session.folder / "review-before-reset.sqlite")
     shutil.rmtree(session.workspace.cache / "rankings", ignore_errors=True)

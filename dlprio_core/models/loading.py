@@ -45,9 +45,14 @@ def _importable(folder: Path | None) -> Iterator[None]:
         sys.path[:], sys.dont_write_bytecode = path, no_bytecode
 
 
-def _run_file(file: Path) -> types.ModuleType:
+def _import(spec: ModelSpec) -> types.ModuleType:
+    """The user's own file is run afresh each time: an import would miss an edit in a notebook."""
+    file = spec.file
+    if file is None or spec.search_path is None:
+        return importlib.import_module(spec.module)
     module = types.ModuleType(f"dlprio_model_{key_of(file)}")
     module.__file__ = str(file)
+    module.__package__ = spec.module if file.stem == "__init__" else spec.module.rpartition(".")[0]
     sys.modules[module.__name__] = module
     exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
     return module
@@ -56,7 +61,7 @@ def _run_file(file: Path) -> types.ModuleType:
 def _build(spec: ModelSpec) -> nn.Module:
     place = spec.module or spec.file
     try:
-        code = importlib.import_module(spec.module) if spec.module else _run_file(Path(str(place)))
+        code = _import(spec)
     except (Exception, SystemExit) as error:
         raise DlprioError(f"Importing {place} failed with {describe(error)}") from error
     if not hasattr(code, spec.name):

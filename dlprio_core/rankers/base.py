@@ -63,7 +63,8 @@ class Reasons:
 
     def words(self, row: int, **names: str | None) -> str:
         template = self.templates[0 if self.choice is None else self.choice[row]]
-        return template.format(*self.numbers[row].tolist(), **names)
+        spoken = {key: f"class {n}" if n and n.isdecimal() else n for key, n in names.items()}
+        return template.format(*self.numbers[row].tolist(), **spoken)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ WIDTH = 32
 LEARNING_RATE = 1e-3
 WEIGHT_DECAY = 5e-4
 VALIDATION_SHARE = 0.2
+PATIENCE = 100
 
 
 def normalised_adjacency(sources: IntArray, weights: FloatArray) -> csr_array:
@@ -91,13 +92,15 @@ def _train(
     taught = balance * ~held / (~held).sum()
     checked = balance * held if held.any() else taught
     optimiser = torch.optim.Adam(module.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY)
-    best, best_state = float("inf"), module.state_dict()
-    for _ in range(epochs):
+    best, best_epoch, best_state = float("inf"), 0, module.state_dict()
+    for epoch in range(epochs):
         losses = nn.functional.binary_cross_entropy_with_logits(
             forward().squeeze(1), failed.float(), reduction="none"
         )
         if (loss := float(losses.detach() @ checked)) < best:
-            best, best_state = loss, copy.deepcopy(module.state_dict())
+            best, best_epoch, best_state = loss, epoch, copy.deepcopy(module.state_dict())
+        elif epoch - best_epoch >= PATIENCE:
+            break
         optimiser.zero_grad()
         (losses @ taught).backward()
         optimiser.step()
@@ -118,7 +121,10 @@ def failure_probability(
     settings: Settings,
     device_name: str,
 ) -> FloatArray:
-    """(nodes,) from the graph, each node's own attributes, and which labelled nodes failed."""
+    """(nodes,) from the graph, each node's own attributes, and which labelled nodes failed.
+
+    The last column of `intrinsic` is the sum of squared probabilities.
+    """
     device = choose(device_name)
     device = torch.device("cpu") if device.type == "mps" else device  # MPS has no CSR product
     adjacency = normalised_adjacency(sources, weights)
@@ -150,6 +156,11 @@ def failure_probability(
         context = graph.context(aggregated, _sparse(adjacency, device).matmul)
     attributes = torch.cat([context, _standardised(torch.tensor(intrinsic, device=device))], dim=1)
     known = attributes[labelled]
-    _train(mlp, lambda: mlp(known), targets, held, epochs)
+    # Reviewed items are the most doubtful ones, and say nothing about confident items. Adding
+    # DeepGini's log-odds keeps the MLP from extrapolating at random there.
+    confidence = torch.tensor(intrinsic[:, -1:], device=device)
+    start = -confidence.logit(eps=1e-7)
+    start -= start[labelled].mean()
+    _train(mlp, lambda: mlp(known) + start[labelled], targets, held, epochs)
     with torch.no_grad():
-        return mlp(attributes).squeeze(1).double().sigmoid().cpu().numpy()
+        return (mlp(attributes) + start).squeeze(1).double().sigmoid().cpu().numpy()

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from dlprio_core.review.store import Action, Store, Verdict
+from dlprio_core.review.store import Action, Batch, Store, Verdict, new_uid
 
 Uid = Annotated[str, Field(min_length=8, max_length=64)]
 LONGEST_NOTE = 2000
@@ -22,17 +22,19 @@ class Event(BaseModel):
     batch: Uid
     kind: Literal["answer", "undo", "note", "finish"]
     entries: list[Entry] = []
+    only_unanswered: bool = False
+    """Set by "Confirm the rest", which must not overwrite what another tab has answered."""
     undoes: Uid | None = None
     position: Annotated[int, Field(ge=0)] = 0
     text: Annotated[str, Field(max_length=LONGEST_NOTE)] = ""
 
 
-def apply_events(store: Store, classes: list[str], events: list[Any]) -> list[str | None]:
+def apply_events(store: Store, events: list[Any]) -> list[str | None]:
     """Store the events in order, in one transaction. Returns why each was refused, or None.
 
-    The annotator and the item come from the served batch, never from the request.
+    The annotator and the item come from the served batch, never from the request. A class that
+    has been renamed since the batch was served is stored all the same, so that nothing is lost.
     """
-    known = set(classes)
     find_batch = cache(store.batch)
 
     @cache
@@ -48,8 +50,10 @@ def apply_events(store: Store, classes: list[str], events: list[Any]) -> list[st
         if max([event.position, *(entry.position for entry in event.entries)]) >= len(items):
             return "its item is not in the batch"
         entries = event.entries if event.kind == "answer" else []
-        if gone := [e.value for e in entries if e.kind == "class" and e.value not in known]:
-            return f'"{gone[0]}" is no longer one of the classes'
+        if event.only_unanswered:
+            standing = store.verdicts(batch.split)
+            answered = set(zip(standing["item_id"], standing["input_hash"], strict=True))
+            entries = [entry for entry in entries if items[entry.position] not in answered]
         undoes = event.undoes if event.kind == "undo" else None
         if event.kind == "undo" and undoes not in store.action_uids(batch.uid):
             return "it undoes nothing in its batch"
@@ -71,3 +75,12 @@ def apply_events(store: Store, classes: list[str], events: list[Any]) -> list[st
             except ValidationError:
                 refusals.append("it is not a valid event")
     return refusals
+
+
+def undo_last(store: Store, batch: Batch) -> None:
+    """Take back the batch's latest answer, and open the batch again."""
+    with store.transaction():
+        standing = store.verdicts(batch.split)
+        for uid in standing["uid"][standing["batch"] == batch.uid].tail(1):
+            store.append(Action(new_uid(), "undo", batch.annotator, "person", batch.uid, uid))
+        store.touch_batch(batch.uid, "open")

@@ -1,8 +1,10 @@
 """Giving a ranker its evidence, and keeping its latest ranking."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -126,9 +128,8 @@ def _save(fit: Fit, path: Path) -> None:
 
 
 def _load(path: Path) -> Fit | None:
-    if not path.exists():
-        return None
-    with np.load(path) as saved:
+    with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as saved:
         templates, method, note, *facts = json.loads(str(saved["facts"]))
         reasons = Reasons(templates, saved["numbers"], saved["choice"])
         return Fit(Ranking(saved["scores"], saved["suggested"], reasons, method, note), *facts)
+    return None  # missing or damaged, and so to be fitted again

@@ -97,7 +97,7 @@ def neighbours(desk: Desk, row: int, names: list[str]) -> list[dict[str, Any]]:
     if reference == desk.split:
         labels[row] = -1
     groups = []
-    for name in names:
+    for name in filter(workspace.classes.__contains__, names):
         members = np.flatnonzero(labels == workspace.classes.index(name))
         members = members[:: 1 + len(members) // MOST_CANDIDATES]
         similarity = unit_rows(known[members]) @ unit_rows(own[row : row + 1])[0]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dlprio_core.arrays import Arrays
+from dlprio_core.data.labels import column_order
 from dlprio_core.data.outputs import as_logits, output_kind
 from dlprio_core.errors import DlprioError
 from dlprio_core.models.probe import out_of_fold_log_probs, probe_log_probs
@@ -44,12 +45,11 @@ class Outputs(Signal):
 
     def direct(self, workspace: "Workspace", split: str, compute: bool) -> Arrays | None:
         data = workspace.split(split)
-        if "logits" not in data.given:
+        if "logits" not in data.given or workspace.runs_model(split):
             return None
         arrays = {name: array for name, array in data.given.items() if name != "embeddings"}
-        classes = workspace.classes
-        if data.classes and data.classes != classes and set(data.classes) == set(classes):
-            arrays["logits"] = arrays["logits"][:, [data.classes.index(name) for name in classes]]
+        if data.classes and data.classes != workspace.classes:
+            arrays["logits"] = arrays["logits"][:, column_order(data, workspace.classes)]
         return arrays
 
     def recipe(self, workspace: "Workspace", split: str) -> object:

@@ -87,8 +87,7 @@ class Workspace:
 
     def runs_model(self, split: str) -> bool:
         """Whether the split's outputs come from the model, and not from its source."""
-        data = self.split(split)
-        return bool(self.settings.model.spec and data.images and "logits" not in data.given)
+        return bool(self.split(split).images and self.settings.model.spec)
 
     @property
     def channels(self) -> int:

@@ -35,7 +35,7 @@ def finds_curve(finds: BoolArray, noun: str) -> go.Figure:
         fill="tozeroy",
         fillcolor="rgba(109, 102, 245, 0.14)",
     )
-    top = max(1.0, 1.25 * total[-1])
+    top = max(5.0, 1.25 * total[-1])
     figure.add_scatter(
         x=[0, len(finds)],
         y=[0, len(finds)],

@@ -12,7 +12,7 @@ from dlprio_core.web import markup
 from dlprio_core.web.server import Server
 
 
-@st.fragment(run_every=0.7)
+@st.fragment(run_every=1)
 def watch(lane: Lane, ready: Callable[[], bool] = lambda: False, cancel: bool = True) -> None:
     """Progress, time left and Cancel. The page reloads when the job ends, or when `ready`."""
     job = lane.job

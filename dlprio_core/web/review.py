@@ -24,6 +24,8 @@ def _ready_desk(server: Server, queue: str) -> Desk | None:
         has_train = "train" in server.session.workspace.split_names
         desk = server.session.desk(queue, DEFAULT_SPLITS[queue] if has_train else "pool")
         desk.eligible()
+        if why_unavailable(desk.workspace, desk.split, desk.ranker):
+            desk = server.session.desk(queue, desk.split, "fused")  # "Ranking" shows the reason
     except NotReadyError:
         return None
     return desk

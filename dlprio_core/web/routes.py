@@ -46,7 +46,7 @@ def neighbours(session: Session, _body: Any, uid: str, position: int) -> Respons
 def events(session: Session, body: Any) -> Response:
     if not isinstance(body, list):
         raise HTTPException(400, "Send a JSON list of events.")
-    return JSONResponse({"refusals": apply_events(session.store, session.workspace.classes, body)})
+    return JSONResponse({"refusals": apply_events(session.store, body)})
 
 
 def image(session: Session, _body: Any, split: str, digest: str, size: str) -> Response:
@@ -55,6 +55,8 @@ def image(session: Session, _body: Any, split: str, digest: str, size: str) -> R
     row = data.row_of_hash(digest) if data else None
     if data is None or data.images is None or row is None or size not in SIDES:
         raise HTTPException(404, "There is no such image.")
+    if not data.images.still_holds(row, digest):
+        raise HTTPException(410, "The file has changed since it was read. Scan again.")
     picture, buffer = data.images.open(row), io.BytesIO()
     if side := SIDES[size]:
         picture.thumbnail((side, side))

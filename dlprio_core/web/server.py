@@ -56,7 +56,7 @@ class Server:
     @property
     def token(self) -> str:
         """Names this project in URLs, so that a tab left open on another cannot write to it."""
-        return key_of(self.session.store.uid)
+        return key_of(self.folder, self.session.store.uid)
 
     @property
     def is_demo(self) -> bool:

@@ -32,7 +32,8 @@ def header(server: Server) -> None:
             markup.heading(
                 "Load a model and data", "Either split may be left out, and so may the model."
             )
-        with st.popover("New or other project", icon=":material/create_new_folder:"):
+        title = "Use your own data" if server.is_demo else "New or other project"
+        with st.popover(title, icon=":material/create_new_folder:"):
             markup.muted(f"Open now: {server.folder}")
             folder = st.text_input(
                 "Project folder", help="A folder without a project gets a new one."
@@ -60,6 +61,11 @@ def _stored(server: Server, typed: str, before: str) -> str:
 
 def _contents(files: Sequence[UploadedFile]) -> list[uploads.Upload]:
     return [(file.name, file.getvalue()) for file in files]
+
+
+def _only_one(what: str, *given: bool) -> None:
+    if sum(given) > 1:
+        raise DlprioError(f"{what} is given in more than one tab. Clear the path, or the upload.")
 
 
 def _numbers(text: str, what: str) -> list[float]:
@@ -98,6 +104,7 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
 
     def read() -> dict[str, Any]:
         uploaded = folder or files
+        _only_one(title, bool(folder), bool(files), _typed_path(path) not in ("", now.source))
         source = str(uploads.save_source(server.folder, _contents(uploaded))) if uploaded else path
         return {split: {"source": _stored(server, source, now.source), **columns}}
 
@@ -137,6 +144,8 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
         return uploads.save(server.folder, _contents([file]))[0]
 
     def read() -> dict[str, Any]:
+        _only_one("Model", bool(code), _typed_path(spec) not in ("", now.spec))
+        _only_one("Weights", bool(weights_file), _typed_path(weights) not in ("", now.weights))
         given = f"{saved(code)}:{name.strip()}" if code else _typed_path(spec)
         state = str(saved(weights_file)) if weights_file else weights
         model: dict[str, Any] = {f: _numbers(text, f"model.{f}") for f, text in typed.items()}

@@ -1,11 +1,14 @@
 """After a batch: what it found, the curve so far, and the way on."""
 
+import numpy as np
 import pandas as pd
 import streamlit as st
 
 from dlprio_core.analysis.status import QueueStatus, queue_status
 from dlprio_core.review.answers import from_code
 from dlprio_core.review.desk import Desk
+from dlprio_core.review.events import undo_last
+from dlprio_core.review.findings import is_failure
 from dlprio_core.review.store import Batch
 from dlprio_core.web import charts, job_panel, markup
 from dlprio_core.web.grid import image_url
@@ -21,6 +24,8 @@ def draw(server: Server, desk: Desk, batch: Batch | None) -> None:
     here = history[history["row"].isin(desk.items(batch)["row"])] if batch else history
     _way_on(server, desk, batch, status)
     if history.empty:
+        if desk.queue == "failures":
+            _known_failures(server, desk)
         return
     _figures(desk.queue, here if batch else None, status)
     curve, finds = st.columns(2, border=True)
@@ -54,6 +59,7 @@ def _way_on(server: Server, desk: Desk, batch: Batch | None, status: QueueStatus
             markup.notice(learnt if fit.verdicts else plain, "success")
         if batch is None:
             return
+        st.button("Undo", shortcut="z", on_click=undo_last, args=(desk.store, batch))
         st.button("Back to this batch", on_click=desk.store.touch_batch, args=(batch.uid, "open"))
         if status.waiting:
             st.button(
@@ -96,9 +102,17 @@ def _figures(noun: str, here: pd.DataFrame | None, status: QueueStatus) -> None:
             markup.figure(*figure)
 
 
+def _known_failures(server: Server, desk: Desk) -> None:
+    labels = desk.workspace.labels(desk.split)
+    rows = np.flatnonzero(is_failure(labels, desk.predicted()))
+    if len(rows):
+        markup.muted(f"The model disagrees with {len(rows):,} of the pool's given labels.")
+        _gallery(server, desk, pd.DataFrame({"row": rows, "code": labels[rows]})[:MOST_FINDS_SHOWN])
+
+
 def _gallery(server: Server, desk: Desk, finds: pd.DataFrame) -> None:
     if finds.empty:
-        markup.muted("Nothing: every claim was right.")
+        markup.muted("No answer differed from its claim.")
     split, classes = desk.ledger().split, desk.workspace.classes
     faults = desk.queue == "faults"
     claims = desk.workspace.labels(desk.split) if faults else desk.predicted()

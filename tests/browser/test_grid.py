@@ -90,6 +90,20 @@ def test_confirm_the_rest_covers_only_tiles_that_were_seen(grid, page):
     assert grid.stored() == {0: dp.UNUSABLE}
 
 
+def test_a_second_tab_sees_the_answers_and_z_undoes_from_the_summary(grid, page):
+    other = page.context.new_page()
+    other.goto(page.url)
+    tiles(other)
+    grid.press("x Enter")
+    expect(other.get_by_text("2 of 200 answered")).to_be_visible()
+    other.close()
+    page.get_by_role("button", name="Finish batch").click()
+    expect(page.get_by_role("button", name="Next batch")).to_be_visible()
+    grid.press("z")
+    expect(page.get_by_text("1 of 200 answered")).to_be_visible()
+    assert grid.stored() == {0: dp.UNUSABLE}
+
+
 def test_typing_in_a_dialog_answers_nothing(grid, page):
     grid.press("n")
     page.keyboard.type("x marks 1 spot")

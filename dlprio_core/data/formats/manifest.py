@@ -76,10 +76,11 @@ def read(path: Path, settings: SourceSettings) -> Source:
     item_id = columns.find("id", header, settings.id_column, path)
     label = columns.find("label", header, settings.label_column, path)
     others = [i for i in range(len(header)) if i not in (image, item_id) and any(cells(i))]
-    notices = []
+    notices, guessed = [], ""
+    if settings.label_column:
+        others = []
     if label is None and len(others) == 1 and len(set(cells(others[0]))) < max(len(body), 11):
-        label = others[0]
-        notices.append(f'Labels are read from "{header[label]}", the only other column.')
+        label, guessed = others[0], header[others[0]]
     elif label is None:
         notices += columns.no_label_notice([header[i] for i in others])
     return Source(
@@ -89,6 +90,7 @@ def read(path: Path, settings: SourceSettings) -> Source:
         images=FileImages(_image_paths(cells(image), path)),
         lines=[line for line, _ in body],
         notices=notices,
+        guessed_column=guessed,
     )
 
 

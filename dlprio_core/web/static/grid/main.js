@@ -46,7 +46,7 @@ class Review {
       ambiguous: special("ambiguous"),
       unsure: special("unsure"),
       undo: () => sheet.undo(),
-      confirmRest: () => sheet.answer(({ claim }) => asClass(claim), this.tiles.confirmable()),
+      confirmRest: () => sheet.answer(({ claim }) => asClass(claim), this.tiles.confirmable(), true),
       finish: () => sheet.finish(),
       search: () => searchClasses(root, sheet.view.classes, this.commands.choose),
       note: () => editNote(root, item(), (text) => (sheet.note(text), this.draw())),
@@ -65,12 +65,22 @@ class Review {
   start() {
     const onKey = keyHandler(this.sheet, this.tiles, this.commands);
     document.addEventListener("keydown", onKey, true);
+    const onOtherTab = ({ key, newValue }) => {
+      const event = newValue && key.startsWith(this.outbox.prefix) && JSON.parse(newValue);
+      if (event?.batch !== this.sheet.view.uid) return;
+      this.sheet.apply(event);
+      this.sheet.derive();
+      this.draw();
+      this.outbox.flush(); // the other tab may close before it has delivered
+    };
+    addEventListener("storage", onOtherTab);
     const unwatch = this.tiles.watch(() => this.drawBar());
     const onChange = (this.outbox.onChange = () => this.drawBar());
     this.draw();
     this.tiles.node.focus({ preventScroll: true });
     return () => {
       document.removeEventListener("keydown", onKey, true);
+      removeEventListener("storage", onOtherTab);
       unwatch();
       clearInterval(this.asking);
       if (this.outbox.onChange === onChange) this.outbox.onChange = () => {};
@@ -89,7 +99,7 @@ class Review {
     const noun = sheet.view.queue.slice(0, found === 1 ? -1 : undefined);
     this.count.replaceChildren(el("b", {}, `${answered}`), ` of ${sheet.items.length} answered · `, el("b", {}, `${found}`), ` ${noun}`);
     this.fill.style.width = `${(100 * answered) / sheet.items.length}%`;
-    this.saved.textContent = outbox.problem ? `${waiting} waiting` : waiting ? "Saving…" : "✓ Saved";
+    this.saved.textContent = outbox.problem ? `${waiting} waiting` : waiting ? "Saving…" : outbox.refused.length ? "" : "✓ Saved";
     const where = outbox.unwritten.size ? "in this tab, so keep it open," : "in this browser";
     const refused = outbox.refused.length ? `${outbox.refused.length} could not be stored: ${outbox.refused.at(-1)}. Reload the page.` : "";
     this.alert.textContent = outbox.problem ? `${outbox.problem} Your answers are kept ${where} and will be sent when it can take them.` : refused;

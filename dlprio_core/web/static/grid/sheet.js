@@ -17,7 +17,8 @@ class Sheet {
   }
 
   apply(event) {
-    if (event.kind === "answer") this.actions.push({ ...event, own: true });
+    const known = this.actions.some(({ uid }) => uid === event.uid);
+    if (event.kind === "answer" && !known) this.actions.push({ ...event, own: true });
     if (event.kind === "undo") this.actions = this.actions.filter(({ uid }) => uid !== event.undoes);
     if (event.kind === "note") (this.items[this.indexOf.get(event.position)] ?? {}).note = event.text;
     if (event.kind === "finish") this.finishing = true;
@@ -74,11 +75,11 @@ class Sheet {
   }
 
   /** One action for all of `indices`. `choose` gives each item's { kind, value }. */
-  answer(choose, indices = [...this.selected]) {
+  answer(choose, indices = [...this.selected], onlyUnanswered = false) {
     if (!indices.length) return;
     const wasOpen = this.answers.includes(null);
     const entries = indices.map((i) => ({ position: this.items[i].position, ...choose(this.items[i]) }));
-    this.send({ kind: "answer", entries });
+    this.send({ kind: "answer", entries, only_unanswered: onlyUnanswered });
     const next = this.nextUnanswered(Math.max(...indices));
     this.select(next >= 0 ? next : Math.max(...indices) + 1);
     if (wasOpen && next < 0) this.finish();

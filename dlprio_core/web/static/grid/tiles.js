@@ -21,6 +21,7 @@ class Tiles {
     const picture = item.hash
       ? el("img", { ...LAZY, src: api.image(this.sheet.view.split, item.hash, "tile") })
       : span("dlg-bare", item.id);
+    picture.onerror = () => (picture.alt = "Not available: reload, or scan again");
     const [mark, claim, second] = [span("dlg-mark"), span("dlg-claim", item.claim), span("dlg-second")];
     const onclick = (e) => onSelect(index, e.shiftKey ? "extend" : e.ctrlKey || e.metaKey ? "toggle" : null);
     const attributes = { role: "gridcell", id: `dlg-${index}`, class: "dlg-tile", "data-item-id": item.id, onclick };
