@@ -48,6 +48,7 @@ class ModelSettings(Section):
 class EmbedderSettings(Section):
     name: str = DEFAULT_EMBEDDER
     size: Annotated[int, Field(ge=0)] = 0
+    epochs: Count = 30
 
 
 class ReviewSettings(Section):
@@ -67,6 +68,29 @@ class MutantSettings(Section):
 class TestRankSettings(Section):
     neighbours: Count = 100
     epochs: Count = 600
+    graph: Literal["approximate", "exact"] = "approximate"
+    contextual_only: bool = False
+    seed_from_train: bool = False
+
+
+class BoxSettings(Section):
+    layer: Literal["logits", "features"] = "logits"
+    tau: Annotated[float, Field(ge=0, le=1)] = 0
+    enlargement: Annotated[float, Field(ge=0)] = 0
+    score: Literal["gini", "entropy"] = "gini"
+    zero: Annotated[float, Field(ge=0)] = 0.01
+
+
+class DropoutSettings(Section):
+    passes: Count = 20
+
+
+class Cost(Section):
+    """An empty class name stands for any class."""
+
+    predicted: str = ""
+    true: str = ""
+    cost: Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Settings(Section):
@@ -81,6 +105,9 @@ class Settings(Section):
     review: ReviewSettings = ReviewSettings()
     mutants: MutantSettings = MutantSettings()
     testrank: TestRankSettings = TestRankSettings()
+    boxes: BoxSettings = BoxSettings()
+    dropout: DropoutSettings = DropoutSettings()
+    costs: list[Cost] = []
 
     def source(self, split: str) -> SourceSettings:
         return {"train": self.train, "pool": self.pool}[split]
@@ -103,6 +130,8 @@ def _validate(values: dict[str, Any], where: str) -> Settings:
         name = ".".join(part for part in first["loc"] if isinstance(part, str))
         if first["type"] == "extra_forbidden":
             raise DlprioError(f'{where}: "{name}" is not a setting. Check its spelling.') from None
+        if first["type"] == "missing":
+            raise DlprioError(f"{where}: {name} is missing.") from None
         raise DlprioError(f"{where}: {name} is {first['input']!r}. {first['msg']}.") from None
 
 

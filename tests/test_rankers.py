@@ -131,3 +131,22 @@ def test_dfaulo_learns_from_verdicts_and_its_static_form_does_not(project):
     assert sorted(map(int, queue.ranking()["id"][:12])) == list(range(30, 150, 10))
     after = static.ranking().set_index("id")["score"]
     assert (after == before[after.index]).all()
+
+
+@pytest.mark.parametrize(
+    "option", [{"graph": "exact"}, {"contextual_only": True}, {"seed_from_train": True}]
+)
+def test_each_form_of_testrank_finds_confident_failures(tmp_path, option):
+    (train, labels), (pool, truth) = clustered(300, seed=1), clustered(500, seed=0)
+    given = np.where((np.arange(500) < 200) & ("seed_from_train" not in option), truth, -1)
+    project = dp.Project.create(
+        tmp_path / "p",
+        write_npz(tmp_path / "train.npz", labels=labels, **train),
+        write_npz(tmp_path / "pool.npz", labels=given, **pool),
+    )
+    queue = project.queue("failures", method="testrank")
+    usual = queue.ranking()
+    Session(tmp_path / "p").set({"testrank": option})
+    top = queue.ranking().head(40)
+    assert (truth[top["id"].astype(int)] != top["predicted"].astype(int)).mean() > 0.55  # of 0.16
+    assert list(top["id"]) != list(usual["id"][:40])

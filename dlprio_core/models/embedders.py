@@ -3,10 +3,13 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d, normalize
 
 from dlprio_core.arrays import FloatArray, IntArray
 from dlprio_core.data.images import Images
@@ -31,7 +34,7 @@ class Embedder:
 
     @torch.no_grad()
     def embed(self, images: Images, rows: IntArray) -> FloatArray:
-        """(rows,) -> (rows, width)."""
+        """(rows,) -> (rows, width), of length 1, in half precision to save disk."""
         pixels = np.stack(list(images.pixels(rows, 3, (self.size, self.size))))
         mean, std = (
             torch.tensor(values, device=self.device).view(1, -1, 1, 1)
@@ -39,7 +42,17 @@ class Embedder:
         )
         with reduced_precision(self.device):
             encoded = self.encode((as_tensor(pixels, self.device) - mean) / std)
-        return encoded.float().flatten(1).cpu().numpy()
+        return normalize(encoded.float().flatten(1)).half().cpu().numpy()
+
+
+def _two_stages(net: Any, pixels: Tensor) -> Tensor:
+    """A ResNet's last two stages. The earlier is less tied to ImageNet's classes, and is free."""
+    earlier, last = net.forward_intermediates(pixels, indices=2, intermediates_only=True)
+    pooled = [
+        adaptive_avg_pool2d(last.float(), 1),
+        adaptive_avg_pool2d(earlier.float(), 2 if earlier.shape[1] <= 256 else 1),
+    ]
+    return torch.cat([normalize(stage.flatten(1).clamp_min(0).sqrt()) for stage in pooled], dim=1)
 
 
 def _timm(name: str, size: int, device: torch.device) -> Embedder:
@@ -51,7 +64,8 @@ def _timm(name: str, size: int, device: torch.device) -> Embedder:
     net = net.to(device, memory_format=torch.channels_last)
     config = net.pretrained_cfg
     size = config["input_size"][-1] if config.get("fixed_input_size") else size
-    return Embedder(net, config["mean"], config["std"], size, device)
+    encode = partial(_two_stages, net) if isinstance(net, timm.models.ResNet) else net
+    return Embedder(encode, config["mean"], config["std"], size, device)
 
 
 def _hugging_face(name: str, size: int, device: torch.device) -> Embedder:
@@ -93,7 +107,7 @@ def load_embedder(name: str, size: int, device: torch.device) -> Embedder:
         model = model.removeprefix("timm/")
         library = "hf" if "/" in model else "timm"
     if library not in ("timm", "hf"):
-        raise DlprioError(f'The embedder "{name}" must be timm:NAME, hf:NAME or none.')
+        raise DlprioError(f'The embedder "{name}" must be timm:NAME, hf:NAME, byol or none.')
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
         return (_timm if library == "timm" else _hugging_face)(model, size, device)

@@ -1,4 +1,4 @@
-"""Exact nearest neighbours by cosine similarity: faiss on a CPU, torch on a GPU."""
+"""Exact nearest neighbours: faiss on a CPU, torch on a GPU."""
 
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ def nearest(
     device: str = "cpu",
     own_rows: IntArray | None = None,
 ) -> tuple[FloatArray, IntArray]:
-    """Similarities and reference rows, both (queries, k), nearest first.
+    """Cosine similarities and reference rows, both (queries, k), nearest first.
 
     `own_rows` gives each query's own row in the reference, or -1; a query is never its own
     neighbour. k shrinks to what the reference holds.
@@ -29,18 +29,34 @@ def nearest(
     k = max(0, min(k, len(reference) - spare))
     if k == 0 or len(queries) == 0:
         return np.zeros((len(queries), k), np.float32), np.zeros((len(queries), k), np.int64)
-    reference, queries = unit_rows(reference), unit_rows(queries)
-    if gpu := accelerator(device):
-        similarities, rows = search_with_torch(reference, queries, k + spare, gpu)
-    else:
-        import faiss
-
-        similarities, rows = faiss.knn(queries, reference, k + spare, faiss.METRIC_INNER_PRODUCT)
+    similarities, rows = _search(unit_rows(reference), unit_rows(queries), k + spare, device)
     if own_rows is None:
         return similarities, rows
     dropped = rows == own_rows[:, None]
     dropped[~dropped.any(axis=1), -1] = True
     return similarities[~dropped].reshape(-1, k), rows[~dropped].reshape(-1, k)
+
+
+def closest(reference: FloatArray, queries: FloatArray, device: str = "cpu") -> IntArray:
+    """Each query's nearest reference row by Euclidean distance: (queries,)."""
+    # The nearest r maximises q.r - |r|^2 / 2, which is one inner product with a column added.
+    centre = reference.mean(axis=0)
+    known, asked = reference - centre, queries - centre
+    known = np.column_stack([known, -np.square(known).sum(axis=1) / 2]).astype(np.float32)
+    asked = np.column_stack([asked, np.ones(len(asked))]).astype(np.float32)
+    return _search(known, asked, 1, device)[1][:, 0]
+
+
+def _search(
+    reference: FloatArray, queries: FloatArray, k: int, device: str
+) -> tuple[FloatArray, IntArray]:
+    """The k largest inner products of each query, and their rows."""
+    if gpu := accelerator(device):
+        return search_with_torch(reference, queries, k, gpu)
+    import faiss
+
+    products, rows = faiss.knn(queries, reference, k, faiss.METRIC_INNER_PRODUCT)
+    return products, rows
 
 
 def search_with_torch(

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dlprio_core.arrays import Arrays, IntArray, Pixels
+from dlprio_core.arrays import Arrays, FloatArray, IntArray, Pixels
 from dlprio_core.data.images import Images
 from dlprio_core.errors import DlprioError, describe
 from dlprio_core.settings import ModelSettings
@@ -105,6 +105,25 @@ class Network:
             name: torch.cat(parts).float().cpu().numpy()[order]
             for name, parts in (("outputs", outputs), ("features", features))
         }
+
+    @property
+    def dropout_layers(self) -> list[nn.Module]:
+        kinds = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)
+        return [
+            layer for layer in self.module.modules() if isinstance(layer, kinds) and layer.p > 0
+        ]
+
+    @torch.no_grad()
+    def with_dropout(self, batch: Batch, passes: int, seed: int) -> list[FloatArray]:
+        """The outputs of several passes with only the dropout layers in training mode."""
+        try:
+            for layer in self.dropout_layers:
+                layer.train()
+            with torch.random.fork_rng([]):
+                torch.manual_seed(seed)
+                return [self.outputs(batch).float().cpu().numpy() for _ in range(passes)]
+        finally:
+            self.module.eval()
 
 
 def _pooled(activations: Tensor) -> Tensor:

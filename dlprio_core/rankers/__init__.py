@@ -1,18 +1,36 @@
 """Signals and verdicts in, a score per item out. A new ranker is a file and a line in RANKERS."""
 
 from dlprio_core.errors import DlprioError, did_you_mean
-from dlprio_core.rankers import deepgini, dfaulo, fused, loss, random, testrank
+from dlprio_core.rankers import (
+    deepabstraction,
+    deepgini,
+    dfaulo,
+    dropout,
+    dsa,
+    entropy,
+    fused_failures,
+    fused_faults,
+    loss,
+    mcp,
+    random,
+    testrank,
+)
 from dlprio_core.rankers.base import Ranker
 
 RANKERS: dict[str, tuple[Ranker, ...]] = {
     "failures": (
-        fused.FAILURES,
+        fused_failures.RANKER,
         testrank.RANKER,
+        deepabstraction.RANKER,
         deepgini.RANKER,
+        entropy.RANKER,
+        mcp.RANKER,
+        dsa.RANKER,
+        dropout.RANKER,
         random.FAILURES,
     ),
     "faults": (
-        fused.FAULTS,
+        fused_faults.RANKER,
         dfaulo.RANKER,
         dfaulo.STATIC,
         loss.RANKER,

@@ -24,6 +24,7 @@ class Evidence:
     """The verdicts."""
     settings: Settings = field(default_factory=Settings)
     device: str = "cpu"
+    classes: Sequence[str] = ()
 
     @property
     def logits(self) -> FloatArray:
@@ -87,7 +88,14 @@ class Ranker:
     rank: Callable[[Evidence], Ranking]
     requires: tuple[str, ...] = ("outputs",)
     optional: tuple[str, ...] = ()
+    also_requires: Callable[[Settings], tuple[str, ...]] = lambda settings: ()
+    """Signals that only some settings call for."""
     learns: bool = False
     """Its scores depend on verdicts."""
+    varied: bool = False
+    """Its batches pass over near-copies. The papers' methods are served as they rank."""
     slow: bool = False
     """The app refits it in the worker."""
+
+    def required(self, settings: Settings) -> tuple[str, ...]:
+        return self.requires + self.also_requires(settings)

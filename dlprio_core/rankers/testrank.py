@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray, IntArray, unit_rows
+from dlprio_core.arrays import FloatArray, IntArray, softmax, unit_rows
 from dlprio_core.models.neighbours import nearest
 from dlprio_core.rankers import deepgini
 from dlprio_core.rankers.base import Evidence, Ranker, Ranking, Reasons
@@ -28,27 +28,43 @@ def similarity_graph(
     return sources[rows], 1 / np.maximum(1 - similarities, SMALLEST_DISTANCE)
 
 
+def _nodes(evidence: Evidence) -> tuple[FloatArray, FloatArray, IntArray]:
+    """Vectors, logits and known classes: the pool's, followed by train's if it seeds the graph."""
+    own = (evidence.signals["space"]["vectors"], evidence.logits, evidence.known)
+    seeds = evidence.signals.get("seeds")
+    if seeds is None:
+        return own
+    vectors, logits, known = (
+        np.concatenate([mine, seeds[name]])
+        for mine, name in zip(own, ("vectors", "logits", "labels"), strict=True)
+    )
+    return vectors, logits, known
+
+
 def rank(evidence: Evidence) -> Ranking:
-    labelled = np.flatnonzero(evidence.known >= 0)
-    failed = (evidence.known >= 0) & (evidence.known != evidence.predicted)
+    vectors, logits, known = _nodes(evidence)
+    labelled = np.flatnonzero(known >= 0)
+    failed = (known >= 0) & (known != logits.argmax(axis=1))
     if failed[labelled].all() or not failed.any():
         return replace(deepgini.rank(evidence), note=COLD_START)
     from dlprio_core.rankers.testrank_networks import failure_probability
 
-    settings = evidence.settings
-    vectors = unit_rows(evidence.signals["space"]["vectors"])
-    sources, weights = similarity_graph(
-        vectors, labelled, settings.testrank.neighbours, evidence.device
-    )
-    confidence = 1 - deepgini.gini_impurity(np.exp(evidence.log_probs))
-    intrinsic = np.column_stack([evidence.logits, confidence]).astype(np.float32)
+    settings, device, count = evidence.settings, evidence.device, len(evidence.labels)
+    vectors = unit_rows(vectors)
+    edges = near = similarity_graph(vectors, labelled, settings.testrank.neighbours, device)
+    if settings.testrank.graph == "exact":
+        edges = similarity_graph(
+            vectors, np.arange(len(known)), settings.testrank.neighbours, device
+        )
+    confidence = 1 - deepgini.gini_impurity(softmax(logits))
+    intrinsic = np.column_stack([logits, confidence]).astype(np.float32)
     scores = failure_probability(
-        vectors, sources, weights, intrinsic, labelled, failed[labelled], settings, evidence.device
+        vectors, *edges, intrinsic, labelled, failed[labelled], settings, device
     )
-    ranking = failure_ranking(evidence, scores, RANKER.name)
-    near = failed[sources[:, :SHOWN_NEIGHBOURS]]
-    context = f" It failed on {{2:.0f}} of the {near.shape[1]} most similar labelled items."
-    numbers = np.column_stack([ranking.reasons.numbers, near.sum(axis=1)])
+    ranking = failure_ranking(evidence, scores[:count], RANKER.name)
+    shown = failed[near[0][:count, :SHOWN_NEIGHBOURS]]
+    context = f" It failed on {{2:.0f}} of the {shown.shape[1]} most similar labelled items."
+    numbers = np.column_stack([ranking.reasons.numbers, shown.sum(axis=1)])
     return replace(ranking, reasons=Reasons([ranking.reasons.templates[0] + context], numbers))
 
 
@@ -58,6 +74,7 @@ RANKER = Ranker(
     "a graph network that learns from labelled neighbours where the model fails",
     rank,
     requires=("outputs", "space"),
+    also_requires=lambda settings: ("seeds",) if settings.testrank.seed_from_train else (),
     learns=True,
     slow=True,
 )

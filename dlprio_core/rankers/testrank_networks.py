@@ -154,6 +154,11 @@ def failure_probability(
     _train(graph, labelled_logits, targets, held, epochs)
     with torch.no_grad():
         context = graph.context(aggregated, _sparse(adjacency, device).matmul)
+        if settings.testrank.contextual_only:
+            probabilities: FloatArray = (
+                graph.head(context).squeeze(1).double().sigmoid().cpu().numpy()
+            )
+            return probabilities
     attributes = torch.cat([context, _standardised(torch.tensor(intrinsic, device=device))], dim=1)
     known = attributes[labelled]
     # Reviewed items are the most doubtful ones, and say nothing about confident items. Adding

@@ -1,11 +1,17 @@
 """Slow, verdict-free arrays. A new signal is a file here and a line in SIGNALS."""
 
 from dlprio_core.signals.base import Signal
+from dlprio_core.signals.boxes import BoxVerdicts
+from dlprio_core.signals.dropout import Dropout
 from dlprio_core.signals.embeddings import Embeddings
 from dlprio_core.signals.mutants import Mutants
+from dlprio_core.signals.opinions import Opinions
 from dlprio_core.signals.outputs import Outputs
 from dlprio_core.signals.sample import Sample
+from dlprio_core.signals.seeds import Seeds
 from dlprio_core.signals.space import Space
+from dlprio_core.signals.stability import Stability
+from dlprio_core.signals.surprise import Surprise
 
 SIGNALS: dict[str, Signal] = {
     signal.name: signal
@@ -14,6 +20,12 @@ SIGNALS: dict[str, Signal] = {
         Outputs(),
         Embeddings(),
         Space(),
+        Stability(),
+        Opinions(),
+        BoxVerdicts(),
+        Surprise(),
+        Seeds(),
+        Dropout(),
         Mutants(),
     )
 }

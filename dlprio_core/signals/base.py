@@ -28,6 +28,10 @@ class Signal(ABC):
         """Why the split cannot have this signal, as a clause: "it has no images"."""
         return None
 
+    def prepare(self, workspace: "Workspace", split: str) -> None:
+        """Compute the signals on whose success the recipe depends."""
+        return None
+
     def direct(self, workspace: "Workspace", split: str, compute: bool) -> Arrays | None:
         """The arrays, if they exist elsewhere and need no entry in the cache."""
         return None

@@ -96,7 +96,7 @@ class Entry:
     def _borrow(self, hashes: pd.Index, rows_of: "_Rows", filled: BoolArray) -> None:
         for folder in self.folder.parent.iterdir():
             other = Entry(folder)
-            if not other.done or not other.has("_names"):
+            if not folder.is_dir() or not other.done or not other.has("_names"):
                 continue
             known, first = np.unique(other.get("_hashes").astype(str), return_index=True)
             found = pd.Index(known, dtype=object).get_indexer(hashes)

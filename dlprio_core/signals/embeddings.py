@@ -1,22 +1,28 @@
 """Each item as an encoder that is independent of the model sees it."""
 
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.arrays import Arrays
+from dlprio_core.arrays import Arrays, IntArray, Pixels
 from dlprio_core.models import device
 from dlprio_core.signals.base import Signal, SkipSignal
 from dlprio_core.signals.cache import Entry
 
 if TYPE_CHECKING:
+    from dlprio_core.models.embedders import Embedder
     from dlprio_core.signals.workspace import Workspace
+
+BYOL = "byol"
 
 
 def input_size(workspace: "Workspace") -> int:
     """Three times a small image's side, up to 224: enlarging further costs more than it gains."""
     side = next(filter(None, (workspace.split(name).side for name in workspace.split_names)), 0)
+    if workspace.settings.embedder.name == BYOL:
+        return workspace.settings.embedder.size or int(np.clip(side, 16, 64))
     return workspace.settings.embedder.size or int(np.clip(32 * round(3 * side / 32), 64, 224))
 
 
@@ -34,7 +40,8 @@ class Embeddings(Signal):
             return "the other split brings its own `embeddings`, and this one does not"
         if data.images is None:
             return "it has neither images nor `embeddings`"
-        return 'the embedder is "none"' if workspace.settings.embedder.name == "none" else None
+        name = workspace.settings.embedder.name
+        return f'the embedder is "{name}"' if name in ("none", "features") else None
 
     def direct(self, workspace: "Workspace", split: str, compute: bool) -> Arrays | None:
         given = workspace.split(split).given
@@ -43,7 +50,11 @@ class Embeddings(Signal):
     def recipe(self, workspace: "Workspace", split: str) -> object:
         if "embeddings" in workspace.split(split).given:
             return workspace.split(split).key
-        return workspace.settings.embedder.name, input_size(workspace)
+        settings = workspace.settings
+        if settings.embedder.name != BYOL:
+            return settings.embedder.name, input_size(workspace)
+        inputs = [workspace.split(name).inputs_key for name in workspace.split_names]
+        return BYOL, input_size(workspace), inputs, settings.embedder.epochs, settings.seed
 
     def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
         from dlprio_core.models.embedders import DownloadError, load_embedder
@@ -52,7 +63,11 @@ class Embeddings(Signal):
         workspace.progress("Loading the embedder", 0, 0)
         name, chosen = workspace.settings.embedder.name, device.choose(workspace.device)
         try:
-            embedder = load_embedder(name, input_size(workspace), chosen)
+            embedder = (
+                _own_embedder(workspace, entry.folder.parent / "encoder.safetensors")
+                if name == BYOL
+                else load_embedder(name, input_size(workspace), chosen)
+            )
         except DownloadError as error:
             raise SkipSignal(f"the{str(error).removeprefix('The')}") from error
         data = workspace.split(split)
@@ -64,3 +79,24 @@ class Embeddings(Signal):
             batch_size(embedder.size) * (1 if chosen.type == "cpu" else 16),
             partial(workspace.progress, f"Embedding {split}"),
         )
+
+
+def _own_embedder(workspace: "Workspace", checkpoint: Path) -> "Embedder":
+    """BYOL on the images of both splits. The second split finds it trained already."""
+    from dlprio_core.models.byol import train_byol
+
+    splits = [split for split in map(workspace.split, workspace.split_names) if split.images]
+    starts, size = np.cumsum([0, *map(len, splits)]), input_size(workspace)
+
+    def read(rows: IntArray) -> Pixels:
+        images: list[Pixels] = []
+        for split, start, end in zip(splits, starts, starts[1:], strict=False):
+            assert split.images is not None
+            own = rows[(rows >= start) & (rows < end)] - start
+            images.extend(split.images.pixels(own, 3, (size, size)))
+        return np.stack(images)
+
+    settings, chosen = workspace.settings, device.choose(workspace.device)
+    report = partial(workspace.progress, "Training BYOL on your images")
+    count, epochs = int(starts[-1]), settings.embedder.epochs
+    return train_byol(read, count, size, epochs, settings.seed, chosen, checkpoint, report)

@@ -9,7 +9,13 @@ from dlprio_core.arrays import Arrays
 from dlprio_core.data.labels import column_order
 from dlprio_core.data.outputs import as_logits, output_kind
 from dlprio_core.errors import DlprioError
-from dlprio_core.models.probe import out_of_fold_log_probs, probe_log_probs
+from dlprio_core.models.probe import (
+    PROBE_WIDTH,
+    Projection,
+    out_of_fold_log_probs,
+    probe_log_probs,
+    stratified_folds,
+)
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
 
@@ -24,6 +30,11 @@ def uses_probe(workspace: "Workspace", split: str) -> bool:
 def _teacher(workspace: "Workspace") -> str | None:
     """The split whose labels train the stand-in probe."""
     return next((n for n in workspace.split_names if workspace.split(n).label_names), None)
+
+
+def teacher_of(workspace: "Workspace", split: str) -> str | None:
+    """The split whose labels stand behind this one's outputs, if a probe gives them."""
+    return _teacher(workspace) if uses_probe(workspace, split) else None
 
 
 class Outputs(Signal):
@@ -96,8 +107,11 @@ class Outputs(Signal):
                 f"{teacher} has only one class, so no label can be told from another."
             )
         workspace.progress(f"Fitting a stand-in model for {split}", 0, 0)
+        projection = Projection.fit(known, PROBE_WIDTH)
+        known, queries = projection.apply(known), projection.apply(queries)
         if split == teacher:
-            entry.put(logits=out_of_fold_log_probs(known, labels, classes, workspace.settings.seed))
+            folds, rows = stratified_folds(labels, workspace.settings.seed), np.arange(len(labels))
+            entry.put(logits=out_of_fold_log_probs(known, labels, classes, folds, rows))
         else:
             taught = labels >= 0
             entry.put(logits=probe_log_probs(known[taught], labels[taught], queries, classes))

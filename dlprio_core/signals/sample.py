@@ -21,7 +21,7 @@ def sample_rows(count: int) -> IntArray:
 
 
 class Sample(Signal):
-    """`logits` of the items at `sample_rows`, and `train_seconds` per item (NaN if it cannot)."""
+    """`logits` at `sample_rows`; `train_seconds` per item (NaN if it cannot); `dropout_layers`."""
 
     name = "sample"
     title = "preview"
@@ -54,4 +54,8 @@ class Sample(Signal):
             seconds = seconds_per_item(network, lambda: network.read(images, rows[:size]), kind)
         except Exception:  # a model that cannot be trained still serves every other signal
             seconds = np.nan
-        entry.put(logits=as_logits(outputs, kind), train_seconds=np.array([seconds]))
+        entry.put(
+            logits=as_logits(outputs, kind),
+            train_seconds=np.array([seconds]),
+            dropout_layers=np.array([len(network.dropout_layers)]),
+        )

@@ -2,36 +2,60 @@
 
 from typing import TYPE_CHECKING
 
-from dlprio_core.arrays import Arrays
+import numpy as np
+
+from dlprio_core.arrays import FloatArray
+from dlprio_core.models.probe import Projection
+from dlprio_core.models.variety import copy_radius
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
+from dlprio_core.signals.training_set import feature_obstacle
 
 if TYPE_CHECKING:
     from dlprio_core.signals.workspace import Workspace
 
+WIDTH = 128
 
-def _origin(workspace: "Workspace", split: str) -> str:
-    return "outputs" if workspace.obstacle("embeddings", split) else "embeddings"
+
+def origin(workspace: "Workspace", split: str) -> tuple[str, str]:
+    """The signal, and its array, from which the split's space is made."""
+    if not workspace.obstacle("embeddings", split):
+        return "embeddings", "vectors"
+    has_features = workspace.runs_model(split) or "features" in workspace.split(split).given
+    return "outputs", "features" if has_features else "logits"
+
+
+def anchor(workspace: "Workspace", split: str) -> str:
+    """The split whose principal axes serve: train's for both, if the two are comparable."""
+    own = origin(workspace, split)
+    if "train" not in workspace.split_names or origin(workspace, "train") != own:
+        return split
+    return split if own[1] == "features" and feature_obstacle(workspace) else "train"
 
 
 class Space(Signal):
-    """`vectors` (items, width), borrowed from another signal."""
+    """`vectors` on at most WIDTH principal axes, for quick searches; and their `copy_radius`."""
 
     name = "space"
     title = "embeddings or features"
 
     def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        return workspace.obstacle(_origin(workspace, split), split)
+        return workspace.obstacle(origin(workspace, split)[0], split)
 
-    def direct(self, workspace: "Workspace", split: str, compute: bool) -> Arrays | None:
-        embeddings = workspace.find("embeddings", split, compute)
-        if _origin(workspace, split) == "embeddings":
-            return embeddings
-        outputs = workspace.find("outputs", split, compute)
-        return outputs and {"vectors": outputs.get("features", outputs["logits"])}
+    def prepare(self, workspace: "Workspace", split: str) -> None:
+        for name in workspace.split_names:
+            workspace.find("embeddings", name, compute=True)
 
     def recipe(self, workspace: "Workspace", split: str) -> object:
-        return workspace.signal_key(_origin(workspace, split), split)
+        signal, array = origin(workspace, split)
+        return array, [workspace.signal_key(signal, n) for n in (split, anchor(workspace, split))]
 
     def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        raise AssertionError("`direct` has computed the signal that this one borrows")
+        signal, array = origin(workspace, split)
+
+        def vectors(name: str) -> FloatArray:
+            return workspace.signal(signal, name)[array]
+
+        projection = Projection.fit(vectors(anchor(workspace, split)), WIDTH)
+        projected = projection.apply(vectors(split))
+        entry.put(vectors=projected, copy_radius=np.array([copy_radius(projected)]))

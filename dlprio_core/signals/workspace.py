@@ -39,14 +39,12 @@ class Workspace:
         device: str | None = None,
         passive: bool = False,
     ) -> None:
-        self.folder, self.settings, self.progress, self.passive = (
-            folder,
-            settings,
-            progress,
-            passive,
-        )
+        self.folder, self.settings = folder, settings
+        self.progress, self.passive = progress, passive
         self.device = device or settings.device
         self.cache = folder / "cache"
+        self.rankings = self.cache / "rankings"
+        self.costly = [name for name, signal in SIGNALS.items() if signal.costly]
         self._splits: dict[str, Split] = {}
         self._signals: dict[Path, Arrays] = {}
         self._classes: tuple[object, list[str]] | None = None
@@ -156,8 +154,11 @@ class Workspace:
         if (arrays := SIGNALS[name].direct(self, split, compute)) is not None:
             return arrays
         entry = self._entry(name, split)
-        if not entry.done and compute and not self.obstacle(name, split):
-            self._compute(name, split, entry)
+        if compute and not entry.done:
+            SIGNALS[name].prepare(self, split)
+            entry = self._entry(name, split)
+            if not self.obstacle(name, split):
+                self._compute(name, split, entry)
         if not entry.done:
             return None
         if entry.folder not in self._signals:

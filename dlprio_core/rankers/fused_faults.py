@@ -1,8 +1,6 @@
-"""The default of each queue: the best method that the available signals allow."""
+"""The default for faults: the best method that the available signals allow."""
 
-from dataclasses import replace
-
-from dlprio_core.rankers import dfaulo, loss, testrank
+from dlprio_core.rankers import dfaulo, loss
 from dlprio_core.rankers.base import Evidence, Ranker, Ranking
 
 
@@ -10,8 +8,7 @@ def _rank_faults(evidence: Evidence) -> Ranking:
     return (dfaulo.RANKER if "mutants" in evidence.signals else loss.RANKER).rank(evidence)
 
 
-FAILURES = replace(testrank.RANKER, name="fused", title="Default", summary="TestRank")
-FAULTS = Ranker(
+RANKER = Ranker(
     "fused",
     "Default",
     "DFauLo once its mutants are trained, and the model's loss until then",

@@ -1,0 +1,1 @@
+"""Runtime monitors, on arrays."""

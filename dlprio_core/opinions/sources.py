@@ -1,0 +1,87 @@
+"""Where opinions come from: the model, its transforms, and probes and neighbours in two spaces."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dlprio_core.arrays import Arrays, FloatArray, IntArray, log_softmax
+from dlprio_core.models.neighbours import nearest
+from dlprio_core.models.probe import (
+    FOLDS,
+    PROBE_WIDTH,
+    Projection,
+    out_of_fold_log_probs,
+    probe_log_probs,
+    stratified_folds,
+)
+
+NEIGHBOURS = 20
+NEIGHBOUR_WIDTH = 128
+TRIAL_ITEMS = 8000
+OWN = {"logits": "model", "shifted": "shifted", "mirrored": "mirrored"}
+SPACES = ("embeddings", "features")
+
+
+@dataclass
+class Opinions:
+    """Log-probabilities (items, classes) by name, and each item's neighbours' classes by space."""
+
+    by_name: dict[str, FloatArray]
+    neighbour_classes: dict[str, IntArray] = field(default_factory=dict)
+
+
+def own_opinions(view: Arrays, rows: IntArray) -> Opinions:
+    """A view holds a split's `logits`, and any of `shifted`, `mirrored` and SPACES."""
+    return Opinions({name: log_softmax(view[k][rows]) for k, name in OWN.items() if k in view})
+
+
+def vote_log_probs(neighbour_classes: IntArray, shares: FloatArray) -> FloatArray:
+    """(items, neighbours) -> (items, classes), as if all classes were equally common."""
+    count, classes = len(neighbour_classes), len(shares)
+    cells = (np.arange(count)[:, None] * classes + neighbour_classes).ravel()
+    votes = np.bincount(cells, minlength=count * classes).reshape(count, classes)
+    return log_softmax(np.log(votes / (classes * shares) + 5 / classes).astype(np.float32))
+
+
+def class_shares(labels: IntArray, classes: int) -> FloatArray:
+    return (np.bincount(labels, minlength=classes) + 0.5) / (len(labels) + 0.5 * classes)
+
+
+def trial_rows(labels: IntArray, seed: int) -> IntArray:
+    """Whole folds of the training items, enough to try the opinions on."""
+    folds = stratified_folds(labels, seed)
+    wanted = np.ceil(FOLDS * TRIAL_ITEMS / len(labels))
+    return np.flatnonzero(folds < wanted)
+
+
+def consult(
+    known: Arrays,
+    labels: IntArray,
+    rows: IntArray,
+    other: Arrays | None,
+    seed: int,
+    device: str = "cpu",
+    advance: Callable[[], None] = lambda: None,
+) -> tuple[Opinions, Opinions | None]:
+    """Opinions on `rows` of the labelled items, out of fold; and on every item of `other`."""
+    classes, folds = known["logits"].shape[1], stratified_folds(labels, seed)
+    shares = class_shares(labels, classes)
+    tried = own_opinions(known, rows)
+    asked = other and own_opinions(other, np.arange(len(other["logits"])))
+    for space in (space for space in SPACES if space in known and (not other or space in other)):
+        projection = Projection.fit(known[space], PROBE_WIDTH)
+        vectors = projection.apply(known[space])
+        reference = vectors[:, :NEIGHBOUR_WIDTH]
+        probe = out_of_fold_log_probs(vectors, labels, classes, folds, rows)
+        found = [(tried, probe, nearest(reference, reference[rows], NEIGHBOURS, device, rows))]
+        if other and asked:
+            queries = projection.apply(other[space])
+            near = nearest(reference, queries[:, :NEIGHBOUR_WIDTH], NEIGHBOURS, device)
+            found.append((asked, probe_log_probs(vectors, labels, queries, classes), near))
+        for opinions, probe, (_, neighbours) in found:
+            opinions.neighbour_classes[space] = labels[neighbours]
+            opinions.by_name[f"{space} probe"] = probe
+            opinions.by_name[f"{space} votes"] = vote_log_probs(labels[neighbours], shares)
+        advance()
+    return tried, asked or None

@@ -1,0 +1,40 @@
+"""DeepAbstraction (Al-Qadasi et al. 2022): rejected, uncertain, then accepted; unsure first."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dlprio_core.arrays import FloatArray, IntArray
+from dlprio_core.rankers.base import Evidence, Ranker, Ranking
+from dlprio_core.rankers.deepgini import gini_impurity
+from dlprio_core.rankers.entropy import entropy
+from dlprio_core.rankers.explain import failure_ranking
+
+MONITOR_SAYS = (
+    "Its outputs are like those of correct predictions in training.",
+    "Its outputs are like those of both correct and wrong predictions in training.",
+    "Its outputs are unlike those of any correct prediction in training.",
+)
+
+
+def two_level_scores(verdicts: IntArray, uncertainty: FloatArray, zero: float) -> FloatArray:
+    """The monitor verdict, then the uncertainty within it. Those at or under `zero` go last."""
+    return np.where(uncertainty > zero, verdicts, -1) + uncertainty / (1 + uncertainty)
+
+
+def rank(evidence: Evidence) -> Ranking:
+    settings, verdicts = evidence.settings.boxes, evidence.signals["boxes"]["verdicts"]
+    measure = gini_impurity if settings.score == "gini" else entropy
+    scores = two_level_scores(verdicts, measure(np.exp(evidence.log_probs)), settings.zero)
+    ranking = failure_ranking(evidence, scores, RANKER.name)
+    templates = [f"{says} {ranking.reasons.templates[0]}" for says in MONITOR_SAYS]
+    return replace(ranking, reasons=replace(ranking.reasons, templates=templates, choice=verdicts))
+
+
+RANKER = Ranker(
+    "deepabstraction",
+    "DeepAbstraction",
+    "the box monitors' verdict, then the model's uncertainty",
+    rank,
+    requires=("outputs", "boxes"),
+)

@@ -1,0 +1,93 @@
+"""The default for failures: the chance, by every opinion pooled, that the prediction is wrong."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dlprio_core.arrays import FloatArray, IntArray, pick
+from dlprio_core.errors import DlprioError, did_you_mean
+from dlprio_core.monitors.boxes import REJECTED, UNCERTAIN
+from dlprio_core.opinions.pool import Table
+from dlprio_core.opinions.refit import refit
+from dlprio_core.opinions.trust import Trust
+from dlprio_core.rankers.base import Evidence, Ranker, Ranking, Reasons
+from dlprio_core.settings import Cost
+
+MODEL_SAYS = "The model gives {predicted} {0:.0%} and {suggested} {1:.0%}."
+
+
+def pair_costs(
+    costs: Sequence[Cost], classes: Sequence[str], predicted: IntArray, true: IntArray
+) -> FloatArray:
+    """The cost of each (predicted, true) pair: that of the last rule that fits it, else 1."""
+    result = np.ones(true.shape)
+    for rule in costs:
+        fits = np.ones(true.shape, bool)
+        for name, indices in ((rule.predicted, predicted), (rule.true, true)):
+            if name and name not in classes:
+                raise DlprioError(f'costs: "{name}" is not a class.{did_you_mean(name, classes)}')
+            fits &= indices == classes.index(name) if name else True
+        result[fits] = rule.cost
+    return result
+
+
+def _reasons(evidence: Evidence, table: Table, slot: IntArray) -> Reasons:
+    """The plainest fact that speaks for the suggestion, followed by what the model says."""
+    opinions, predicted = evidence.signals["opinions"], evidence.predicted
+    suggested, count = pick(table.candidates, slot), len(predicted)
+    says = {str(name): table.values[:, :, k] for k, name in enumerate(opinions["names"])}
+    labels = opinions.get("neighbour_classes", np.zeros((count, 0)))
+    votes, own_votes = ((labels == c[:, None]).sum(axis=1) for c in (suggested, predicted))
+    peers, known = opinions["peers"], evidence.known
+    reviewed = (known >= 0)[peers].sum(axis=1)
+    failed = ((known >= 0) & (known != predicted))[peers].sum(axis=1)
+    trusted = dict(zip(says, opinions["weights"] > 0.1, strict=True))
+
+    def backs(name: str) -> FloatArray:
+        return says[name].argmax(axis=1) == slot if trusted.get(name) else np.zeros(count, bool)
+
+    near = f"{{2:.0f}} of its {labels.shape[1]} nearest training items are {{suggested}}. "
+    facts = {
+        near: (votes > own_votes) & (4 * votes >= labels.shape[1]),
+        "An independent encoder takes it for {suggested}. ": backs("embeddings probe"),
+        "Shifted slightly, it is predicted as {suggested}. ": backs("shifted"),
+        "Mirrored, it is predicted as {suggested}. ": backs("mirrored"),
+        "The model failed on {3:.0f} of {4:.0f} similar items already reviewed. ": (
+            (failed >= 2) & (2 * failed >= reviewed)
+        ),
+    }
+    model = [np.exp(pick(evidence.log_probs, classes)) for classes in (predicted, suggested)]
+    return Reasons(
+        [fact + MODEL_SAYS for fact in (*facts, "")],
+        np.column_stack([*model, votes, failed, reviewed]),
+        np.select(list(facts.values()), list(range(len(facts))), len(facts)),
+    )
+
+
+def rank(evidence: Evidence) -> Ranking:
+    opinions, signals = evidence.signals["opinions"], evidence.signals
+    table = Table(opinions["candidates"], opinions["values"])
+    trust = Trust(opinions["weights"], opinions["precision"], opinions["bias"])
+    monitor = [
+        signals["boxes"]["verdicts"] == v for v in (UNCERTAIN, REJECTED) if "boxes" in signals
+    ]
+    vectors = signals["space"]["vectors"]
+    log_probs = refit(table, trust, evidence.known, opinions["peers"], vectors, monitor)
+    others = np.exp(log_probs[:, 1:].astype(np.float64))
+    claims, alternatives = table.candidates[:, :1], table.candidates[:, 1:]
+    costs = pair_costs(evidence.settings.costs, evidence.classes, claims, alternatives)
+    scores = (others * costs).sum(axis=1) / (others.sum(axis=1) + np.exp(log_probs[:, 0]))
+    slot = 1 + others.argmax(axis=1)
+    return Ranking(scores, pick(table.candidates, slot), _reasons(evidence, table, slot), "fused")
+
+
+RANKER = Ranker(
+    "fused",
+    "Fused",
+    "every available opinion, each trusted as far as it has earned, and refitted on verdicts",
+    rank,
+    requires=("outputs", "space", "opinions"),
+    optional=("boxes",),
+    learns=True,
+    varied=True,
+)

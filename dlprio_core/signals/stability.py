@@ -1,0 +1,64 @@
+"""The model's outputs on slightly shifted and mirrored copies of each image."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dlprio_core.arrays import Arrays, IntArray, Pixels, log_softmax
+from dlprio_core.data.outputs import as_logits, output_kind
+from dlprio_core.signals.base import Signal
+from dlprio_core.signals.cache import Entry
+
+if TYPE_CHECKING:
+    from dlprio_core.signals.workspace import Workspace
+
+SHIFT = 0.04
+"""As a share of the image's side, and at least one pixel."""
+VIEWS = {"shifted": ((1, 1), (-1, -1)), "mirrored": ((1, -1), (-1, 1))}
+"""Apart, because a mirror changes the class in some tasks, and `fused` must be able to tell."""
+
+
+def shifted(pixels: Pixels, down: int, right: int) -> Pixels:
+    """(..., height, width, channels), moved one step, with its edge pixels repeated."""
+    for axis, direction in ((-3, down), (-2, right)):
+        side = pixels.shape[axis]
+        sources = np.arange(side) - direction * max(1, round(SHIFT * side))
+        pixels = pixels.take(sources.clip(0, side - 1), axis)
+    return pixels
+
+
+class Stability(Signal):
+    """`shifted` and `mirrored`: mean log-probabilities, (items, classes)."""
+
+    name = "stability"
+    title = "outputs under small transforms"
+
+    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
+        return None if workspace.runs_model(split) else "no model runs on it"
+
+    def recipe(self, workspace: "Workspace", split: str) -> object:
+        return workspace.model and workspace.model.key(), workspace.channels, SHIFT, VIEWS
+
+    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
+        from dlprio_core.models.network import batch_size, by_shape
+
+        original = workspace.signal("outputs", split)
+        kind, classes = output_kind(original["outputs"]), original["logits"].shape[1]
+        network, data = workspace.network(), workspace.split(split)
+
+        def views(rows: IntArray) -> Arrays:
+            assert data.images is not None
+            means = {name: np.zeros((len(rows), classes), np.float32) for name in VIEWS}
+            for positions, pixels in by_shape(network.read(data.images, rows)):
+                for name, steps in VIEWS.items():
+                    base = pixels[:, :, ::-1] if name == "mirrored" else pixels
+                    for step in steps:
+                        logits = as_logits(network.predict(shifted(base, *step))["outputs"], kind)
+                        logits[~np.isfinite(logits).all(axis=1)] = 0
+                        means[name][positions] += log_softmax(logits) / len(steps)
+            return means
+
+        size = batch_size(max(network.size or [data.side]))
+        report = partial(workspace.progress, f"Trying small transforms on {split}")
+        entry.fill(data.hashes, views, size, report)
