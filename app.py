@@ -7,7 +7,13 @@ from dlprio_core.web import frame, routes, server
 from dlprio_core.web.guard import LocalOnly
 
 # No Material icons here: Streamlit would fetch them from Google to use as the tab's icon.
-PAGES = {"project": "Project", "failures": "Failures", "faults": "Data faults", "export": "Export"}
+PAGES = {
+    "project": "Project",
+    "failures": "Failures",
+    "faults": "Data faults",
+    "compare": "Compare",
+    "export": "Export",
+}
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.subjects import CACHE
+from benchmarks import CACHE
 from dlprio_core.arrays import FloatArray, chunks
 from dlprio_core.data.images import ArrayImages
 from dlprio_core.files import array_key, key_of

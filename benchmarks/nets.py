@@ -21,3 +21,17 @@ def colour() -> nn.Module:
 def grey() -> nn.Module:
     """For 28 x 28 grey images."""
     return _convnet(1, 28)
+
+
+def head() -> nn.Sequential:
+    """For the default embedder's vectors."""
+    hidden = [nn.Linear(1536, 512), nn.ReLU(), nn.Dropout(0.2)]
+    return nn.Sequential(nn.BatchNorm1d(1536), nn.Dropout(0.3), *hidden, nn.Linear(512, 10))
+
+
+def lenet5() -> nn.Module:
+    """For 28 x 28 grey images."""
+    layers: list[nn.Module] = [nn.Conv2d(1, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2)]
+    layers += [nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()]
+    layers += [nn.Linear(400, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Dropout(0.2)]
+    return nn.Sequential(*layers, nn.Linear(84, 10))

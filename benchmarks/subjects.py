@@ -1,18 +1,19 @@
 """The models under test: which items train each, and which form its pool."""
 
-import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.torch import save_file
 
-from benchmarks import datasets, nets
+from benchmarks import CACHE, datasets, nets
+from benchmarks.embeddings import embed
 from benchmarks.training import train
+from dlprio_core.settings import DEFAULT_EMBEDDER
 
-CACHE = Path(os.environ.get("DLPRIO_BENCH_CACHE", Path.home() / ".cache" / "dlprio-benchmarks"))
 SKEW = {"bird": 0.15, "dog": 0.15, "ship": 0.30}
 
 
@@ -31,11 +32,19 @@ class Subject:
     def model(self) -> str:
         return f"{nets.__file__}:{self.net}"
 
+    @property
+    def on_embeddings(self) -> bool:
+        return self.net == "head"
+
+    def inputs(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        images = self.dataset.images
+        return embed(images, rows, DEFAULT_EMBEDDER, 96) if self.on_embeddings else images[rows]
+
     def weights(self) -> Path:
         """The trained weights; the first call trains them."""
         path = CACHE / f"{self.name}.safetensors"
         if not path.exists():
-            images = self.dataset.images[self.train_rows]
+            images = self.inputs(self.train_rows)
             build = getattr(nets, self.net)
             net = train(build, images, self.train_labels, self.epochs, self.augment)
             CACHE.mkdir(parents=True, exist_ok=True)
@@ -63,6 +72,11 @@ def cifar_crowd(data: Path) -> Subject:
     return _cifar("cifar-crowd", data, np.arange(20_000), datasets.crowd_labels(data))
 
 
+def cifar_strong(data: Path) -> Subject:
+    """A head on the default embedder itself, whose second opinion is then worth least."""
+    return replace(cifar_even(data), name="cifar-strong", net="head", epochs=10, augment=False)
+
+
 def _grey(name: str, dataset: datasets.Dataset, epochs: int) -> Subject:
     rows, pool = np.arange(60_000), np.arange(60_000, 70_000)
     return Subject(name, dataset, rows, dataset.labels[rows], pool, "grey", epochs)
@@ -72,6 +86,7 @@ SUBJECTS: dict[str, Callable[[Path], Subject]] = {
     "cifar-crowd": cifar_crowd,
     "cifar-even": cifar_even,
     "cifar-skewed": cifar_skewed,
+    "cifar-strong": cifar_strong,
     "fashion": lambda data: _grey("fashion", datasets.fashion(data), 4),
     "mnist": lambda data: _grey("mnist", datasets.mnist(data), 2),
 }

@@ -1,6 +1,7 @@
 """The seeded recipe that trains every benchmark subject."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,8 +12,10 @@ BATCH = 128
 SHIFT = 3
 
 
-def as_batch(images: NDArray[np.uint8]) -> torch.Tensor:
-    """uint8 NHW or NHWC -> float NCHW in 0..1."""
+def as_batch(images: NDArray[Any]) -> torch.Tensor:
+    """uint8 NHW or NHWC -> float NCHW in 0..1. Vectors stay as they are."""
+    if images.ndim == 2:
+        return torch.from_numpy(images).float()
     pixels = torch.from_numpy(images.reshape(*images.shape[:3], -1))
     return pixels.permute(0, 3, 1, 2).float() / 255
 
@@ -26,7 +29,7 @@ def _flip_and_shift(batch: torch.Tensor) -> torch.Tensor:
 
 def train(
     build: Callable[[], nn.Module],
-    images: NDArray[np.uint8],
+    images: NDArray[Any],
     labels: NDArray[np.int64],
     epochs: int,
     augment: bool,
@@ -41,7 +44,8 @@ def train(
         for rows in torch.randperm(len(images)).split(BATCH):
             batch = as_batch(images[rows.numpy()])
             batch = _flip_and_shift(batch) if augment else batch
-            outputs = net(batch.contiguous(memory_format=torch.channels_last))
+            layout = torch.channels_last if batch.ndim == 4 else torch.contiguous_format
+            outputs = net(batch.contiguous(memory_format=layout))
             optimiser.zero_grad()
             nn.functional.cross_entropy(outputs, torch.from_numpy(labels)[rows]).backward()
             optimiser.step()

@@ -3,6 +3,7 @@
 import logging
 import shutil
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,9 @@ import pandas as pd
 
 from dlprio_core import settings as settings_file
 from dlprio_core.analysis.checks import warnings_for
+from dlprio_core.analysis.comparison import Comparison
+from dlprio_core.analysis.simulation import simulate
+from dlprio_core.analysis.truth import find_truth
 from dlprio_core.errors import DlprioError
 from dlprio_core.files import stamp
 from dlprio_core.models import device as devices
@@ -120,6 +124,28 @@ class Session:
             if key not in self._desks:
                 self._desks[key] = Desk(workspace, self.store, queue, split, ranker)
             return self._desks[key]
+
+    def simulate(
+        self,
+        queue: str,
+        split: str | None = None,
+        truth: PathLike | None = None,
+        methods: Sequence[str] = (),
+        labelled: float = 0,
+        budget: int | None = None,
+    ) -> Comparison:
+        """Replay methods against known truth, and keep the result for the Compare page."""
+        desk, path = self.desk(queue, split, "fused"), Path(truth) if truth else None
+        known = find_truth(desk.workspace, queue, desk.split, path, labelled)
+        for name in methods:
+            find_ranker(queue, name)
+        if desk.workspace.missing():
+            self.scan()
+        setting = path.name if path else "the pool's own labels"
+        setting += f", with {labelled:.0%} labelled at the start" if labelled else ""
+        comparison = Comparison.of(desk, simulate(desk, methods, known, budget), setting)
+        comparison.save(desk)
+        return comparison
 
     def verdicts(self) -> pd.DataFrame:
         workspace, rows = self.workspace, []

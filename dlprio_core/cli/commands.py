@@ -72,6 +72,15 @@ def rank(arguments: Namespace) -> None:
     print_table(desk.table(rows[: arguments.top], fit.ranking), arguments.json)
 
 
+def simulate(arguments: Namespace) -> None:
+    methods = [name.strip() for names in arguments.method for name in names.split(",")]
+    where = (arguments.queue, arguments.split, arguments.truth)
+    session = open_session(arguments)
+    result = session.simulate(*where, methods, arguments.labelled, arguments.budget)
+    say(f"{result.reviews:,} simulated reviews per method, against {result.setting}.")
+    print_table(result.table().round(4), arguments.json)
+
+
 def export(arguments: Namespace) -> None:
     session = open_session(arguments)
     workspace, store = session.workspace, session.store

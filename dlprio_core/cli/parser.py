@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import NoReturn
@@ -26,6 +27,13 @@ def _whole(lowest: int, highest: int = 10**12) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (share := float(text[:-1]) / 100 if text.endswith("%") else float(text)) < 1:
+            return share
+    raise argparse.ArgumentTypeError(f"{text} is not a share below 1, such as 0.2")
 
 
 def _methods() -> str:
@@ -88,7 +96,8 @@ def build_parser() -> Parser:
     init.add_argument("--pool", metavar="SRC", help="new data, searched for failures")
     init.add_argument("--model", metavar="SPEC", help="file.py:name or package.module:name")
     init.add_argument("--weights", metavar="FILE", help="a .safetensors file or a state dict")
-    init.add_argument("--embedder", metavar="NAME", help=f"or none; default: {DEFAULT_EMBEDDER}")
+    embedder_help = f"timm:NAME, hf:NAME, byol or none; default: {DEFAULT_EMBEDDER}"
+    init.add_argument("--embedder", metavar="NAME", help=embedder_help)
     init.add_argument("--classes", metavar="A,B,...", help="names, in the model's output order")
 
     scan = command("scan", commands.scan, "read the sources and compute the signals")
@@ -98,15 +107,30 @@ def build_parser() -> Parser:
     serve.add_argument("--host", metavar="H", default="127.0.0.1", help="only 127.0.0.1 is allowed")
     server_flags(serve)
 
+    split_help = "pool searches a labelled test set for faults"
     rank = command("rank", commands.rank, "print a queue, most suspicious first")
     rank.epilog = _methods()
     rank.add_argument("--queue", required=True, choices=list(RANKERS), help="which queue")
     rank.add_argument("--method", metavar="NAME", default="fused", help="default: fused")
-    rank.add_argument(
-        "--split", choices=SPLITS, help="pool searches a labelled test set for faults"
-    )
+    rank.add_argument("--split", choices=SPLITS, help=split_help)
     rank.add_argument("--top", metavar="N", type=_whole(0), help="only the first N items")
     json_flag(rank)
+
+    simulate = command("simulate", commands.simulate, "score methods against known truth")
+    simulate.epilog = _methods()
+    simulate.add_argument(
+        "--queue", choices=list(RANKERS), default="failures", help="default: failures"
+    )
+    simulate.add_argument("--split", choices=SPLITS, help=split_help)
+    truth_help = "a table of id and label; default: the pool's own labels, hidden from the rankers"
+    simulate.add_argument("--truth", metavar="FILE", type=Path, help=truth_help)
+    method_help = "repeat it, or use commas; default: every method that is ready and quick"
+    simulate.add_argument("--method", metavar="NAME", action="append", default=[], help=method_help)
+    labelled_help = "the share of the pool's truth that the rankers start with; default: 0"
+    simulate.add_argument("--labelled", metavar="SHARE", type=_share, default=0, help=labelled_help)
+    budget_help = "reviews per method; default: as many as there are finds, or a fifth for faults"
+    simulate.add_argument("--budget", metavar="N", type=_whole(0), help=budget_help)
+    json_flag(simulate)
 
     export = command("export", commands.export, "write corrected labels and confirmed failures")
     export.add_argument(

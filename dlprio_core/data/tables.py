@@ -11,6 +11,7 @@ from pathlib import Path
 
 from dlprio_core.errors import DlprioError
 
+SUFFIXES = (".csv", ".tsv", ".txt")
 DELIMITERS = ",;\t|"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from dlprio_core import settings
+from dlprio_core.data.tables import to_csv
 from dlprio_core.demo import data
 from dlprio_core.errors import DlprioError
-from dlprio_core.files import replacing
+from dlprio_core.files import replacing, write_atomically
 from dlprio_core.review.answers import from_code
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.store import Batch
@@ -42,6 +43,7 @@ def prepare(folder: Path) -> None:
     shutil.copyfile(Path(__file__).with_name("net.py"), folder / "demo" / "net.py")
     for split in settings.SPLITS:
         part = data.load(split)
+        truth_file(folder, split)
         with replacing(folder / SOURCES[split]["source"]) as path:
             np.savez(
                 path, images=part.images, labels=part.labels, ids=part.ids, classes=data.CLASSES
@@ -73,9 +75,17 @@ def answer_from_truth(desk: Desk, batch: Batch) -> None:
         desk.store.touch_batch(batch.uid, "finished")
 
 
+def truth_file(folder: Path, split: str) -> Path:
+    """The held-back truth as a table, for a simulation."""
+    part, path = data.load(split), folder / "demo" / f"{split}-truth.csv"
+    names = [str(from_code(code, data.CLASSES)) for code in part.truth.tolist()]
+    write_atomically(path, to_csv(["id", "label"], zip(part.ids, names, strict=True)).encode())
+    return path
+
+
 def reset(session: Session) -> None:
     """Start again with no verdicts. The model, its signals and one spare copy of the log stay."""
     if not is_demo(session.folder):
         raise DlprioError("Only the demo can be reset.")
     session.store.path.replace(session.folder / "review-before-reset.sqlite")
-    shutil.rmtree(session.workspace.cache / "rankings", ignore_errors=True)
+    shutil.rmtree(session.workspace.rankings, ignore_errors=True)

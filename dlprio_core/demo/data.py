@@ -36,7 +36,7 @@ class Part:
     ids: list[str]
     labels: IntArray
     truth: IntArray
-    """Held back from the project: only the presenter's button reads it."""
+    """Held back from the project: only the presenter's button and simulations read it."""
 
 
 def _scramble(image: Pixels, generator: np.random.Generator) -> Pixels:

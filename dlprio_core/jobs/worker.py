@@ -30,11 +30,12 @@ def _compute(session: Session, signals: list[str], split: str) -> None:
         session.workspace.signal(name, split)
 
 
-JOBS: dict[str, Callable[..., None]] = {
+JOBS: dict[str, Callable[..., object]] = {
     "configure": Session.configure,
     "scan": Session.scan,
     "compute": _compute,
     "refit": _refit,
+    "simulate": Session.simulate,
     "demo": demo.build,
 }
 

@@ -9,12 +9,14 @@ import pandas as pd
 from dlprio_core.arrays import BoolArray, IntArray
 from dlprio_core.errors import DlprioError, did_you_mean
 from dlprio_core.files import key_of
+from dlprio_core.models.variety import varied
 from dlprio_core.rankers.base import NO_ANSWER, Ranker, Ranking
 from dlprio_core.review.answers import encode
 from dlprio_core.review.findings import is_failure, is_fault
 from dlprio_core.review.fitting import Fit, Fitter
 from dlprio_core.review.ledger import Ledger
 from dlprio_core.review.store import Action, Batch, Origin, Store, Verdict, new_uid
+from dlprio_core.signals import space as spaces
 from dlprio_core.signals.workspace import Workspace
 
 DEFAULT_SPLITS = {"failures": "pool", "faults": "train"}
@@ -28,7 +30,7 @@ class Desk:
     ) -> None:
         self.workspace, self.store, self.ranker = workspace, store, ranker
         self.queue, self.split = queue, split
-        self.fitter = Fitter(workspace, queue, split, ranker)
+        self.fitter = Fitter(workspace, queue, split, ranker, self.labels, workspace.rankings)
         self._ledger: tuple[object, Ledger] | None = None
 
     def ledger(self) -> Ledger:
@@ -38,18 +40,21 @@ class Desk:
             self._ledger = (state, Ledger.read(self.store, split, classes))
         return self._ledger[1]
 
+    def labels(self) -> IntArray:
+        return self.workspace.labels(self.split)
+
     def predicted(self) -> IntArray:
         return self.workspace.signal("outputs", self.split)["logits"].argmax(axis=1)
 
     def eligible(self) -> BoolArray:
         """Failures are sought among unlabelled items, and faults among labelled ones."""
-        labelled = self.workspace.labels(self.split) >= 0
+        labelled = self.labels() >= 0
         broken = self.workspace.signal("outputs", self.split).get("broken", False)
         return (labelled if self.queue == "faults" else ~labelled) & np.logical_not(broken)
 
     def is_find(self, rows: IntArray, answers: IntArray) -> BoolArray:
         if self.queue == "faults":
-            return is_fault(answers, self.workspace.labels(self.split)[rows])
+            return is_fault(answers, self.labels()[rows])
         return is_failure(answers, self.predicted()[rows]) if len(rows) else np.zeros(0, bool)
 
     def history(self) -> pd.DataFrame:
@@ -69,7 +74,7 @@ class Desk:
     def table(self, rows: IntArray, ranking: Ranking) -> pd.DataFrame:
         names = np.array([*self.workspace.classes, None], dtype=object)
         predicted = names[self.predicted()[rows]]
-        labels = names[self.workspace.labels(self.split)[rows]]
+        labels = names[self.labels()[rows]]
         suggested = names[ranking.suggested[rows]]
         reasons = [
             ranking.reasons.words(row, predicted=p, label=label, suggested=s)
@@ -108,18 +113,23 @@ class Desk:
         items = self.items(held[-1])
         names = np.array([*self.workspace.classes, None], dtype=object)
         rows = items["row"].to_numpy()
-        claims = {"predicted": self.predicted(), "label": self.workspace.labels(self.split)}
+        claims = {"predicted": self.predicted(), "label": self.labels()}
         same = all(
             (items[name].to_numpy() == names[now[rows]]).all() for name, now in claims.items()
         )
         return held[-1] if len(items) and same else None
 
-    def open_batch(self, annotator: str, replacing: Batch | None) -> Batch | None:
+    def open_batch(
+        self, annotator: str, replacing: Batch | None, only: int | None = None
+    ) -> Batch | None:
         """Lease the next batch in place of the one that the annotator holds. None if none waits.
 
-        If another tab has replaced that batch meanwhile, its batch is the answer.
+        If another tab has replaced that batch meanwhile, its batch is the answer. `only` keeps
+        to the items with that monitor verdict.
         """
         rows, fit = self.ranked()
+        if only is not None and (monitor := self.monitor_verdicts()) is not None:
+            rows = rows[monitor[rows] == only]
         with self.store.transaction():
             held = self.held_batch(annotator)
             if held and (replacing is None or held.uid != replacing.uid):
@@ -131,7 +141,7 @@ class Desk:
                     self.store.touch_batch(other.uid, "closed")
                 elif other.state == "open" and now - other.touched_at < LEASE_SECONDS:
                     free[self.items(other)["row"].to_numpy()] = False
-            rows = rows[free[rows]][: self.workspace.settings.review.batch_size]
+            rows = self._first(rows[free[rows]], self.workspace.settings.review.batch_size)
             if not len(rows):
                 return None
             batch = Batch(
@@ -152,6 +162,21 @@ class Desk:
             hashes = self.ledger().split.hashes.to_numpy()[rows]
             self.store.add_batch(batch, items.assign(input_hash=hashes, draw_probability=1.0))
             return batch
+
+    def _first(self, ranked: IntArray, size: int) -> IntArray:
+        """A batch from the top of the ranking."""
+        workspace, wanted = self.workspace, self.ranker.varied and len(ranked) > size
+        # Unlike items can have like logits, so those cannot show what is a copy.
+        if not wanted or spaces.origin(workspace, self.split)[1] == "logits":
+            return ranked[:size]
+        space = workspace.find("space", self.split)
+        if space is None:
+            return ranked[:size]
+        return varied(ranked, size, space["vectors"], float(space["copy_radius"][0]))
+
+    def monitor_verdicts(self) -> IntArray | None:
+        boxes = self.workspace.find("boxes", self.split) if self.queue == "failures" else None
+        return None if boxes is None else boxes["verdicts"]
 
     def record(
         self,

@@ -1,6 +1,7 @@
 """Giving a ranker its evidence, and keeping its latest ranking."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,7 +30,7 @@ class Fit:
 
 
 def why_unavailable(workspace: Workspace, split: str, ranker: Ranker) -> str | None:
-    for name in ranker.requires:
+    for name in ranker.required(workspace.settings):
         if reason := workspace.obstacle(name, split):
             return f"it needs {SIGNALS[name].title} for the {split} split, but {reason}"
     return None
@@ -38,15 +39,23 @@ def why_unavailable(workspace: Workspace, split: str, ranker: Ranker) -> str | N
 class Fitter:
     """Fits one ranker to one split. A slow ranker's fit is also kept on disk, for the app."""
 
-    def __init__(self, workspace: Workspace, queue: str, split: str, ranker: Ranker) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        queue: str,
+        split: str,
+        ranker: Ranker,
+        labels: Callable[[], IntArray],
+        folder: Path,
+    ) -> None:
         self.workspace, self.queue, self.split, self.ranker = workspace, queue, split, ranker
-        self._path = workspace.cache / "rankings" / f"{queue}-{split}-{ranker.name}.npz"
+        self._labels, self._path = labels, folder / f"{queue}-{split}-{ranker.name}.npz"
         self._last: Fit | None = None
 
     def _evidence(self, answers: IntArray) -> tuple[Evidence, str]:
         workspace, split = self.workspace, self.split
         signals = {}
-        for name in self.ranker.requires:
+        for name in self.ranker.required(workspace.settings):
             if (arrays := workspace.find(name, split, compute=True)) is not None:
                 signals[name] = arrays
             elif reason := why_unavailable(workspace, split, self.ranker):
@@ -64,7 +73,8 @@ class Fitter:
             workspace.classes,
             settings.model_dump(exclude={"review", "device"}),
         )
-        return Evidence(signals, workspace.labels(split), answers, settings, workspace.device), key
+        labels, classes = self._labels(), workspace.classes
+        return Evidence(signals, labels, answers, settings, workspace.device, classes), key
 
     def _answers_key(self, answers: IntArray) -> str:
         taught = np.where(answers == UNSURE_CODE, NO_ANSWER, answers)
@@ -108,7 +118,8 @@ class Fitter:
 
     def _stand_in(self, answers: IntArray) -> Fit:
         ranker = STAND_INS[self.queue]
-        fit = Fitter(self.workspace, self.queue, self.split, ranker).fit(answers)
+        where = (self.workspace, self.queue, self.split)
+        fit = Fitter(*where, ranker, self._labels, self._path.parent).fit(answers)
         note = f"{ranker.title} ranks until {self.ranker.title} is ready."
         return replace(fit, ranking=replace(fit.ranking, note=note))
 

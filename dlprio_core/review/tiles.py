@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dlprio_core.arrays import unit_rows
+from dlprio_core.monitors.boxes import MONITOR_VERDICTS
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.findings import is_dropped
 from dlprio_core.review.ledger import Ledger
@@ -46,6 +47,7 @@ def batch_view(desk: Desk, batch: Batch) -> dict[str, Any]:
     notes = desk.store.notes(batch.split)
     noted = ledger.split.locate(notes["item_id"], notes["input_hash"])
     note_of = dict(zip(noted.tolist(), notes["text"], strict=True))
+    monitor = desk.monitor_verdicts()
     # The same for every batch, so that a key never changes its meaning under the fingers.
     counts = np.bincount(desk.predicted(), minlength=len(classes))
     common = [classes[index] for index in np.argsort(-counts, kind="stable")[:10]]
@@ -68,6 +70,7 @@ def batch_view(desk: Desk, batch: Batch) -> dict[str, Any]:
                 "predicted": item.predicted,
                 "suggested": item.suggested,
                 "reason": item.reason,
+                "monitor": None if monitor is None else MONITOR_VERDICTS[monitor[item.row]],
                 "note": note_of.get(item.row, ""),
             }
             for item in items.itertuples()

@@ -4,11 +4,15 @@ import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
-from dlprio_core.arrays import BoolArray
+from dlprio_core.analysis.metrics import trc
+from dlprio_core.arrays import BoolArray, FloatArray
 
 ACCENT = "#6d66f5"
 GREY = "#8b90a3"
 MOST_POINTS = 1000
+PALETTE = ("#e08a00", "#1f9d63", "#e5484d", "#0e9bd1", "#c44fb8", "#a1803c", "#7a9c1e")
+DASHES = ("solid", "dash", "dashdot", "longdash")
+"""So that no line is told from its neighbour by colour alone."""
 
 
 def show(figure: go.Figure, height: int) -> None:
@@ -46,4 +50,52 @@ def finds_curve(finds: BoolArray, noun: str) -> go.Figure:
     )
     figure.update_xaxes(title="Items reviewed", range=[0, max(1, len(finds))])
     figure.update_yaxes(title=f"{noun.capitalize()} found", range=[0, top])
+    return figure
+
+
+def _lines(curves: dict[str, FloatArray], styles: dict[str, int], step: float) -> go.Figure:
+    """A line per method, whose point i lies at x = (i + 1) * step. Style 0 stands out."""
+    figure = go.Figure()
+    for name, curve in curves.items():
+        style = styles[name]
+        line = {"color": PALETTE[(style - 1) % len(PALETTE)], "dash": DASHES[style % len(DASHES)]}
+        if style == 0 or name == "Random":
+            line = {"color": GREY, "dash": "dot"} if style else {"color": ACCENT, "dash": "solid"}
+        points = np.unique(np.linspace(0, len(curve) - 1, MOST_POINTS).astype(int))
+        figure.add_scatter(
+            x=(points + 1) * step,
+            y=curve[points],
+            name=name,
+            mode="lines",
+            line={**line, "width": 1.6 if style else 3},
+        )
+    figure.update_yaxes(range=[0, 1.02], tickformat=".0%", hoverformat=".1%")
+    return figure
+
+
+def trc_curves(orders: dict[str, BoolArray], styles: dict[str, int]) -> go.Figure:
+    """Up to as many reviews as there are failures, so that the mean height of each is its ATRC."""
+    figure = _lines({name: trc(finds)[: finds.sum()] for name, finds in orders.items()}, styles, 1)
+    figure.update_xaxes(title="Items reviewed", rangemode="tozero")
+    figure.update_yaxes(title="Share of reviews that found a failure")
+    return figure
+
+
+def localisation_curves(orders: dict[str, BoolArray], styles: dict[str, int]) -> go.Figure:
+    some = next(iter(orders.values()))
+    curves = {name: np.cumsum(finds) / finds.sum() for name, finds in orders.items()}
+    figure = _lines(curves, styles, 1 / len(some))
+    best = {"color": GREY, "width": 1}
+    figure.add_scatter(
+        x=[0, some.mean(), 1],
+        y=[0, 1, 1],
+        name="Best possible",
+        mode="lines",
+        line=best,
+        hoverinfo="skip",
+    )
+    figure.update_xaxes(
+        title="Share of items reviewed", tickformat=".0%", hoverformat=".1%", range=[0, 1]
+    )
+    figure.update_yaxes(title="Share of faults found")
     return figure

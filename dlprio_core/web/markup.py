@@ -53,6 +53,19 @@ def numbered_chips(names: Sequence[str], most: int = 60) -> None:
     st.html(f'<div class="dl-chips">{"".join(chips)}{more}</div>')
 
 
+def score_table(
+    columns: Sequence[tuple[str, str]], rows: Sequence[Sequence[str]], shares: Sequence[float]
+) -> None:
+    """`columns` are titles with their meanings. Each row's name stands over a bar of its share."""
+    head = "".join(f'<th title="{escape(about)}">{escape(name)}</th>' for name, about in columns)
+    body = "".join(
+        f'<tr><th scope="row">{escape(name)}<div class="dl-bar"><i style="width:{share:.1%}"></i>'
+        f"</div></th>{''.join(f'<td>{escape(cell)}</td>' for cell in cells)}</tr>"
+        for (name, *cells), share in zip(rows, shares, strict=True)
+    )
+    st.html(f'<table class="dl-scores"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>')
+
+
 @dataclass(frozen=True)
 class Card:
     id: str

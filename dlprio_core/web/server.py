@@ -15,6 +15,7 @@ from dlprio_core.errors import DlprioError, NotReadyError
 from dlprio_core.files import key_of
 from dlprio_core.jobs.lanes import Job, Lane, cores
 from dlprio_core.review.desk import Desk
+from dlprio_core.review.store import Batch
 from dlprio_core.session import Session
 
 DEFAULT_FOLDER = "dlprio-project"
@@ -34,6 +35,8 @@ class Server:
         spare = 1 if cores() > 2 else 0
         self.work = Lane(cores() - spare, niceness=10, warm=False)
         self.refits = Lane(max(1, cores() // 4), niceness=2, warm=True)
+        self.monitor_filter: int | None = None
+        """The monitor verdict to which new batches of failures keep."""
         self._session: Session | None = None
         self._refitted: object = None
         self._lock = threading.RLock()
@@ -76,12 +79,13 @@ class Server:
         with self._lock:
             self.stop_jobs()
             self.folder, self._session, self._refitted = folder, session, None
+            self.monitor_filter = None
 
     def reset_demo(self) -> None:
         with self._lock:
             self.refits.cancel()
             demo.reset(self.session)
-            self._session = self._refitted = None
+            self._session = self._refitted = self.monitor_filter = None
 
     def start(self, name: str, **arguments: Any) -> None:
         self.work.start(name, self.folder, self.device, **arguments)
@@ -112,6 +116,9 @@ class Server:
                     self._refitted = state
             return self.refits.job
         return None
+
+    def next_batch(self, desk: Desk, replacing: Batch | None) -> Batch | None:
+        return desk.open_batch(self.annotator, replacing, self.monitor_filter)
 
     def landing_page(self) -> str:
         if not self.has_data():

@@ -40,7 +40,7 @@ def header(server: Server) -> None:
             )
             if st.button("Open", type="primary") and folder.strip():
                 with frame.showing_errors():
-                    server.switch(Path(_typed_path(folder)))
+                    server.switch(Path(uploads.typed_path(folder)))
                     st.rerun()
 
 
@@ -49,13 +49,8 @@ def was_refused(server: Server) -> bool:
     return job is not None and job.name == "configure" and (job.running or job.error is not None)
 
 
-def _typed_path(text: str) -> str:
-    """File managers copy a path with quotes around it."""
-    return text.strip().strip("\"'")
-
-
 def _stored(server: Server, typed: str, before: str) -> str:
-    typed = _typed_path(typed)
+    typed = uploads.typed_path(typed)
     return typed if typed in ("", before) else stored_path(typed, server.folder)
 
 
@@ -104,7 +99,9 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
 
     def read() -> dict[str, Any]:
         uploaded = folder or files
-        _only_one(title, bool(folder), bool(files), _typed_path(path) not in ("", now.source))
+        _only_one(
+            title, bool(folder), bool(files), uploads.typed_path(path) not in ("", now.source)
+        )
         source = str(uploads.save_source(server.folder, _contents(uploaded))) if uploaded else path
         return {split: {"source": _stored(server, source, now.source), **columns}}
 
@@ -144,9 +141,11 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
         return uploads.save(server.folder, _contents([file]))[0]
 
     def read() -> dict[str, Any]:
-        _only_one("Model", bool(code), _typed_path(spec) not in ("", now.spec))
-        _only_one("Weights", bool(weights_file), _typed_path(weights) not in ("", now.weights))
-        given = f"{saved(code)}:{name.strip()}" if code else _typed_path(spec)
+        _only_one("Model", bool(code), uploads.typed_path(spec) not in ("", now.spec))
+        _only_one(
+            "Weights", bool(weights_file), uploads.typed_path(weights) not in ("", now.weights)
+        )
+        given = f"{saved(code)}:{name.strip()}" if code else uploads.typed_path(spec)
         state = str(saved(weights_file)) if weights_file else weights
         model: dict[str, Any] = {f: _numbers(text, f"model.{f}") for f, text in typed.items()}
         model |= {} if given == now.spec else stored_spec(given, server.folder)

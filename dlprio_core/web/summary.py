@@ -45,6 +45,8 @@ def _way_on(server: Server, desk: Desk, batch: Batch | None, status: QueueStatus
             done = "Every item in this queue has been reviewed."
             empty = "Every pool item came with a label, so its failures are known without review."
             markup.notice(done if status.reviewed else empty, "success")
+        elif batch is None and server.monitor_filter is not None and desk.queue == "failures":
+            markup.notice("No item with this monitor verdict is left. Choose another.")
         elif batch is None:
             markup.notice("The items that remain are in other annotators' batches.")
         elif job and job.running:
@@ -74,7 +76,7 @@ def _way_on(server: Server, desk: Desk, batch: Batch | None, status: QueueStatus
 def _next_batch(server: Server, desk: Desk, batch: Batch) -> None:
     if job := server.refit(desk):
         job.ended.wait(REFIT_GRACE_SECONDS)
-    desk.open_batch(server.annotator, replacing=batch)
+    server.next_batch(desk, replacing=batch)
 
 
 def _figures(noun: str, here: pd.DataFrame | None, status: QueueStatus) -> None:

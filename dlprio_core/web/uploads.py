@@ -10,6 +10,11 @@ from dlprio_core.files import digest, key_of, write_atomically
 Upload = tuple[str, bytes]
 
 
+def typed_path(text: str) -> str:
+    """File managers copy a path with quotes around it."""
+    return text.strip().strip("\"'")
+
+
 def _parts(name: str) -> tuple[str, ...]:
     path = PurePosixPath(name.replace("\\", "/"))
     if not path.parts or path.is_absolute() or ".." in path.parts or ":" in path.parts[0][:2]:

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from dlprio_core.data import columns
+from dlprio_core.data import columns, tables
 from dlprio_core.data.images import SUFFIXES, FileImages
 from dlprio_core.data.source import Format, Source
-from dlprio_core.data.tables import read_rows
 from dlprio_core.errors import DlprioError
 from dlprio_core.settings import SourceSettings
 
@@ -53,7 +52,7 @@ def _image_paths(cells: list[str], manifest: Path) -> list[str]:
 
 
 def read(path: Path, settings: SourceSettings) -> Source:
-    found, body = _header_and_body(read_rows(path), path)
+    found, body = _header_and_body(tables.read_rows(path), path)
     if not body:
         raise DlprioError(f"{path} holds no items.")
     header = found or [f"column {i + 1}" for i in range(max(len(row) for _, row in body))]
@@ -101,7 +100,7 @@ def _files(path: Path, settings: SourceSettings) -> list[Path]:
 
 
 def _matches(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt")
+    return path.is_file() and path.suffix.lower() in tables.SUFFIXES
 
 
 FORMAT = Format("CSV manifest", _matches, read, _files)

@@ -83,7 +83,7 @@ def _images(array: NDArray[Any], path: Path) -> ArrayImages:
     return ArrayImages(np.ascontiguousarray(array))
 
 
-def _read_labels(array: NDArray[Any], source: Source, path: Path) -> None:
+def read_labels(array: NDArray[Any], source: Source, path: Path) -> None:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.dtype.kind in "US":
@@ -108,12 +108,12 @@ def _read_labels(array: NDArray[Any], source: Source, path: Path) -> None:
     source.label_kind = "names" if source.classes else "indices"
 
 
-def read(path: Path, settings: SourceSettings) -> Source:
+def read(path: Path, settings: SourceSettings, needed: tuple[str, ...] = INPUTS) -> Source:
     arrays, unknown = _load(path)
-    if not any(key in arrays for key in INPUTS):
+    if not any(key in arrays for key in needed):
         raise DlprioError(
             f"{path} holds {', '.join([*arrays, *unknown]) or 'no arrays'}, but needs an array "
-            "called logits, probs, images or embeddings."
+            f"called {' or '.join(needed)}."
         )
     lengths = {key: len(a) if a.ndim else 0 for key, a in arrays.items() if key != "classes"}
     (first, count), *rest = lengths.items()
@@ -128,7 +128,7 @@ def read(path: Path, settings: SourceSettings) -> Source:
     if "classes" in arrays:
         source.classes = _texts(arrays["classes"], "classes", path)
     if "labels" in arrays:
-        _read_labels(arrays["labels"], source, path)
+        read_labels(arrays["labels"], source, path)
     if "images" in arrays:
         source.images = _images(arrays["images"], path)
     if "logits" in arrays or "probs" in arrays:

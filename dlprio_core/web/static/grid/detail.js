@@ -19,7 +19,7 @@ class Detail {
     this.drawn = look;
     const many = sheet.selected.size > 1;
     const fact = (name, value) => (value === null ? [] : [el("dt", {}, name), el("dd", {}, value)]);
-    const facts = [...fact("Given label", item.label), ...fact("Prediction", item.predicted)];
+    const facts = [...fact("Given label", item.label), ...fact("Prediction", item.predicted), ...fact("Monitor verdict", badge(item))];
     const source = item.hash && this.api.image(sheet.view.split, item.hash, sheet.view.side > 256 ? "large" : "tile");
     this.top.replaceChildren(
       source ? el("img", { src: source, alt: item.id, title: "Full resolution (f)", onclick: commands.full }) : "",

@@ -4,6 +4,20 @@ const MARKS = { open: "", right: "✓", wrong: "✕", unusable: "⊘", ambiguous
 // Low priority, so that verdicts never queue behind thumbnails.
 const LAZY = { loading: "lazy", fetchpriority: "low", alt: "", draggable: false };
 
+const MONITOR = {
+  accepted: ["●", "Its outputs are like those of correct predictions in training."],
+  uncertain: ["◐", "Its outputs are like those of both correct and wrong predictions in training."],
+  rejected: ["○", "Its outputs are unlike those of any correct prediction in training."],
+};
+
+/** The box monitors' verdict, in a word and a shape. */
+function badge({ monitor }) {
+  if (!monitor) return null;
+  const [shape, meaning] = MONITOR[monitor];
+  const title = `Monitor verdict: ${monitor}. ${meaning}`;
+  return el("span", { class: "dlg-badge", "data-monitor": monitor, title }, `${shape} ${monitor}`);
+}
+
 class Tiles {
   constructor(sheet, api, onSelect) {
     this.sheet = sheet;
@@ -25,7 +39,7 @@ class Tiles {
     const [mark, claim, second] = [span("dlg-mark"), span("dlg-claim", item.claim), span("dlg-second")];
     const onclick = (e) => onSelect(index, e.shiftKey ? "extend" : e.ctrlKey || e.metaKey ? "toggle" : null);
     const attributes = { role: "gridcell", id: `dlg-${index}`, class: "dlg-tile", "data-item-id": item.id, onclick };
-    const node = el("div", attributes, picture, mark, span("dlg-noted", "✎"), claim, second);
+    const node = el("div", attributes, picture, mark, span("dlg-noted", "✎"), badge(item), claim, second);
     return { node, picture, mark, second, drawn: null };
   }
 

@@ -1,0 +1,120 @@
+"""Replaying a queue against known truth, through the same desk and store as live review."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dlprio_core.analysis.truth import Truth
+from dlprio_core.arrays import BoolArray, IntArray
+from dlprio_core.errors import DlprioError
+from dlprio_core.rankers import RANKERS, find_ranker
+from dlprio_core.rankers.base import NO_ANSWER, Ranker
+from dlprio_core.review.answers import from_code
+from dlprio_core.review.desk import Desk
+from dlprio_core.review.fitting import Fitter, why_unavailable
+from dlprio_core.review.store import Store
+from dlprio_core.signals.workspace import Workspace
+
+ANNOTATOR = "simulation"
+FAULT_BUDGET = 0.2
+"""The share of a split that DFauLo's paper reviews."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """One method's two orders of the same rows, and whether each row in them is a find."""
+
+    method: str
+    first_rows: IntArray
+    """The first ranking."""
+    first: BoolArray
+    served_rows: IntArray
+    """As really served for `reviews` items, and by the last ranking from there."""
+    served: BoolArray
+    reviews: int
+
+
+class _ReplayDesk(Desk):
+    """Serves only the items whose truth is known. Its ranker sees `truth.labels` and no more."""
+
+    def __init__(self, live: Desk, store: Store, ranker: Ranker, truth: Truth) -> None:
+        super().__init__(live.workspace, store, live.queue, live.split, ranker)
+        self._labels, self._answerable = truth.labels, truth.answers != NO_ANSWER
+        folder = store.path.parent
+        self.fitter = Fitter(live.workspace, live.queue, live.split, ranker, self.labels, folder)
+
+    def labels(self) -> IntArray:
+        return self._labels
+
+    def eligible(self) -> BoolArray:
+        return super().eligible() & self._answerable
+
+
+def ready_methods(workspace: Workspace, queue: str, split: str) -> list[str]:
+    """Those that can run, and need nothing slower than a scan and quick refits."""
+    costly = set(workspace.missing(workspace.costly)) - set(workspace.missing())
+    return [
+        ranker.name
+        for ranker in RANKERS[queue]
+        if not why_unavailable(workspace, split, ranker)
+        and not ranker.slow
+        and not any(name in ranker.required(workspace.settings) for name, _ in costly)
+    ]
+
+
+def replay(
+    live: Desk,
+    ranker: Ranker,
+    truth: Truth,
+    budget: int | None = None,
+    annotate: Callable[[IntArray], IntArray] | None = None,
+) -> Replay:
+    """Review batch after batch in a store that is then thrown away.
+
+    `budget` is the number of reviews: by default as many as there are finds, and at least a fifth
+    of the split for faults. `annotate` gives the answers for rows, if they are not the truth.
+    """
+    workspace = live.workspace
+    with tempfile.TemporaryDirectory() as scratch:
+        desk = _ReplayDesk(live, Store(Path(scratch)), ranker, truth)
+        first, _ = desk.ranked()
+        finds = desk.is_find(first, truth.answers[first])
+        if not finds.any():
+            raise DlprioError(
+                f"By this truth, the {len(first):,} items to review hold no {desk.queue}, "
+                "so there is nothing to compare."
+            )
+        if budget is None:
+            floor = FAULT_BUDGET * len(first) if desk.queue == "faults" else 0
+            budget = max(int(finds.sum()), round(floor))
+        budget, served, batch = min(budget, len(first)), first[:0], None
+        while len(served) < budget and (batch := desk.open_batch(ANNOTATOR, batch)):
+            workspace.progress(f"Replaying {ranker.title}", len(served), budget)
+            items = desk.items(batch)[: budget - len(served)]
+            rows = items["row"].to_numpy()
+            codes = annotate(rows) if annotate else truth.answers[rows]
+            answers = [from_code(code, workspace.classes) for code in codes.tolist()]
+            desk.record(dict(zip(items["item_id"], answers, strict=True)), ANNOTATOR, "simulated")
+            served = np.r_[served, rows]
+        order = np.r_[served, desk.ranked()[0]]
+        found = desk.is_find(order, truth.answers[order])
+        return Replay(ranker.name, first, finds, order, found, len(served))
+
+
+def simulate(
+    live: Desk, methods: Sequence[str], truth: Truth, budget: int | None = None
+) -> list[Replay]:
+    workspace = live.workspace
+    names = dict.fromkeys(methods or ready_methods(workspace, live.queue, live.split))
+    rankers = [find_ranker(live.queue, name) for name in names]
+    for ranker in rankers:
+        if reason := why_unavailable(workspace, live.split, ranker):
+            raise DlprioError(f"The method {ranker.name} is unavailable: {reason}.")
+    # First, so that a method that takes a signal as optional is compared with it in hand.
+    for ranker in rankers:
+        for name in ranker.required(workspace.settings):
+            workspace.find(name, live.split, compute=True)
+    return [replay(live, ranker, truth, budget) for ranker in rankers]

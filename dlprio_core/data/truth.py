@@ -1,0 +1,74 @@
+"""A file of true classes, to replay a queue against. Only a simulation reads it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dlprio_core.data import columns
+from dlprio_core.data.formats import format_of, npz
+from dlprio_core.data.source import Source, row_numbers
+from dlprio_core.data.tables import SUFFIXES, read_rows
+from dlprio_core.errors import DlprioError
+from dlprio_core.settings import SourceSettings
+
+TRUTH_COLUMNS = ("truth", "true", "truelabel", "trueclass", "groundtruth")
+NO_CLASS = ("unusable", "ambiguous")
+
+
+def _is_title(cell: str) -> bool:
+    return len(cell) > 1 and (columns.is_known(cell) or columns.plain(cell) in TRUTH_COLUMNS)
+
+
+def _table(path: Path, split: str) -> Source:
+    """An id and a class per row. dlprio's own exports, which hold both splits, are such tables."""
+    rows = read_rows(path)
+    top = next((i for i, (_, row) in enumerate(rows[:20]) if any(map(_is_title, row))), -1)
+    header: Sequence[str] = rows[top][1] if top >= 0 else ["id", "label"]
+    plain = [columns.plain(name) for name in header]
+    item = next(
+        (c for r in ("id", "image") if (c := columns.find(r, header, "", path)) is not None), 0
+    )
+    label = next((i for i, name in enumerate(plain) if name in TRUTH_COLUMNS), None)
+    label = columns.find("label", header, "", path) if label is None else label
+    label = 1 - item if label is None and len(header) == 2 else label
+    if label is None or label == item or (top < 0 and any(len(row) != 2 for _, row in rows)):
+        raise DlprioError(f"{path} needs two columns, called id and label.")
+    source = Source([], [], "text")
+    for line, row in rows[top + 1 :]:
+        if any(row[len(header) :]):
+            raise DlprioError(
+                f"{path}, row {line} has more cells than the header. Check its quotes."
+            )
+        cells = [*row, *[""] * len(header)]
+        named = dict(zip(plain, cells, strict=False))
+        if named.get("split") not in {"train", "pool"} - {split}:
+            source.ids.append(cells[item])
+            dropped = named.get("status") in NO_CLASS
+            source.labels.append(named["status"] if dropped else cells[label] or None)
+    return source
+
+
+def _array(path: Path) -> Source:
+    try:
+        array = np.load(path, allow_pickle=False)
+    except (ValueError, EOFError):
+        raise DlprioError(f"{path} is not an array of numbers or text.") from None
+    count = len(array) if array.ndim else 0
+    source = Source(row_numbers(count), [None] * count)
+    npz.read_labels(array, source, path)
+    return source
+
+
+def read_truth(path: Path, split: str) -> Source:
+    """A table, an array of labels by row number, or any source that has labels."""
+    if not path.exists():
+        raise DlprioError(f"The truth file {path} does not exist. Check the path.")
+    suffix = path.suffix.lower()
+    if suffix in SUFFIXES:
+        return _table(path, split)
+    if suffix == ".npy":
+        return _array(path)
+    if suffix == ".npz":
+        return npz.read(path, SourceSettings(), needed=("labels",))
+    return format_of(path).read(path, SourceSettings())

@@ -1,0 +1,121 @@
+"""The strip above a queue: its title, the filter, the demo's buttons and the settings."""
+
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from dlprio_core import demo
+from dlprio_core.analysis.status import queue_status
+from dlprio_core.files import key_of
+from dlprio_core.monitors.boxes import MONITOR_VERDICTS
+from dlprio_core.rankers import RANKERS, find_ranker
+from dlprio_core.review.desk import Desk
+from dlprio_core.review.fitting import why_unavailable
+from dlprio_core.review.store import Batch
+from dlprio_core.web import frame, markup
+from dlprio_core.web.server import Server
+
+TITLES = {"failures": "Failures", "faults": "Data faults"}
+QUESTIONS = {"failures": "Is the model's prediction right?", "faults": "Is the given label right?"}
+
+
+def draw(server: Server, desk: Desk, batch: Batch | None) -> None:
+    facts = [QUESTIONS[desk.queue]]
+    if batch:
+        served = [b.uid for b in desk.store.batches(desk.queue, desk.split)]
+        ranked = f"Batch {served.index(batch.uid) + 1}, ranked by "
+        ranked += find_ranker(desk.queue, batch.ranked_by).title
+        facts.append(
+            ranked + (f", refitted on {batch.fitted_on:,} verdicts" if batch.fitted_on else "")
+        )
+    with st.container(horizontal=True, vertical_alignment="center"):
+        markup.heading(TITLES[desk.queue], "  ·  ".join(facts))
+        if desk.monitor_verdicts() is not None:
+            _monitor_filter(server, desk, batch)
+        if server.is_demo:
+            _presenter(server, desk, batch)
+        with st.popover("Ranking", icon=":material/tune:"), frame.showing_errors():
+            _settings(server, desk, batch)
+
+
+def _monitor_filter(server: Server, desk: Desk, batch: Batch | None) -> None:
+    names = ["Any monitor verdict", *(f"Monitor: {name}" for name in MONITOR_VERDICTS)]
+    shown = 0 if server.monitor_filter is None else server.monitor_filter + 1
+    key = f"monitor-{server.token}-{shown}"
+
+    def choose() -> None:
+        chosen = names.index(st.session_state[key])
+        server.monitor_filter = chosen - 1 if chosen else None
+        server.next_batch(desk, replacing=batch)
+
+    st.selectbox(
+        "Monitor verdict",
+        names,
+        shown,
+        key=key,
+        on_change=choose,
+        label_visibility="collapsed",
+        width=190,
+    )
+
+
+def _presenter(server: Server, desk: Desk, batch: Batch | None) -> None:
+    if batch and batch.state == "open":
+        st.button(
+            "Simulate answers",
+            icon=":material/fast_forward:",
+            help="Answer the rest of this batch from the held-back truth, marked as simulated.",
+            on_click=demo.answer_from_truth,
+            args=(desk, batch),
+        )
+    with st.popover("Demo", icon=":material/info:", key=f"demo-{server.token}"):
+        markup.muted(f"The images are from Fashion-MNIST, by Zalando Research. {demo.data.PLANTED}")
+        st.button("Reset the demo", help="Forgets every verdict.", on_click=server.reset_demo)
+
+
+def _cost_rules(desk: Desk) -> list[dict[str, Any]]:
+    rules, classes = desk.workspace.settings.costs, desk.workspace.classes
+    table = pd.DataFrame(
+        {
+            "predicted": pd.Series([rule.predicted or None for rule in rules], dtype="string"),
+            "true": pd.Series([rule.true or None for rule in rules], dtype="string"),
+            "cost": pd.Series([rule.cost for rule in rules], dtype=float),
+        }
+    )
+    st.caption("Fused puts costly mistakes first. Others cost 1; an empty class means any.")
+    columns = {
+        "predicted": st.column_config.SelectboxColumn("Predicted", options=classes),
+        "true": st.column_config.SelectboxColumn("Really", options=classes),
+        "cost": st.column_config.NumberColumn("Cost", min_value=0, default=10, required=True),
+    }
+    key = f"costs-{key_of([rule.model_dump() for rule in rules])}"
+    edited = st.data_editor(table, column_config=columns, num_rows="dynamic", key=key)
+    return edited.dropna(subset="cost").fillna("").to_dict("records")
+
+
+def _settings(server: Server, desk: Desk, batch: Batch | None) -> None:
+    if batch and batch.note:
+        markup.notice(batch.note)
+    rankers = RANKERS[desk.queue]
+    reasons = {r.name: why_unavailable(desk.workspace, desk.split, r) for r in rankers}
+    usable = {r.name: r for r in rankers if r is desk.ranker or not reasons[r.name]}
+    with st.form(f"settings-{desk.queue}", border=False):
+        method = st.selectbox(
+            "Method",
+            list(usable),
+            list(usable).index(desk.ranker.name),
+            lambda name: usable[name].title,
+        )
+        size = st.number_input("Batch size", 1, 2000, desk.workspace.settings.review.batch_size, 50)
+        costs = _cost_rules(desk) if desk.queue == "failures" else None
+        if st.form_submit_button("Use from the next batch"):
+            changes = {"review": {f"{desk.queue}_method": method, "batch_size": size}}
+            server.session.set(changes if costs is None else {**changes, "costs": costs})
+            st.rerun()
+    markup.muted(f"{desk.ranker.title}: {desk.ranker.summary}.")
+    for ranker in rankers:
+        if reasons[ranker.name]:
+            markup.muted(f"{ranker.title} is unavailable: {reasons[ranker.name]}.")
+    if detached := queue_status(desk).detached:
+        markup.muted(f"{detached:,} stored verdicts are about items or classes that have gone.")

@@ -1,0 +1,5 @@
+"""How each method would have done, on items whose truth is known."""
+
+from dlprio_core.web import compare
+
+compare.draw()
