@@ -11,6 +11,16 @@ from dlprio_core.web.queue_header import QUESTIONS, TITLES
 from dlprio_core.web.server import Server, current
 
 
+def _waiting(desk: Desk) -> list[str]:
+    """The signals that the ranker requires, and that are still to be computed."""
+    return [
+        name
+        for name in desk.ranker.required(desk.workspace.settings)
+        if not desk.workspace.obstacle(name, desk.split)
+        and desk.workspace.find(name, desk.split) is None
+    ]
+
+
 def _ready_desk(server: Server, queue: str) -> Desk | None:
     """None until the split's outputs exist."""
     if server.is_demo and not demo.is_built(server.folder):
@@ -19,6 +29,9 @@ def _ready_desk(server: Server, queue: str) -> Desk | None:
         has_train = "train" in server.session.workspace.split_names
         desk = server.session.desk(queue, DEFAULT_SPLITS[queue] if has_train else "pool")
         desk.eligible()
+        building = server.work.busy and server.work.job and server.work.job.name == "demo"
+        if building and desk.ranker.name == "fused" and _waiting(desk):
+            return None  # only seconds away, so a stand-in's batch would be a poor start
         if why_unavailable(desk.workspace, desk.split, desk.ranker):
             desk = server.session.desk(queue, desk.split, "fused")  # "Ranking" shows the reason
     except NotReadyError:
@@ -93,12 +106,7 @@ def _jobs(server: Server, desk: Desk) -> None:
         return
     if server.work.job and server.work.job.error:
         job_panel.outcome(server.work)
-    waiting = [
-        name
-        for name in desk.ranker.required(desk.workspace.settings)
-        if not desk.workspace.obstacle(name, desk.split)
-        and desk.workspace.find(name, desk.split) is None
-    ]
+    waiting = _waiting(desk)
     if "mutants" in (*desk.ranker.requires, *desk.ranker.optional):
         job_panel.offer_mutants(server, desk.split)
     elif waiting and st.button(f"Compute what {desk.ranker.title} needs"):

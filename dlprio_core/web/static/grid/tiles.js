@@ -15,7 +15,7 @@ function badge({ monitor }) {
   if (!monitor) return null;
   const [shape, meaning] = MONITOR[monitor];
   const title = `Monitor verdict: ${monitor}. ${meaning}`;
-  return el("span", { class: "dlg-badge", "data-monitor": monitor, title }, `${shape} ${monitor}`);
+  return el("span", { class: "dlg-badge", "data-monitor": monitor, title }, shape, el("span", {}, ` ${monitor}`));
 }
 
 class Tiles {
