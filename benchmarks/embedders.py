@@ -11,15 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.failures import open_subject, orders
+from benchmarks.fault_cases import STRONGER
 from benchmarks.subjects import cifar_even
 from dlprio_core.analysis.metrics import atrc
 from dlprio_core.arrays import chunks
-from dlprio_core.data.images import ArrayImages
+from dlprio_core.data.modalities.images import ArrayImages
 from dlprio_core.models.device import choose
 from dlprio_core.models.embedders import load_embedder
 from dlprio_core.settings import DEFAULT_EMBEDDER
 
-STRONGER = ("hf:facebook/dinov2-small", 154)
 CASES = ((DEFAULT_EMBEDDER, 96), (STRONGER[0], 98), STRONGER)
 POOL = 5000
 TIMED = 256

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from benchmarks import CACHE
 from dlprio_core.arrays import FloatArray, chunks
-from dlprio_core.data.images import ArrayImages
+from dlprio_core.data.modalities.images import ArrayImages
 from dlprio_core.files import array_key, key_of
 from dlprio_core.models.device import choose
 from dlprio_core.models.embedders import load_embedder

@@ -27,6 +27,32 @@ def _flip_and_shift(batch: torch.Tensor) -> torch.Tensor:
     return padded[:, :, top : top + batch.shape[2], left : left + batch.shape[3]]
 
 
+def fit(
+    build: Callable[[], nn.Module],
+    read: Callable[[torch.Tensor], torch.Tensor],
+    wanted: NDArray[Any],
+    epochs: int,
+    loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor] = nn.functional.cross_entropy,
+) -> nn.Module:
+    """AdamW with a one-cycle schedule that peaks at 3e-3."""
+    torch.manual_seed(0)
+    net = build().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = torch.optim.AdamW(net.parameters())
+    steps = epochs * -(-len(wanted) // BATCH)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps)
+    for _ in range(epochs):
+        for rows in torch.randperm(len(wanted)).split(BATCH):
+            batch = read(rows)
+            layout = torch.channels_last if batch.ndim == 4 else torch.contiguous_format
+            outputs = net(batch.contiguous(memory_format=layout))
+            optimiser.zero_grad()
+            loss(outputs, torch.from_numpy(wanted)[rows]).backward()
+            optimiser.step()
+            schedule.step()
+    trained: nn.Module = net.eval()
+    return trained
+
+
 def train(
     build: Callable[[], nn.Module],
     images: NDArray[Any],
@@ -34,21 +60,8 @@ def train(
     epochs: int,
     augment: bool,
 ) -> nn.Module:
-    """AdamW with a one-cycle schedule that peaks at 3e-3."""
-    torch.manual_seed(0)
-    net = build().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(net.parameters())
-    steps = epochs * -(-len(images) // BATCH)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps)
-    for _ in range(epochs):
-        for rows in torch.randperm(len(images)).split(BATCH):
-            batch = as_batch(images[rows.numpy()])
-            batch = _flip_and_shift(batch) if augment else batch
-            layout = torch.channels_last if batch.ndim == 4 else torch.contiguous_format
-            outputs = net(batch.contiguous(memory_format=layout))
-            optimiser.zero_grad()
-            nn.functional.cross_entropy(outputs, torch.from_numpy(labels)[rows]).backward()
-            optimiser.step()
-            schedule.step()
-    trained: nn.Module = net.eval()
-    return trained
+    def read(rows: torch.Tensor) -> torch.Tensor:
+        batch = as_batch(images[rows.numpy()])
+        return _flip_and_shift(batch) if augment else batch
+
+    return fit(build, read, labels, epochs)

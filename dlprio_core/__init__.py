@@ -10,5 +10,6 @@ from dlprio_core.review.answers import Special as _Special
 UNUSABLE = _Special.UNUSABLE
 AMBIGUOUS = _Special.AMBIGUOUS
 UNSURE = _Special.UNSURE
+WRONG = _Special.WRONG
 
-__all__ = ["AMBIGUOUS", "UNSURE", "UNUSABLE", "DlprioError", "Project"]
+__all__ = ["AMBIGUOUS", "UNSURE", "UNUSABLE", "WRONG", "DlprioError", "Project"]

@@ -32,10 +32,15 @@ class Project:
         embedder: str | None = None,
         *,
         classes: Sequence[str] | None = None,
+        task: str = "auto",
+        tokenizer: str | None = None,
+        loss: str | None = None,
         device: str | None = None,
     ) -> "Project":
         """Make a project in the folder `path`, reading the sources and trying the model."""
-        changes = source_changes(path, train, pool, model, weights)
+        changes = source_changes(path, train, pool, model, weights, tokenizer, loss) | {
+            "task": task
+        }
         changes |= {"embedder": {"name": embedder}} if embedder else {}
         changes |= {} if classes is None else {"classes": list(classes)}
         return cls(Session.create(path, changes, device=device))

@@ -17,10 +17,10 @@ from dlprio_core.analysis.truth import find_truth
 from dlprio_core.errors import DlprioError
 from dlprio_core.files import stamp
 from dlprio_core.models import device as devices
-from dlprio_core.models.spec import stored_spec
+from dlprio_core.models.spec import stored_code
 from dlprio_core.progress import Progress, silent
 from dlprio_core.rankers import find_ranker
-from dlprio_core.review.answers import decode, from_code
+from dlprio_core.review.answers import decode
 from dlprio_core.review.desk import DEFAULT_SPLITS, Desk
 from dlprio_core.review.ledger import Ledger
 from dlprio_core.review.store import Store
@@ -116,7 +116,9 @@ class Session:
         if split not in SPLITS or (queue, split) == ("failures", "train"):
             allowed = '"pool"' if queue == "failures" else '"train" or "pool"'
             raise DlprioError(f'The {queue} queue searches {allowed}, not "{split}".')
-        if queue == "faults" and not workspace.split(split).label_names:
+        if queue == "failures" and workspace.regression:
+            raise DlprioError("This task is a regression, so it has only the faults queue.")
+        if queue == "faults" and not workspace.split(split).has_labels:
             raise DlprioError(f"The {split} split has no labels, so it can have no faults.")
         workspace.split(split)
         with self._lock:
@@ -167,10 +169,9 @@ class Session:
                     count,
                     name,
                 )
-            current = ledger.current.itertuples()
-            rows += [
-                (name, split.ids[v.row], v.annotator, from_code(v.code, classes)) for v in current
-            ]
+            for v in ledger.current.itertuples():
+                answer = classes[v.code] if v.kind == "class" else decode(v.kind, v.value)
+                rows.append((name, split.ids[v.row], v.annotator, answer))
         return pd.DataFrame(rows, columns=["split", "id", "annotator", "answer"], dtype=object)
 
 
@@ -179,9 +180,7 @@ def _adopt(folder: Path, settings: Settings, progress: Progress, device: str | N
     if settings.model.weights and not settings.model.spec:
         raise DlprioError("Weights need a model to go into. Give the model as file.py:name.")
     trial = Workspace(folder, settings, progress, device)
-    _ = trial.model
-    for split in trial.split_names:
-        trial.split(split)
+    _ = trial.model, trial.loss, trial.modality
     for split in trial.split_names:
         trial.labels(split)
         trial.find("outputs", split)  # checks any outputs that the source brings
@@ -195,18 +194,25 @@ def source_changes(
     pool: PathLike | None,
     model: str | None,
     weights: PathLike | None,
+    tokenizer: str | None = None,
+    loss: str | None = None,
 ) -> dict[str, Any]:
     """Paths as a user gives them, turned into settings that work from any folder."""
     root = Path(folder).expanduser()
-    for name, value in {"train": train, "pool": pool, "model": model, "weights": weights}.items():
+    code = {"spec": model, "tokenizer": tokenizer, "loss": loss}
+    given = {"train": train, "pool": pool, "model": model, "weights": weights}
+    for name, value in (given | {"tokenizer": tokenizer, "loss": loss}).items():
         if not isinstance(value, str | Path | None):
             raise DlprioError(f"`{name}` is a {type(value).__name__}, but must be a path.")
 
     def stored(path: PathLike | None) -> str:
         return stored_path(path, root) if path else ""
 
+    named: dict[str, str] = {}
+    for setting, text in code.items():
+        named |= stored_code(setting, str(text or ""), root)
     return {
         "train": {"source": stored(train)},
         "pool": {"source": stored(pool)},
-        "model": {**stored_spec(str(model or ""), root), "weights": stored(weights)},
+        "model": {**named, "weights": stored(weights)},
     }

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import tomlkit
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -15,6 +15,8 @@ FORMAT = 1
 SPLITS = ("train", "pool")
 DEFAULT_EMBEDDER = "timm:resnet18.a1_in1k"
 
+Task = Literal["auto", "classification", "regression"]
+Layer = Literal["input", "hidden", "output"]
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
 
@@ -26,14 +28,24 @@ class Section(BaseModel):
 class SourceSettings(Section):
     source: str = ""
     id_column: str = ""
-    image_column: str = ""
+    input_column: str = ""
     label_column: str = ""
+
+
+class Reading(SourceSettings):
+    """All the settings on which reading a source depends."""
+
+    task: Task = "auto"
 
 
 class ModelSettings(Section):
     spec: str = ""
     weights: str = ""
     search_path: str = ""
+    tokenizer: str = ""
+    loss: str = ""
+    sample_rate: Annotated[int, Field(ge=0, le=768_000)] = 0
+    seconds: Annotated[float, Field(ge=0, le=3600)] = 0
     size: Annotated[list[Count], Field(max_length=2)] = []
     channels: Literal[0, 1, 3] = 0
     mean: Annotated[list[float], Field(max_length=3)] = []
@@ -46,7 +58,7 @@ class ModelSettings(Section):
 
 
 class EmbedderSettings(Section):
-    name: str = DEFAULT_EMBEDDER
+    name: str = "auto"
     size: Annotated[int, Field(ge=0)] = 0
     epochs: Count = 30
 
@@ -62,7 +74,15 @@ class MutantSettings(Section):
     epochs: Count = 10
     learning_rate: Positive = 1e-3
     batch_size: Count = 64
+    optimiser: Literal["sgd", "adam", "adamw"] = "sgd"
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: Annotated[float, Field(ge=0)] = 0
+    last_layers: Annotated[int, Field(ge=0)] = 0
     alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+
+
+class DFauLoSettings(Section):
+    mutants: Annotated[list[Layer], Field(min_length=1)] = list(get_args(Layer))
 
 
 class TestRankSettings(Section):
@@ -95,7 +115,9 @@ class Cost(Section):
 
 class Settings(Section):
     format: int = FORMAT
+    task: Task = "auto"
     classes: list[str] = []
+    landmarks: Literal["auto", "pixels", "fractions", "none"] = "auto"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     train: SourceSettings = SourceSettings()
@@ -104,13 +126,15 @@ class Settings(Section):
     embedder: EmbedderSettings = EmbedderSettings()
     review: ReviewSettings = ReviewSettings()
     mutants: MutantSettings = MutantSettings()
+    dfaulo: DFauLoSettings = DFauLoSettings()
     testrank: TestRankSettings = TestRankSettings()
     boxes: BoxSettings = BoxSettings()
     dropout: DropoutSettings = DropoutSettings()
     costs: list[Cost] = []
 
-    def source(self, split: str) -> SourceSettings:
-        return {"train": self.train, "pool": self.pool}[split]
+    def source(self, split: str) -> Reading:
+        source = {"train": self.train, "pool": self.pool}[split]
+        return Reading(**source.model_dump(), task=self.task)
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
         """A validated copy. A section in `changes` needs only the keys that change."""

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import dlprio_core as dp
-from dlprio_core.models import byol
+from dlprio_core.models.embedders import byol
 from dlprio_core.session import Session
 from tests.samples import coloured, write_npz
 

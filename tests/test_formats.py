@@ -15,7 +15,7 @@ import dlprio_core as dp
 from dlprio_core import DlprioError
 from dlprio_core.analysis.checks import warnings_for
 from dlprio_core.arrays import softmax
-from dlprio_core.data.images import decode
+from dlprio_core.data.modalities.images import decode
 from dlprio_core.data.tables import protect, unprotect
 from dlprio_core.session import Session
 from tests.samples import coloured, encoded, write_images, write_npz
@@ -174,7 +174,7 @@ def test_idx_finds_its_labels_and_checks_their_number(tmp_path, load):
     (tmp_path / "t10k-labels-idx1-ubyte").write_bytes(idx(np.uint8([2, 0, 2])))
     workspace = load(path, classes=["a", "b", "c"])
     assert labels_by_id(workspace) == {"0": "c", "1": "a", "2": "c"}
-    assert (np.asarray(workspace.split("train").images.open(1)) == images[1]).all()
+    assert (np.asarray(workspace.split("train").inputs.open(1)) == images[1]).all()
     (tmp_path / "t10k-labels-idx1-ubyte").write_bytes(idx(np.uint8([2, 0])))
     with pytest.raises(DlprioError, match=r"3 images, but .* 2 labels"):
         load(path)
@@ -195,7 +195,7 @@ def test_parquet_in_the_hugging_face_layout(tmp_path, load):
     workspace = load(tmp_path / "d.parquet")
     assert workspace.classes == ["zebra", "ant"]
     assert labels_by_id(workspace) == {"0.png": "ant", "1.png": None, "2.png": "zebra"}
-    assert (np.asarray(workspace.split("train").images.open(1)) == images[1]).all()
+    assert (np.asarray(workspace.split("train").inputs.open(1)) == images[1]).all()
 
 
 PROBS = np.array([[0.75, 0.25], [0.1, 0.9], [0.5, 0.5]])

@@ -147,19 +147,21 @@ def test_a_package_model_is_found_from_another_folder(tmp_path, monkeypatch):
 
 
 def colour_embedder(name, size, device):
-    return embedders.Embedder(lambda pixels: pixels.mean(dim=(2, 3)), [0.0], [1.0], 8, device)
+    return embedders.images.ImageEmbedder(
+        lambda pixels: pixels.mean(dim=(2, 3)), [0.0], [1.0], 8, device
+    )
 
 
 def test_without_a_network_features_serve_and_the_next_scan_tries_again(scan, monkeypatch, caplog):
     def offline(name, size, device):
         raise ConnectionError("no route")
 
-    monkeypatch.setattr(embedders, "_timm", offline)
+    monkeypatch.setitem(embedders.LOADERS, ("image", "timm"), offline)
     workspace = scan(embedder="resnet18")
     assert "Going on without embeddings" in caplog.text
     features = workspace.signal("outputs", "train")["features"]
     assert workspace.signal("space", "train")["vectors"].shape == features.shape
-    monkeypatch.setattr(embedders, "_timm", colour_embedder)
+    monkeypatch.setitem(embedders.LOADERS, ("image", "timm"), colour_embedder)
     workspace.scan()
     vectors = workspace.signal("embeddings", "train")["vectors"]
     np.testing.assert_allclose(vectors, unit_rows(means()), atol=0.01)
@@ -171,7 +173,7 @@ def test_a_misspelt_embedder_is_an_error_not_a_fallback(scan):
 
 
 def test_a_labelled_folder_alone_is_enough_to_find_a_fault(tmp_path, monkeypatch):
-    monkeypatch.setattr(embedders, "_timm", colour_embedder)
+    monkeypatch.setitem(embedders.LOADERS, ("image", "timm"), colour_embedder)
     names = [f"{CLASSES[label]}/{index}.png" for index, label in enumerate(TRUTH)]
     folder = write_images(tmp_path / "data", [*names, "blue/odd.png"], [*TRUTH, 2])
     first = dp.Project.create(tmp_path / "p", folder).queue("faults").ranking().iloc[0]

@@ -9,6 +9,8 @@ import dlprio_core as dp
 from dlprio_core.rankers import RANKERS, dfaulo, testrank, testrank_networks
 from dlprio_core.rankers.base import Evidence
 from dlprio_core.session import Session
+from dlprio_core.settings import Settings
+from dlprio_core.signals.mutants import LAYERS
 from tests.samples import CLASSES, clustered, write_npz
 
 EVERY = [(queue, ranker.name) for queue, rankers in RANKERS.items() for ranker in rankers]
@@ -101,16 +103,27 @@ def test_testrank_starts_as_deepgini_and_then_finds_confident_failures(tmp_path)
 
 
 def test_fault_features_are_those_of_table_1():
-    logits = [np.log([[p, 1 - p]]) for p in (0.5, 0.25, 0.1, 0.8)]
-    features = dfaulo.fault_features(np.array([[True, False, True]]), np.array([1]), logits)
-    outputs = [0.5, 0.5, 0.25, 0.75, 0.1, 0.9, 0.8, 0.2]
-    expected = [1, 0, 1, 0, 1, *outputs, *-np.log([0.5, 0.75, 0.9, 0.2])]
-    np.testing.assert_allclose(features[0], expected, rtol=1e-6)
+    outputs = [np.array([[p, 1 - p]]) for p in (0.5, 0.25, 0.1, 0.8)]
+    mutants = {}
+    for layer, probs, kept in zip(LAYERS, outputs[1:], (True, False, True), strict=True):
+        mutants |= {f"outputs_{layer}": np.log(probs), f"loss_{layer}": -np.log(probs[:, 1])}
+        mutants[f"kept_{layer}"] = np.array([kept])
+    signals = {"outputs": {"logits": np.log(outputs[0])}, "losses": {"loss": -np.log([0.5])}}
+
+    def features(**changes):
+        settings, rows = Settings().changed(changes), np.array([0])
+        evidence = Evidence({**signals, "mutants": mutants}, rows + 1, rows - 1, settings)
+        return dfaulo._item_features(evidence, rows)[0]
+
+    expected = [1, 0, 1, 0, 1, *np.ravel(outputs), *-np.log([0.5, 0.75, 0.9, 0.2])]
+    np.testing.assert_allclose(features(), expected, rtol=1e-6)
+    ablated = [0, 0, 1, 0.5, 0.5, 0.1, 0.9, *-np.log([0.5, 0.9])]
+    np.testing.assert_allclose(features(dfaulo={"mutants": ["hidden"]}), ablated, rtol=1e-6)
 
 
 def test_susp_keeps_its_starting_rows_until_verdicts_hold_both_kinds(colours):
     workspace = Session(colours).workspace
-    signals = {name: workspace.signal(name, "train") for name in ("outputs", "mutants")}
+    signals = {name: workspace.signal(name, "train") for name in dfaulo.RANKER.requires}
     labels, answers = workspace.labels("train"), np.full(150, -1)
 
     def rows():

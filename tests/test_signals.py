@@ -77,7 +77,7 @@ def test_removal_is_per_class():
 def test_each_mutant_is_fine_tuned_without_its_own_outliers(colours):
     workspace = Session(colours).workspace
     arrays, original = workspace.signal("mutants", "train"), workspace.signal("outputs", "train")
-    logits = [original["logits"], *(arrays[f"logits_{layer}"] for layer in mutants.LAYERS)]
+    logits = [original["logits"], *(arrays[f"outputs_{layer}"] for layer in mutants.LAYERS)]
     assert len({outputs.tobytes() for outputs in logits}) == 4
     planted = np.arange(150) % 10 == 0
     assert (~arrays["kept_hidden"] == planted).all()

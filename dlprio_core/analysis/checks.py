@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dlprio_core.arrays import IntArray
+from dlprio_core.arrays import FloatArray, IntArray
 from dlprio_core.data.labels import is_index
 from dlprio_core.signals.outputs import uses_probe
 from dlprio_core.signals.sample import sample_rows
@@ -11,22 +11,34 @@ from dlprio_core.signals.workspace import Workspace
 FEWEST_LABELS = 20
 
 
-def predictions(workspace: Workspace, split: str) -> tuple[IntArray, IntArray]:
-    """Rows and their predicted classes: all after a scan, a sample before it, or none."""
+def outputs_so_far(workspace: Workspace, split: str) -> tuple[IntArray, FloatArray]:
+    """Rows and their outputs: all after a scan, a sample before it, or none."""
     if (outputs := workspace.find("outputs", split)) is not None:
-        rows = np.arange(len(outputs["logits"]))
+        rows = np.arange(len(workspace.split(split)))
         rows = rows[~outputs["broken"]] if "broken" in outputs else rows
-        return rows, outputs["logits"].argmax(axis=1)[rows]
+        return rows, outputs[workspace.scores][rows]
     if (sample := workspace.find("sample", split)) is not None:
-        return sample_rows(len(workspace.split(split))), sample["logits"].argmax(axis=1)
-    return np.zeros(0, np.int64), np.zeros(0, np.int64)
+        return sample_rows(len(workspace.split(split))), sample[workspace.scores]
+    return np.zeros(0, np.int64), np.zeros((0, 1))
 
 
 def labelled_predictions(workspace: Workspace, split: str) -> tuple[IntArray, IntArray]:
-    """Given labels, and the predictions for the same items."""
-    rows, predicted = predictions(workspace, split)
+    """Given classes, and the predictions for the same items."""
+    rows, outputs = outputs_so_far(workspace, split)
     labels = workspace.labels(split)[rows]
-    return labels[labels >= 0], predicted[labels >= 0]
+    known = (labels >= 0) & (not workspace.regression)
+    return labels[known], outputs.argmax(axis=1)[known]
+
+
+def explained_share(workspace: Workspace, split: str) -> float | None:
+    """R squared of a regression's predictions."""
+    rows, outputs = outputs_so_far(workspace, split)
+    known = workspace.labels(split)[rows] >= 0
+    if not workspace.regression or known.sum() < FEWEST_LABELS:
+        return None
+    targets = workspace.wanted(split)[rows[known]]
+    error = np.nanmean(np.square(outputs[known] - targets))
+    return float(1 - error / max(targets.var(axis=0).mean(), 1e-30))
 
 
 def mismatch(
@@ -77,7 +89,13 @@ def warnings_for(workspace: Workspace) -> list[str]:
             found.append(f"{split}: {len(aside):,} set aside: {named}{more}.")
         if reason := workspace.obstacle("outputs", split):
             found.append(f"{split} cannot be ranked: {reason}.")
-        if not uses_probe(workspace, split):
+        if workspace.regression:
+            if not uses_probe(workspace, split) and (explained_share(workspace, split) or 0) < 0:
+                found.append(
+                    f"{split}: the predictions are further from the targets than their mean is. "
+                    "Check the weights, and that both have the same units and order."
+                )
+        elif not uses_probe(workspace, split):
             data, classes = workspace.split(split), workspace.classes
             # The setting cannot mend an order that the source ties to its labels or its outputs.
             tied = data.label_kind == "indices" and not all(map(is_index, classes))

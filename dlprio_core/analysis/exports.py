@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dlprio_core.arrays import IntArray
 from dlprio_core.data.tables import to_csv
 from dlprio_core.errors import DlprioError, NotReadyError
 from dlprio_core.files import write_atomically
 from dlprio_core.rankers.base import NO_ANSWER
 from dlprio_core.review.answers import KINDS
+from dlprio_core.review.claims import given_names, predicted_names
 from dlprio_core.review.findings import is_dropped, is_failure, is_fault
 from dlprio_core.review.ledger import Ledger
 from dlprio_core.review.store import Store
@@ -37,13 +37,16 @@ LOG_COLUMNS = ["split", "id", "annotator", "kind", "answer", "origin", "time", "
 
 def _items(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
     split, labels = workspace.split(name), workspace.labels(name)
-    ledger = Ledger.read(store, split, workspace.classes)
+    ledger = Ledger.read(store, split, classes := workspace.classes)
     answers = ledger.answers
     outputs = workspace.find("outputs", name, compute=bool((answers != NO_ANSWER).any()))
-    predicted: IntArray = np.full(len(split), -1)
+    rows, predicted = np.arange(len(split)), np.full(len(split), -1)
+    guesses = np.full(len(split), None, dtype=object)
     if outputs is not None:
-        predicted = np.where(outputs.get("broken", False), -1, outputs["logits"].argmax(axis=1))
-    names = np.array([*workspace.classes, ""], dtype=object)
+        sound = rows[np.logical_not(outputs.get("broken", np.zeros(len(split), bool)))]
+        guesses[sound] = predicted_names(workspace, name, sound)
+        if not workspace.regression:
+            predicted[sound] = outputs["logits"].argmax(axis=1)[sound]
     status = np.select(
         [answers == NO_ANSWER, *(answers == code for code in KINDS), labels < 0, answers == labels],
         ["unreviewed", *KINDS.values(), "labelled", "confirmed"],
@@ -54,13 +57,16 @@ def _items(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
     notes = store.notes(name)
     noted = split.locate(notes["item_id"], notes["input_hash"])
     note[noted[noted >= 0]] = notes["text"].to_numpy()[noted >= 0]
-    corrected = np.where(answers >= 0, answers, np.where(is_dropped(answers), -1, labels))
+    given = given_names(workspace, name, rows)
+    corrected = np.where(is_dropped(answers), np.array(None), given)
+    for verdict in ledger.decided.itertuples():
+        if verdict.code >= 0 and verdict.code != labels[verdict.row]:
+            is_class = verdict.kind == "class"
+            corrected[verdict.row] = classes[verdict.code] if is_class else verdict.value
     values = [
         name,
         split.ids.to_numpy(),
-        names[corrected],
-        names[labels],
-        names[predicted],
+        *(np.where(pd.isna(names), "", names) for names in (corrected, given, guesses)),
         status,
         is_fault(answers, labels),
         is_failure(answers, predicted) & (predicted >= 0),

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from dlprio_core.arrays import BoolArray, IntArray
 from dlprio_core.errors import DlprioError
 from dlprio_core.rankers import RANKERS, find_ranker
 from dlprio_core.rankers.base import NO_ANSWER, Ranker
-from dlprio_core.review.answers import from_code
+from dlprio_core.review.answers import Answer, Special, from_code
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.fitting import Fitter, why_unavailable
 from dlprio_core.review.store import Store
@@ -51,6 +52,12 @@ class _ReplayDesk(Desk):
 
     def eligible(self) -> BoolArray:
         return super().eligible() & self._answerable
+
+
+def _answer(workspace: Workspace, code: int, label: str) -> Answer:
+    if workspace.regression and code >= 0:
+        return Special.WRONG if code else label
+    return from_code(code, workspace.classes)
 
 
 def ready_methods(workspace: Workspace, queue: str, split: str) -> list[str]:
@@ -96,7 +103,7 @@ def replay(
             items = desk.items(batch)[: budget - len(served)]
             rows = items["row"].to_numpy()
             codes = annotate(rows) if annotate else truth.answers[rows]
-            answers = [from_code(code, workspace.classes) for code in codes.tolist()]
+            answers = list(map(partial(_answer, workspace), codes.tolist(), items["label"]))
             desk.record(dict(zip(items["item_id"], answers, strict=True)), ANNOTATOR, "simulated")
             served = np.r_[served, rows]
         order = np.r_[served, desk.ranked()[0]]

@@ -8,9 +8,10 @@ import pandas as pd
 
 from dlprio_core.arrays import IntArray
 from dlprio_core.data.labels import positions, spelling
+from dlprio_core.data.targets import parse, value_code
 from dlprio_core.data.truth import NO_CLASS, read_truth
 from dlprio_core.errors import DlprioError, did_you_mean
-from dlprio_core.rankers.base import NO_ANSWER
+from dlprio_core.rankers.base import NO_ANSWER, WRONG_CODE
 from dlprio_core.review.answers import CODES
 from dlprio_core.signals.outputs import teacher_of
 from dlprio_core.signals.workspace import Workspace
@@ -25,7 +26,8 @@ class Truth:
 
 
 def answers_in(path: Path, workspace: Workspace, split: str) -> IntArray:
-    source, data, classes = read_truth(path, split), workspace.split(split), workspace.classes
+    source = read_truth(path, split, workspace.regression)
+    data, classes = workspace.split(split), workspace.classes
     given: dict[str, str] = {}
     for item, name in zip(source.ids, source.labels, strict=True):
         if name and given.setdefault(item, name) != name:
@@ -33,15 +35,18 @@ def answers_in(path: Path, workspace: Workspace, split: str) -> IntArray:
     names = set(given.values())
     codes = {name: CODES[spelling(name)] for name in names if spelling(name) in NO_CLASS}
     codes |= {name: NO_ANSWER for name in names if spelling(name) == "-1"}
-    if source.label_kind == "indices":
+    if workspace.regression:
+        codes |= {name: WRONG_CODE for name in names if spelling(name) == "wrong"}
+        codes |= {name: 0 for name in names if spelling(name) == "right" or parse(name)}
+    elif source.label_kind == "indices":
         codes |= {name: int(name) for name in names if int(name) < len(classes)}
     else:
         codes |= positions(names, classes)
     for item, name in given.items():
         if name not in codes:
+            wanted = f"one of the {len(classes)} classes" if classes else "numbers, right or wrong"
             raise DlprioError(
-                f'{path}, item "{item}": "{name}" is not one of the {len(classes)} classes.'
-                + did_you_mean(name, classes)
+                f'{path}, item "{item}": "{name}" is not {wanted}.{did_you_mean(name, classes)}'
             )
     rows = data.ids.get_indexer(pd.Index(list(given), dtype=object))
     if not (rows >= 0).any():
@@ -52,6 +57,9 @@ def answers_in(path: Path, workspace: Workspace, split: str) -> IntArray:
         )
     answers = np.full(len(data), NO_ANSWER)
     answers[rows[rows >= 0]] = np.array([codes[name] for name in given.values()])[rows >= 0]
+    for row, name in zip(rows, given.values(), strict=True):
+        if workspace.regression and row >= 0 and parse(name):
+            answers[row] = value_code(name, data.given["targets"][row])
     return answers
 
 

@@ -1,4 +1,4 @@
-"""Which of a table's columns hold the image, the label and the id."""
+"""Which of a table's columns hold the input, the label and the id."""
 
 import re
 from collections.abc import Sequence
@@ -8,8 +8,15 @@ from dlprio_core.errors import DlprioError, did_you_mean
 
 NO_COLUMN = "none"
 NAMES = {
-    "image": "image img path filepath filename file imagepath imgpath imagefile imagename",
-    "label": "label labels class classname labelname category target y classid labelid",
+    "input": (
+        "image img path filepath filename file imagepath imgpath imagefile imagename "
+        "audio audiopath audiofile wav clip"
+    ),
+    "text": (
+        "text sentence content review body message comment tweet document utterance question "
+        "description abstract title headline"
+    ),
+    "label": "label labels class classname labelname category target targets y classid labelid",
     "id": "id imageid itemid sampleid uid uuid",
 }
 
@@ -47,6 +54,13 @@ def find(role: str, header: Sequence[str], chosen: str, path: Path) -> int | Non
         f'{path} has no column "{chosen}", which {role}_column names. Its columns are '
         f"{', '.join(header)}.{did_you_mean(chosen, header)}"
     )
+
+
+def find_several(role: str, header: Sequence[str], chosen: str, path: Path) -> list[int]:
+    """The columns that a setting lists, with commas between."""
+    names = [chosen] if chosen in header else [name.strip() for name in chosen.split(",")]
+    found = [find(role, header, name, path) for name in names if name]
+    return [column for column in found if column is not None]
 
 
 def no_label_notice(others: Sequence[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,22 +11,23 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
-from dlprio_core.arrays import chunks
+from dlprio_core.arrays import FloatArray, chunks
 from dlprio_core.data.columns import NO_COLUMN, no_label_notice
 from dlprio_core.data.formats import format_of
-from dlprio_core.data.images import Facts, FileImages, Images
 from dlprio_core.data.labels import unify
+from dlprio_core.data.modalities.base import Facts
 from dlprio_core.data.source import Source
 from dlprio_core.data.split import Split
+from dlprio_core.data.targets import parse
 from dlprio_core.errors import DlprioError
 from dlprio_core.files import array_key, key_of, stamp, write_atomically
 from dlprio_core.progress import Progress
-from dlprio_core.settings import SourceSettings
+from dlprio_core.settings import Reading
 
-VERSION = 1
+VERSION = 2
 
 
-def index_folder(path: Path, settings: SourceSettings, cache: Path) -> Path:
+def index_folder(path: Path, settings: Reading, cache: Path) -> Path:
     """Where the index of the source in its present state belongs."""
     files = format_of(path).files(path, settings)
     stamps = [(str(file), stamp(file)) for file in files]
@@ -33,7 +35,7 @@ def index_folder(path: Path, settings: SourceSettings, cache: Path) -> Path:
 
 
 def build_index(
-    name: str, path: Path, settings: SourceSettings, folder: Path, progress: Progress
+    name: str, path: Path, settings: Reading, folder: Path, progress: Progress
 ) -> Split:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.parent / "lock"):
@@ -43,8 +45,8 @@ def build_index(
             source = _read(name, path, settings)
             _check_ids(source, path)
             facts = [Facts()] * len(source.ids)
-            if source.images:
-                facts = _examine(source.images, len(facts), folder.parent, step, progress)
+            if source.inputs:
+                facts = _examine(source, folder.parent, step, progress)
             draft = folder.with_name("draft")
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
@@ -61,15 +63,26 @@ def drop_other_indexes(folder: Path) -> None:
                 shutil.rmtree(other, ignore_errors=True)
 
 
-def _read(split: str, path: Path, settings: SourceSettings) -> Source:
+def _read(split: str, path: Path, settings: Reading) -> Source:
     source = format_of(path).read(path, settings)
     # Train must have labels, so a lone spare column is them. In a pool it could be anything.
     if source.guessed_column and split == "train":
         source.notices.append(f'Labels are read from "{source.guessed_column}".')
     elif source.guessed_column or settings.label_column == NO_COLUMN:
-        source.labels = [None] * len(source.ids)
+        source.labels, source.targets = [None] * len(source.ids), None
         source.notices += no_label_notice([source.guessed_column] if source.guessed_column else [])
+    if settings.task == "regression" and any(source.labels):
+        source.targets, source.labels = _as_targets(source, path), [None] * len(source.ids)
     return source
+
+
+def _as_targets(source: Source, path: Path) -> FloatArray:
+    """For formats that know only labels, such as folders named for an age."""
+    values = [parse(label) if label else [np.nan] for label in source.labels]
+    for item, label, numbers in zip(source.ids, source.labels, values, strict=True):
+        if numbers is None or len(numbers) != 1:
+            raise DlprioError(f'{path}, item "{item}": the target "{label}" is not a number.')
+    return np.array(values)
 
 
 def _check_ids(source: Source, path: Path) -> None:
@@ -87,15 +100,15 @@ def _check_ids(source: Source, path: Path) -> None:
             )
 
 
-def _examine(images: Images, count: int, cache: Path, step: str, progress: Progress) -> list[Facts]:
-    """Decode and hash every image. A file that has not changed since last time is not read."""
-    memo_path = cache / "files.json"
-    paths = images.paths if isinstance(images, FileImages) else []
-    keys = [f"{path}|{stamp(Path(path))}" for path in paths]
+def _examine(source: Source, cache: Path, step: str, progress: Progress) -> list[Facts]:
+    """Decode and hash every input. A file that has not changed since last time is not read."""
+    memo_path, inputs, count = cache / f"files-{VERSION}.json", source.inputs, len(source.ids)
+    assert inputs is not None
+    keys = [f"{path}|{stamp(Path(path))}" for path in source.paths]
     memo = json.loads(memo_path.read_bytes()) if keys and memo_path.exists() else {}
 
     def examine(row: int) -> Facts:
-        return Facts(*memo[keys[row]]) if keys and keys[row] in memo else images.examine(row)
+        return Facts(*memo[keys[row]]) if keys and keys[row] in memo else inputs.examine(row)
 
     facts: list[Facts] = []
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
@@ -129,12 +142,14 @@ def _write(source: Source, facts: list[Facts], path: Path, folder: Path) -> None
     }
     items = pd.DataFrame(columns, dtype="string").fillna({"label": ""}).astype(str)
     items["line"] = np.array(source.lines)[rows] if source.lines else 0
+    items[["width", "height"]] = [(facts[row].width, facts[row].height) for row in rows]
     items.to_parquet(folder / "items.parquet")
     given = {name: array[rows] for name, array in source.given.items()}
+    given |= {} if source.targets is None else {"targets": source.targets[rows]}
     for name, array in given.items():
         np.save(folder / f"{name}.npy", array)
-    if source.images:
-        source.images.save(folder, rows)
+    if source.inputs:
+        source.inputs.save(folder, rows)
     given_keys = {name: array_key(array) for name, array in given.items()}
     summary = {
         "source": path.name,
@@ -145,9 +160,12 @@ def _write(source: Source, facts: list[Facts], path: Path, folder: Path) -> None
         "notices": source.notices + notices,
         "set_aside": [(source.ids[row], problems[row]) for row in sorted(problems)],
         "channels": max(fact.channels for fact in facts),
-        "side": int(np.median([facts[row].side for row in rows])),
+        "modality": source.inputs.modality if source.inputs else "",
+        "side": int(items[["width", "height"]].max(axis=1).median()),
+        "rate": Counter(facts[row].rate for row in rows).most_common(1)[0][0],
         "given": list(given),
-        "inputs_key": key_of(columns["hash" if source.images else "id"]),
+        "inputs_key": key_of(columns["hash" if source.inputs else "id"]),
+        "labels_key": key_of(columns["label"], source.label_kind, given_keys.get("targets")),
         "key": key_of(columns, source.classes, source.label_kind, given_keys),
     }
     (folder / "split.json").write_text(json.dumps(summary), encoding="utf-8")

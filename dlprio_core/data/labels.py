@@ -44,8 +44,30 @@ def unify(labels: Sequence[str | None]) -> tuple[list[str | None], list[str]]:
     return [chosen.get(label) for label in labels], notices
 
 
-def class_list(configured: Sequence[str], splits: Sequence[Split], width: int | None) -> list[str]:
-    """The classes in the order of the model's `width` outputs."""
+def check_regression(splits: Sequence[Split], width: int | None) -> None:
+    for split in splits:
+        if split.label_names or "logits" in split.given:
+            raise DlprioError(
+                f"{split.source} has classes, but the project is a regression. Set `task` to "
+                '"classification" or "regression".'
+            )
+        if "targets" in split.given and split.has_labels:
+            count = split.given["targets"].shape[1]
+            if count != (width := width or count):
+                raise DlprioError(
+                    f"{split.source} has {count} target(s) per item, but there are {width} "
+                    "outputs. Set label_column to the targets' columns, with commas between; or, "
+                    'if these are classes, set task = "classification".'
+                )
+
+
+def class_list(
+    configured: Sequence[str], splits: Sequence[Split], width: int | None, named: Sequence[str] = ()
+) -> list[str]:
+    """The classes in the order of the model's `width` outputs, for which it may have names."""
+    used = {name for split in splits for name in split.label_names}
+    if not configured and named and len(positions(used, named)) == len(used):
+        configured = named
     declared = [split.classes for split in splits if split.classes]
     if configured or declared:
         classes = list(configured) or max(declared, key=len)
@@ -99,6 +121,8 @@ def positions(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
 
 def label_indices(split: Split, classes: Sequence[str]) -> IntArray:
     """(items,) positions in `classes`, with UNLABELLED for none."""
+    if "targets" in split.given:
+        return np.where(np.isnan(split.given["targets"][:, 0]), UNLABELLED, 0)
     numbered = set(classes) == {str(index) for index in range(len(classes))}
     if split.label_kind == "indices" and not numbered:
         known = {name: int(name) for name in split.label_names if int(name) < len(classes)}
@@ -108,7 +132,8 @@ def label_indices(split: Split, classes: Sequence[str]) -> IntArray:
         if name not in known:
             hint = did_you_mean(name, classes) or (
                 " Correct it, or set `classes`. If these are not labels at all, set "
-                f'{split.name}.label_column to "none".'
+                f'{split.name}.label_column to "none"; '
+                'if they are numbers to predict, set task = "regression".'
             )
             if name == str(len(classes)) and "0" not in split.label_names:
                 hint = " These labels seem to start at 1, and indices must start at 0."

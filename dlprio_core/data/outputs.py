@@ -6,7 +6,8 @@ import numpy as np
 
 from dlprio_core.arrays import FloatArray
 
-OutputKind = Literal["logits", "probs", "one logit", "one prob"]
+OutputKind = Literal["logits", "probs", "one logit", "one prob", "values"]
+"""The last is a regression's."""
 FLOOR = 1e-30
 
 
@@ -20,8 +21,10 @@ def output_kind(outputs: FloatArray) -> OutputKind:
 
 
 def as_logits(outputs: FloatArray, kind: OutputKind) -> FloatArray:
-    """(items, width) -> float32 (items, classes). One output means two classes."""
+    """(items, width) -> float32 (items, classes). One output means two; values stay as they are."""
     values = np.asarray(outputs, dtype=np.float32)
+    if kind == "values":
+        return values
     if kind == "one logit":
         return np.hstack([np.zeros_like(values), values])
     if kind == "one prob":

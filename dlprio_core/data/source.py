@@ -1,13 +1,13 @@
 """What a format's reader returns, and what a format must provide."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from dlprio_core.arrays import Arrays
-from dlprio_core.data.images import Images
-from dlprio_core.settings import SourceSettings
+from dlprio_core.arrays import Arrays, FloatArray
+from dlprio_core.data.modalities.base import Encoded, Inputs
+from dlprio_core.settings import Reading
 
 LabelKind = Literal["names", "indices", "text"]
 """Class names; positions in the class list; or a table's text, which may be either."""
@@ -22,22 +22,29 @@ class Source:
     label_kind: LabelKind = "names"
     classes: list[str] = field(default_factory=list)
     """The class order that the source itself declares."""
-    images: Images | None = None
+    inputs: Inputs | None = None
+    targets: FloatArray | None = None
+    """A regression's labels: (items, width), with NaN in the rows that have none."""
     given: Arrays = field(default_factory=dict)
-    """Any of `logits`, `features` and `embeddings`."""
+    """Any of `logits`, `predictions`, `features` and `embeddings`."""
     lines: list[int] | None = None
     """Each item's row as the user's own editor numbers it."""
     notices: list[str] = field(default_factory=list)
     guessed_column: str = ""
     """The column that gave the labels, if nothing but its being the only one says so."""
 
+    @property
+    def paths(self) -> Sequence[str]:
+        """Each item's own file, if it has one."""
+        return self.inputs.contents.paths if isinstance(self.inputs, Encoded) else ()
+
 
 @dataclass(frozen=True)
 class Format:
     name: str
     matches: Callable[[Path], bool]
-    read: Callable[[Path, SourceSettings], Source]
-    files: Callable[[Path, SourceSettings], Iterable[Path]] = lambda path, settings: [path]
+    read: Callable[[Path, Reading], Source]
+    files: Callable[[Path, Reading], Iterable[Path]] = lambda path, settings: [path]
     """Every file that `read` depends on: when one changes, the source is read again."""
 
 

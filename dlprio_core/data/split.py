@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.arrays import Arrays, IntArray
-from dlprio_core.data.images import load_images
+from dlprio_core.data.modalities import load_inputs
 from dlprio_core.data.source import LabelKind
 
 
 class Split:
-    """`items` has the columns id, label, hash and line. A hash is empty if there are no inputs."""
+    """`items` has id, label, hash, line, width and height. Without inputs, a hash is empty."""
 
     def __init__(self, name: str, folder: Path) -> None:
         facts = json.loads((folder / "split.json").read_text(encoding="utf-8"))
@@ -27,18 +27,27 @@ class Split:
         self.set_aside: list[tuple[str, str]] = [tuple(pair) for pair in facts["set_aside"]]
         self.channels: int = facts["channels"]
         self.side: int = facts["side"]
-        """The median of the images' longer sides."""
+        """The median input's longer side, or its length."""
+        self.rate: int = facts["rate"]
+        """The commonest sample rate."""
+        self.modality: str = facts["modality"]
         self.inputs_key: str = facts["inputs_key"]
+        self.labels_key: str = facts["labels_key"]
         self.key: str = facts["key"]
         """Covers ids, labels and given arrays as well as the inputs."""
         self.items = pd.read_parquet(folder / "items.parquet")
-        self.images = load_images(folder)
+        self.inputs = load_inputs(self.modality, folder)
         self.given: Arrays = {
             name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in facts["given"]
         }
 
     def __len__(self) -> int:
         return len(self.items)
+
+    @cached_property
+    def has_labels(self) -> bool:
+        """Classes, or a regression's targets."""
+        return bool(self.label_names) or not np.isnan(self.given.get("targets", np.nan)).all()
 
     @cached_property
     def ids(self) -> pd.Index:

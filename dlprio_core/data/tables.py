@@ -5,9 +5,11 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from dlprio_core.errors import DlprioError
 
@@ -41,24 +43,46 @@ def to_csv(header: Iterable[str], rows: Iterable[Iterable[object]], newline: str
     return out.getvalue()
 
 
-def _decode(content: bytes, path: Path) -> str:
+def decode_text(content: bytes) -> str:
+    """UTF-16, UTF-8 or Windows-1252."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16")
+    if content[:200].count(0) > len(content[:200]) // 4:
+        return content.decode("utf-16-be" if content[0] == 0 else "utf-16-le")
     try:
-        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return content.decode("utf-16")
-        if content[:200].count(0) > len(content[:200]) // 4:
-            return content.decode("utf-16-be" if content[0] == 0 else "utf-16-le")
-        try:
-            return content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            return content.decode("cp1252")
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return decode_text(path.read_bytes()).rstrip("\x1a").replace("\0", "")
     except UnicodeDecodeError:
         raise DlprioError(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8."
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it in UTF-8."
         ) from None
 
 
-def _rows(text: str, delimiter: str) -> Iterable[list[str]]:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+def _rows(text: str, delimiter: str, **options: Any) -> Iterator[list[str]]:
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+    lines = io.StringIO(text, newline="")
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **options)
+
+
+def _checked_rows(text: str, delimiter: str, path: Path) -> list[list[str]]:
+    """A stray quote must not swallow the rows below it."""
+    sound: list[list[str]] = []
+    with suppress(csv.Error):
+        sound.extend(_rows(text, delimiter, strict=True))
+        return sound
+    if delimiter == "\t":  # tab-separated text is often written with no quoting at all
+        return list(_rows(text, delimiter, quoting=csv.QUOTE_NONE))
+    rows = list(_rows(text, delimiter))
+    for line, row in enumerate(rows[len(sound) :], start=len(sound) + 1):
+        if any("\n" in cell for cell in row):
+            raise DlprioError(f"{path}, row {line}: a quote is opened and never closed.")
+    return rows
 
 
 def _delimiter(text: str) -> str:
@@ -75,10 +99,10 @@ def _delimiter(text: str) -> str:
 
 def read_rows(path: Path) -> list[tuple[int, Sequence[str]]]:
     """The rows that are not blank, each with its number. Every cell stays text."""
-    text = _decode(path.read_bytes(), path).rstrip("\x1a").replace("\0", "")
+    text = read_text(path)
     try:
         hint = re.match(r"sep=(.)\s*\n", text)
-        rows = enumerate(_rows(text, hint[1] if hint else _delimiter(text)), start=1)
+        rows = enumerate(_checked_rows(text, hint[1] if hint else _delimiter(text), path), start=1)
         return [
             (line, [unprotect(cell.strip()) for cell in row])
             for line, row in rows

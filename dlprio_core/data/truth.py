@@ -9,8 +9,9 @@ from dlprio_core.data import columns
 from dlprio_core.data.formats import format_of, npz
 from dlprio_core.data.source import Source, row_numbers
 from dlprio_core.data.tables import SUFFIXES, read_rows
+from dlprio_core.data.targets import spell
 from dlprio_core.errors import DlprioError
-from dlprio_core.settings import SourceSettings
+from dlprio_core.settings import Reading
 
 TRUTH_COLUMNS = ("truth", "true", "truelabel", "trueclass", "groundtruth")
 NO_CLASS = ("unusable", "ambiguous")
@@ -27,7 +28,7 @@ def _table(path: Path, split: str) -> Source:
     header: Sequence[str] = rows[top][1] if top >= 0 else ["id", "label"]
     plain = [columns.plain(name) for name in header]
     item = next(
-        (c for r in ("id", "image") if (c := columns.find(r, header, "", path)) is not None), 0
+        (c for r in ("id", "input") if (c := columns.find(r, header, "", path)) is not None), 0
     )
     label = next((i for i, name in enumerate(plain) if name in TRUTH_COLUMNS), None)
     label = columns.find("label", header, "", path) if label is None else label
@@ -44,31 +45,44 @@ def _table(path: Path, split: str) -> Source:
         named = dict(zip(plain, cells, strict=False))
         if named.get("split") not in {"train", "pool"} - {split}:
             source.ids.append(cells[item])
-            dropped = named.get("status") in NO_CLASS
+            dropped = named.get("status") in (*NO_CLASS, "wrong")
             source.labels.append(named["status"] if dropped else cells[label] or None)
     return source
 
 
-def _array(path: Path) -> Source:
+def _array(path: Path, regression: bool) -> Source:
     try:
         array = np.load(path, allow_pickle=False)
     except (ValueError, EOFError):
         raise DlprioError(f"{path} is not an array of numbers or text.") from None
     count = len(array) if array.ndim else 0
     source = Source(row_numbers(count), [None] * count)
-    npz.read_labels(array, source, path)
+    if regression:
+        source.targets = npz.read_targets(array, path)
+    else:
+        npz.read_labels(array, source, path)
     return source
 
 
-def read_truth(path: Path, split: str) -> Source:
-    """A table, an array of labels by row number, or any source that has labels."""
+def read_truth(path: Path, split: str, regression: bool = False) -> Source:
+    """A table, an array of labels by row number, or any source that has labels.
+
+    A regression's targets come back as text, in `labels`.
+    """
     if not path.exists():
         raise DlprioError(f"The truth file {path} does not exist. Check the path.")
-    suffix = path.suffix.lower()
+    suffix, reading = (
+        path.suffix.lower(),
+        Reading(task="regression" if regression else "classification"),
+    )
     if suffix in SUFFIXES:
         return _table(path, split)
     if suffix == ".npy":
-        return _array(path)
-    if suffix == ".npz":
-        return npz.read(path, SourceSettings(), needed=("labels",))
-    return format_of(path).read(path, SourceSettings())
+        source = _array(path, regression)
+    elif suffix == ".npz":
+        source = npz.read(path, reading, needed=("labels", "targets"))
+    else:
+        source = format_of(path).read(path, reading)
+    if source.targets is not None:
+        source.labels = [None if np.isnan(row[0]) else spell(row) for row in source.targets]
+    return source

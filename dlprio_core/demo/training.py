@@ -11,7 +11,7 @@ from dlprio_core.demo import net
 from dlprio_core.demo.data import Part
 from dlprio_core.files import replacing
 from dlprio_core.models.device import choose
-from dlprio_core.models.network import as_tensor
+from dlprio_core.models.networks.images import as_tensor
 from dlprio_core.progress import Progress
 
 EPOCHS = 5

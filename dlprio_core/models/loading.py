@@ -1,10 +1,10 @@
-"""Building a user's module from its spec, and loading its weights strictly."""
+"""Running the code that a model's settings name, and loading its weights strictly."""
 
 import importlib
 import pickle
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -15,69 +15,109 @@ from torch import nn
 
 from dlprio_core.errors import DlprioError, describe, did_you_mean
 from dlprio_core.files import key_of
-from dlprio_core.models.spec import ModelSpec
+from dlprio_core.models import hub
+from dlprio_core.models.spec import Code, ModelSpec
 
+TOKENIZERS = ("tokenize", "tokenizer", "tokenise", "tokeniser")
 WRAPPERS = ("state_dict", "model_state_dict", "model", "net")
 PREFIXES = ("module.", "_orig_mod.", "model.", "net.")
 
 
 def load_module(spec: ModelSpec) -> nn.Module:
     """The model in evaluation mode, on the CPU."""
-    # Standard output is for tables, and a user's code may print.
-    with _importable(spec.search_path), redirect_stdout(sys.stderr), torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(0)
-        module = _build(spec)
+    if spec.hub:
+        module = hub.text_classifier(spec.code.name, spec.weights is not None)
+    else:
+        with _importable(spec.code.search_path), torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
+            module = _build(spec.code)
     if spec.weights:
         _load_weights(module, spec.weights)
     return module.eval()
 
 
+def load_function(code: Code) -> Callable[..., Any]:
+    """A function or another callable. A class stands for an instance of it."""
+    with _importable(code.search_path):
+        target = _named(code)
+        target = _called(target, code) if isinstance(target, type) else target
+    if not callable(target):
+        raise DlprioError(f"{code} is {type(target).__name__}, which cannot be called.")
+    return target
+
+
+def load_tokenizer(spec: ModelSpec) -> Callable[..., Any] | None:
+    """The one that the settings name, else the model's own, else one beside it in its file."""
+    code = spec.tokenizer or spec.code
+    if code.hub:
+        return hub.tokenizer(code.name)
+    if spec.tokenizer:
+        return load_function(code)
+    beside = sys.modules.get(_module_name(code))
+    return next(filter(callable, (getattr(beside, name, None) for name in TOKENIZERS)), None)
+
+
 @contextmanager
 def _importable(folder: Path | None) -> Iterator[None]:
-    """Let the model import its sibling files, and write no bytecode beside them."""
+    """Let the model import its sibling files, and write no bytecode beside them.
+
+    What it prints goes to standard error, since standard output is for tables.
+    """
     path, no_bytecode = list(sys.path), sys.dont_write_bytecode
     sys.path[:0] = [str(folder)] if folder else []
     sys.dont_write_bytecode = True
     importlib.invalidate_caches()
     try:
-        yield
+        with redirect_stdout(sys.stderr):
+            yield
     finally:
         sys.path[:], sys.dont_write_bytecode = path, no_bytecode
 
 
-def _import(spec: ModelSpec) -> types.ModuleType:
+def _module_name(code: Code) -> str:
+    return f"dlprio_model_{key_of(code.file)}" if code.file and code.search_path else code.module
+
+
+def _import(code: Code) -> types.ModuleType:
     """The user's own file is run afresh each time: an import would miss an edit in a notebook."""
-    file = spec.file
-    if file is None or spec.search_path is None:
-        return importlib.import_module(spec.module)
-    module = types.ModuleType(f"dlprio_model_{key_of(file)}")
+    file = code.file
+    if file is None or code.search_path is None:
+        return importlib.import_module(code.module)
+    module = types.ModuleType(_module_name(code))
     module.__file__ = str(file)
-    module.__package__ = spec.module if file.stem == "__init__" else spec.module.rpartition(".")[0]
+    module.__package__ = code.module if file.stem == "__init__" else code.module.rpartition(".")[0]
     sys.modules[module.__name__] = module
     exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
     return module
 
 
-def _build(spec: ModelSpec) -> nn.Module:
-    place = spec.module or spec.file
+def _named(code: Code) -> Any:
+    place = code.module or code.file
     try:
-        code = _import(spec)
+        module = _import(code)
     except (Exception, SystemExit) as error:
         raise DlprioError(f"Importing {place} failed with {describe(error)}") from error
-    if not hasattr(code, spec.name):
-        raise DlprioError(f'{place} defines no "{spec.name}".{did_you_mean(spec.name, dir(code))}')
-    target = getattr(code, spec.name)
+    if not hasattr(module, code.name):
+        hint = did_you_mean(code.name, dir(module))
+        raise DlprioError(f'{place} defines no "{code.name}".{hint}')
+    return getattr(module, code.name)
+
+
+def _called(target: Any, code: Code) -> Any:
     try:
-        module = target if isinstance(target, nn.Module) else target()
+        return target()
     except Exception as error:
         raise DlprioError(
-            f"{place}: calling {spec.name}() failed with {describe(error)}. "
-            "It must build the model with no arguments."
+            f"{code.module or code.file}: calling {code.name}() failed with {describe(error)}. "
+            "It must work with no arguments."
         ) from error
+
+
+def _build(code: Code) -> nn.Module:
+    target = _named(code)
+    module = target if isinstance(target, nn.Module) else _called(target, code)
     if not isinstance(module, nn.Module):
-        raise DlprioError(
-            f"{place}: {spec.name}() returned {type(module).__name__}, not a torch.nn.Module."
-        )
+        raise DlprioError(f"{code}() returned {type(module).__name__}, not a torch.nn.Module.")
     return module
 
 

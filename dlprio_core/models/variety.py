@@ -3,15 +3,12 @@
 import numpy as np
 
 from dlprio_core.arrays import FloatArray, IntArray, chunks
+from dlprio_core.models.kernel import squared_distances
 
 MOST_COPIES = 3
 SAMPLE = 2000
 NEARNESS = 0.45
 """Near-copies are closer than this share of the usual distance to a nearest neighbour."""
-
-
-def _squared_distances(a: FloatArray, b: FloatArray) -> FloatArray:
-    return np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T
 
 
 def copy_radius(vectors: FloatArray) -> float:
@@ -21,7 +18,7 @@ def copy_radius(vectors: FloatArray) -> float:
     if len(sample) < 2:
         return 0.0
     sample = sample - sample.mean(axis=0)
-    distances = _squared_distances(sample, sample)
+    distances = squared_distances(sample, sample)
     np.fill_diagonal(distances, np.inf)
     return NEARNESS * float(np.sqrt(max(0, np.quantile(distances.min(axis=1), 0.6))))
 
@@ -36,7 +33,7 @@ def varied(ranked: IntArray, size: int, vectors: FloatArray, radius: float) -> I
         candidates = vectors[ranked[np.r_[taken, part].astype(np.int64)]]
         candidates = candidates - candidates.mean(axis=0)
         before = len(taken)
-        close = _squared_distances(candidates[before:], candidates) <= radius**2
+        close = squared_distances(candidates[before:], candidates) <= radius**2
         copies = close[:, :before].sum(axis=1)
         for index in np.flatnonzero(copies < MOST_COPIES):
             if copies[index] < MOST_COPIES:

@@ -9,8 +9,11 @@ import numpy as np
 from dlprio_core.arrays import Arrays, BoolArray, FloatArray, IntArray, log_softmax
 from dlprio_core.settings import Settings
 
-NO_ANSWER, UNUSABLE_CODE, AMBIGUOUS_CODE, UNSURE_CODE = -1, -2, -3, -4
-"""In an array of answers, what stands beside the class indices."""
+NO_ANSWER, UNUSABLE_CODE, AMBIGUOUS_CODE, UNSURE_CODE, WRONG_CODE = -1, -2, -3, -4, -5
+"""In an array of answers, what stands beside the class indices.
+
+In a regression every given label is 0, and an answer is 0 for the same values and 1 for others.
+"""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,12 @@ class Evidence:
     settings: Settings = field(default_factory=Settings)
     device: str = "cpu"
     classes: Sequence[str] = ()
+    targets: FloatArray | None = None
+    """A regression's, with zeros where there are none."""
+
+    @property
+    def outputs(self) -> FloatArray:
+        return self.signals["outputs"]["logits" if self.targets is None else "predictions"]
 
     @property
     def logits(self) -> FloatArray:
@@ -90,6 +99,8 @@ class Ranker:
     optional: tuple[str, ...] = ()
     also_requires: Callable[[Settings], tuple[str, ...]] = lambda settings: ()
     """Signals that only some settings call for."""
+    regression: bool = False
+    """It ranks a regression's items too."""
     learns: bool = False
     """Its scores depend on verdicts."""
     varied: bool = False

@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dlprio_core.arrays import (
-    Arrays,
     BoolArray,
     FloatArray,
     IntArray,
     best_other,
     chunks,
-    log_softmax,
     pick,
     softmax,
 )
 from dlprio_core.rankers.base import Evidence, Ranker, Ranking, Reasons
-from dlprio_core.signals.mutants import LAYERS, class_members
+from dlprio_core.rankers.explain import fault_ranking
+from dlprio_core.signals.mutants import LAYERS, NOISE_LABELS, class_members
 
 if TYPE_CHECKING:
     from sklearn.linear_model import LogisticRegression
@@ -26,29 +25,51 @@ CLEAN_PER_CLASS = 10
 CELLS = 2**22
 
 
-def fault_features(kept: BoolArray, labels: IntArray, logits: list[FloatArray]) -> FloatArray:
-    """Table 1: selection states, the label, and four models' outputs and losses.
+def fault_features(
+    kept: BoolArray, labels: FloatArray, outputs: list[FloatArray], losses: list[FloatArray]
+) -> FloatArray:
+    """Table 1: selection states, the label as a vector, and each model's outputs and loss.
 
-    (items, 3), (items,), 4 x (items, classes) -> (items, 3 + 5 x classes + 4).
+    With all three mutants: -> (items, 3 + 5 x width + 4).
     """
-    log_probs = [log_softmax(outputs) for outputs in logits]
-    one_hot = labels[:, None] == np.arange(logits[0].shape[1])
-    losses = [-pick(values, labels) for values in log_probs]
-    return np.column_stack([kept, one_hot, *map(np.exp, log_probs), *losses]).astype(np.float32)
+    return np.column_stack([kept, labels, *outputs, *losses]).astype(np.float32)
+
+
+def _features(
+    evidence: Evidence,
+    kept: BoolArray,
+    labelled: IntArray,
+    outputs: list[FloatArray],
+    losses: list[FloatArray],
+) -> FloatArray:
+    """`labelled` holds the items whose labels go with these outputs."""
+    if evidence.targets is None:
+        one_hot = np.eye(outputs[0].shape[1], dtype=np.float32)[evidence.labels[labelled]]
+        return fault_features(kept, one_hot, list(map(softmax, outputs)), losses)
+    # Values and their losses come in any unit, and Susp's penalty assumes about 1.
+    known = evidence.labels >= 0
+    centre, spread = evidence.targets[known].mean(axis=0), evidence.targets[known].std() + 1e-12
+    usual = np.abs(evidence.signals["losses"]["loss"][known]).mean() + 1e-12
+    label, *values = ((array - centre) / spread for array in (evidence.targets[labelled], *outputs))
+    return fault_features(kept, label, values, [loss / usual for loss in losses])
 
 
 def _item_features(evidence: Evidence, rows: IntArray) -> FloatArray:
-    mutants = evidence.signals["mutants"]
-    kept = np.column_stack([mutants[f"kept_{layer}"][rows] for layer in LAYERS])
-    logits = [evidence.logits[rows], *(mutants[f"logits_{layer}"][rows] for layer in LAYERS)]
-    return fault_features(kept, evidence.labels[rows], logits)
+    mutants, layers = evidence.signals["mutants"], evidence.settings.dfaulo.mutants
+    kept = np.column_stack([mutants[f"kept_{layer}"][rows] for layer in layers])
+    outputs = [evidence.outputs, *(mutants[f"outputs_{layer}"] for layer in layers)]
+    losses = [evidence.signals["losses"]["loss"], *(mutants[f"loss_{layer}"] for layer in layers)]
+    return _features(evidence, kept, rows, [a[rows] for a in outputs], [a[rows] for a in losses])
 
 
-def _noise_features(mutants: Arrays, labels: IntArray) -> FloatArray:
+def _noise_features(evidence: Evidence) -> FloatArray:
     """Every noise input paired with every label. No mutant was trained on any of them."""
-    logits = [np.tile(mutants[f"noise_{name}"], (len(labels), 1)) for name in ("original", *LAYERS)]
-    paired = np.repeat(labels, len(mutants["noise_original"]))
-    return fault_features(np.zeros((len(paired), len(LAYERS)), bool), paired, logits)
+    mutants, layers = evidence.signals["mutants"], evidence.settings.dfaulo.mutants
+    names, rows = ("original", *layers), mutants["noise_rows"]
+    outputs = [np.tile(mutants[f"noise_{name}"], (len(rows), 1)) for name in names]
+    paired = np.repeat(rows, len(mutants["noise_original"]))
+    losses = [mutants[f"noise_loss_{name}"] for name in names]
+    return _features(evidence, np.zeros((len(paired), len(layers)), bool), paired, outputs, losses)
 
 
 def training_rows(evidence: Evidence, use_verdicts: bool) -> tuple[FloatArray, BoolArray]:
@@ -58,10 +79,10 @@ def training_rows(evidence: Evidence, use_verdicts: bool) -> tuple[FloatArray, B
     if faulty.any() and not faulty.all():
         return _item_features(evidence, reviewed), faulty
     generator = np.random.default_rng(evidence.settings.seed)
-    drawn = [generator.permutation(r)[:CLEAN_PER_CLASS] for r in class_members(evidence.labels)]
+    count = CLEAN_PER_CLASS * (1 if evidence.targets is None else NOISE_LABELS)
+    drawn = [generator.permutation(rows)[:count] for rows in class_members(evidence.labels)]
     clean = np.setdiff1d(np.concatenate(drawn), reviewed[faulty])
-    labels = np.unique(evidence.labels[evidence.labels >= 0])
-    noise = _noise_features(evidence.signals["mutants"], labels)
+    noise = _noise_features(evidence)
     features = np.vstack([_item_features(evidence, np.r_[reviewed, clean]), noise])
     return features, np.r_[faulty, np.zeros(len(clean), bool), np.ones(len(noise), bool)]
 
@@ -76,8 +97,10 @@ def fit_susp(features: FloatArray, faulty: BoolArray) -> "LogisticRegression":
 
 
 def _explain(evidence: Evidence, scores: FloatArray, method: str) -> Ranking:
+    if evidence.targets is not None:
+        return fault_ranking(evidence, scores, method)
     mutants, labels = evidence.signals["mutants"], evidence.labels
-    logits = [evidence.logits, *(mutants[f"logits_{layer}"] for layer in LAYERS)]
+    logits = [evidence.logits, *(mutants[f"outputs_{layer}"] for layer in LAYERS)]
     mean = sum(map(softmax, logits[1:]), softmax(logits[0])) / len(logits)
     suggested = best_other(mean, labels)
     votes = np.sum([outputs.argmax(axis=1) == suggested for outputs in logits], axis=0)
@@ -108,7 +131,8 @@ RANKER: Ranker = Ranker(
     "DFauLo",
     "three fine-tuned mutants of the model, and a model of suspicion refitted on verdicts",
     lambda evidence: _rank(evidence, RANKER),
-    requires=("outputs", "mutants"),
+    requires=("outputs", "losses", "mutants"),
+    regression=True,
     learns=True,
 )
 STATIC: Ranker = Ranker(
@@ -117,4 +141,5 @@ STATIC: Ranker = Ranker(
     "DFauLo's first ranking, never refitted",
     lambda evidence: _rank(evidence, STATIC),
     requires=RANKER.requires,
+    regression=True,
 )

@@ -13,7 +13,18 @@ def failure_ranking(evidence: Evidence, scores: FloatArray, method: str) -> Rank
     return Ranking(scores, suggested, Reasons([template], np.exp(np.column_stack(shares))), method)
 
 
+def gap_ratios(evidence: Evidence, predictions: FloatArray) -> FloatArray:
+    """Each item's distance from its targets, over the median of those distances."""
+    assert evidence.targets is not None
+    gaps = np.linalg.norm(predictions - evidence.targets, axis=1)
+    return gaps / max(float(np.median(gaps[evidence.labels >= 0])), 1e-12)
+
+
 def fault_ranking(evidence: Evidence, scores: FloatArray, method: str) -> Ranking:
+    if evidence.targets is not None:
+        gaps = gap_ratios(evidence, evidence.outputs)[:, None]
+        template = "The model's values are {0:.1f} times as far from these as is usual."
+        return Ranking(scores, np.zeros(len(scores), np.int64), Reasons([template], gaps), method)
     suggested = best_other(evidence.logits, evidence.labels)
     shares = [pick(evidence.log_probs, classes) for classes in (evidence.labels, suggested)]
     template = "The model gives the label {label} {0:.0%} and {suggested} {1:.0%}."

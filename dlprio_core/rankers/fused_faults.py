@@ -13,6 +13,8 @@ RANKER = Ranker(
     "Default",
     "DFauLo once its mutants are trained, and the model's loss until then",
     _rank_faults,
+    requires=("outputs", "losses"),
+    regression=True,
     optional=("mutants",),
     learns=True,
 )

@@ -13,9 +13,9 @@ def _scores(evidence: Evidence) -> FloatArray:
 
 
 FAILURES, FAULTS = (
-    Ranker("random", "Random", "a seeded random order", rank)
-    for rank in (
-        lambda evidence: failure_ranking(evidence, _scores(evidence), "random"),
-        lambda evidence: fault_ranking(evidence, _scores(evidence), "random"),
+    Ranker("random", "Random", "a seeded random order", rank, regression=regression)
+    for rank, regression in (
+        (lambda evidence: failure_ranking(evidence, _scores(evidence), "random"), False),
+        (lambda evidence: fault_ranking(evidence, _scores(evidence), "random"), True),
     )
 )

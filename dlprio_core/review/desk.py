@@ -11,7 +11,8 @@ from dlprio_core.errors import DlprioError, did_you_mean
 from dlprio_core.files import key_of
 from dlprio_core.models.variety import varied
 from dlprio_core.rankers.base import NO_ANSWER, Ranker, Ranking
-from dlprio_core.review.answers import encode
+from dlprio_core.review.answers import encode, encode_values
+from dlprio_core.review.claims import Names, class_names, given_names, predicted_names
 from dlprio_core.review.findings import is_failure, is_fault
 from dlprio_core.review.fitting import Fit, Fitter
 from dlprio_core.review.ledger import Ledger
@@ -71,11 +72,18 @@ class Desk:
         rows = np.flatnonzero(self.eligible() & (answers == NO_ANSWER))
         return rows[np.argsort(-fit.ranking.scores[rows], kind="stable")], fit
 
+    def _label_names(self, rows: IntArray) -> Names:
+        if self.workspace.regression:
+            return given_names(self.workspace, self.split, rows)
+        return class_names(self.workspace, self.labels()[rows])
+
     def table(self, rows: IntArray, ranking: Ranking) -> pd.DataFrame:
-        names = np.array([*self.workspace.classes, None], dtype=object)
-        predicted = names[self.predicted()[rows]]
-        labels = names[self.labels()[rows]]
-        suggested = names[ranking.suggested[rows]]
+        workspace = self.workspace
+        predicted = predicted_names(workspace, self.split, rows)
+        labels = self._label_names(rows)
+        suggested = predicted
+        if not workspace.regression:
+            suggested = class_names(workspace, ranking.suggested[rows])
         reasons = [
             ranking.reasons.words(row, predicted=p, label=label, suggested=s)
             for row, p, label, s in zip(rows.tolist(), predicted, labels, suggested, strict=True)
@@ -111,12 +119,10 @@ class Desk:
         if not held or held[-1].model_version != self.model_version():
             return None
         items = self.items(held[-1])
-        names = np.array([*self.workspace.classes, None], dtype=object)
         rows = items["row"].to_numpy()
-        claims = {"predicted": self.predicted(), "label": self.labels()}
-        same = all(
-            (items[name].to_numpy() == names[now[rows]]).all() for name, now in claims.items()
-        )
+        predicted = predicted_names(self.workspace, self.split, rows)
+        claims = {"predicted": predicted, "label": self._label_names(rows)}
+        same = all((items[name].to_numpy() == now).all() for name, now in claims.items())
         return held[-1] if len(items) and same else None
 
     def open_batch(
@@ -167,7 +173,7 @@ class Desk:
         """A batch from the top of the ranking."""
         workspace, wanted = self.workspace, self.ranker.varied and len(ranked) > size
         # Unlike items can have like logits, so those cannot show what is a copy.
-        if not wanted or spaces.origin(workspace, self.split)[1] == "logits":
+        if not wanted or spaces.origin(workspace, self.split)[1] == workspace.scores:
             return ranked[:size]
         space = workspace.find("space", self.split)
         if space is None:
@@ -187,13 +193,16 @@ class Desk:
     ) -> None:
         """Store every answer, or none of them."""
         split, classes = self.workspace.split(self.split), self.workspace.classes
-        ids = list(answers.keys())
+        ids, targets = list(answers.keys()), split.given.get("targets")
         rows = split.ids.get_indexer(pd.Index(ids, dtype=object))
         verdicts = []
         for (item_id, answer), row in zip(answers.items(), rows, strict=True):
             if row < 0:
                 raise DlprioError(self._no_such_item(item_id))
-            stored = encode(answer, classes, item_id)
+            if targets is None:
+                stored = encode(answer, classes, item_id)
+            else:
+                stored = encode_values(answer, targets.shape[1], item_id)
             verdicts.append(Verdict(self.split, str(item_id), split.hashes[row], *stored))
         if verdicts:
             self.store.append(Action(new_uid(), "answer", annotator, origin, batch), verdicts)

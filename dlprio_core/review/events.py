@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from dlprio_core.data.targets import parse
+from dlprio_core.review.answers import CODES
 from dlprio_core.review.store import Action, Batch, Store, Verdict, new_uid
 
 Uid = Annotated[str, Field(min_length=8, max_length=64)]
@@ -13,7 +15,7 @@ LONGEST_NOTE = 2000
 
 class Entry(BaseModel):
     position: Annotated[int, Field(ge=0)]
-    kind: Literal["class", "unusable", "ambiguous", "unsure"]
+    kind: Literal["class", "values", "wrong", "unusable", "ambiguous", "unsure"]
     value: str = ""
 
 
@@ -50,6 +52,8 @@ def apply_events(store: Store, events: list[Any]) -> list[str | None]:
         if max([event.position, *(entry.position for entry in event.entries)]) >= len(items):
             return "its item is not in the batch"
         entries = event.entries if event.kind == "answer" else []
+        if any(entry.kind == "values" and not parse(entry.value) for entry in entries):
+            return "its values are not numbers"
         if event.only_unanswered:
             standing = store.verdicts(batch.split)
             answered = set(zip(standing["item_id"], standing["input_hash"], strict=True))
@@ -58,7 +62,7 @@ def apply_events(store: Store, events: list[Any]) -> list[str | None]:
         if event.kind == "undo" and undoes not in store.action_uids(batch.uid):
             return "it undoes nothing in its batch"
         verdicts = [
-            Verdict(batch.split, *items[e.position], e.kind, e.value if e.kind == "class" else "")
+            Verdict(batch.split, *items[e.position], e.kind, "" if e.kind in CODES else e.value)
             for e in entries
         ]
         notes = [(batch.split, *items[event.position], event.text)] if event.kind == "note" else []

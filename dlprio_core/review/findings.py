@@ -3,7 +3,7 @@
 import numpy as np
 
 from dlprio_core.arrays import BoolArray, IntArray
-from dlprio_core.rankers.base import AMBIGUOUS_CODE, UNUSABLE_CODE
+from dlprio_core.rankers.base import AMBIGUOUS_CODE, UNUSABLE_CODE, WRONG_CODE
 
 
 def is_failure(answers: IntArray, predicted: IntArray) -> BoolArray:
@@ -11,7 +11,7 @@ def is_failure(answers: IntArray, predicted: IntArray) -> BoolArray:
 
 
 def is_dropped(answers: IntArray) -> BoolArray:
-    return np.isin(answers, (UNUSABLE_CODE, AMBIGUOUS_CODE))
+    return np.isin(answers, (UNUSABLE_CODE, AMBIGUOUS_CODE, WRONG_CODE))
 
 
 def is_fault(answers: IntArray, labels: IntArray) -> BoolArray:

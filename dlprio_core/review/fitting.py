@@ -30,6 +30,8 @@ class Fit:
 
 
 def why_unavailable(workspace: Workspace, split: str, ranker: Ranker) -> str | None:
+    if workspace.regression and not ranker.regression:
+        return "it is for classes, and this task is a regression"
     for name in ranker.required(workspace.settings):
         if reason := workspace.obstacle(name, split):
             return f"it needs {SIGNALS[name].title} for the {split} split, but {reason}"
@@ -74,7 +76,8 @@ class Fitter:
             settings.model_dump(exclude={"review", "device"}),
         )
         labels, classes = self._labels(), workspace.classes
-        return Evidence(signals, labels, answers, settings, workspace.device, classes), key
+        targets = workspace.wanted(split) if workspace.regression else None
+        return Evidence(signals, labels, answers, settings, workspace.device, classes, targets), key
 
     def _answers_key(self, answers: IntArray) -> str:
         taught = np.where(answers == UNSURE_CODE, NO_ANSWER, answers)

@@ -9,6 +9,7 @@ import pandas as pd
 from dlprio_core.arrays import IntArray
 from dlprio_core.data.labels import positions
 from dlprio_core.data.split import Split
+from dlprio_core.data.targets import value_code
 from dlprio_core.rankers.base import NO_ANSWER, UNSURE_CODE
 from dlprio_core.review.answers import CODES
 from dlprio_core.review.store import Store
@@ -24,11 +25,14 @@ class Ledger:
     def read(cls, store: Store, split: Split, classes: list[str]) -> "Ledger":
         log = store.verdicts(split.name)
         known = positions(log["value"].unique(), classes)
-        codes = [
-            known.get(value, NO_ANSWER) if kind == "class" else CODES[kind]
-            for kind, value in zip(log["kind"], log["value"], strict=True)
-        ]
-        rows = split.locate(log["item_id"], log["input_hash"])
+        rows, targets = split.locate(log["item_id"], log["input_hash"]), split.given.get("targets")
+
+        def code(kind: str, value: str, row: int) -> int:
+            if kind == "values":
+                return NO_ANSWER if targets is None else value_code(value, targets[row])
+            return known.get(value, NO_ANSWER) if kind == "class" else CODES[kind]
+
+        codes = list(map(code, log["kind"], log["value"], rows))
         return cls(split, log.assign(row=rows, code=np.array(codes, dtype=np.int64)))
 
     @cached_property

@@ -55,7 +55,10 @@ class Queue:
         return items[COLUMNS].astype({"score": np.float64})
 
     def record(self, answers: Mapping[str, Answer], annotator: str) -> None:
-        """Store what each item is: a class name, UNUSABLE, AMBIGUOUS or UNSURE. All or nothing."""
+        """Store what each item is: a class name, UNUSABLE, AMBIGUOUS or UNSURE. All or nothing.
+
+        For a regression, the accepted values or WRONG take the place of a class name.
+        """
         if not hasattr(answers, "items"):
             raise DlprioError("`record` takes a dict from each item's id to its answer.")
         self._desk().record(answers, _checked(annotator))

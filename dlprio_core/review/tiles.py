@@ -6,9 +6,11 @@ import numpy as np
 
 from dlprio_core.arrays import unit_rows
 from dlprio_core.monitors.boxes import MONITOR_VERDICTS
+from dlprio_core.review.claims import given_names
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.findings import is_dropped
 from dlprio_core.review.ledger import Ledger
+from dlprio_core.review.looks import looks
 from dlprio_core.review.store import Batch
 
 NEIGHBOURS = 5
@@ -41,20 +43,22 @@ def batch_view(desk: Desk, batch: Batch) -> dict[str, Any]:
     for verdict in log.itertuples():
         own = verdict.batch == batch.uid
         action = actions.setdefault(verdict.uid, {"uid": verdict.uid, "own": own, "entries": []})
-        value = classes[verdict.code] if verdict.code >= 0 else ""
+        value = classes[verdict.code] if verdict.kind == "class" else verdict.value
         entry = {"position": position_of[verdict.row], "kind": verdict.kind, "value": value}
         action["entries"].append(entry)
     notes = desk.store.notes(batch.split)
     noted = ledger.split.locate(notes["item_id"], notes["input_hash"])
     note_of = dict(zip(noted.tolist(), notes["text"], strict=True))
-    monitor = desk.monitor_verdicts()
+    monitor, shown = desk.monitor_verdicts(), looks(workspace, batch.split, items["row"].tolist())
     # The same for every batch, so that a key never changes its meaning under the fingers.
-    counts = np.bincount(desk.predicted(), minlength=len(classes))
+    counts = np.bincount(desk.predicted(), minlength=len(classes)) if classes else np.zeros(0)
     common = [classes[index] for index in np.argsort(-counts, kind="stable")[:10]]
     return {
         "uid": batch.uid,
         "queue": batch.queue,
         "split": batch.split,
+        "modality": ledger.split.modality,
+        "regression": workspace.regression,
         "side": ledger.split.side,
         "classes": classes,
         "pinned": pinned_classes(classes, workspace.settings.review.pinned, common),
@@ -63,8 +67,7 @@ def batch_view(desk: Desk, batch: Batch) -> dict[str, Any]:
         "items": [
             {
                 "position": item.Index,
-                "id": ledger.split.ids[item.row],
-                "hash": ledger.split.hashes[item.row],
+                **look,
                 "claim": item.label if batch.queue == "faults" else item.predicted,
                 "label": item.label,
                 "predicted": item.predicted,
@@ -73,19 +76,23 @@ def batch_view(desk: Desk, batch: Batch) -> dict[str, Any]:
                 "monitor": None if monitor is None else MONITOR_VERDICTS[monitor[item.row]],
                 "note": note_of.get(item.row, ""),
             }
-            for item in items.itertuples()
+            for item, look in zip(items.itertuples(), shown, strict=True)
         ],
     }
 
 
 def neighbours(desk: Desk, row: int, names: list[str]) -> list[dict[str, Any]]:
-    """For each named class, the labelled items nearest to this one: from train if there is one."""
+    """For each named class, the labelled items nearest to this one: from train if there is one.
+
+    A regression has one group, with no name.
+    """
     workspace = desk.workspace
     reference = "train" if "train" in workspace.split_names else desk.split
     for signal, array in (
         ("embeddings", "vectors"),
         ("outputs", "features"),
-        ("outputs", "logits"),
+        ("sketch", "vectors"),
+        ("outputs", workspace.scores),
     ):
         own, known = (
             (workspace.find(signal, split) or {}).get(array) for split in (desk.split, reference)
@@ -99,12 +106,15 @@ def neighbours(desk: Desk, row: int, names: list[str]) -> list[dict[str, Any]]:
     labels = np.where((answers >= 0) | is_dropped(answers), answers, workspace.labels(reference))
     if reference == desk.split:
         labels[row] = -1
-    groups = []
-    for name in filter(workspace.classes.__contains__, names):
-        members = np.flatnonzero(labels == workspace.classes.index(name))
+    classes, groups = workspace.classes, []
+    wanted = {name: classes.index(name) for name in names if name in classes}
+    for name, label in ({"": 0} if workspace.regression else wanted).items():
+        members = np.flatnonzero(labels == label)
         members = members[:: 1 + len(members) // MOST_CANDIDATES]
         similarity = unit_rows(known[members]) @ unit_rows(own[row : row + 1])[0]
         closest = members[np.argsort(-similarity, kind="stable")[:NEIGHBOURS]]
-        found = [{"id": split.ids[near], "hash": split.hashes[near]} for near in closest]
+        shown = looks(workspace, reference, closest.tolist())
+        given = given_names(workspace, reference, closest)
+        found = [{**look, "label": text} for look, text in zip(shown, given, strict=True)]
         groups.append({"name": name, "split": reference, "items": found})
     return groups

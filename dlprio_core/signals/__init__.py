@@ -4,11 +4,13 @@ from dlprio_core.signals.base import Signal
 from dlprio_core.signals.boxes import BoxVerdicts
 from dlprio_core.signals.dropout import Dropout
 from dlprio_core.signals.embeddings import Embeddings
+from dlprio_core.signals.losses import Losses
 from dlprio_core.signals.mutants import Mutants
 from dlprio_core.signals.opinions import Opinions
 from dlprio_core.signals.outputs import Outputs
 from dlprio_core.signals.sample import Sample
 from dlprio_core.signals.seeds import Seeds
+from dlprio_core.signals.sketch import Sketch
 from dlprio_core.signals.space import Space
 from dlprio_core.signals.stability import Stability
 from dlprio_core.signals.surprise import Surprise
@@ -18,6 +20,8 @@ SIGNALS: dict[str, Signal] = {
     for signal in (
         Sample(),
         Outputs(),
+        Losses(),
+        Sketch(),
         Embeddings(),
         Space(),
         Stability(),

@@ -21,11 +21,13 @@ class Signal(ABC):
     title: str
     costly = False
     """A scan leaves it out unless asked."""
+    regression = True
+    """It means something for a regression too."""
     splits: tuple[str, ...] = SPLITS
     """The splits for which a scan computes it."""
 
     def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        """Why the split cannot have this signal, as a clause: "it has no images"."""
+        """Why the split cannot have this signal, as a clause: "it has no labels"."""
         return None
 
     def prepare(self, workspace: "Workspace", split: str) -> None:

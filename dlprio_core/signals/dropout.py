@@ -20,6 +20,7 @@ class Dropout(Signal):
     name = "dropout"
     title = "passes with dropout"
     costly = True
+    regression = False
     splits = ("pool",)
 
     def obstacle(self, workspace: "Workspace", split: str) -> str | None:
@@ -33,17 +34,14 @@ class Dropout(Signal):
         return workspace.signal_key("outputs", split), settings.dropout.passes, settings.seed
 
     def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        from dlprio_core.models.network import batch_size
-
         kind = output_kind(workspace.signal("outputs", split)["outputs"])
         network, data, settings = workspace.network(), workspace.split(split), workspace.settings
 
         def mean_probs(rows: IntArray) -> Arrays:
-            assert data.images is not None
-            batch, seed = network.read(data.images, rows), settings.seed + int(rows[0])
+            batch, seed = network.read(data, rows), settings.seed + int(rows[0])
             passes = network.with_dropout(batch, settings.dropout.passes, seed)
             probs = [softmax(np.nan_to_num(as_logits(outputs, kind))) for outputs in passes]
             return {"probs": np.mean(probs, axis=0)}
 
-        size = batch_size(max(network.size or [data.side]))
+        size = network.batch_size(data)
         entry.fill(data.hashes, mean_probs, size, partial(workspace.progress, "Sampling dropout"))

@@ -7,19 +7,29 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dlprio_core.arrays import Arrays, IntArray, Pixels
+from dlprio_core.data.modalities import MODALITIES
+from dlprio_core.data.modalities.images import Images
 from dlprio_core.models import device
 from dlprio_core.signals.base import Signal, SkipSignal
 from dlprio_core.signals.cache import Entry
 
 if TYPE_CHECKING:
-    from dlprio_core.models.embedders import Embedder
+    from dlprio_core.models.embedders.base import Embedder
     from dlprio_core.signals.workspace import Workspace
 
 BYOL = "byol"
 
 
+def embedder_name(workspace: "Workspace") -> str:
+    name = workspace.settings.embedder.name
+    kind = MODALITIES.get(workspace.modality)
+    return kind.default_embedder if name == "auto" and kind else name
+
+
 def input_size(workspace: "Workspace") -> int:
     """Three times a small image's side, up to 224: enlarging further costs more than it gains."""
+    if workspace.modality != "image":
+        return workspace.settings.embedder.size
     side = next(filter(None, (workspace.split(name).side for name in workspace.split_names)), 0)
     if workspace.settings.embedder.name == BYOL:
         return workspace.settings.embedder.size or int(np.clip(side, 16, 64))
@@ -38,8 +48,8 @@ class Embeddings(Signal):
             return None
         if any("embeddings" in workspace.split(name).given for name in workspace.split_names):
             return "the other split brings its own `embeddings`, and this one does not"
-        if data.images is None:
-            return "it has neither images nor `embeddings`"
+        if data.inputs is None:
+            return "it has neither inputs nor `embeddings`"
         name = workspace.settings.embedder.name
         return f'the embedder is "{name}"' if name in ("none", "features") else None
 
@@ -52,48 +62,47 @@ class Embeddings(Signal):
             return workspace.split(split).key
         settings = workspace.settings
         if settings.embedder.name != BYOL:
-            return settings.embedder.name, input_size(workspace)
+            return embedder_name(workspace), input_size(workspace)
         inputs = [workspace.split(name).inputs_key for name in workspace.split_names]
         return BYOL, input_size(workspace), inputs, settings.embedder.epochs, settings.seed
 
     def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
         from dlprio_core.models.embedders import DownloadError, load_embedder
-        from dlprio_core.models.network import batch_size
 
         workspace.progress("Loading the embedder", 0, 0)
-        name, chosen = workspace.settings.embedder.name, device.choose(workspace.device)
+        name, chosen = embedder_name(workspace), device.choose(workspace.device)
         try:
             embedder = (
                 _own_embedder(workspace, entry.folder.parent / "encoder.safetensors")
-                if name == BYOL
-                else load_embedder(name, input_size(workspace), chosen)
+                if name == BYOL and workspace.modality == "image"
+                else load_embedder(name, input_size(workspace), chosen, workspace.modality)
             )
         except DownloadError as error:
             raise SkipSignal(f"the{str(error).removeprefix('The')}") from error
         data = workspace.split(split)
-        images = data.images
-        assert images is not None
+        inputs = data.inputs
+        assert inputs is not None
         entry.fill(
             data.hashes,
-            lambda rows: {"vectors": embedder.embed(images, rows)},
-            batch_size(embedder.size) * (1 if chosen.type == "cpu" else 16),
+            lambda rows: {"vectors": embedder.embed(inputs, rows)},
+            embedder.batch_size,
             partial(workspace.progress, f"Embedding {split}"),
         )
 
 
 def _own_embedder(workspace: "Workspace", checkpoint: Path) -> "Embedder":
     """BYOL on the images of both splits. The second split finds it trained already."""
-    from dlprio_core.models.byol import train_byol
+    from dlprio_core.models.embedders.byol import train_byol
 
-    splits = [split for split in map(workspace.split, workspace.split_names) if split.images]
+    splits = [split for split in map(workspace.split, workspace.split_names) if split.inputs]
     starts, size = np.cumsum([0, *map(len, splits)]), input_size(workspace)
 
     def read(rows: IntArray) -> Pixels:
         images: list[Pixels] = []
         for split, start, end in zip(splits, starts, starts[1:], strict=False):
-            assert split.images is not None
+            assert isinstance(split.inputs, Images)
             own = rows[(rows >= start) & (rows < end)] - start
-            images.extend(split.images.pixels(own, 3, (size, size)))
+            images.extend(split.inputs.pixels(own, 3, (size, size)))
         return np.stack(images)
 
     settings, chosen = workspace.settings, device.choose(workspace.device)

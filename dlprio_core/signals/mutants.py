@@ -5,21 +5,28 @@ Each is the model fine-tuned without the items that stand out at one of its laye
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
-from dlprio_core.arrays import BoolArray, FloatArray, IntArray, chunks, log_softmax, pick
-from dlprio_core.data.outputs import as_logits, output_kind
+from dlprio_core.arrays import BoolArray, FloatArray, IntArray, chunks
+from dlprio_core.data.modalities.images import Images
+from dlprio_core.data.outputs import as_logits
 from dlprio_core.errors import DlprioError
+from dlprio_core.settings import Layer
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
+from dlprio_core.signals.losses import item_losses, objective, raw_outputs
+from dlprio_core.signals.sample import sample_rows
 
 if TYPE_CHECKING:
     from dlprio_core.signals.workspace import Workspace
 
-LAYERS = ("input", "hidden", "output")
+LAYERS: tuple[str, ...] = get_args(Layer)
 NOISE_INPUTS = 10
+NOISE_LABELS = 10
+"""A regression has no classes to pair with each noise input, so this many targets are drawn."""
 VAE_SIDE = 32
 VAE_SECONDS_PER_ITEM = 1e-3
 
@@ -62,9 +69,10 @@ def expected_seconds(workspace: "Workspace", split: str) -> float:
 
 
 class Mutants(Signal):
-    """Per layer: `kept_*` (items,), `logits_*` (items, classes) and `noise_*` (inputs, classes).
+    """Per layer: `kept_*` and `loss_*` (items,), and `outputs_*`: logits or predictions.
 
-    Also `vae_error` (items,), and `noise_original`: the model's own logits for the noise.
+    Also `vae_error` (items,). The noise inputs, paired with the label of each of `noise_rows`,
+    have `noise_*` and `noise_loss_*` per layer, and for the `original`.
     """
 
     name = "mutants"
@@ -74,17 +82,21 @@ class Mutants(Signal):
 
     def obstacle(self, workspace: "Workspace", split: str) -> str | None:
         if not workspace.runs_model(split):
-            return "they are fine-tuned from a model on images, and it has outputs alone"
-        if not workspace.split(split).label_names:
+            return "they are fine-tuned from a model on its inputs, and it has outputs alone"
+        if not workspace.split(split).has_labels:
             return "it has no labels"
         trainable = np.isfinite(workspace.signal("sample", split)["train_seconds"][0])
         return None if trainable else "the model cannot be trained"
 
+    def prepare(self, workspace: "Workspace", split: str) -> None:
+        if workspace.modality != "image":
+            workspace.find("embeddings", split, compute=True)
+
     def recipe(self, workspace: "Workspace", split: str) -> object:
+        space = _vae_space(workspace, split)
         return (
-            workspace.signal_key("outputs", split),
-            workspace.split(split).key,
-            workspace.classes,
+            workspace.signal_key("losses", split),
+            space and workspace.signal_key(space, split),
             workspace.settings.mutants.model_dump(),
             workspace.settings.seed,
         )
@@ -94,41 +106,61 @@ class Mutants(Signal):
         labels = np.where(outputs["broken"], -1, workspace.labels(split))
         if not entry.has("vae_error"):
             entry.put(vae_error=_vae_error(workspace, split, labels))
-        loss = -pick(log_softmax(outputs["logits"]), labels)
+        loss = workspace.signal("losses", split)["loss"]
         kept = {
             "input": without_top(entry.get("vae_error"), labels, settings.mutants.alpha),
             "hidden": larger_clusters(outputs["features"], labels, settings.seed),
             "output": without_top(loss, labels, settings.mutants.alpha),
         }
         work = {layer: int(kept[layer].sum()) * settings.mutants.epochs for layer in LAYERS}
-        done = sum(work[layer] for layer in LAYERS if entry.has(f"logits_{layer}"))
 
-        def advance(items: int) -> None:
-            nonlocal done
-            done += items
-            workspace.progress("Fine-tuning three mutants", done, sum(work.values()))
+        def report(before: int, items: int) -> None:
+            workspace.progress("Fine-tuning three mutants", before + items, sum(work.values()))
 
-        for layer in LAYERS:
-            if not entry.has(f"logits_{layer}"):
-                _train_mutant(workspace, split, entry, layer, kept[layer], advance)
+        for index, layer in enumerate(LAYERS):
+            if not entry.has(f"outputs_{layer}"):
+                before = sum(work[name] for name in LAYERS[:index])
+                _train_mutant(workspace, split, entry, layer, kept[layer], partial(report, before))
+
+
+def _vae_space(workspace: "Workspace", split: str) -> str | None:
+    """The signal that stands for inputs that are not images."""
+    if workspace.modality == "image":
+        return None
+    return "sketch" if workspace.obstacle("embeddings", split) else "embeddings"
+
+
+def _vae_inputs(workspace: "Workspace", split: str, rows: IntArray) -> FloatArray:
+    """(rows, width) in 0..1."""
+    data = workspace.split(split)
+    if space := _vae_space(workspace, split):
+        vectors = workspace.signal(space, split)["vectors"][rows].astype(np.float32)
+        vectors -= vectors.mean(axis=0)
+        return (0.5 + vectors / max(6 * vectors.std(), 1e-12)).clip(0, 1)
+    assert isinstance(data.inputs, Images)
+    side = min(data.side, VAE_SIDE)
+    pixels = np.stack(list(data.inputs.pixels(rows, data.channels, (side, side))))
+    return pixels.reshape(len(rows), -1).astype(np.float32) / 255
 
 
 def _vae_error(workspace: "Workspace", split: str, labels: IntArray) -> FloatArray:
-    step = "Finding unusual inputs"
-    workspace.progress(step, 0, 0)
     from dlprio_core.models.vae import reconstruction_error
 
-    data, device = workspace.split(split), workspace.network().device
-    assert data.images is not None
-    side = min(data.side, VAE_SIDE)
-    errors, done = np.zeros(len(data), np.float32), 0
+    errors, done, device = np.zeros(len(labels), np.float32), 0, workspace.network().device
     for rows in class_members(labels):
-        workspace.progress(step, done, len(data))
-        pixels = np.stack(list(data.images.pixels(rows, data.channels, (side, side))))
-        inputs = pixels.reshape(len(rows), -1).astype(np.float32) / 255
+        inputs = _vae_inputs(workspace, split, rows)
+        workspace.progress("Finding unusual inputs", done, len(labels))
         errors[rows] = reconstruction_error(inputs, workspace.settings.seed, device)
         done += len(rows)
     return errors
+
+
+def _noise_rows(workspace: "Workspace", split: str) -> IntArray:
+    """The items whose labels the noise inputs are paired with."""
+    members = list(class_members(workspace.labels(split)))
+    if workspace.regression:
+        return np.random.default_rng(workspace.settings.seed).permutation(members[0])[:NOISE_LABELS]
+    return np.array([rows[0] for rows in members])
 
 
 def _train_mutant(
@@ -137,35 +169,29 @@ def _train_mutant(
     entry: Entry,
     layer: str,
     kept: BoolArray,
-    advance: Callable[[int], None],
+    report: Callable[[int], None],
 ) -> None:
-    from dlprio_core.models.finetune import fine_tune
-    from dlprio_core.models.network import Batch, Network, batch_size
+    from dlprio_core.models.finetune import Lesson, fine_tune
 
     network, data, settings = workspace.network(), workspace.split(split), workspace.settings
-    outputs = workspace.signal("outputs", split)
-    kind = output_kind(outputs["outputs"])
-
-    def read(rows: IntArray) -> Batch:
-        assert data.images is not None
-        return network.read(data.images, rows)
-
-    def logits_of(model: Network, batch: Batch) -> FloatArray:
-        return as_logits(model.predict(batch)["outputs"], kind)
-
-    rows, labels = np.flatnonzero(kept), workspace.labels(split)
-    mutant = fine_tune(network, read, rows, labels, kind, settings.mutants, settings.seed, advance)
-    parts = chunks(np.arange(len(data)), batch_size(max(network.size or [data.side])))
-    logits = np.concatenate([logits_of(mutant, read(part)) for part in parts])
-    if not np.isfinite(logits[~outputs["broken"]]).all():
+    original, wanted = workspace.signal("outputs", split), workspace.wanted(split)
+    kind, checkpoint = raw_outputs(workspace, original)[1], entry.folder / f"{layer}.safetensors"
+    lesson = Lesson(data, np.flatnonzero(kept), wanted, objective(workspace, kind))
+    mutant = fine_tune(network, lesson, settings.mutants, settings.seed, checkpoint, report)
+    parts = chunks(np.arange(len(data)), network.batch_size(data))
+    outputs = np.concatenate([mutant.predict(mutant.read(data, p))["outputs"] for p in parts])
+    if not np.isfinite(as_logits(outputs, kind)[~original["broken"]]).all():
         raise DlprioError("Fine-tuning a mutant diverged. Lower mutants.learning_rate.")
-    shape = (NOISE_INPUTS, *read(rows[:1])[0].shape)
-    noise = np.random.default_rng(settings.seed).integers(0, 256, shape, dtype=np.uint8)
-    entry.put(
-        noise_original=np.nan_to_num(logits_of(network, noise)),
-        **{  # the logits go last: they mark this mutant as finished
-            f"kept_{layer}": kept,
-            f"noise_{layer}": np.nan_to_num(logits_of(mutant, noise)),
-            f"logits_{layer}": np.nan_to_num(logits),
-        },
-    )
+    generator, paired = np.random.default_rng(settings.seed), _noise_rows(workspace, split)
+    noise = network.noise(network.read(data, sample_rows(len(data))), NOISE_INPUTS, generator)
+    arrays = {"noise_rows": paired}
+    for name, model in (("original", network), (layer, mutant)):
+        found = np.nan_to_num(model.predict(noise)["outputs"])
+        losses = [item_losses(workspace, found, kind, wanted[[row] * len(found)]) for row in paired]
+        arrays[f"noise_{name}"] = as_logits(found, kind)
+        arrays[f"noise_loss_{name}"] = np.concatenate(losses)
+    arrays[f"kept_{layer}"] = kept
+    arrays[f"loss_{layer}"] = item_losses(workspace, outputs, kind, wanted)
+    # These go last: they mark this mutant as finished.
+    entry.put(**arrays, **{f"outputs_{layer}": np.nan_to_num(as_logits(outputs, kind))})
+    checkpoint.unlink(missing_ok=True)

@@ -52,6 +52,7 @@ class Opinions(Signal):
 
     name = "opinions"
     title = "second opinions"
+    regression = False
     splits = ("pool",)
 
     def obstacle(self, workspace: "Workspace", split: str) -> str | None:

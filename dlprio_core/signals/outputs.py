@@ -1,4 +1,4 @@
-"""The model's logits and features: given by the source, computed, or from a stand-in probe."""
+"""The model's outputs and features: given by the source, computed, or from a stand-in probe."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -7,8 +7,9 @@ import numpy as np
 
 from dlprio_core.arrays import Arrays
 from dlprio_core.data.labels import column_order
-from dlprio_core.data.outputs import as_logits, output_kind
+from dlprio_core.data.outputs import as_logits
 from dlprio_core.errors import DlprioError
+from dlprio_core.models.kernel import KernelRidge
 from dlprio_core.models.probe import (
     PROBE_WIDTH,
     Projection,
@@ -24,12 +25,12 @@ if TYPE_CHECKING:
 
 
 def uses_probe(workspace: "Workspace", split: str) -> bool:
-    return "logits" not in workspace.split(split).given and not workspace.runs_model(split)
+    return workspace.scores not in workspace.split(split).given and not workspace.runs_model(split)
 
 
 def _teacher(workspace: "Workspace") -> str | None:
     """The split whose labels train the stand-in probe."""
-    return next((n for n in workspace.split_names if workspace.split(n).label_names), None)
+    return next((n for n in workspace.split_names if workspace.split(n).has_labels), None)
 
 
 def teacher_of(workspace: "Workspace", split: str) -> str | None:
@@ -37,8 +38,18 @@ def teacher_of(workspace: "Workspace", split: str) -> str | None:
     return _teacher(workspace) if uses_probe(workspace, split) else None
 
 
+def _stand_in_space(workspace: "Workspace") -> str:
+    """The signal that the stand-in learns from."""
+    splits = {split for split in workspace.split_names if uses_probe(workspace, split)}
+    lacking = any(workspace.obstacle("embeddings", s or "") for s in {*splits, _teacher(workspace)})
+    return "sketch" if lacking else "embeddings"
+
+
 class Outputs(Signal):
-    """`logits` (items, classes); `features` if there are any; `broken` where they were NaN."""
+    """`logits` (items, classes), or a regression's `predictions`.
+
+    Also `features` if there are any, and `broken` where the model's were NaN.
+    """
 
     name = "outputs"
     title = "model outputs"
@@ -49,28 +60,32 @@ class Outputs(Signal):
         teacher = _teacher(workspace)
         if teacher is None:
             return "there is no model, and there are no labels to train a stand-in on"
-        reason = workspace.obstacle("embeddings", split) or workspace.obstacle(
-            "embeddings", teacher
-        )
-        return reason and f"there is no model, and a stand-in needs embeddings, but {reason}"
+        space = _stand_in_space(workspace)
+        if workspace.obstacle(space, split) or workspace.obstacle(space, teacher):
+            return "there is no model, and a stand-in needs inputs or `embeddings`"
+        return None
+
+    def prepare(self, workspace: "Workspace", split: str) -> None:
+        if uses_probe(workspace, split):
+            workspace.find("embeddings", split, compute=True)
 
     def direct(self, workspace: "Workspace", split: str, compute: bool) -> Arrays | None:
         data = workspace.split(split)
-        if "logits" not in data.given or workspace.runs_model(split):
+        if workspace.scores not in data.given or workspace.runs_model(split):
             return None
-        arrays = {name: array for name, array in data.given.items() if name != "embeddings"}
+        arrays = {k: v for k, v in data.given.items() if k in (workspace.scores, "features")}
         if data.classes and data.classes != workspace.classes:
             arrays["logits"] = arrays["logits"][:, column_order(data, workspace.classes)]
         return arrays
 
     def recipe(self, workspace: "Workspace", split: str) -> object:
         if workspace.runs_model(split):
-            return workspace.model and workspace.model.key(), workspace.channels
+            return workspace.model_key
         teacher = _teacher(workspace)
         if not uses_probe(workspace, split) or teacher is None:
             return workspace.split(split).key, workspace.classes
-        embeddings = [workspace.signal_key("embeddings", name) for name in (split, teacher)]
-        return embeddings, workspace.split(teacher).key, workspace.classes, workspace.settings.seed
+        spaces = [workspace.signal_key(_stand_in_space(workspace), n) for n in (split, teacher)]
+        return spaces, workspace.split(teacher).key, workspace.classes, workspace.settings.seed
 
     def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
         if uses_probe(workspace, split):
@@ -79,37 +94,39 @@ class Outputs(Signal):
             self._run_model(workspace, split, entry)
 
     def _run_model(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        from dlprio_core.models.network import batch_size
-
         network, data = workspace.network(), workspace.split(split)
-        images = data.images
-        assert images is not None
         entry.fill(
             data.hashes,
-            lambda rows: network.predict(network.read(images, rows)),
-            batch_size(max(network.size or [data.side])),
+            lambda rows: network.predict(network.read(data, rows)),
+            network.batch_size(data),
             partial(workspace.progress, f"Running the model on {split}"),
         )
         outputs, features = entry.get("outputs"), entry.get("features")
-        logits = as_logits(outputs, output_kind(outputs))
+        logits = as_logits(outputs, workspace.output_kind(outputs))
         broken = ~np.isfinite(logits).all(axis=1) | ~np.isfinite(features).all(axis=1)
         if broken.any():
             entry.put(features=np.where(broken[:, None], np.float32(0), features))
-        entry.put(logits=np.where(broken[:, None], np.float32(0), logits), broken=broken)
+        sound = np.where(broken[:, None], np.float32(0), logits)
+        entry.put(**{workspace.scores: sound}, broken=broken)
 
     def _probe(self, workspace: "Workspace", split: str, entry: Entry) -> None:
         teacher = str(_teacher(workspace))
-        known = workspace.signal("embeddings", teacher)["vectors"]
-        queries = workspace.signal("embeddings", split)["vectors"]
+        space = _stand_in_space(workspace)
+        known, queries = (workspace.signal(space, name)["vectors"] for name in (teacher, split))
         labels, classes = workspace.labels(teacher), len(workspace.classes)
-        if classes < 2:
+        if classes < 2 and not workspace.regression:
             raise DlprioError(
                 f"{teacher} has only one class, so no label can be told from another."
             )
         workspace.progress(f"Fitting a stand-in model for {split}", 0, 0)
         projection = Projection.fit(known, PROBE_WIDTH)
         known, queries = projection.apply(known), projection.apply(queries)
-        if split == teacher:
+        if workspace.regression:
+            targets = workspace.split(teacher).given["targets"]
+            both = known if split == teacher else np.vstack([known, queries])
+            found = KernelRidge(both, np.flatnonzero(labels >= 0), workspace.settings.seed)
+            entry.put(predictions=found.left_out(targets[found.taught])[-len(queries) :])
+        elif split == teacher:
             folds, rows = stratified_folds(labels, workspace.settings.seed), np.arange(len(labels))
             entry.put(logits=out_of_fold_log_probs(known, labels, classes, folds, rows))
         else:

@@ -9,6 +9,7 @@ from dlprio_core.models.probe import Projection
 from dlprio_core.models.variety import copy_radius
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
+from dlprio_core.signals.outputs import uses_probe
 from dlprio_core.signals.training_set import feature_obstacle
 
 if TYPE_CHECKING:
@@ -21,8 +22,10 @@ def origin(workspace: "Workspace", split: str) -> tuple[str, str]:
     """The signal, and its array, from which the split's space is made."""
     if not workspace.obstacle("embeddings", split):
         return "embeddings", "vectors"
+    if uses_probe(workspace, split) and workspace.split(split).inputs:
+        return "sketch", "vectors"
     has_features = workspace.runs_model(split) or "features" in workspace.split(split).given
-    return "outputs", "features" if has_features else "logits"
+    return "outputs", "features" if has_features else workspace.scores
 
 
 def anchor(workspace: "Workspace", split: str) -> str:

@@ -33,24 +33,26 @@ class Stability(Signal):
 
     name = "stability"
     title = "outputs under small transforms"
+    regression = False
 
     def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        return None if workspace.runs_model(split) else "no model runs on it"
+        if not workspace.runs_model(split):
+            return "no model runs on it"
+        return None if workspace.modality == "image" else "its inputs are not images"
 
     def recipe(self, workspace: "Workspace", split: str) -> object:
-        return workspace.model and workspace.model.key(), workspace.channels, SHIFT, VIEWS
+        return workspace.model_key, SHIFT, VIEWS
 
     def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        from dlprio_core.models.network import batch_size, by_shape
+        from dlprio_core.models.network import by_shape
 
         original = workspace.signal("outputs", split)
         kind, classes = output_kind(original["outputs"]), original["logits"].shape[1]
         network, data = workspace.network(), workspace.split(split)
 
         def views(rows: IntArray) -> Arrays:
-            assert data.images is not None
             means = {name: np.zeros((len(rows), classes), np.float32) for name in VIEWS}
-            for positions, pixels in by_shape(network.read(data.images, rows)):
+            for positions, pixels in by_shape(network.read(data, rows)):
                 for name, steps in VIEWS.items():
                     base = pixels[:, :, ::-1] if name == "mirrored" else pixels
                     for step in steps:
@@ -59,6 +61,6 @@ class Stability(Signal):
                         means[name][positions] += log_softmax(logits) / len(steps)
             return means
 
-        size = batch_size(max(network.size or [data.side]))
+        size = network.batch_size(data)
         report = partial(workspace.progress, f"Trying small transforms on {split}")
         entry.fill(data.hashes, views, size, report)

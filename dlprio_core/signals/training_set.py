@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def training_obstacle(workspace: "Workspace") -> str | None:
-    if "train" not in workspace.split_names or not workspace.split("train").label_names:
+    if "train" not in workspace.split_names or not workspace.split("train").has_labels:
         return "the project has no labelled train split"
     return None
 
@@ -43,6 +43,7 @@ def feature_obstacle(workspace: "Workspace") -> str | None:
 class AgainstTraining(Signal):
     """A signal of the pool that also depends on train's outputs and labels."""
 
+    regression = False
     splits = ("pool",)
 
     def obstacle(self, workspace: "Workspace", split: str) -> str | None:

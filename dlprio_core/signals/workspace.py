@@ -4,13 +4,16 @@ import logging
 import threading
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from filelock import FileLock
+from numpy.typing import NDArray
 
-from dlprio_core.arrays import Arrays, IntArray
+from dlprio_core.arrays import Arrays, FloatArray, IntArray
 from dlprio_core.data.indexing import build_index, drop_other_indexes, index_folder
-from dlprio_core.data.labels import class_list, label_indices
+from dlprio_core.data.labels import check_regression, class_list, label_indices
+from dlprio_core.data.outputs import OutputKind, output_kind
 from dlprio_core.data.split import Split
 from dlprio_core.errors import DlprioError, NotReadyError
 from dlprio_core.files import key_of
@@ -79,65 +82,119 @@ class Workspace:
         for name in self.split_names:
             drop_other_indexes(self.split(name).folder)
 
-    @property
-    def model(self) -> spec.ModelSpec | None:
-        return spec.find(self.settings.model, self.folder) if self.settings.model.spec else None
+    def _all(self) -> list[Split]:
+        return [self.split(name) for name in self.split_names]
 
-    def runs_model(self, split: str) -> bool:
-        """Whether the split's outputs come from the model, and not from its source."""
-        return bool(self.split(split).images and self.settings.model.spec)
+    @property
+    def modality(self) -> str:
+        """Empty if the project has outputs alone."""
+        kinds = {split.name: split.modality for split in self._all() if split.modality}
+        if len(set(kinds.values())) > 1:
+            raise DlprioError(
+                f"The inputs are {kinds['train']} in train and {kinds['pool']} in pool. "
+                "A project holds one kind."
+            )
+        return next(iter(kinds.values()), "")
 
     @property
     def channels(self) -> int:
-        return max(self.split(name).channels for name in self.split_names)
+        return max(split.channels for split in self._all())
+
+    @property
+    def regression(self) -> bool:
+        evident = any(split.given.keys() & {"targets", "predictions"} for split in self._all())
+        return evident or self.settings.task == "regression"
+
+    @property
+    def scores(self) -> str:
+        """What the array of the model's outputs is called."""
+        return "predictions" if self.regression else "logits"
+
+    def output_kind(self, outputs: FloatArray) -> OutputKind:
+        return "values" if self.regression else output_kind(outputs)
+
+    @property
+    def model(self) -> spec.ModelSpec | None:
+        return spec.find(self.settings.model, self.folder)
+
+    @property
+    def loss(self) -> spec.Code | None:
+        return spec.find_code("loss", self.settings.model, self.folder)
+
+    @property
+    def model_key(self) -> str:
+        """Covers what the model is fed as well as the model."""
+        model, rate = self.model, self._all()[0].rate
+        return key_of(model and model.key(), self.channels, rate, self.regression)
+
+    def runs_model(self, split: str) -> bool:
+        """Whether the split's outputs come from the model, and not from its source."""
+        return bool(self.split(split).inputs and self.settings.model.spec)
 
     def network(self) -> "Network":
-        from dlprio_core.models.loading import load_module
-        from dlprio_core.models.network import Network
+        from dlprio_core.models.networks import NETWORKS
 
         model = self.model
         assert model is not None
-        if self._network is None or self._network[0] != model.key():
+        if model.hub and self.modality != "text":
+            raise DlprioError("An hf: model must be a classifier of text. Use file.py:name.")
+        if self._network is None or self._network[0] != self.model_key:
             self.progress("Loading the model", 0, 0)
-            device = devices.choose(self.device)
-            network = Network(load_module(model), model.settings, self.channels, device)
-            self._network = (model.key(), network)
+            splits = [split for split in self._all() if split.inputs]
+            network = NETWORKS[self.modality](model, splits, devices.choose(self.device))
+            network.regression = self.regression
+            self._network = (self.model_key, network)
         return self._network[1]
 
     @property
     def classes(self) -> list[str]:
-        splits = [self.split(name) for name in self.split_names]
-        widths = {
-            split.name: (split.given | self._sample(split.name))["logits"].shape[1]
-            for split in splits
-            if "logits" in split.given or self.runs_model(split.name)
-        }
+        """Empty for a regression."""
+        splits, widths, named = self._all(), {}, []
+        for split in splits:
+            arrays = split.given | self._sample(split.name)
+            named = arrays["classes"].tolist() if "classes" in arrays else named
+            if self.scores in arrays:
+                widths[split.name] = arrays[self.scores].shape[1]
         if len(set(widths.values())) > 1:
             raise DlprioError(
-                f"The outputs have {widths['train']} classes in train and {widths['pool']} in "
-                "pool. Both must come from the same model."
+                f"There are {widths['train']} outputs in train and {widths['pool']} in pool. "
+                "Both must come from the same model."
             )
-        state = ([split.key for split in splits], widths)
+        state = ([split.key for split in splits], widths, named)
         if self._classes is None or self._classes[0] != state:
-            width = next(iter(widths.values()), None)
-            self._classes = (state, class_list(self.settings.classes, splits, width))
+            width, classes = next(iter(widths.values()), None), []
+            if self.regression:
+                check_regression(splits, width)
+            else:
+                classes = class_list(self.settings.classes, splits, width, named)
+            self._classes = (state, classes)
         return self._classes[1]
 
     def _sample(self, split: str) -> Arrays:
         return self.signal("sample", split) if self.runs_model(split) else {}
 
     def labels(self, split: str) -> IntArray:
-        """The given labels as positions in `classes`, with -1 for none."""
+        """The given labels as positions in `classes`, with -1 for none. Targets count as 0."""
         state = (self.split(split).key, self.classes)
         if split not in self._labels or self._labels[split][0] != state:
             self._labels[split] = (state, label_indices(self.split(split), state[1]))
         return self._labels[split][1]
 
+    def wanted(self, split: str) -> NDArray[Any]:
+        """What the model should give: targets or labels, with zeros where there are none."""
+        targets = self.split(split).given.get("targets")
+        return np.maximum(self.labels(split), 0) if targets is None else np.nan_to_num(targets)
+
     def obstacle(self, name: str, split: str) -> str | None:
         """Why the split cannot have the signal; None if it has it, or can."""
         if split not in self.split_names:
             return f"the project has no {split} split"
-        return SIGNALS[name].obstacle(self, split) or self._entry(name, split).skipped
+        return self._ruled_out(name, split) or self._entry(name, split).skipped
+
+    def _ruled_out(self, name: str, split: str) -> str | None:
+        if not SIGNALS[name].regression and self.regression:
+            return "the task is a regression"
+        return SIGNALS[name].obstacle(self, split)
 
     def signal_key(self, name: str, split: str) -> str:
         return key_of(name, SIGNALS[name].recipe(self, split), self.split(split).inputs_key)
@@ -214,7 +271,7 @@ class Workspace:
         for split in self.split_names:
             self.labels(split)  # a wrong label should stop the scan before the slow part
         for name, split in self._plan(costly):
-            if not SIGNALS[name].obstacle(self, split):
+            if not self._ruled_out(name, split):
                 self._entry(name, split).skip(None)
         for name, split in self._plan(costly):
             self.find(name, split, compute=True)

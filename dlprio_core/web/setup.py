@@ -9,7 +9,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from dlprio_core.errors import DlprioError
 from dlprio_core.files import key_of
-from dlprio_core.models.spec import stored_spec
+from dlprio_core.models.spec import stored_code
 from dlprio_core.settings import ModelSettings, Settings, SourceSettings, stored_path
 from dlprio_core.web import frame, job_panel, markup, uploads
 from dlprio_core.web.server import Server
@@ -148,7 +148,7 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
         given = f"{saved(code)}:{name.strip()}" if code else uploads.typed_path(spec)
         state = str(saved(weights_file)) if weights_file else weights
         model: dict[str, Any] = {f: _numbers(text, f"model.{f}") for f, text in typed.items()}
-        model |= {} if given == now.spec else stored_spec(given, server.folder)
+        model |= {} if given == now.spec else stored_code("spec", given, server.folder)
         return {"model": {**model, "weights": _stored(server, state, now.weights)}}
 
     return read

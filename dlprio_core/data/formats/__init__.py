@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dlprio_core.data.formats import folder, idx, manifest, npz, parquet
+from dlprio_core.data.formats import folder, idx, jsonl, manifest, npz, parquet
 from dlprio_core.data.source import Format
 from dlprio_core.errors import DlprioError
 
@@ -10,6 +10,7 @@ FORMATS = (
     npz.FORMAT,
     parquet.FORMAT,
     manifest.FORMAT,
+    jsonl.FORMAT,
     idx.FORMAT,
     folder.FORMAT,
 )

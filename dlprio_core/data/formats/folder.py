@@ -1,14 +1,16 @@
-"""A folder of images. The first folder below it, if there is one, is the label."""
+"""A folder of images, audio clips or texts. The first folder below it, if there is one, is the label."""
 
 import os
 from pathlib import Path
 
-from dlprio_core.data.images import SUFFIXES, FileImages
+from dlprio_core.data import modalities
+from dlprio_core.data.modalities.contents import Files
 from dlprio_core.data.source import Format, Source
 from dlprio_core.errors import DlprioError
-from dlprio_core.settings import FILE_NAME, SourceSettings
+from dlprio_core.settings import FILE_NAME, Reading
 
 SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
+NO_LABEL = {"images", "img", "imgs", "audio", "clips", "data", "unlabelled", "unlabeled"}
 
 
 def _is_clutter(name: str) -> bool:
@@ -16,8 +18,8 @@ def _is_clutter(name: str) -> bool:
 
 
 def _walk(root: Path) -> tuple[list[Path], int]:
-    """The image files in a fixed order, and the number of other files and folders skipped."""
-    images, skipped = [], 0
+    """The files of one modality in a fixed order, and the number of other files and folders skipped."""
+    files, skipped = [], 0
     for here, folders, names in os.walk(root, followlinks=True):
         folder = Path(here)
         kept = [
@@ -27,11 +29,13 @@ def _walk(root: Path) -> tuple[list[Path], int]:
             and not (folder / name / FILE_NAME).exists()
             and not folder.resolve().is_relative_to((folder / name).resolve())  # a link upwards
         ]
-        found = [n for n in names if not _is_clutter(n) and Path(n).suffix.lower() in SUFFIXES]
+        found = [n for n in names if not _is_clutter(n) and modalities.by_name(n)]
         skipped += len(folders) - len(kept) + len(names) - len(found)
         folders[:] = kept
-        images += [folder / name for name in found]
-    return sorted(images, key=str), skipped
+        files += [folder / name for name in found]
+    kind = modalities.commonest(file.name for file in files)
+    inputs = sorted((file for file in files if modalities.by_name(file.name) is kind), key=str)
+    return inputs, skipped + len(files) - len(inputs)
 
 
 def _text(name: str) -> str:
@@ -39,11 +43,12 @@ def _text(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
-def read(path: Path, settings: SourceSettings) -> Source:
+def read(path: Path, settings: Reading) -> Source:
     files, skipped = _walk(path)
-    if not files:
+    kind = modalities.by_name(files[0].name) if files else None
+    if kind is None:
         raise DlprioError(
-            f"{path} holds no images ({', '.join(sorted(SUFFIXES))}). "
+            f"{path} holds no images, audio clips or .txt files. "
             "For another format, give the file itself."
         )
     parts = [[_text(part) for part in file.relative_to(path).parts] for file in files]
@@ -54,16 +59,16 @@ def read(path: Path, settings: SourceSettings) -> Source:
             f"{path} holds splits ({', '.join(sorted(tops))}), not classes. "
             "Give one of those folders."
         )
-    notices = [f"Skipped {skipped:,} hidden or non-image files and folders."] if skipped else []
-    if len(tops) == 1 and tops <= {"images", "img", "imgs", "data", "unlabelled", "unlabeled"}:
+    notices = [f"Skipped {skipped:,} hidden or other files and folders."] if skipped else []
+    if len(tops) == 1 and tops <= NO_LABEL:
         labels = [None] * len(files)
         notices.append(f'The only folder, "{tops.pop()}", is not read as a label.')
     return Source(
         ids=["/".join(part) for part in parts],
         labels=labels,
-        images=FileImages([str(file) for file in files]),
+        inputs=kind(Files([str(file) for file in files])),
         notices=notices,
     )
 
 
-FORMAT = Format("image folder", Path.is_dir, read, lambda path, settings: _walk(path)[0])
+FORMAT = Format("folder", Path.is_dir, read, lambda path, settings: _walk(path)[0])

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from dlprio_core.arrays import Pixels
-from dlprio_core.data.images import ArrayImages
+from dlprio_core.data.modalities.images import ArrayImages
 from dlprio_core.data.source import Format, Source, row_numbers
 from dlprio_core.errors import DlprioError
-from dlprio_core.settings import SourceSettings
+from dlprio_core.settings import Reading
 
 _NAME = re.compile(r"(idx\d?([-.]ubyte)?|ubyte)(\.gz)?$", re.IGNORECASE)
 
@@ -43,7 +43,7 @@ def _label_file(path: Path) -> Path | None:
     return next((file for file in candidates if file != path and file.is_file()), None)
 
 
-def read(path: Path, settings: SourceSettings) -> Source:
+def read(path: Path, settings: Reading) -> Source:
     images = read_array(path)
     if not (images.ndim == 3 or (images.ndim == 4 and images.shape[3] in (1, 3))):
         raise DlprioError(
@@ -51,7 +51,7 @@ def read(path: Path, settings: SourceSettings) -> Source:
             "its labels are found beside it."
         )
     source = Source(row_numbers(len(images)), [None] * len(images), "indices")
-    source.images = ArrayImages(images)
+    source.inputs = ArrayImages(images)
     label_file = _label_file(path)
     if label_file is None:
         source.notices.append(f"No file of labels lies beside {path.name}.")
@@ -66,7 +66,7 @@ def read(path: Path, settings: SourceSettings) -> Source:
     return source
 
 
-def _files(path: Path, settings: SourceSettings) -> list[Path]:
+def _files(path: Path, settings: Reading) -> list[Path]:
     return [path, _label_file(path) or path]
 
 

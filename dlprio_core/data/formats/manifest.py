@@ -1,106 +1,86 @@
-"""A CSV manifest: one row per image file, with an optional label and id."""
+"""A CSV table: one row per file or text, with an optional label and id."""
 
-from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 
-from dlprio_core.data import columns, tables
-from dlprio_core.data.images import SUFFIXES, FileImages
+from dlprio_core.data import columns, records, tables
 from dlprio_core.data.source import Format, Source
+from dlprio_core.data.targets import parse
 from dlprio_core.errors import DlprioError
-from dlprio_core.settings import SourceSettings
+from dlprio_core.settings import Reading
 
 Rows = list[tuple[int, Sequence[str]]]
 
 
-def _names_image(cell: str) -> bool:
-    return PurePath(cell).suffix.lower() in SUFFIXES
-
-
-def _header_and_body(rows: Rows, path: Path) -> tuple[list[str] | None, Rows]:
-    """The header is the last row above the first image. Rows above it are titles."""
-    first = next((i for i, (_, row) in enumerate(rows) if any(map(_names_image, row))), None)
+def _above_files(rows: Rows, first: int) -> int | None:
+    """The header is the last row above the first file. Rows above it are titles."""
     named = [i for i, (_, row) in enumerate(rows[:first][:20]) if any(map(columns.is_known, row))]
     if named:
-        return list(rows[named[-1]][1]), rows[named[-1] + 1 :]
-    if first is None:
-        raise DlprioError(f"{path} has no column of image files. Add one, and call it path.")
-    if first and sum(map(bool, rows[first - 1][1])) >= sum(map(bool, rows[first][1])):
-        return list(rows[first - 1][1]), rows[first:]
-    return None, rows[first:]
+        return named[-1]
+    wide = first and sum(map(bool, rows[first - 1][1])) >= sum(map(bool, rows[first][1]))
+    return first - 1 if wide else None
 
 
-def _image_column(header: list[str], body: Rows, chosen: str, path: Path) -> int:
-    column = columns.find("image", header, chosen, path)
-    if column is not None:
-        return column
-    hits = Counter(i for _, row in body[:100] for i, cell in enumerate(row) if _names_image(cell))
-    if not hits:
-        raise DlprioError(
-            f"{path}: none of the columns {', '.join(header)} names image files. Set image_column."
-        )
-    return hits.most_common(1)[0][0]
+def _above_texts(rows: Rows, first: int) -> int | None:
+    """The first full row is the header, unless it is like the rows below."""
+    head, below = rows[first][1], [row for _, row in rows[first + 1 : first + 200]]
+    if any(len(cell) > 1 and columns.is_known(cell) for cell in head):
+        return first
+    for column, cell in enumerate(head):
+        recurs = any(row[column : column + 1] == [cell] for row in below) and bool(cell)
+        if recurs or parse(cell) or cell.count(" ") > 3:
+            return None
+    return first
 
 
-def _image_paths(cells: list[str], manifest: Path) -> list[str]:
-    """Paths start at the manifest's folder; bare names may also be in a folder beside it."""
-    names = [cell.replace("\\", "/") for cell in cells]
-    here = manifest.parent
-    bases = [here, here / "images", here / manifest.stem]
-    base = max(bases, key=lambda base: sum((base / name).is_file() for name in names[:50]))
-    return [str(base / name) for name in names]
+def _header_and_body(rows: Rows) -> tuple[list[str] | None, Rows]:
+    with_file = [i for i, (_, row) in enumerate(rows[:200]) if any(map(records.names_file, row))]
+    if with_file and 4 * len(with_file) >= len(rows[:200]) - 20:
+        first = with_file[0]
+        header = _above_files(rows, first)
+    else:
+        filled = [sum(map(bool, row)) for _, row in rows[:200]]
+        known = [i for i, (_, row) in enumerate(rows[:20]) if all(map(columns.is_known, row))]
+        usual = min(2, sorted(filled)[len(filled) // 2])
+        first = min([*known[:1], next(i for i, count in enumerate(filled) if count >= usual)])
+        header = _above_texts(rows, first)
+    return (None, rows[first:]) if header is None else (list(rows[header][1]), rows[header + 1 :])
 
 
-def read(path: Path, settings: SourceSettings) -> Source:
-    found, body = _header_and_body(tables.read_rows(path), path)
+def _lines(path: Path) -> Rows | None:
+    """A .txt file that is not a table holds one text per line."""
+    lines = tables.read_text(path).split("\n") if path.suffix.lower() == ".txt" else []
+    numbered = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
+    first = [line for _, line in numbered[:3]]
+    cells = [cell.strip(' "') for line in first for cell in line.replace(";", ",").split(",")]
+    if not first or "\t" in first[0] or any(map(records.names_file, cells)):
+        return None
+    if all(map(columns.is_known, first[0].replace(";", ",").split(","))):
+        return None
+    return [(0, ["text"]), *((number, [line]) for number, line in numbered)]
+
+
+def read(path: Path, settings: Reading) -> Source:
+    rows = _lines(path) or tables.read_rows(path)
+    found, body = _header_and_body(rows) if rows else (None, [])
     if not body:
         raise DlprioError(f"{path} holds no items.")
-    header = found or [f"column {i + 1}" for i in range(max(len(row) for _, row in body))]
+    usual = sorted(len(row) for _, row in body)[len(body) // 2]
+    header = found or [f"column {i + 1}" for i in range(usual)]
     body = [(line, row) for line, row in body if list(row) != header]
     for line, row in body:
         if any(row[len(header) :]):
             raise DlprioError(
-                f"{path}, row {line} has {len(row)} cells, but the header has {len(header)}. "
-                "Put quotes around a value that holds the separator."
+                f"{path}, row {line} has {len(row)} cells, but the table has {len(header)} "
+                "columns. Put quotes around a value that holds the separator."
             )
-        if any(
-            "\n" in cell and any(map(_names_image, cell.replace(",", " ").split())) for cell in row
-        ):
-            raise DlprioError(f"{path}, row {line}: a quote is opened and never closed.")
-
-    def cells(column: int) -> list[str]:
-        return [row[column] if column < len(row) else "" for _, row in body]
-
-    image = _image_column(header, body, settings.image_column, path)
-    item_id = columns.find("id", header, settings.id_column, path)
-    label = columns.find("label", header, settings.label_column, path)
-    others = [i for i in range(len(header)) if i not in (image, item_id) and any(cells(i))]
-    notices, guessed = [], ""
-    if settings.label_column:
-        others = []
-    if label is None and len(others) == 1 and len(set(cells(others[0]))) < max(len(body), 11):
-        label, guessed = others[0], header[others[0]]
-    elif label is None:
-        notices += columns.no_label_notice([header[i] for i in others])
-    return Source(
-        ids=cells(image if item_id is None else item_id),
-        labels=[None] * len(body) if label is None else [cell or None for cell in cells(label)],
-        label_kind="text",
-        images=FileImages(_image_paths(cells(image), path)),
-        lines=[line for line, _ in body],
-        notices=notices,
-        guessed_column=guessed,
-    )
-
-
-def _files(path: Path, settings: SourceSettings) -> list[Path]:
-    images = read(path, settings).images
-    assert isinstance(images, FileImages)
-    return [path, *map(Path, images.paths)]
+    cells = [[row[i] if i < len(row) else "" for _, row in body] for i in range(len(header))]
+    table = records.Table(path, header, cells, [line for line, _ in body])
+    return records.to_source(table, settings)
 
 
 def _matches(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() in tables.SUFFIXES
 
 
-FORMAT = Format("CSV manifest", _matches, read, _files)
+FORMAT = Format("CSV", _matches, read, lambda path, s: [path, *map(Path, read(path, s).paths)])

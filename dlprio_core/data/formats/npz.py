@@ -1,4 +1,4 @@
-"""NumPy's `.npz`: a model's outputs from any framework, images, or both."""
+"""NumPy's `.npz`: a model's outputs from any framework, its inputs, or both."""
 
 import zipfile
 import zlib
@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlprio_core.arrays import Arrays, FloatArray
-from dlprio_core.data.images import ArrayImages
+from dlprio_core.data.modalities.images import ArrayImages
+from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.outputs import as_logits, output_kind
 from dlprio_core.data.source import Format, Source, row_numbers
+from dlprio_core.data.targets import widened
 from dlprio_core.errors import DlprioError, did_you_mean
-from dlprio_core.settings import SourceSettings
+from dlprio_core.settings import Reading
 
-INPUTS = ("logits", "probs", "images", "embeddings", "features")
-KEYS = (*INPUTS, "labels", "ids", "classes")
+INPUTS = ("logits", "probs", "predictions", "images", "texts", "embeddings", "features")
+KEYS = (*INPUTS, "labels", "targets", "ids", "classes")
 
 
 def _load(path: Path) -> tuple[Arrays, list[str]]:
@@ -108,7 +110,32 @@ def read_labels(array: NDArray[Any], source: Source, path: Path) -> None:
     source.label_kind = "names" if source.classes else "indices"
 
 
-def read(path: Path, settings: SourceSettings, needed: tuple[str, ...] = INPUTS) -> Source:
+def read_targets(array: NDArray[Any], path: Path) -> FloatArray:
+    if array.dtype.kind not in "fiu" or not array.size:
+        raise DlprioError(f"{path}: the targets are {array.dtype}, but must be numbers.")
+    targets = widened(array.reshape(len(array), -1))
+    return np.where(np.isfinite(targets).all(axis=1, keepdims=True), targets, np.nan)
+
+
+def _is_regression(arrays: Arrays, settings: Reading) -> bool:
+    if settings.task != "auto":
+        return settings.task == "regression"
+    of_classes = arrays.keys() & {"logits", "probs", "classes", "labels"}
+    if "targets" in arrays and not of_classes:  # class indices are often saved under this name
+        targets = arrays["targets"]
+        return "predictions" in arrays or targets.ndim > 1 or targets.dtype.kind == "f"
+    return "predictions" in arrays and not of_classes
+
+
+def _as_regression(arrays: Arrays, source: Source, path: Path) -> None:
+    if (targets := arrays.pop("targets", arrays.pop("labels", None))) is not None:
+        source.targets = read_targets(targets, path)
+    if (predictions := arrays.pop("predictions", arrays.pop("logits", None))) is not None:
+        flat = predictions.reshape(len(predictions), -1)
+        source.given["predictions"] = _matrix(flat, "predictions", path)
+
+
+def read(path: Path, settings: Reading, needed: tuple[str, ...] = INPUTS) -> Source:
     arrays, unknown = _load(path)
     if not any(key in arrays for key in needed):
         raise DlprioError(
@@ -125,12 +152,23 @@ def read(path: Path, settings: SourceSettings, needed: tuple[str, ...] = INPUTS)
     ids = _texts(arrays["ids"], "ids", path) if "ids" in arrays else row_numbers(count)
     source = Source(ids, [None] * count)
     source.notices = [f"The array `{key}` is not used.{did_you_mean(key, KEYS)}" for key in unknown]
+    if _is_regression(arrays, settings):
+        _as_regression(arrays, source, path)
+    elif "predictions" in arrays and not arrays.keys() & {"logits", "probs"}:
+        raise DlprioError(
+            f"{path}: `predictions` are a regression's, and go with `targets`. For classes, call "
+            "the scores `logits` or `probs`."
+        )
+    elif "targets" in arrays:
+        arrays.setdefault("labels", arrays["targets"])
     if "classes" in arrays:
         source.classes = _texts(arrays["classes"], "classes", path)
     if "labels" in arrays:
         read_labels(arrays["labels"], source, path)
     if "images" in arrays:
-        source.images = _images(arrays["images"], path)
+        source.inputs = _images(arrays["images"], path)
+    elif "texts" in arrays:
+        source.inputs = Texts.of(_texts(arrays["texts"], "texts", path))
     if "logits" in arrays or "probs" in arrays:
         source.given["logits"] = _logits(arrays, path)
     for key in ("features", "embeddings"):

@@ -1,18 +1,17 @@
-"""Parquet, in Hugging Face's layout or with a column of encoded images or file paths."""
+"""Parquet, in Hugging Face's layout or with a column of encoded files, paths or text."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dlprio_core.data import columns
-from dlprio_core.data.images import FileImages, PackedImages
+from dlprio_core.data import columns, modalities, records
+from dlprio_core.data.modalities.contents import Packed
 from dlprio_core.data.source import Format, Source, row_numbers
 from dlprio_core.errors import DlprioError, describe
-from dlprio_core.settings import SourceSettings
+from dlprio_core.settings import Reading
 
 
 def _shards(path: Path) -> list[Path]:
@@ -35,7 +34,7 @@ def _is_bytes(kind: pa.DataType) -> bool:
     return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
 
 
-def _holds_images(kind: pa.DataType) -> bool:
+def _is_embedded(kind: pa.DataType) -> bool:
     return _is_bytes(kind) or (pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
 
 
@@ -44,82 +43,76 @@ def _features(table: pa.Table) -> dict[str, Any]:
     return dict(metadata.get("info", {}).get("features", {}))
 
 
-def _image_cells(table: pa.Table, chosen: str, path: Path) -> tuple[int, list[dict[str, Any]]]:
-    column = columns.find("image", table.column_names, chosen, path)
-    embedded = [i for i, kind in enumerate(table.schema.types) if _holds_images(kind)]
-    if embedded and not chosen and column not in embedded:
-        column = embedded[0]
-    values = [] if column is None else table.column(column).to_pylist()
-    if column is None or not all(isinstance(v, dict | bytes | str | None) for v in values):
-        raise DlprioError(
-            f"{path}: none of the columns {', '.join(table.column_names)} holds encoded images or "
-            "their paths. Set image_column."
-        )
-    key = "bytes" if _is_bytes(table.schema.types[column]) else "path"
-    return column, [value if isinstance(value, dict) else {key: value} for value in values]
+def _text_cells(column: pa.ChunkedArray) -> list[str]:
+    """An embedded file stands as its path."""
+    if _is_bytes(column.type):
+        return [""] * len(column)
+    if _is_embedded(column.type):
+        return [(cell or {}).get("path") or "" for cell in column.to_pylist()]
+    return [records.as_cell(value) for value in column.to_pylist()]
 
 
-def _read_labels(table: pa.Table, column: int, source: Source, path: Path) -> None:
+def _embedded(table: pa.Table, text: records.Table, chosen: str) -> tuple[Source, list[int]] | None:
+    """The source, if the inputs' own bytes are in the table."""
+    candidates = [i for i, kind in enumerate(table.schema.types) if _is_embedded(kind)]
+    named = columns.find_several("input", text.header, chosen, text.path)
+    usual = named[0] if named else columns.find("input", text.header, "", text.path)
+    if not candidates or (named and usual not in candidates):
+        return None
+    column = candidates[0] if usual is None or usual not in candidates else usual
     values = table.column(column).to_pylist()
-    name = table.column_names[column]
-    if any(isinstance(value, list | dict) for value in values):
-        raise DlprioError(f'{path}: "{name}" holds lists. Give one label per item.')
-    source.classes = [str(text) for text in _features(table).get(name, {}).get("names", [])]
-    source.label_kind = "names" if source.classes else "text"
-    for row, value in enumerate(values):
-        if value is None or value != value or (source.classes and value == -1):
+    contents = [(v.get("bytes") if isinstance(v, dict) else v) or b"" for v in values]
+    if not any(contents):
+        return None
+    names, head = text.cells[column], next(filter(None, contents))
+    is_audio = head.startswith((b"fLaC", b"OggS", b"ID3")) or head[8:12] == b"WAVE"
+    kind = modalities.commonest(names) or modalities.MODALITIES["audio" if is_audio else "image"]
+    ids = names if all(names) and len(set(names)) == len(names) else row_numbers(len(names))
+    return Source(ids, [None] * len(ids), inputs=kind(Packed.of(contents))), [column]
+
+
+def _name_classes(source: Source, path: Path) -> None:
+    for row, label in enumerate(source.labels):
+        if label is None or not label.removeprefix("-").isdecimal():
             continue
-        if source.classes and isinstance(value, int):
-            if not 0 <= value < len(source.classes):
-                raise DlprioError(
-                    f"{path}, row {row}: the label is {value}, but the file names only "
-                    f"{len(source.classes)} classes."
-                )
-            value = source.classes[value]
-        source.labels[row] = str(value)
+        if not -1 <= int(label) < len(source.classes):
+            raise DlprioError(
+                f"{path}, row {row}: the label is {label}, but the file names only "
+                f"{len(source.classes)} classes."
+            )
+        source.labels[row] = None if label == "-1" else source.classes[int(label)]
+    source.label_kind = "names"
 
 
-def read(path: Path, settings: SourceSettings) -> Source:
+def read(path: Path, settings: Reading) -> Source:
     table = _table(path)
-    header = table.column_names
-    image, cells = _image_cells(table, settings.image_column, path)
-    names = [cell.get("path") or "" for cell in cells]
-    item_id = columns.find("id", header, settings.id_column, path)
-    if item_id is not None:
-        ids = ["" if value is None else str(value) for value in table.column(item_id).to_pylist()]
-    else:
-        ids = names if all(names) and len(set(names)) == len(names) else row_numbers(len(cells))
-    source = Source(ids, [None] * len(ids))
-    if any(cell.get("bytes") for cell in cells):
-        contents = [cell.get("bytes") or b"" for cell in cells]
-        buffer = np.frombuffer(b"".join(contents), np.uint8)
-        source.images = PackedImages(buffer, np.cumsum([len(content) for content in contents]))
-    else:
-        base = path if path.is_dir() else path.parent
-        source.images = FileImages([str(base / name.replace("\\", "/")) for name in names])
-    label = columns.find("label", header, settings.label_column, path)
-    declared = [name for name, feature in _features(table).items() if "names" in feature]
-    if label is None and len(declared) == 1 and declared[0] in header:
-        label = header.index(declared[0])
-    if label is None:
-        others = [name for i, name in enumerate(header) if i not in (image, item_id)]
-        source.notices = columns.no_label_notice(others)
-    else:
-        _read_labels(table, label, source, path)
+    if not len(table):
+        raise DlprioError(f"{path} holds no items.")
+    header, features = table.column_names, _features(table)
+    text = records.Table(path, header, [_text_cells(column) for column in table.columns])
+    embedded = _embedded(table, text, settings.input_column)
+    source, used = embedded or records.read_inputs(text, settings)
+    declared = [name for name in header if "names" in features.get(name, {})]
+    if len(declared) == 1 and columns.find("label", header, settings.label_column, path) is None:
+        settings = settings.model_copy(
+            update={"label_column": settings.label_column or declared[0]}
+        )
+    label = records.read_labels(text, settings, source, used)
+    if label is not None and header[label] in declared:
+        source.classes = [str(name) for name in features[header[label]]["names"]]
+        if pa.types.is_integer(table.schema.types[label]):
+            _name_classes(source, path)
     return source
 
 
-def _files(path: Path, settings: SourceSettings) -> list[Path]:
+def _files(path: Path, settings: Reading) -> list[Path]:
     shards = _shards(path)
     try:
-        if any(map(_holds_images, pq.read_schema(shards[0]).types)):
+        if any(map(_is_embedded, pq.read_schema(shards[0]).types)):
             return shards
     except (pa.ArrowException, OSError):
         return shards  # `read` says what is wrong
-    images = read(path, settings).images
-    return shards + (
-        [Path(name) for name in images.paths] if isinstance(images, FileImages) else []
-    )
+    return [*shards, *map(Path, read(path, settings).paths)]
 
 
 def _matches(path: Path) -> bool:

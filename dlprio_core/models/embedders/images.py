@@ -11,38 +11,39 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
-from dlprio_core.arrays import FloatArray, IntArray
-from dlprio_core.data.images import Images
-from dlprio_core.errors import DlprioError, describe
+from dlprio_core.arrays import IntArray
+from dlprio_core.data.modalities.base import Inputs
+from dlprio_core.data.modalities.images import Images
+from dlprio_core.errors import DlprioError
 from dlprio_core.models.device import reduced_precision
-from dlprio_core.models.network import as_tensor
+from dlprio_core.models.embedders.base import Embedder
+from dlprio_core.models.hub import library
+from dlprio_core.models.networks.images import as_tensor, images_per_batch
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
-class DownloadError(DlprioError):
-    """The embedder's weights could not be fetched."""
-
-
 @dataclass(frozen=True)
-class Embedder:
+class ImageEmbedder(Embedder):
     encode: Callable[[Tensor], Tensor]
     mean: Sequence[float]
     std: Sequence[float]
     size: int
     device: torch.device
 
-    @torch.no_grad()
-    def embed(self, images: Images, rows: IntArray) -> FloatArray:
-        """(rows,) -> (rows, width), of length 1, in half precision to save disk."""
-        pixels = np.stack(list(images.pixels(rows, 3, (self.size, self.size))))
+    @property
+    def batch_size(self) -> int:
+        return images_per_batch(self.size) * (1 if self.device.type == "cpu" else 16)
+
+    def vectors(self, inputs: Inputs, rows: IntArray) -> Tensor:
+        assert isinstance(inputs, Images)
+        pixels = np.stack(list(inputs.pixels(rows, 3, (self.size, self.size))))
         mean, std = (
             torch.tensor(values, device=self.device).view(1, -1, 1, 1)
             for values in (self.mean, self.std)
         )
         with reduced_precision(self.device):
-            encoded = self.encode((as_tensor(pixels, self.device) - mean) / std)
-        return normalize(encoded.float().flatten(1)).half().cpu().numpy()
+            return self.encode((as_tensor(pixels, self.device) - mean) / std).flatten(1)
 
 
 def _two_stages(net: Any, pixels: Tensor) -> Tensor:
@@ -55,9 +56,10 @@ def _two_stages(net: Any, pixels: Tensor) -> Tensor:
     return torch.cat([normalize(stage.flatten(1).clamp_min(0).sqrt()) for stage in pooled], dim=1)
 
 
-def _timm(name: str, size: int, device: torch.device) -> Embedder:
+def from_timm(name: str, size: int, device: torch.device) -> Embedder:
     import timm
 
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     if not timm.is_model(name):
         raise DlprioError(f'timm has no model called "{name}". Check the embedder\'s name.')
     net = timm.create_model(name, pretrained=True, num_classes=0).eval()
@@ -65,13 +67,11 @@ def _timm(name: str, size: int, device: torch.device) -> Embedder:
     config = net.pretrained_cfg
     size = config["input_size"][-1] if config.get("fixed_input_size") else size
     encode = partial(_two_stages, net) if isinstance(net, timm.models.ResNet) else net
-    return Embedder(encode, config["mean"], config["std"], size, device)
+    return ImageEmbedder(encode, config["mean"], config["std"], size, device)
 
 
-def _hugging_face(name: str, size: int, device: torch.device) -> Embedder:
-    import transformers
-
-    transformers.utils.logging.disable_progress_bar()
+def from_hub(name: str, size: int, device: torch.device) -> Embedder:
+    transformers = library()
     net = transformers.AutoModel.from_pretrained(name).eval().to(device)
     if net.main_input_name != "pixel_values":
         raise DlprioError(f'The embedder "{name}" does not take images.')
@@ -87,35 +87,4 @@ def _hugging_face(name: str, size: int, device: torch.device) -> Embedder:
         return tokens[:, 0] if tokens.ndim == 3 else tokens.mean(dim=(2, 3))
 
     mean = getattr(processor, "image_mean", IMAGENET[0])
-    return Embedder(encode, mean, getattr(processor, "image_std", IMAGENET[1]), size, device)
-
-
-def _is_unknown_name(error: BaseException | None) -> bool:
-    while error is not None:
-        if type(error).__name__ in ("RepositoryNotFoundError", "HFValidationError"):
-            return True
-        if "Invalid pretrained tag" in str(error):
-            return True
-        error = error.__cause__
-    return False
-
-
-def load_embedder(name: str, size: int, device: torch.device) -> Embedder:
-    """`name` is timm:NAME or hf:NAME. Without a prefix, a name with a slash is Hugging Face's."""
-    library, _, model = name.rpartition(":")
-    if not library:
-        model = model.removeprefix("timm/")
-        library = "hf" if "/" in model else "timm"
-    if library not in ("timm", "hf"):
-        raise DlprioError(f'The embedder "{name}" must be timm:NAME, hf:NAME, byol or none.')
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    try:
-        return (_timm if library == "timm" else _hugging_face)(model, size, device)
-    except DlprioError:
-        raise
-    except Exception as error:  # the hub's clients share no base class for a network's faults
-        if _is_unknown_name(error):
-            raise DlprioError(f'There is no embedder called "{name}". Check its name.') from error
-        raise DownloadError(
-            f"The embedder {name} could not be fetched ({describe(error)})"
-        ) from error
+    return ImageEmbedder(encode, mean, getattr(processor, "image_std", IMAGENET[1]), size, device)

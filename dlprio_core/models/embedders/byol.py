@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
 from dlprio_core.arrays import IntArray, Pixels
-from dlprio_core.files import replacing
 from dlprio_core.models.device import reduced_precision
-from dlprio_core.models.embedders import Embedder
-from dlprio_core.models.network import as_tensor
+from dlprio_core.models.embedders.images import ImageEmbedder
+from dlprio_core.models.finetune import save_tensors
+from dlprio_core.models.networks.images import as_tensor
 
 WIDTHS = (32, 64, 128, 256)
 BATCH = 128
@@ -95,7 +95,7 @@ def train_byol(
     device: torch.device,
     checkpoint: Path,
     report: Callable[[int, int], None],
-) -> Embedder:
+) -> ImageEmbedder:
     """`read` gives RGB images of `size`. Training resumes from the last epoch in `checkpoint`."""
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
@@ -116,8 +116,5 @@ def train_byol(
                 model.move_target(1 - (1 - TARGET_DECAY) * remaining)
                 report(step + 1, epochs * per_epoch)
             model.epochs_done.add_(1)
-            with replacing(checkpoint) as temporary:
-                save_file(
-                    {k: v.cpu().contiguous() for k, v in model.state_dict().items()}, temporary
-                )
-    return Embedder(model.encoder.eval(), [MEAN], [STD], size, device)
+            save_tensors(model.state_dict(), checkpoint)
+    return ImageEmbedder(model.encoder.eval(), [MEAN], [STD], size, device)

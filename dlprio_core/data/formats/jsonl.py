@@ -1,0 +1,49 @@
+"""JSON Lines: one object per item. A JSON list of such objects is read too."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from dlprio_core.data import records, tables
+from dlprio_core.data.source import Format, Source
+from dlprio_core.errors import DlprioError
+from dlprio_core.settings import Reading
+
+SUFFIXES = (".jsonl", ".ndjson", ".json")
+
+
+def _objects(path: Path) -> dict[int, Any]:
+    """By line, or by place in the list."""
+    text, line = tables.read_text(path), 1
+    try:
+        if text.lstrip().startswith("["):
+            return dict(enumerate(json.loads(text), start=1))
+        found = {}
+        for line, part in enumerate(text.split("\n"), start=1):
+            if part.strip():
+                found[line] = json.loads(part)
+        return found
+    except json.JSONDecodeError as error:
+        raise DlprioError(
+            f"{path}, line {line + error.lineno - 1} is not valid JSON ({error.msg}). "
+            "Give one object per line."
+        ) from None
+
+
+def read(path: Path, settings: Reading) -> Source:
+    objects = _objects(path)
+    if not objects:
+        raise DlprioError(f"{path} holds no items.")
+    for line, value in objects.items():
+        if not isinstance(value, dict):
+            raise DlprioError(f'{path}, row {line} must be an object, as in {{"text": "..."}}.')
+    header = list(dict.fromkeys(key for value in objects.values() for key in value))
+    cells = [[records.as_cell(value.get(key)) for value in objects.values()] for key in header]
+    return records.to_source(records.Table(path, header, cells, list(objects)), settings)
+
+
+def _matches(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() in SUFFIXES
+
+
+FORMAT = Format("JSONL", _matches, read, lambda path, s: [path, *map(Path, read(path, s).paths)])

@@ -1,0 +1,34 @@
+"""The kinds of input. A new one is a file here and a line in MODALITIES."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from dlprio_core.data.modalities.audio import Clips
+from dlprio_core.data.modalities.base import Encoded, Inputs
+from dlprio_core.data.modalities.contents import load_contents
+from dlprio_core.data.modalities.images import ArrayImages, EncodedImages
+from dlprio_core.data.modalities.texts import Texts
+
+MODALITIES: dict[str, type[Encoded]] = {
+    kind.modality: kind for kind in (EncodedImages, Clips, Texts)
+}
+_BY_SUFFIX = {suffix: kind for kind in MODALITIES.values() for suffix in kind.suffixes}
+
+
+def by_name(name: str) -> type[Encoded] | None:
+    return _BY_SUFFIX.get(PurePath(name).suffix.lower())
+
+
+def commonest(names: Iterable[str]) -> type[Encoded] | None:
+    """The modality of these files. Text counts only alone, since notes lie beside any data."""
+    counts = Counter(filter(None, map(by_name, names)))
+    return max(counts, key=lambda kind: (kind is not Texts, counts[kind]), default=None)
+
+
+def load_inputs(modality: str, folder: Path) -> Inputs | None:
+    if (folder / "images.npy").exists():
+        return ArrayImages(np.load(folder / "images.npy", mmap_mode="r"))
+    return MODALITIES[modality](load_contents(folder)) if modality else None

@@ -1,0 +1,96 @@
+"""The audio modality. Every clip is mixed down to one channel."""
+
+import io
+from functools import cache
+
+import numpy as np
+from PIL import Image
+
+from dlprio_core.arrays import FloatArray, IntArray
+from dlprio_core.data.modalities.base import Encoded, Facts
+from dlprio_core.files import digest
+
+SKETCH_RATE, SKETCH_SIDE, WINDOW = 16_000, 24, 512
+SKETCHED_SECONDS = 60
+DECIBELS = 60
+WAVEFORM_SIZES = {"tile": (192, 128), "large": (768, 256)}
+WAVEFORM_COLOUR = (109, 102, 245)
+
+
+def decode(content: bytes) -> tuple[FloatArray, int]:
+    """Samples from -1 to 1, and their rate."""
+    import soundfile
+
+    samples, rate = soundfile.read(io.BytesIO(content), dtype="float32", always_2d=True)
+    return samples.mean(axis=1), rate
+
+
+def resampled(samples: FloatArray, rate: int, wanted: int) -> FloatArray:
+    from scipy.signal import resample_poly
+
+    return samples if rate == wanted else resample_poly(samples, wanted, rate).astype(np.float32)
+
+
+@cache
+def _mel_filters() -> FloatArray:
+    """(frequencies, bands): triangles of equal width on the mel scale."""
+    mels = np.log1p(np.fft.rfftfreq(WINDOW, 1 / SKETCH_RATE) / 700)
+    centres, step = np.linspace(0, mels[-1], SKETCH_SIDE + 2, retstep=True)
+    return np.maximum(0, 1 - np.abs(mels[:, None] - centres[1:-1]) / step)
+
+
+def coarse_spectrogram(samples: FloatArray) -> FloatArray:
+    """(SKETCH_SIDE spans of the clip, SKETCH_SIDE mel bands), from 0 to 1 at the loudest."""
+    padded = np.pad(samples, WINDOW // 2)
+    count = max(SKETCH_SIDE, 2 * len(samples) // WINDOW)
+    starts = np.linspace(0, len(samples), count).astype(int)
+    frames = padded[starts[:, None] + np.arange(WINDOW)] * np.hanning(WINDOW)
+    bands = np.abs(np.fft.rfft(frames)) ** 2 @ _mel_filters()
+    power = np.stack([span.mean(axis=0) for span in np.array_split(bands, SKETCH_SIDE)]) + 1e-20
+    return np.maximum(0, 1 + 10 * np.log10(power / power.max()) / DECIBELS)
+
+
+def waveform(samples: FloatArray, width: int, height: int) -> Image.Image:
+    """The peak of each column, scaled to the loudest, on a clear ground."""
+    starts = np.linspace(0, len(samples), width, endpoint=False).astype(int)
+    peaks = np.maximum.reduceat(np.abs(samples), starts)
+    reach = np.maximum(1, 0.46 * height * peaks / max(peaks.max(), 1e-9))
+    inside = np.abs(np.arange(height) - height / 2)[:, None] <= reach
+    picture = Image.new("RGB", (width, height), WAVEFORM_COLOUR)
+    picture.putalpha(Image.fromarray(inside.astype(np.uint8) * 255))
+    return picture
+
+
+class Clips(Encoded):
+    modality = "audio"
+    default_embedder = "hf:openai/whisper-tiny"
+    suffixes = frozenset({".wav", ".flac", ".ogg", ".mp3"})
+
+    def samples(self, row: int, rate: int, seconds: float | None = None) -> FloatArray:
+        """At `rate`, and cut to at most `seconds`."""
+        samples, own = self.decoded(row, decode)
+        return resampled(samples[: round(seconds * own) if seconds else None], own, rate)
+
+    def examine_content(self, content: bytes) -> Facts:
+        try:
+            samples, rate = decode(content)
+        except (RuntimeError, ValueError):
+            return Facts(problem="it is damaged, or is not audio in a known format")
+        if not len(samples) or not np.isfinite(samples).all():
+            return Facts(problem="it holds no samples, or some that are not numbers")
+        return Facts(digest(content), len(samples), channels=1, rate=rate)
+
+    def sketch(self, rows: IntArray, channels: int) -> FloatArray:
+        clips = (self.samples(row, SKETCH_RATE, SKETCHED_SECONDS) for row in rows.tolist())
+        return np.stack([coarse_spectrogram(clip).ravel() for clip in clips])
+
+    def render(self, row: int, form: str) -> tuple[bytes, str]:
+        """A waveform; or in full, 16-bit WAV, which every browser plays."""
+        import soundfile
+
+        (samples, rate), buffer = self.decoded(row, decode), io.BytesIO()
+        if form in WAVEFORM_SIZES:
+            waveform(samples, *WAVEFORM_SIZES[form]).save(buffer, "png", compress_level=1)
+            return buffer.getvalue(), "image/png"
+        soundfile.write(buffer, samples.clip(-1, 1), rate, "PCM_16", format="WAV")
+        return buffer.getvalue(), "audio/wav"

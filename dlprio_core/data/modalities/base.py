@@ -1,0 +1,91 @@
+"""What every modality provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar, NamedTuple, TypeVar
+
+from dlprio_core.arrays import FloatArray, IntArray
+from dlprio_core.data.modalities.contents import Contents
+from dlprio_core.errors import DlprioError
+from dlprio_core.files import digest
+
+FORMS = ("tile", "large", "full")
+Decoded = TypeVar("Decoded")
+
+
+class Facts(NamedTuple):
+    """What reading an input once tells us. `problem` is empty if it decodes."""
+
+    hash: str = ""
+    width: int = 0
+    """In pixels, samples or characters."""
+    height: int = 0
+    channels: int = 0
+    rate: int = 0
+    problem: str = ""
+
+
+class Inputs(ABC):
+    """A split's inputs, by row."""
+
+    modality: ClassVar[str]
+    default_embedder: ClassVar[str]
+
+    @abstractmethod
+    def examine(self, row: int) -> Facts: ...
+
+    @abstractmethod
+    def save(self, folder: Path, rows: IntArray) -> None:
+        """Write what `load_inputs` needs to give these rows back."""
+
+    @abstractmethod
+    def sketch(self, rows: IntArray, channels: int) -> FloatArray:
+        """A coarse copy of each input that needs no model: (rows, width)."""
+
+    @abstractmethod
+    def render(self, row: int, form: str) -> tuple[bytes, str]:
+        """The input in one of FORMS for a browser, and its media type."""
+
+    def still_holds(self, row: int, expected: str) -> bool:
+        """Whether the input is the one that was indexed."""
+        return True
+
+
+class Encoded(Inputs):
+    """Inputs that are decoded from bytes."""
+
+    suffixes: ClassVar[frozenset[str]]
+
+    def __init__(self, contents: Contents) -> None:
+        self.contents = contents
+
+    @abstractmethod
+    def examine_content(self, content: bytes) -> Facts: ...
+
+    def examine(self, row: int) -> Facts:
+        try:
+            content = self.contents.read(row)
+        except FileNotFoundError:
+            return Facts(problem="the file is missing")
+        except (OSError, ValueError) as error:
+            return Facts(problem=f"it cannot be read ({getattr(error, 'strerror', error)})")
+        return self.examine_content(content) if content else Facts(problem="it is empty")
+
+    def decoded(self, row: int, decode: Callable[[bytes], Decoded]) -> Decoded:
+        try:
+            return decode(self.contents.read(row))
+        except (OSError, ValueError, SyntaxError, RuntimeError) as error:
+            name = self.contents.paths[row] if self.contents.paths else f"Row {row}"
+            raise DlprioError(
+                f"{name} has changed or gone since it was read. Scan again."
+            ) from error
+
+    def still_holds(self, row: int, expected: str) -> bool:
+        try:
+            return digest(self.contents.read(row)) == expected
+        except OSError:
+            return False
+
+    def save(self, folder: Path, rows: IntArray) -> None:
+        self.contents.save(folder, rows)

@@ -1,0 +1,191 @@
+"""From a table of text cells to a source, whichever format the table came in."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dlprio_core.arrays import FloatArray
+from dlprio_core.data import columns, modalities, targets
+from dlprio_core.data.modalities.contents import Files
+from dlprio_core.data.modalities.texts import Texts
+from dlprio_core.data.source import Source, row_numbers
+from dlprio_core.errors import DlprioError
+from dlprio_core.settings import Reading
+
+SAMPLE = 200
+NO_VALUE = ("", "na", "n/a", "nan", "null", "none")
+_OTHER_ROLES = {*columns.NAMES["label"].split(), *columns.NAMES["id"].split()}
+_LIST = re.compile(r"""\[(['"\d].*)?\]""")
+_COORDINATE = re.compile(r"[xy]\d*|.*[\W_\d][xy]\d*|[xy][\W_].*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]
+    cells: list[list[str]]
+    """By column."""
+    lines: list[int] | None = None
+
+    def named(self, chosen: Sequence[int]) -> str:
+        return ", ".join(f'"{self.header[column]}"' for column in chosen)
+
+    def where(self, row: int) -> str:
+        return f"{self.path}, row {self.lines[row] if self.lines else row}"
+
+
+def names_file(cell: str) -> bool:
+    return len(cell) < 500 and "\n" not in cell and modalities.by_name(cell) is not None
+
+
+def is_prose(cells: Sequence[str]) -> bool:
+    """Mostly different from row to row, and of several words or in a script that has no spaces."""
+    sample = [cell for cell in cells[:SAMPLE] if cell]
+    wordy = sum(
+        (cell.count(" ") >= 2 or (len(cell) >= 8 and not cell.isascii()))
+        and sum(map(str.isalpha, cell)) > len(cell) / 2
+        for cell in sample
+    )
+    return 2 * wordy > len(sample) and 2 * len(set(sample)) > len(sample)
+
+
+def _holds_files(cells: Sequence[str]) -> bool:
+    sample = [cell for cell in cells[:SAMPLE] if cell]
+    return 2 * sum(map(names_file, sample)) > len(sample)
+
+
+def _input_columns(table: Table, settings: Reading) -> tuple[list[int], bool]:
+    """One column of files, or the columns that make up a text; and whether it is files."""
+    header, path = table.header, table.path
+    if chosen := columns.find_several("input", header, settings.input_column, path):
+        by_name = columns.plain(header[chosen[0]]) in columns.NAMES["input"].split()
+        return chosen, len(chosen) == 1 and (by_name or _holds_files(table.cells[chosen[0]]))
+    usual = columns.find("input", header, "", path)
+    files = [column for column, cells in enumerate(table.cells) if _holds_files(cells)]
+    if files:
+        return [usual if usual in files else files[0]], True
+    taken = columns.find_several("label", header, settings.label_column, path)
+    taken += [i for i, name in enumerate(header) if columns.plain(name) in _OTHER_ROLES]
+    plain = [None if i in taken else columns.plain(name) for i, name in enumerate(header)]
+    named = [plain.index(name) for name in columns.NAMES["text"].split() if name in plain]
+    if named:
+        titles = [column for column in named[1:] if plain[column] in ("title", "headline")]
+        return [*titles[:1], named[0]], False
+    if usual is not None:
+        return [usual], True
+    if prose := [i for i in range(len(header)) if i not in taken and is_prose(table.cells[i])]:
+        return prose, False
+    raise DlprioError(
+        f"{path} has no column of image files, audio files or text among "
+        f"{', '.join(header)}. Set input_column."
+    )
+
+
+def _file_paths(cells: list[str], table: Path) -> list[str]:
+    """Paths start at the table's folder; bare names may also be in a folder beside it."""
+    names = [cell.replace("\\", "/") for cell in cells]
+    here = table if table.is_dir() else table.parent
+    bases = [here, here / "images", here / "audio", here / table.stem]
+    base = max(bases, key=lambda base: sum((base / name).is_file() for name in names[:50]))
+    return [str(base / name) for name in names]
+
+
+def read_inputs(table: Table, settings: Reading) -> tuple[Source, list[int]]:
+    """A source with its inputs and their natural ids; and the columns that they came from."""
+    used, are_files = _input_columns(table, settings)
+    first = table.cells[used[0]]
+    source = Source(first if are_files else row_numbers(len(first)), [None] * len(first))
+    source.lines = table.lines
+    if are_files:
+        kind = modalities.commonest(first) or modalities.MODALITIES["image"]
+        source.inputs = kind(Files(_file_paths(first, table.path)))
+    else:
+        parts = zip(*(table.cells[column] for column in used), strict=True)
+        source.inputs = Texts.of("\n".join(filter(None, row)) for row in parts)
+        source.notices.append(f"The text is read from {table.named(used)}.")
+    return source, used
+
+
+def _target_columns(table: Table, settings: Reading, spare: list[int]) -> list[int]:
+    """None if the table is not a regression's."""
+    if settings.task == "classification" or settings.label_column == columns.NO_COLUMN:
+        return []
+    wanted, header = settings.task == "regression", table.header
+    chosen = columns.find_several("label", header, settings.label_column, table.path)
+    numeric = [column for column in spare if _is_numeric(table.cells[column])]
+    points = [column for column in numeric if _COORDINATE.fullmatch(header[column])]
+    if not chosen:
+        usual = columns.find("label", header, "", table.path)
+        if len(points) > 1 and (usual in (None, *points) or wanted):
+            return points
+        chosen = [usual] if usual is not None else numeric if wanted or len(spare) == 1 else []
+    evident = len(chosen) > 1 or any(targets.look_like_targets(table.cells[c]) for c in chosen)
+    return chosen if wanted or evident else []
+
+
+def _is_numeric(cells: Sequence[str]) -> bool:
+    sample = [cell for cell in cells[:SAMPLE] if cell.casefold() not in NO_VALUE]
+    return 2 * sum(targets.parse(cell) is not None for cell in sample) > len(sample)
+
+
+def _read_targets(table: Table, chosen: list[int]) -> FloatArray:
+    rows: dict[int, list[float]] = {}
+    for row, cells in enumerate(zip(*(table.cells[column] for column in chosen), strict=True)):
+        if any(cell.casefold() in NO_VALUE for cell in cells):
+            continue
+        for cell in cells:
+            if (values := targets.parse(cell)) is None:
+                raise DlprioError(f'{table.where(row)}: the target "{cell}" is not a number.')
+            rows.setdefault(row, []).extend(values)
+    width = max(Counter(map(len, rows.values())).items(), key=lambda w: w[1], default=(1, 0))[0]
+    array = np.full((len(table.cells[0]), width), np.nan)
+    for row, values in rows.items():
+        if len(values) != width:
+            raise DlprioError(
+                f"{table.where(row)} has {len(values)} targets, but most rows have {width}."
+            )
+        array[row] = values
+    return array
+
+
+def read_labels(table: Table, settings: Reading, source: Source, used: list[int]) -> int | None:
+    """Give the source its ids, and its labels or targets. Returns the column of class labels."""
+    header, count = table.header, len(source.ids)
+    item_id = columns.find("id", header, settings.id_column, table.path)
+    if item_id is not None:
+        source.ids = table.cells[item_id]
+    spare = [i for i, cells in enumerate(table.cells) if i not in (*used, item_id) and any(cells)]
+    if chosen := _target_columns(table, settings, spare):
+        source.targets = _read_targets(table, chosen)
+        source.notices.append(f"A regression: its targets are read from {table.named(chosen)}.")
+        return None
+    label = columns.find("label", header, settings.label_column, table.path)
+    if label is None and not settings.label_column:
+        if len(spare) == 1 and len(set(table.cells[spare[0]])) < max(count, 11):
+            label, source.guessed_column = spare[0], header[spare[0]]
+        else:
+            source.notices += columns.no_label_notice([header[column] for column in spare])
+    if label is not None:
+        if lists := [r for r, cell in enumerate(table.cells[label]) if _LIST.fullmatch(cell)]:
+            raise DlprioError(
+                f'{table.where(lists[0])}: "{header[label]}" holds lists. Give one label per item.'
+            )
+        source.labels, source.label_kind = [cell or None for cell in table.cells[label]], "text"
+    return label
+
+
+def to_source(table: Table, settings: Reading) -> Source:
+    source, used = read_inputs(table, settings)
+    read_labels(table, settings, source, used)
+    return source
+
+
+def as_cell(value: object) -> str:
+    """A value of JSON or Parquet as a table's text."""
+    if value is None or value != value:
+        return ""
+    return str(value).strip()

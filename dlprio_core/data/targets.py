@@ -1,0 +1,70 @@
+"""A regression's targets: as text, and as landmarks on an image."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from dlprio_core.arrays import FloatArray
+
+MOST_NUMBERED_CLASSES = 20
+
+
+def spell(values: Iterable[float], digits: int | None = None) -> str:
+    """ "2.5" or "[2.5, 7]", which is JSON. Without `digits`, it reads back exactly."""
+    rounded = (float(f"{value:.{digits}g}") if digits else float(value) for value in values)
+    parts = [repr(value).removesuffix(".0") for value in rounded]
+    return parts[0] if len(parts) == 1 else f"[{', '.join(parts)}]"
+
+
+def parse(text: str) -> list[float] | None:
+    """The finite numbers in a cell, or None if it holds anything else."""
+    if re.fullmatch(r"[+-]?\d+,\d+", text):
+        text = text.replace(",", ".")
+    try:
+        values = [float(part) for part in re.split(r"[\s,;\[\]()]+", text) if part]
+    except ValueError:
+        return None
+    return values if values and all(map(math.isfinite, values)) else None
+
+
+def look_like_targets(cells: Sequence[str]) -> bool:
+    """Lists of numbers, or many different numbers that are not all whole."""
+    parsed = [parse(cell) for cell in list(dict.fromkeys(filter(None, cells)))[:200]]
+    lists = [values for values in parsed if values]
+    if len(lists) < 0.9 * len(parsed) or all(value in (0, 1) for row in lists for value in row):
+        return False
+    fractions = any(not value.is_integer() for row in lists for value in row)
+    if len({len(row) for row in lists}) == 1 and len(lists[0]) > 1:
+        return True
+    return fractions and len(lists) > MOST_NUMBERED_CLASSES
+
+
+def widened(array: FloatArray) -> FloatArray:
+    """float64, in which a float32's 0.1 is still 0.1."""
+    narrow = array.dtype.kind == "f" and array.dtype.itemsize < 8
+    return (array.astype(str) if narrow else array).astype(np.float64)
+
+
+def landmark_unit(targets: FloatArray, sizes: FloatArray, setting: str) -> str:
+    """ "pixels", "fractions" or "none". Targets are x, y, x, y, ...; sizes are (items, 2)."""
+    known = ~np.isnan(targets[:, 0])
+    if targets.shape[1] % 2 or not known.any():
+        return "none"
+    if setting != "auto":
+        return setting
+    points = targets[known].reshape(known.sum(), -1, 2)
+    for unit, shares in (("fractions", points), ("pixels", points / sizes[known, None])):
+        inside = ((shares > -0.1) & (shares < 1.1)).mean()
+        if targets.shape[1] >= 4 and inside > 0.95 and shares.mean() > 0.15:
+            return unit
+    return "none"
+
+
+def value_code(text: str, given: FloatArray) -> int:
+    """0 if the text holds the given values, 1 if it holds others, and -1 if it cannot be either."""
+    values = parse(text) or []
+    return (
+        int(not np.allclose(values, given, rtol=1e-6, atol=0)) if len(values) == len(given) else -1
+    )

@@ -1,0 +1,51 @@
+"""Encoders that are independent of the user's model. A new kind is a file and a line in LOADERS."""
+
+from collections.abc import Callable
+
+import torch
+
+from dlprio_core.errors import DlprioError, describe
+from dlprio_core.models.embedders import audio, images, texts
+from dlprio_core.models.embedders.base import Embedder
+
+LOADERS: dict[tuple[str, str], Callable[[str, int, torch.device], Embedder]] = {
+    ("image", "timm"): images.from_timm,
+    ("image", "hf"): images.from_hub,
+    ("text", "hf"): texts.TextEmbedder,
+    ("audio", "hf"): audio.AudioEmbedder,
+}
+
+
+class DownloadError(DlprioError):
+    """The embedder's weights could not be fetched."""
+
+
+def _is_unknown_name(error: BaseException | None) -> bool:
+    while error is not None:
+        if type(error).__name__ in ("RepositoryNotFoundError", "HFValidationError"):
+            return True
+        if "Invalid pretrained tag" in str(error):
+            return True
+        error = error.__cause__
+    return False
+
+
+def load_embedder(name: str, size: int, device: torch.device, modality: str = "image") -> Embedder:
+    """`name` is timm:NAME or hf:NAME. Without a prefix, a name with a slash is Hugging Face's."""
+    library, _, model = name.partition(":") if ":" in name else ("", "", name)
+    if not library:
+        model = model.removeprefix("timm/")
+        library = "hf" if "/" in model else "timm"
+    if (modality, library) not in LOADERS:
+        forms = "timm:NAME, hf:NAME, byol" if modality == "image" else "hf:NAME"
+        raise DlprioError(f'For {modality} inputs, the embedder "{name}" must be {forms} or none.')
+    try:
+        return LOADERS[modality, library](model, size, device)
+    except DlprioError:
+        raise
+    except Exception as error:  # the hub's clients share no base class for a network's faults
+        if _is_unknown_name(error):
+            raise DlprioError(f'There is no embedder called "{name}". Check its name.') from error
+        raise DownloadError(
+            f"The embedder {name} could not be fetched ({describe(error)})"
+        ) from error

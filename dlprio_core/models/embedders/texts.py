@@ -1,0 +1,39 @@
+"""Sentence encoders from Hugging Face: the mean of their last hidden states."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dlprio_core.arrays import IntArray, chunks
+from dlprio_core.data.modalities.base import Inputs
+from dlprio_core.data.modalities.texts import Texts
+from dlprio_core.errors import DlprioError
+from dlprio_core.models import hub
+from dlprio_core.models.device import reduced_precision
+from dlprio_core.models.embedders.base import Embedder
+
+TOKENS = 256
+
+
+class TextEmbedder(Embedder):
+    def __init__(self, name: str, size: int, device: torch.device) -> None:
+        transformers = hub.library()
+        net = transformers.AutoModel.from_pretrained(name).eval().to(device)
+        if net.main_input_name != "input_ids":
+            raise DlprioError(f'The embedder "{name}" does not take text.')
+        self.net, self.device = net.get_encoder() if net.config.is_encoder_decoder else net, device
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        self.tokenize = hub.batch_tokenizer(tokenizer, size or TOKENS)
+
+    def vectors(self, inputs: Inputs, rows: IntArray) -> Tensor:
+        assert isinstance(inputs, Texts)
+        texts, means = inputs.texts(rows), []
+        order = np.argsort([len(text) for text in texts])  # like lengths need little padding
+        for part in chunks(order, 16 if self.device.type == "cpu" else len(rows)):
+            tokens = self.tokenize([texts[index] for index in part]).to(self.device)
+            with reduced_precision(self.device):
+                states = self.net(**tokens).last_hidden_state.float()
+            mask = tokens["attention_mask"][:, :, None]
+            means.append((states * mask).sum(dim=1) / mask.sum(dim=1).clamp_min(1))
+        return torch.cat(means)[np.argsort(order)]
