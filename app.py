@@ -11,6 +11,8 @@ PAGES = {
     "project": "Project",
     "failures": "Failures",
     "faults": "Data faults",
+    "duplicates": "Duplicates",
+    "repair": "Repair",
     "compare": "Compare",
     "export": "Export",
 }

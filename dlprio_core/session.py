@@ -12,6 +12,7 @@ import pandas as pd
 from dlprio_core import settings as settings_file
 from dlprio_core.analysis.checks import warnings_for
 from dlprio_core.analysis.comparison import Comparison
+from dlprio_core.analysis.repair import Repair, repair
 from dlprio_core.analysis.simulation import simulate
 from dlprio_core.analysis.truth import find_truth
 from dlprio_core.errors import DlprioError
@@ -148,6 +149,12 @@ class Session:
         comparison = Comparison.of(desk, simulate(desk, methods, known, budget), setting)
         comparison.save(desk)
         return comparison
+
+    def repair(
+        self, truth: PathLike | None = None, epochs: int | None = None, out: PathLike | None = None
+    ) -> Repair:
+        paths = [Path(path).expanduser() if path else None for path in (truth, out)]
+        return repair(self.workspace, self.store, paths[0], epochs, paths[1])
 
     def verdicts(self) -> pd.DataFrame:
         workspace, rows = self.workspace, []

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dlprio_core.analysis.duplicates import groups_to_review
 from dlprio_core.data.tables import to_csv
 from dlprio_core.errors import DlprioError, NotReadyError
 from dlprio_core.files import write_atomically
@@ -19,7 +20,7 @@ from dlprio_core.review.store import Store
 from dlprio_core.settings import SPLITS, resolved_path
 from dlprio_core.signals.workspace import Workspace
 
-FORMATS = ("csv", "verdicts")
+FORMATS = ("csv", "verdicts", "duplicates")
 COLUMNS = [
     "split",
     "id",
@@ -99,6 +100,10 @@ def verdict_log(workspace: Workspace, store: Store) -> pd.DataFrame:
     return pd.concat([_log(workspace, store, name) for name in SPLITS])
 
 
+def duplicate_groups(workspace: Workspace, store: Store) -> pd.DataFrame:
+    return groups_to_review(workspace, store).drop(columns="row")
+
+
 def all_items(workspace: Workspace, store: Store) -> pd.DataFrame:
     if not workspace.split_names:
         raise DlprioError("This project has no data yet, so there is nothing to export.")
@@ -139,9 +144,9 @@ def export(workspace: Workspace, store: Store, out: Path, name: str, overwrite: 
     """Write one table of every item if `out` ends in .csv, and otherwise a folder of tables."""
     if name not in FORMATS:
         raise DlprioError(f'There is no export format "{name}". Use {", ".join(FORMATS)}.')
-    if name == "verdicts":
-        path = out if out.suffix.lower() == ".csv" else out / "verdicts.csv"
-        files = {path: verdict_log(workspace, store)}
+    if name != "csv":
+        path = out if out.suffix.lower() == ".csv" else out / f"{name}.csv"
+        files = {path: (verdict_log if name == "verdicts" else duplicate_groups)(workspace, store)}
     elif out.suffix.lower() == ".csv":
         files = {out: all_items(workspace, store)}
     elif out.is_file() or (out.suffix[1:].isalpha() and not out.is_dir()):

@@ -1,4 +1,4 @@
-"""How good an order is. Each takes, for the items in that order, whether each was a find."""
+"""Measures. Those of an order take, for its items in turn, whether each was a find."""
 
 import numpy as np
 
@@ -44,3 +44,11 @@ def auc_roc(finds: BoolArray) -> float:
 def precision_at_k(finds: BoolArray) -> float:
     """The precision after as many reviews as there are finds."""
     return float(finds[: finds.sum()].mean()) if finds.any() else float("nan")
+
+
+def paired_interval(first: FloatArray, second: FloatArray) -> tuple[float, float, float]:
+    """The mean of first - second over the same items, and its 95% interval."""
+    differences = first.astype(np.float64) - second
+    mean = float(differences.mean())
+    half = 1.96 * float(differences.std(ddof=1)) / len(differences) ** 0.5
+    return mean, mean - half, mean + half

@@ -13,6 +13,7 @@ from dlprio_core.errors import DlprioError
 from dlprio_core.progress import duration
 from dlprio_core.review.desk import DEFAULT_SPLITS
 from dlprio_core.session import Session, source_changes
+from dlprio_core.settings import SPLITS
 from dlprio_core.signals.mutants import expected_seconds
 from dlprio_core.signals.workspace import Workspace
 
@@ -40,9 +41,13 @@ def _announce_mutants(workspace: Workspace, split: str) -> None:
 
 def init(arguments: Namespace) -> None:
     folder = arguments.project
-    changes = source_changes(
-        folder, arguments.train, arguments.pool, arguments.model, arguments.weights
-    )
+    model = (arguments.model, arguments.weights, arguments.tokenizer, arguments.loss)
+    changes = source_changes(folder, arguments.train, arguments.pool, *model)
+    changes["task"] = arguments.task
+    for split in SPLITS:
+        changes[split] |= {"input_column": arguments.input_column}
+    changes["train"] |= {"label_column": arguments.label_column}
+    changes["model"] |= {"sample_rate": arguments.sample_rate, "seconds": arguments.seconds}
     if arguments.embedder:
         changes["embedder"] = {"name": arguments.embedder}
     if arguments.classes:
@@ -79,6 +84,13 @@ def simulate(arguments: Namespace) -> None:
     result = session.simulate(*where, methods, arguments.labelled, arguments.budget)
     say(f"{result.reviews:,} simulated reviews per method, against {result.setting}.")
     print_table(result.table().round(4), arguments.json)
+
+
+def repair(arguments: Namespace) -> None:
+    result = open_session(arguments).repair(arguments.truth, arguments.epochs, arguments.out)
+    say(f"{result.conclusion} Wrote {result.weights}")
+    table = pd.DataFrame([asdict(result)])
+    print_table(table.round(4) if result.measure == "accuracy" else table, arguments.json)
 
 
 def export(arguments: Namespace) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, get_args
 
 from dlprio_core.analysis.exports import FORMATS
 from dlprio_core.cli import commands, serving
 from dlprio_core.rankers import RANKERS
-from dlprio_core.settings import DEFAULT_EMBEDDER, SPLITS
+from dlprio_core.settings import SPLITS, Task
 from dlprio_core.signals import SIGNALS
 
 
@@ -41,7 +41,9 @@ def _methods() -> str:
     for queue, rankers in RANKERS.items():
         lines.append(f"methods for {queue}:")
         for ranker in rankers:
-            needs = [SIGNALS[name].title for name in ranker.requires if name != "outputs"]
+            needs = [
+                SIGNALS[name].title for name in ranker.requires if name not in ("outputs", "losses")
+            ]
             lines.append(f"  {ranker.name:17}{ranker.summary}")
             lines += [f"  {'':17}(needs {', '.join(needs)})"] if needs else []
     return "\n".join(lines)
@@ -94,11 +96,23 @@ def build_parser() -> Parser:
     init = command("init", commands.init, "create a project; with no flags, an empty one")
     init.add_argument("--train", metavar="SRC", help="labelled data, searched for faults")
     init.add_argument("--pool", metavar="SRC", help="new data, searched for failures")
-    init.add_argument("--model", metavar="SPEC", help="file.py:name or package.module:name")
+    init.add_argument(
+        "--model", metavar="SPEC", help="file.py:name, package.module:name or hf:NAME"
+    )
     init.add_argument("--weights", metavar="FILE", help="a .safetensors file or a state dict")
-    embedder_help = f"timm:NAME, hf:NAME, byol or none; default: {DEFAULT_EMBEDDER}"
+    embedder_help = "timm:NAME, hf:NAME, byol or none; default: one that suits the inputs"
     init.add_argument("--embedder", metavar="NAME", help=embedder_help)
     init.add_argument("--classes", metavar="A,B,...", help="names, in the model's output order")
+    init.add_argument("--task", choices=get_args(Task), default="auto", help="default: auto")
+    init.add_argument("--tokenizer", metavar="SPEC", help="for text: file.py:name or hf:NAME")
+    init.add_argument("--loss", metavar="SPEC", help="file.py:name of loss(outputs, targets)")
+    for flag, about in (("input", "of files or text"), ("label", "of train's labels or targets")):
+        column_help = f"a table's column(s) {about}; default: detected"
+        init.add_argument(f"--{flag}-column", metavar="A,B,...", default="", help=column_help)
+    rate_help = "for audio: what the model takes; default: the clips' commonest"
+    init.add_argument("--sample-rate", metavar="HZ", type=_whole(1), default=0, help=rate_help)
+    seconds_help = "for audio: cut or pad each clip to this length; default: its own"
+    init.add_argument("--seconds", metavar="S", type=float, default=0, help=seconds_help)
 
     scan = command("scan", commands.scan, "read the sources and compute the signals")
     scan.add_argument("--mutants", action="store_true", help="also train DFauLo's mutants (slow)")
@@ -131,6 +145,14 @@ def build_parser() -> Parser:
     budget_help = "reviews per method; default: as many as there are finds, or a fifth for faults"
     simulate.add_argument("--budget", metavar="N", type=_whole(0), help=budget_help)
     json_flag(simulate)
+
+    repair = command("repair", commands.repair, "fine-tune a copy on the corrected labels")
+    held_help = "held-out labels for the pool, as a table of id and label; default: its own"
+    repair.add_argument("--truth", metavar="FILE", type=Path, help=held_help)
+    repair.add_argument("--epochs", metavar="N", type=_whole(1), help="default: mutants.epochs")
+    out_help = "a new .safetensors file; default: one in the project's repairs folder"
+    repair.add_argument("--out", metavar="FILE", type=Path, help=out_help)
+    json_flag(repair)
 
     export = command("export", commands.export, "write corrected labels and confirmed failures")
     export.add_argument(

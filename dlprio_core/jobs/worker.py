@@ -36,6 +36,7 @@ JOBS: dict[str, Callable[..., object]] = {
     "compute": _compute,
     "refit": _refit,
     "simulate": Session.simulate,
+    "repair": Session.repair,
     "demo": demo.build,
 }
 

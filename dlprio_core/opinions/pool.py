@@ -56,10 +56,13 @@ def fit(
     precision: FloatArray,
     bias: FloatArray,
     lowest: FloatArray | None = None,
+    spread: float = BIAS_SPREAD,
+    slips: FloatArray | None = None,
 ) -> tuple[FloatArray, FloatArray]:
     """The most probable weights and bias, given each item's true slot and how much it counts.
 
-    `weights` with its `precision` matrix, and `bias`, are the prior.
+    `weights` with its `precision` matrix, and `bias` with its `spread`, are the prior. `slips`
+    is the chance of each item's answer having been given for no reason.
     """
     from scipy.optimize import minimize
 
@@ -67,18 +70,18 @@ def fit(
     truth = slots[:, None] == np.arange(table.candidates.shape[1])
     # Optimise in units of each parameter's own uncertainty, where L-BFGS needs few steps.
     scale = np.diag(precision + information(table, counts, weights, bias)) ** -0.5
-    bias_scale = (BIAS_SPREAD**-2 + counts.sum() / (4 * len(bias))) ** -0.5
+    bias_scale = (spread**-2 + counts.sum() / (4 * len(bias))) ** -0.5
 
     def loss(steps: FloatArray) -> tuple[float, FloatArray]:
         moved, shifted = steps[:size] * scale, steps[size:] * bias_scale
         probs = np.exp(table.log_probs(weights + moved, bias + shifted))
         hit = pick(probs, slots)
-        likelihood = hit + NO_IDEA / truth.shape[1]
+        likelihood = hit + (NO_IDEA / truth.shape[1] if slips is None else slips)
         errors = (probs - truth) * (counts * hit / likelihood)[:, None]
-        penalty = (moved @ precision @ moved + shifted @ shifted / BIAS_SPREAD**2) / 2
+        penalty = (moved @ precision @ moved + shifted @ shifted / spread**2) / 2
         by_weight = errors.ravel().astype(np.float32) @ flat + precision @ moved
         by_class = np.bincount(table.candidates.ravel(), errors.ravel(), len(bias))
-        gradient = np.r_[by_weight * scale, (by_class + shifted / BIAS_SPREAD**2) * bias_scale]
+        gradient = np.r_[by_weight * scale, (by_class + shifted / spread**2) * bias_scale]
         return float(penalty - counts @ np.log(likelihood)), gradient
 
     floors = [None] * size if lowest is None else (lowest - weights) / scale

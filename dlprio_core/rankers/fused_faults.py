@@ -1,20 +1,142 @@
-"""The default for faults: the best method that the available signals allow."""
+"""The default for faults: the chance that an item's label is wrong or its input foreign."""
 
-from dlprio_core.rankers import dfaulo, loss
-from dlprio_core.rankers.base import Evidence, Ranker, Ranking
+import numpy as np
+
+from dlprio_core.arrays import BoolArray, FloatArray, IntArray, log_softmax, pick
+from dlprio_core.opinions.faults import Clue, chance, true_classes
+from dlprio_core.opinions.pool import Table
+from dlprio_core.opinions.survey import standardised
+from dlprio_core.rankers.base import AMBIGUOUS_CODE, UNUSABLE_CODE, Evidence, Ranker, Ranking
+from dlprio_core.rankers.explain import gap_ratios
+from dlprio_core.rankers.fault_reasons import Suspicion, class_reasons, value_reasons
+from dlprio_core.signals.mutants import LAYERS
+
+FIRST_SCOUTS = 0.12
+"""The share of the first batch that goes to scouts."""
+SCOUT_WORTH = 0.1
+"""Later, a scout is served before items less likely than this to be faults."""
+MUTANT_WEIGHT = 0.1
 
 
-def _rank_faults(evidence: Evidence) -> Ranking:
-    return (dfaulo.RANKER if "mutants" in evidence.signals else loss.RANKER).rank(evidence)
+def conflicting(evidence: Evidence) -> BoolArray:
+    """The items that have a near-copy with another label."""
+    groups = evidence.signals.get("copies", {}).get("groups", np.full(len(evidence.labels), -1))
+    rows = np.flatnonzero((groups >= 0) & (evidence.known >= 0))
+    pairs = np.unique(np.column_stack([groups[rows], evidence.known[rows]]), axis=0)
+    mixed, counts = np.unique(pairs[:, 0], return_counts=True)
+    return np.isin(groups, mixed[counts > 1])
+
+
+def _left_out(evidence: Evidence) -> list[FloatArray]:
+    """Whether each mutant did without the item, and how badly the VAE rebuilt it."""
+    mutants = evidence.signals.get("mutants")
+    if mutants is None:
+        return []
+    return [standardised(mutants["vae_error"]), *(~mutants[f"kept_{layer}"] for layer in LAYERS)]
+
+
+def _wrong_class(evidence: Evidence) -> tuple[FloatArray, IntArray, list[Clue]]:
+    """The chance of a wrong label, the best other class, and what that says of a foreign input."""
+    doubts, mutants = evidence.signals["doubts"], evidence.signals.get("mutants")
+    table, weights = Table(doubts["candidates"], doubts["values"]), doubts["weights"]
+    if mutants is not None:
+        outputs = (log_softmax(mutants[f"outputs_{layer}"]) for layer in LAYERS)
+        views = [np.take_along_axis(output, table.candidates, axis=1) for output in outputs]
+        table = Table(table.candidates, np.dstack([table.values, *views]))
+        weights = np.r_[weights, np.full(len(views), MUTANT_WEIGHT * weights[0])]
+    classes = evidence.logits.shape[1]
+    pooled = table.log_probs(weights, np.zeros(classes))
+    known = np.where(evidence.judged, evidence.answers, -1)
+    other = pick(table.candidates, 1 + pooled[:, 1:].argmax(axis=1))
+    known = np.where(known == AMBIGUOUS_CODE, other, known)
+    kernels = [k for k, name in enumerate(doubts["names"]) if name.endswith(("model", "kernel"))]
+    unsure = list(standardised(-table.values[:, :, kernels].max(axis=1)).T)
+    flags = [Clue(flag, 0, 0.2) for flag in (*unsure, *_left_out(evidence))]
+    flags.append(Clue(conflicting(evidence), -2.0, 1.0))
+    probs = true_classes(table, weights, known, doubts["peers"], doubts["vectors"], flags, classes)
+    others = probs[:, 1:].astype(np.float64)
+    clues = [Clue(flag, 0.3 / len(unsure), 0.4) for flag in unsure]
+    clues.append(Clue(standardised(np.log(1 - pooled[:, 0])), 0, 0.3))
+    wrong = others.sum(axis=1) / (others.sum(axis=1) + probs[:, 0])
+    return wrong, pick(table.candidates, 1 + others.argmax(axis=1)), clues
+
+
+def _wrong_values(evidence: Evidence) -> tuple[FloatArray, FloatArray, list[Clue]]:
+    """The chance of wrong values, their distance from the pooled guess, and clues as above."""
+    doubts, mutants = evidence.signals["doubts"], evidence.signals.get("mutants", {})
+    guesses, labelled = doubts["guesses"], evidence.labels >= 0
+    errors = np.linalg.norm(guesses - evidence.targets, axis=2)
+    trust = (np.median(errors[:, labelled], axis=1) + 1e-12) ** -4.0
+    gaps = gap_ratios(evidence, np.tensordot(trust / trust.sum(), guesses, 1))
+    losses = [
+        evidence.signals["losses"]["loss"],
+        *(v for k, v in mutants.items() if k.startswith("loss_")),
+    ]
+    sizes = [gaps, *errors, *(loss - min(0, loss[labelled].min()) for loss in losses)]
+    scaled = [np.log(np.maximum(size / (np.median(size[labelled]) + 1e-30), 0.2)) for size in sizes]
+    clues = [Clue(values, 0.0, 0.7) for values in scaled[1:]]
+    first = [Clue(np.ones(len(gaps)), -7.0, 3.0), Clue(scaled[0], 4.0, 1.5)]
+    first += [Clue(flag) for flag in (*_left_out(evidence), *doubts["remoteness"].T)]
+    reviewed = evidence.judged & (evidence.answers != UNUSABLE_CODE)
+    peers = doubts["peers"][:, :0]  # a wrong value says little about a similar input's
+    wrong = chance([*first, *clues], evidence.labels, peers, reviewed, evidence.answers != 0)
+    return wrong.astype(np.float64), gaps, [Clue(scaled[0], 0.3, 1.0)]
+
+
+def _foreign(evidence: Evidence, clues: list[Clue]) -> FloatArray:
+    doubts = evidence.signals["doubts"]
+    spaces, vectors = doubts["spaces"].tolist(), doubts["vectors"]
+    independent = np.repeat([space != "features" or len(spaces) == 1 for space in spaces], 2)
+    shares = independent / max(1, independent.sum())
+    clues = [
+        Clue(np.ones(len(vectors)), -6.0, 2.0),
+        *clues,
+        *(Clue(far, share, 0.4) for far, share in zip(doubts["remoteness"].T, shares, strict=True)),
+        *map(Clue, _left_out(evidence)),
+        *(Clue(axis, 0.0, 2.0) for axis in vectors.T),
+    ]
+    unusable = evidence.answers == UNUSABLE_CODE
+    found = chance(clues, evidence.labels, doubts["peers"], evidence.judged, unusable)
+    return found.astype(np.float64)
+
+
+def _with_scouts(evidence: Evidence, scores: FloatArray) -> tuple[FloatArray, BoolArray]:
+    """Bring forward one item of each odd cluster that nobody has looked into; and say which."""
+    doubts, judged = evidence.signals["doubts"], evidence.judged
+    scouts = doubts["scouts"][~np.isin(doubts["scouts"], doubts["clusters"][judged])]
+    size = evidence.settings.review.batch_size
+    waiting = np.sort(scores[(evidence.labels >= 0) & ~judged])[::-1]
+    lifted = scores.copy()
+    lifted[scouts] = np.maximum(scores[scouts], SCOUT_WORTH)
+    if 2 * judged.sum() < size and len(waiting):
+        first = scouts[: int(FIRST_SCOUTS * size)]
+        places = np.linspace(0.25 * size, size - len(first) - 2, len(first)).astype(int)
+        lifted[first] = np.maximum(lifted[first], waiting[places.clip(0, len(waiting) - 1)])
+    return lifted, lifted > scores
+
+
+def rank(evidence: Evidence) -> Ranking:
+    if evidence.targets is None:
+        wrong, suggested, clues = _wrong_class(evidence)
+    else:
+        wrong, gaps, clues = _wrong_values(evidence)
+    foreign = _foreign(evidence, clues)
+    scores, scouts = _with_scouts(evidence, foreign + (1 - foreign) * wrong)
+    suspicion = Suspicion(foreign > wrong / 2, scouts, scores)
+    if evidence.targets is None:
+        reasons = class_reasons(evidence, suspicion, suggested, conflicting(evidence))
+        return Ranking(scores, suggested, reasons, RANKER.name)
+    nothing = np.zeros(len(scores), np.int64)
+    return Ranking(scores, nothing, value_reasons(evidence, suspicion, gaps), RANKER.name)
 
 
 RANKER = Ranker(
     "fused",
-    "Default",
-    "DFauLo once its mutants are trained, and the model's loss until then",
-    _rank_faults,
-    requires=("outputs", "losses"),
+    "Fused",
+    "every opinion of the label and every sign of a foreign input, refitted on verdicts",
+    rank,
+    requires=("outputs", "losses", "doubts"),
+    optional=("mutants", "copies"),
     regression=True,
-    optional=("mutants",),
     learns=True,
 )

@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.arrays import BoolArray, IntArray
-from dlprio_core.errors import DlprioError, did_you_mean
 from dlprio_core.files import key_of
 from dlprio_core.models.variety import varied
 from dlprio_core.rankers.base import NO_ANSWER, Ranker, Ranking
-from dlprio_core.review.answers import encode, encode_values
 from dlprio_core.review.claims import Names, class_names, given_names, predicted_names
 from dlprio_core.review.findings import is_failure, is_fault
 from dlprio_core.review.fitting import Fit, Fitter
 from dlprio_core.review.ledger import Ledger
-from dlprio_core.review.store import Action, Batch, Origin, Store, Verdict, new_uid
+from dlprio_core.review.recording import record
+from dlprio_core.review.store import Batch, Origin, Store, new_uid
 from dlprio_core.signals import space as spaces
 from dlprio_core.signals.workspace import Workspace
 
@@ -191,27 +190,4 @@ class Desk:
         origin: Origin = "person",
         batch: str | None = None,
     ) -> None:
-        """Store every answer, or none of them."""
-        split, classes = self.workspace.split(self.split), self.workspace.classes
-        ids, targets = list(answers.keys()), split.given.get("targets")
-        rows = split.ids.get_indexer(pd.Index(ids, dtype=object))
-        verdicts = []
-        for (item_id, answer), row in zip(answers.items(), rows, strict=True):
-            if row < 0:
-                raise DlprioError(self._no_such_item(item_id))
-            if targets is None:
-                stored = encode(answer, classes, item_id)
-            else:
-                stored = encode_values(answer, targets.shape[1], item_id)
-            verdicts.append(Verdict(self.split, str(item_id), split.hashes[row], *stored))
-        if verdicts:
-            self.store.append(Action(new_uid(), "answer", annotator, origin, batch), verdicts)
-
-    def _no_such_item(self, item_id: object) -> str:
-        split = self.workspace.split(self.split)
-        if not isinstance(item_id, str):
-            return f'The id {item_id!r} must be text: "{item_id}".'
-        if reason := dict(split.set_aside).get(item_id):
-            return f'Item "{item_id}" was set aside: {reason}.'
-        hint = did_you_mean(item_id, split.ids[:2000])
-        return f'The {self.split} split has no item "{item_id}".{hint}'
+        record(self.workspace, self.store, self.split, answers, annotator, origin, batch)

@@ -74,6 +74,7 @@ class Fitter:
             workspace.split(split).key,
             workspace.classes,
             settings.model_dump(exclude={"review", "device"}),
+            settings.review.batch_size,
         )
         labels, classes = self._labels(), workspace.classes
         targets = workspace.wanted(split) if workspace.regression else None

@@ -2,6 +2,8 @@
 
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.boxes import BoxVerdicts
+from dlprio_core.signals.copies import Copies
+from dlprio_core.signals.doubts import Doubts
 from dlprio_core.signals.dropout import Dropout
 from dlprio_core.signals.embeddings import Embeddings
 from dlprio_core.signals.losses import Losses
@@ -27,6 +29,8 @@ SIGNALS: dict[str, Signal] = {
         Stability(),
         Opinions(),
         BoxVerdicts(),
+        Copies(),
+        Doubts(),
         Surprise(),
         Seeds(),
         Dropout(),

@@ -1,9 +1,11 @@
 """The Compare page: replay methods against known truth, and show how each did."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from dlprio_core import demo
 from dlprio_core.analysis import exports
@@ -13,7 +15,7 @@ from dlprio_core.errors import DlprioError
 from dlprio_core.rankers import RANKERS, find_ranker
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.fitting import why_unavailable
-from dlprio_core.web import charts, frame, job_panel, markup, review, uploads
+from dlprio_core.web import charts, frame, job_panel, markup, queue_header, review, uploads
 from dlprio_core.web.queue_header import TITLES
 from dlprio_core.web.server import Server, current
 
@@ -33,7 +35,10 @@ def draw() -> None:
     server = current()
     with st.container(horizontal=True, vertical_alignment="center"):
         markup.heading("Compare", "Replay each method against known truth. No verdict is stored.")
-        has_pool = server.has_data() and "pool" in server.session.workspace.split_names
+        has_pool = False
+        with suppress(DlprioError):
+            workspace = server.session.workspace
+            has_pool = "pool" in workspace.split_names and not workspace.regression
         queue = st.segmented_control(
             "Queue",
             list(TITLES),
@@ -45,6 +50,8 @@ def draw() -> None:
     desk = review.desk_or_guidance(server, queue)
     if desk is None:
         return
+    if queue == "faults":
+        queue_header.split_switch(server)
     result = Comparison.load(desk)
     if server.work.busy:
         with st.container(border=True):
@@ -94,16 +101,20 @@ def _form(server: Server, desk: Desk, last: Comparison | None) -> None:
         return
     if not methods:
         raise DlprioError("Choose at least one method.")
-    if upload and typed.strip():
-        raise DlprioError("The truth is given twice. Clear the path, or the upload.")
-    truth = Path(uploads.typed_path(typed)).expanduser().resolve() if typed.strip() else None
-    if upload:
-        truth = uploads.save(server.folder, [(upload.name, upload.getvalue())])[0]
-    if server.is_demo:
-        truth = demo.truth_file(server.folder, desk.split)
-    where = {"queue": queue, "split": desk.split, "truth": truth and str(truth)}
+    truth = truth_path(server, desk.split, typed, upload)
+    where = {"queue": queue, "split": desk.split, "truth": truth}
     server.start("simulate", **where, methods=methods, labelled=percent / 100)
     st.rerun()
+
+
+def truth_path(server: Server, split: str, typed: str, upload: UploadedFile | None) -> str | None:
+    if server.is_demo:
+        return str(demo.truth_file(server.folder, split))
+    if upload and typed.strip():
+        raise DlprioError("The truth is given twice. Clear the path, or the upload.")
+    if upload:
+        return str(uploads.save(server.folder, [(upload.name, upload.getvalue())])[0])
+    return str(Path(uploads.typed_path(typed)).expanduser().resolve()) if typed.strip() else None
 
 
 def _result(desk: Desk, result: Comparison) -> None:

@@ -5,12 +5,11 @@ from functools import cache
 import streamlit as st
 from streamlit.components.v2.types import ComponentRenderer
 
-from dlprio_core.data.split import Split
 from dlprio_core.review.store import Batch
 from dlprio_core.web.frame import STATIC
 from dlprio_core.web.server import Server
 
-SCRIPTS = ("dom", "outbox", "sheet", "tiles", "detail", "dialogs", "keys", "main")
+SCRIPTS = ("dom", "outbox", "sheet", "inputs", "tiles", "detail", "dialogs", "keys", "main")
 """One module, in this order: a component's script cannot import its neighbours."""
 
 
@@ -23,12 +22,6 @@ def _component() -> ComponentRenderer:
         js="\n".join((folder / f"{name}.js").read_text(encoding="utf-8") for name in SCRIPTS),
         isolate_styles=False,
     )
-
-
-def image_url(server: Server, split: Split, row: int) -> str | None:
-    if split.images is None:
-        return None
-    return f"api/{server.token}/images/{split.name}/{split.hashes[row]}/tile"
 
 
 def mount(server: Server, batch: Batch) -> None:

@@ -3,8 +3,7 @@
 They are escaped HTML, because Streamlit's Markdown turns even escaped text into links and emoji.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from html import escape
 from typing import Literal
 
@@ -64,25 +63,3 @@ def score_table(
         for (name, *cells), share in zip(rows, shares, strict=True)
     )
     st.html(f'<table class="dl-scores"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>')
-
-
-@dataclass(frozen=True)
-class Card:
-    id: str
-    image: str | None
-    lines: dict[str, str]
-    differs: bool = False
-
-
-def gallery(cards: Iterable[Card]) -> None:
-    figures = []
-    for card in cards:
-        name = escape(card.id)
-        picture = f'<img src="{escape(card.image)}" alt="{name}">' if card.image else ""
-        lines = card.lines if card.image else {"id": card.id, **card.lines}
-        caption = "".join(f"<div>{_muted(key)} {escape(text)}</div>" for key, text in lines.items())
-        figures.append(
-            f'<figure title="{name}" class="{"differs" * card.differs}">{picture}'
-            f"<figcaption>{caption}</figcaption></figure>"
-        )
-    st.html(f'<div class="dl-gallery">{"".join(figures)}</div>')

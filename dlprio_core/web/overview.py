@@ -8,11 +8,12 @@ from dlprio_core import demo
 from dlprio_core.analysis import checks
 from dlprio_core.analysis.status import split_status
 from dlprio_core.errors import NotReadyError
+from dlprio_core.review.claims import given_names, output_names
+from dlprio_core.signals.embeddings import embedder_name
 from dlprio_core.signals.outputs import uses_probe
 from dlprio_core.signals.sample import sample_rows
 from dlprio_core.signals.workspace import Workspace
-from dlprio_core.web import frame, job_panel, markup
-from dlprio_core.web.grid import image_url
+from dlprio_core.web import frame, gallery, job_panel, markup
 from dlprio_core.web.server import Server
 
 TITLES = {"train": "Training data", "pool": "Pool"}
@@ -62,7 +63,7 @@ def _scan_panel(server: Server) -> None:
                 "Scanned and ready for review. After adding or changing files, scan again."
             )
             splits = server.session.workspace.split_names
-            if "pool" in splits:
+            if "pool" in splits and not server.session.workspace.regression:
                 st.page_link(
                     "pages/failures.py", label="Review failures", icon=":material/troubleshoot:"
                 )
@@ -92,29 +93,30 @@ def _cards(workspace: Workspace) -> None:
     with model:
         spec = workspace.model
         origin = "Stand-in" if uses_probe(workspace, names[0]) else "Outputs alone"
-        title = f"{spec.file.name if spec.file else spec.module}:{spec.name}" if spec else origin
+        title = str(spec.code) if spec else origin
         detail = f"Agrees with {' and '.join(agreements)}" if agreements else ""
+        if (share := checks.explained_share(workspace, names[0])) is not None:
+            detail = f"A regression, with R² {share:.2f} on {names[0]}"
         markup.figure("Model", title, detail)
     with embedder:
         obstacle = workspace.obstacle("embeddings", names[0])
         given = "embeddings" in workspace.split(names[0]).given
-        name = "Your own" if given else workspace.settings.embedder.name.rpartition(":")[2]
+        name = "Your own" if given else embedder_name(workspace).rpartition(":")[2]
         detail = f"No embeddings: {obstacle}" if obstacle else "A second view of each item"
         markup.figure("Embedder", "None" if obstacle else name.rpartition("/")[2], detail)
 
 
 def _preview(server: Server, workspace: Workspace, name: str) -> None:
-    split, classes, labels = workspace.split(name), workspace.classes, workspace.labels(name)
-    predicted = np.full(len(split), -1)
-    rows, known = checks.predictions(workspace, name)
-    predicted[rows] = known
-    cards = []
-    for row in sample_rows(len(split)):
-        differs = bool(min(labels[row], predicted[row]) >= 0 and labels[row] != predicted[row])
-        values = {"label": labels[row], "model ≠" if differs else "model": predicted[row]}
-        lines = {key: classes[index] for key, index in values.items() if index >= 0}
-        cards.append(markup.Card(split.ids[row], image_url(server, split, row), lines, differs))
-    markup.gallery(cards)
+    split, (known, outputs) = workspace.split(name), checks.outputs_so_far(workspace, name)
+    rows, lines = sample_rows(len(split)), []
+    wanted = np.isin(known, rows)
+    predicted = dict(zip(known[wanted], output_names(workspace, outputs[wanted]), strict=True))
+    for row, label in zip(rows, given_names(workspace, name, rows), strict=True):
+        guess = predicted.get(row)
+        differs = label and guess and label != guess and not workspace.regression
+        values = {"label": label, "model ≠" if differs else "model": guess}
+        lines.append({key: text for key, text in values.items() if text})
+    gallery.draw(server, gallery.cards(server, name, rows.tolist(), lines))
     for notice in split.notices:
         markup.muted(notice)
     if aside := checks.set_aside(workspace, name):

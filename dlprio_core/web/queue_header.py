@@ -33,10 +33,31 @@ def draw(server: Server, desk: Desk, batch: Batch | None) -> None:
         markup.heading(TITLES[desk.queue], "  ·  ".join(facts))
         if desk.monitor_verdicts() is not None:
             _monitor_filter(server, desk, batch)
+        if desk.queue == "faults":
+            split_switch(server)
         if server.is_demo:
             _presenter(server, desk, batch)
         with st.popover("Ranking", icon=":material/tune:"), frame.showing_errors():
             _settings(server, desk, batch)
+
+
+def split_switch(server: Server) -> None:
+    """Offered if both splits have labels."""
+    names, key = ["Train", "Pool"], f"split-{server.token}-{server.faults_in_pool}"
+
+    def choose() -> None:
+        server.faults_in_pool = st.session_state[key] == "Pool"
+
+    if len(server.labelled_splits()) > 1:
+        st.segmented_control(
+            "Split",
+            names,
+            default=names[server.faults_in_pool],
+            required=True,
+            key=key,
+            on_change=choose,
+            label_visibility="collapsed",
+        )
 
 
 def _monitor_filter(server: Server, desk: Desk, batch: Batch | None) -> None:

@@ -4,7 +4,7 @@ import streamlit as st
 
 from dlprio_core import demo
 from dlprio_core.errors import DlprioError, NotReadyError
-from dlprio_core.review.desk import DEFAULT_SPLITS, Desk
+from dlprio_core.review.desk import Desk
 from dlprio_core.review.fitting import why_unavailable
 from dlprio_core.web import grid, job_panel, markup, queue_header, summary
 from dlprio_core.web.queue_header import QUESTIONS, TITLES
@@ -26,9 +26,10 @@ def _ready_desk(server: Server, queue: str) -> Desk | None:
     if server.is_demo and not demo.is_built(server.folder):
         return None
     try:
-        has_train = "train" in server.session.workspace.split_names
-        desk = server.session.desk(queue, DEFAULT_SPLITS[queue] if has_train else "pool")
+        desk = server.session.desk(queue, server.split_of(queue))
         desk.eligible()
+        if queue == "faults":
+            desk.workspace.signal("losses", desk.split)
         building = server.work.busy and server.work.job and server.work.job.name == "demo"
         if building and desk.ranker.name == "fused" and _waiting(desk):
             return None  # only seconds away, so a stand-in's batch would be a poor start
@@ -107,7 +108,7 @@ def _jobs(server: Server, desk: Desk) -> None:
     if server.work.job and server.work.job.error:
         job_panel.outcome(server.work)
     waiting = _waiting(desk)
-    if "mutants" in (*desk.ranker.requires, *desk.ranker.optional):
+    if "mutants" in (*desk.ranker.requires, *desk.ranker.optional) and waiting in ([], ["mutants"]):
         job_panel.offer_mutants(server, desk.split)
     elif waiting and st.button(f"Compute what {desk.ranker.title} needs"):
         server.start("compute", signals=waiting, split=desk.split)

@@ -1,6 +1,5 @@
 """What the grid asks of the server. Internal: these routes may change between releases."""
 
-import io
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from dlprio_core.data.modalities.base import FORMS
 from dlprio_core.errors import DlprioError, explain
 from dlprio_core.review import tiles
 from dlprio_core.review.desk import Desk
@@ -18,7 +18,7 @@ from dlprio_core.review.store import Batch
 from dlprio_core.session import Session
 from dlprio_core.web.server import current
 
-SIDES = {"tile": 256, "large": 768, "full": None}
+KEPT = {"Cache-Control": "private, max-age=86400, immutable", "X-Content-Type-Options": "nosniff"}
 PRIVATE = {"Cache-Control": "no-store"}
 
 
@@ -49,21 +49,16 @@ def events(session: Session, body: Any) -> Response:
     return JSONResponse({"refusals": apply_events(session.store, body)})
 
 
-def image(session: Session, _body: Any, split: str, digest: str, size: str) -> Response:
+def shown(session: Session, _body: Any, split: str, digest: str, form: str) -> Response:
     """Addressed by content, so a tile can only ever show the input that its verdict is about."""
     data = session.workspace.split(split) if split in session.workspace.split_names else None
     row = data.row_of_hash(digest) if data else None
-    if data is None or data.images is None or row is None or size not in SIDES:
-        raise HTTPException(404, "There is no such image.")
-    if not data.images.still_holds(row, digest):
+    if data is None or data.inputs is None or row is None or form not in FORMS:
+        raise HTTPException(404, "There is no such input.")
+    if not data.inputs.still_holds(row, digest):
         raise HTTPException(410, "The file has changed since it was read. Scan again.")
-    picture, buffer = data.images.open(row), io.BytesIO()
-    if side := SIDES[size]:
-        picture.thumbnail((side, side))
-    kind = "jpeg" if side and max(picture.size) > 128 else "png"
-    picture.save(buffer, kind, quality=90, compress_level=1)
-    headers = {"Cache-Control": "private, max-age=86400, immutable"}
-    return Response(buffer.getvalue(), media_type=f"image/{kind}", headers=headers)
+    content, kind = data.inputs.render(row, form)
+    return Response(content, media_type=kind, headers=KEPT)
 
 
 def _endpoint(handle: Callable[..., Response]) -> Callable[[Request], Awaitable[Response]]:
@@ -91,6 +86,6 @@ def _endpoint(handle: Callable[..., Response]) -> Callable[[Request], Awaitable[
 ROUTES = [
     Route("/api/{token}/batches/{uid}", _endpoint(batch_view)),
     Route("/api/{token}/batches/{uid}/{position:int}/neighbours", _endpoint(neighbours)),
-    Route("/api/{token}/images/{split}/{digest}/{size}", _endpoint(image)),
+    Route("/api/{token}/inputs/{split}/{digest}/{form}", _endpoint(shown)),
     Route("/api/{token}/events", _endpoint(events), methods=["POST"]),
 ]

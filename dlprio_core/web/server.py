@@ -37,6 +37,8 @@ class Server:
         self.refits = Lane(max(1, cores() // 4), niceness=2, warm=True)
         self.monitor_filter: int | None = None
         """The monitor verdict to which new batches of failures keep."""
+        self.faults_in_pool = False
+        """Data faults searches the pool's labels, not train's."""
         self._session: Session | None = None
         self._refitted: object = None
         self._lock = threading.RLock()
@@ -79,7 +81,7 @@ class Server:
         with self._lock:
             self.stop_jobs()
             self.folder, self._session, self._refitted = folder, session, None
-            self.monitor_filter = None
+            self.monitor_filter, self.faults_in_pool = None, False
 
     def reset_demo(self) -> None:
         with self._lock:
@@ -116,6 +118,16 @@ class Server:
                     self._refitted = state
             return self.refits.job
         return None
+
+    def labelled_splits(self) -> list[str]:
+        workspace = self.session.workspace
+        return [name for name in workspace.split_names if workspace.split(name).has_labels]
+
+    def split_of(self, queue: str) -> str:
+        labelled = self.labelled_splits()
+        in_pool = "pool" in labelled and (self.faults_in_pool or "train" not in labelled)
+        has_train = "train" in self.session.workspace.split_names
+        return "train" if queue == "faults" and has_train and not in_pool else "pool"
 
     def next_batch(self, desk: Desk, replacing: Batch | None) -> Batch | None:
         return desk.open_batch(self.annotator, replacing, self.monitor_filter)

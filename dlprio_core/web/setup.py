@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
@@ -10,7 +10,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from dlprio_core.errors import DlprioError
 from dlprio_core.files import key_of
 from dlprio_core.models.spec import stored_code
-from dlprio_core.settings import ModelSettings, Settings, SourceSettings, stored_path
+from dlprio_core.settings import ModelSettings, Settings, SourceSettings, Task, stored_path
 from dlprio_core.web import frame, job_panel, markup, uploads
 from dlprio_core.web.server import Server
 
@@ -79,7 +79,7 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
         f"{title} path",
         now.source,
         key=f"{key}-path",
-        placeholder="folder, .csv, .parquet, .npz or IDX",
+        placeholder="folder, .csv, .jsonl, .parquet, .npz or IDX",
     )
     files = by_files.file_uploader(f"{title} files", accept_multiple_files=True, key=f"{key}-files")
     folder = by_folder.file_uploader(
@@ -91,8 +91,8 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
                 label, getattr(now, name), key=f"{key}-{name}", placeholder="detected"
             )
             for name, label in (
-                ("image_column", "Image column"),
-                ("label_column", "Label column"),
+                ("input_column", "Column(s) of files or text"),
+                ("label_column", "Column(s) of labels or targets"),
                 ("id_column", "Id column"),
             )
         }
@@ -112,7 +112,9 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
     st.subheader("Model", anchor=False)
     st.caption("PyTorch code and its weights. Leave it empty if your .npz holds the outputs.")
     by_path, by_upload = st.tabs(["Path", "Upload files"])
-    spec = by_path.text_input("Model", now.spec, key=f"{key}-spec", placeholder="net.py:build")
+    spec = by_path.text_input(
+        "Model", now.spec, key=f"{key}-spec", placeholder="net.py:build or hf:NAME"
+    )
     weights = by_path.text_input(
         "Weights", now.weights, key=f"{key}-weights", placeholder=".safetensors, .pt or .pth"
     )
@@ -137,6 +139,24 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
             )
         }
 
+    with st.expander("Text, audio and loss"):
+        named = {
+            field: st.text_input(label, getattr(now, field), key=f"{key}-{field}", placeholder=hint)
+            for field, label, hint in (
+                ("tokenizer", "Tokenizer", "net.py:tokenize or hf:NAME"),
+                ("loss", "Loss", "cross-entropy or squared error; or net.py:loss"),
+            )
+        }
+        audio = {
+            field: st.number_input(
+                label, value=getattr(now, field) or None, key=f"{key}-{field}", placeholder=hint
+            )
+            for field, label, hint in (
+                ("sample_rate", "Sample rate, Hz", "the clips' commonest"),
+                ("seconds", "Clip length, seconds", "each clip's own"),
+            )
+        }
+
     def saved(file: UploadedFile) -> Path:
         return uploads.save(server.folder, _contents([file]))[0]
 
@@ -148,7 +168,10 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
         given = f"{saved(code)}:{name.strip()}" if code else uploads.typed_path(spec)
         state = str(saved(weights_file)) if weights_file else weights
         model: dict[str, Any] = {f: _numbers(text, f"model.{f}") for f, text in typed.items()}
-        model |= {} if given == now.spec else stored_code("spec", given, server.folder)
+        model |= {field: value or 0 for field, value in audio.items()}
+        for field, text in {"spec": given, **named}.items():
+            text = uploads.typed_path(text)
+            model |= {} if text == getattr(now, field) else stored_code(field, text, server.folder)
         return {"model": {**model, "weights": _stored(server, state, now.weights)}}
 
     return read
@@ -166,7 +189,7 @@ def form(server: Server) -> None:
             readers.append(_source_fields(server, "pool", now.pool, f"{key}-pool"))
         with model:
             readers.append(_model_fields(server, now.model, f"{key}-model"))
-        left, right = st.columns([2, 1])
+        left, middle, right = st.columns([3, 1, 2])
         classes = left.text_area(
             "Class names, one per line, in the order of the model's outputs",
             "\n".join(now.classes),
@@ -174,12 +197,14 @@ def form(server: Server) -> None:
             key=f"{key}-classes",
             placeholder="Optional: by default, the names in your data",
         )
+        tasks = get_args(Task)
+        task = middle.selectbox("Task", tasks, tasks.index(now.task), key=f"{key}-task")
         embedder = right.text_input(
             "Embedder",
             now.embedder.name,
             key=f"{key}-embedder",
-            help="A pretrained encoder: timm:NAME or hf:NAME. With none, or with no network, the "
-            "model's own features serve.",
+            help="A pretrained encoder: auto, timm:NAME or hf:NAME. With none, or with no "
+            "network, the model's own features serve.",
         )
         submitted = st.form_submit_button(
             "Load and preview", type="primary", disabled=server.work.busy
@@ -189,6 +214,7 @@ def form(server: Server) -> None:
             changes = {name: value for read in readers for name, value in read().items()}
             changes["classes"] = [name.strip() for name in classes.splitlines() if name.strip()]
             changes["embedder"] = {"name": embedder.strip() or "none"}
+            changes["task"] = task
             if not (changes["train"]["source"] or changes["pool"]["source"]):
                 raise DlprioError("Give training data, a pool, or both.")
             now.changed(changes)

@@ -5,13 +5,12 @@ import pandas as pd
 import streamlit as st
 
 from dlprio_core.analysis.status import QueueStatus, queue_status
-from dlprio_core.review.answers import from_code
+from dlprio_core.review.claims import given_names, predicted_names
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.events import undo_last
 from dlprio_core.review.findings import is_failure
 from dlprio_core.review.store import Batch
-from dlprio_core.web import charts, job_panel, markup
-from dlprio_core.web.grid import image_url
+from dlprio_core.web import charts, gallery, job_panel, markup
 from dlprio_core.web.server import Server
 
 REFIT_GRACE_SECONDS = 4
@@ -109,24 +108,18 @@ def _known_failures(server: Server, desk: Desk) -> None:
     rows = np.flatnonzero(is_failure(labels, desk.predicted()))
     if len(rows):
         markup.muted(f"The model disagrees with {len(rows):,} of the pool's given labels.")
-        _gallery(server, desk, pd.DataFrame({"row": rows, "code": labels[rows]})[:MOST_FINDS_SHOWN])
+        shown = rows[:MOST_FINDS_SHOWN]
+        given = given_names(desk.workspace, desk.split, shown)
+        _gallery(server, desk, pd.DataFrame({"row": shown, "value": given}))
 
 
 def _gallery(server: Server, desk: Desk, finds: pd.DataFrame) -> None:
     if finds.empty:
         markup.muted("No answer differed from its claim.")
-    split, classes = desk.ledger().split, desk.workspace.classes
-    faults = desk.queue == "faults"
-    claims = desk.workspace.labels(desk.split) if faults else desk.predicted()
-    cards = [
-        markup.Card(
-            split.ids[row],
-            image_url(server, split, row),
-            {
-                "label" if faults else "model": classes[claims[row]],
-                "really": str(from_code(code, classes)),
-            },
-        )
-        for row, code in zip(finds["row"], finds["code"], strict=True)
+    workspace, rows, faults = desk.workspace, finds["row"].to_numpy(), desk.queue == "faults"
+    claims = (given_names if faults else predicted_names)(workspace, desk.split, rows)
+    lines = [
+        {"label" if faults else "model": claim, "really": find.value or find.kind}
+        for claim, find in zip(claims, finds.itertuples(), strict=True)
     ]
-    markup.gallery(cards)
+    gallery.draw(server, gallery.cards(server, desk.split, rows.tolist(), lines))

@@ -38,7 +38,7 @@ def _describes_items(file: Path) -> bool:
         name = format_of(file).name
     except DlprioError:
         return False
-    return file.suffix != ".txt" and not (name == "IDX" and "labels" in file.name)
+    return file.suffix not in (".txt", ".json") and not (name == "IDX" and "labels" in file.name)
 
 
 def save_source(project: Path, uploads: Sequence[Upload]) -> Path:

@@ -136,7 +136,7 @@ def test_the_server_listens_on_loopback_and_answers_only_its_own_pages(grid, pag
     listening = [c.laddr for c in psutil.Process(app.process.pid).net_connections() if not c.raddr]
     assert listening == [("127.0.0.1", app.port)]
     image = page.locator(".dlg-tile img").first.get_attribute("src")
-    events = image.split("images/")[0] + "events"
+    events = image.split("inputs/")[0] + "events"
     foreign = [{"Host": "other.test"}, {"Origin": "http://other.test"}, {"Origin": "null"}]
     with httpx.Client(trust_env=False) as client:
         for method, url in (("GET", image), ("POST", events), ("GET", app.url)):

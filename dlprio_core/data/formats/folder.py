@@ -1,4 +1,4 @@
-"""A folder of images, audio clips or texts. The first folder below it, if there is one, is the label."""
+"""A folder of images, clips or texts. The first folder below it, if any, is the label."""
 
 import os
 from pathlib import Path
@@ -18,7 +18,7 @@ def _is_clutter(name: str) -> bool:
 
 
 def _walk(root: Path) -> tuple[list[Path], int]:
-    """The files of one modality in a fixed order, and the number of other files and folders skipped."""
+    """The files of one modality in a fixed order, and how many others were skipped."""
     files, skipped = [], 0
     for here, folders, names in os.walk(root, followlinks=True):
         folder = Path(here)

@@ -3,8 +3,8 @@
 const NEIGHBOUR_DELAY_MS = 90; // someone holding an arrow key needs none of them
 
 class Detail {
-  constructor(sheet, api, commands) {
-    Object.assign(this, { sheet, api, commands, fetched: new Map() });
+  constructor(sheet, api, inputs, commands) {
+    Object.assign(this, { sheet, api, inputs, commands, fetched: new Map() });
     this.top = el("div", { class: "dlg-top" });
     this.answers = el("div", { class: "dlg-answers" });
     this.near = el("div", { class: "dlg-near" });
@@ -18,20 +18,24 @@ class Detail {
     if (look === this.drawn) return;
     this.drawn = look;
     const many = sheet.selected.size > 1;
+    const { regression, modality, side } = sheet.view;
     const fact = (name, value) => (value === null ? [] : [el("dt", {}, name), el("dd", {}, value)]);
-    const facts = [...fact("Given label", item.label), ...fact("Prediction", item.predicted), ...fact("Monitor verdict", badge(item))];
-    const source = item.hash && this.api.image(sheet.view.split, item.hash, sheet.view.side > 256 ? "large" : "tile");
+    const keys = [span("dlg-given", "● Dots"), span("dlg-guessed", "✕ Crosses")];
+    const [label, predicted] = item.size ? keys : [item.label, item.predicted];
+    const facts = [...fact("Given label", label), ...fact("Prediction", predicted), ...fact("Monitor verdict", badge(item))];
+    const input = item.hash && this.inputs.show(item, modality === "audio" || side > 256 ? "large" : "tile");
+    if (modality === "image") Object.assign(input, { title: "Full resolution (f)", onclick: commands.full });
     this.top.replaceChildren(
-      source ? el("img", { src: source, alt: item.id, title: "Full resolution (f)", onclick: commands.full }) : "",
+      input,
       el("dl", {}, ...facts, el("dt", {}, "Item"), el("dd", { class: "dlg-id" }, item.id)),
       el("p", { class: "dlg-reason" }, item.reason),
       item.note ? el("p", { class: "dlg-note" }, `✎ ${item.note}`) : "",
     );
     this.answers.replaceChildren(
-      button("Space", many ? `All ${sheet.selected.size} are right` : item.claim, commands.right, "dlg-wide dlg-yes"),
-      button("Enter", many ? "Each is its other class" : item.suggested, commands.other, "dlg-wide dlg-no"),
+      button("Space", many ? `All ${sheet.selected.size} are right` : regression ? "Right" : item.claim, commands.right, "dlg-wide dlg-yes"),
+      button("Enter", regression ? "Wrong" : many ? "Each is its other class" : item.suggested, commands.other, "dlg-wide dlg-no"),
       button("x", SPECIAL.unusable, commands.unusable),
-      button("m", SPECIAL.ambiguous, commands.ambiguous),
+      regression ? button("e", "Correct", commands.edit) : button("m", SPECIAL.ambiguous, commands.ambiguous),
       button("s", SPECIAL.unsure, commands.unsure),
     );
     if (this.shown !== item) this.showNeighbours((this.shown = item));
@@ -50,13 +54,12 @@ class Detail {
   }
 
   drawNeighbours(groups) {
-    const picture = (split, { id, hash }) =>
-      hash ? el("img", { src: this.api.image(split, hash, "tile"), alt: id, title: id }) : span("dlg-bare", id);
+    const picture = (split, near) => Object.assign(this.inputs.show(near, "tile", split), { title: `${near.id}: ${near.label}` });
     this.near.replaceChildren(
       ...groups
         .filter((group) => group.items.length)
         .flatMap(({ name, split, items }) => [
-          el("p", {}, "Nearest items labelled ", el("b", {}, name)),
+          el("p", {}, "Nearest items", name && " labelled ", el("b", {}, name)),
           el("div", {}, ...items.map((near) => picture(split, near))),
         ]),
     );

@@ -12,7 +12,9 @@ const HELP = [
   ["m", "Several classes fit"],
   ["s", "Unsure"],
   ["z", "Undo"],
-  ["f", "Full resolution"],
+  ["e", "In a regression: correct the values. Enter says only that they are wrong"],
+  ["f", "Full resolution, or the whole text"],
+  ["p", "Play the clip; with Shift, play each clip as it is focused"],
   ["n", "Add a note"],
   ["?", "This help"],
 ];
@@ -84,13 +86,48 @@ function editNote(root, item, save) {
   const close = openDialog(root, "Note", [el("div", {}, input, button("Enter", "Save the note", finish))]);
 }
 
-function showFull(root, source, item) {
-  const close = openDialog(
-    root,
-    "Full resolution",
-    [el("img", { class: "dlg-full", src: source, alt: item.id, onclick: () => close() })],
-    ["f"],
-  );
+function showFull(root, inputs, item) {
+  const shown = inputs.show(item, "full");
+  shown.classList.add("dlg-full");
+  const close = openDialog(root, "Full resolution", [shown], ["f"]);
+  if (item.text === undefined) return shown.querySelector("img").addEventListener("click", close);
+  const whole = fetch(inputs.api.input(inputs.view.split, item.hash, "full"));
+  whole.then(async (reply) => reply.ok && (shown.textContent = await reply.text()), () => {});
+}
+
+/** Type a regression's values, or drag its landmarks. */
+function editValues(root, inputs, item, start, save) {
+  const count = numbersIn(item.claim).length;
+  const finish = () => {
+    const values = numbersIn(input.value);
+    input.setCustomValidity(values.length === count ? "" : `Give ${count} number(s), with a point for decimals.`);
+    if (input.reportValidity()) close(), save(JSON.stringify(count === 1 ? values[0] : values));
+  };
+  const shown = item.size ? inputs.show(item, "large") : null;
+  const oninput = () => {
+    input.setCustomValidity("");
+    if (numbersIn(input.value).length === count) shown?.querySelector("svg").replaceWith(landmarks(item, input.value, item.predicted));
+  };
+  const onkeydown = (event) => event.key === "Enter" && (event.preventDefault(), finish());
+  const input = el("input", { "aria-label": "Values", oninput, onkeydown });
+  const take = (text) => ((input.value = text), oninput());
+  let dragged = NaN;
+  shown?.addEventListener("pointerdown", (event) => {
+    event.preventDefault();
+    dragged = Number(event.target.dataset.index);
+    shown.setPointerCapture(event.pointerId);
+  });
+  shown?.addEventListener("pointermove", (event) => {
+    const values = numbersIn(input.value);
+    if (!event.buttons || Number.isNaN(dragged) || values.length !== count) return;
+    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(shown.querySelector("svg").getScreenCTM().inverse());
+    values.splice(2 * dragged, 2, ...[x, y].map((pixels, axis) => Number((pixels / item.scale[axis]).toPrecision(4))));
+    take(values.join(", "));
+  });
+  const buttons = span("dlg-choices", button("", "Take the model's", () => take(item.predicted)), button("Enter", "Save", finish));
+  const close = openDialog(root, "Correct the values", [el("div", {}, shown, shown && el("p", {}, "Drag a dot to move it."), input, buttons)]);
+  take(start);
+  input.select();
 }
 
 function showHelp(root) {

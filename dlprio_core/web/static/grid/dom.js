@@ -27,8 +27,8 @@ class Api {
     this.base = new URL(`api/${token}/`, document.baseURI).href;
   }
 
-  image(split, hash, size) {
-    return `${this.base}images/${split}/${hash}/${size}`;
+  input(split, hash, form) {
+    return `${this.base}inputs/${split}/${hash}/${form}`;
   }
 
   async call(path, body) {

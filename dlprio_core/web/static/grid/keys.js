@@ -2,7 +2,7 @@
 
 const KEYS = {
   " ": "right", Enter: "other", x: "unusable", m: "ambiguous", s: "unsure", ".": "repeat",
-  z: "undo", "/": "search", f: "full", n: "note", "?": "help",
+  z: "undo", "/": "search", f: "full", n: "note", p: "play", e: "edit", "?": "help",
 };
 
 /** Whether the key is meant for a field, a menu or a control that someone tabbed to. */
@@ -29,7 +29,7 @@ function keyHandler(sheet, tiles, commands) {
       if (key !== "ArrowUp" || sheet.focus >= row) commands.select(sheet.focus + step, event.shiftKey ? "extend" : null);
     } else if (!event.repeat) {
       if (digit) commands.choose(sheet.view.pinned[key]);
-      else commands[KEYS[key]]();
+      else commands[key === "p" && event.shiftKey ? "autoplay" : KEYS[key]]();
     }
   };
 }

@@ -4,8 +4,12 @@ class Review {
   constructor(root, sheet, api, onFinished) {
     Object.assign(this, { root, sheet, api, onFinished, outbox: sheet.outbox });
     const commands = (this.commands = this.makeCommands());
-    this.tiles = new Tiles(sheet, api, commands.select);
-    this.detail = new Detail(sheet, api, commands);
+    const { modality, regression } = sheet.view;
+    root.dataset.modality = modality;
+    this.inputs = Object.assign(new Inputs(sheet.view, api), { onHeard: () => this.drawBar() });
+    this.tiles = new Tiles(sheet, this.inputs, commands.select);
+    this.detail = new Detail(sheet, api, this.inputs, commands);
+    this.autoplay = button("⇧p", "Autoplay", commands.autoplay);
     this.count = span("dlg-count");
     this.fill = el("i");
     this.saved = el("span", { class: "dlg-saved", role: "status" });
@@ -21,7 +25,8 @@ class Review {
     const legend = el(
       "div", { class: "dlg-legend", "aria-label": "Classes" },
       ...pinned.map((digit) => button(`${digit}`, sheet.view.pinned[digit], () => commands.choose(sheet.view.pinned[digit]))),
-      button("/", "Search", commands.search), button("n", "Note", commands.note),
+      ...(modality === "audio" ? [button("p", "Play", commands.play), this.autoplay] : []),
+      regression ? null : button("/", "Search", commands.search), button("n", "Note", commands.note),
     );
     root.replaceChildren(bar, this.alert, this.tiles.node, this.detail.node, legend);
   }
@@ -29,12 +34,14 @@ class Review {
   makeCommands() {
     const { sheet, root } = this;
     const item = () => sheet.items[sheet.focus];
-    const asClass = (value) => ({ kind: "class", value });
+    const { regression } = sheet.view;
+    const asClass = (value) => ({ kind: regression ? "values" : "class", value });
     const special = (kind) => () => sheet.answer(() => ({ kind, value: "" }));
     const actions = {
       select: (index, mode) => sheet.select(index, mode),
       right: () => sheet.answer(({ claim }) => asClass(claim)),
       other: () => {
+        if (regression) return special("wrong")();
         this.lastClass = item().suggested;
         sheet.answer(({ suggested }) => asClass(suggested));
       },
@@ -48,9 +55,19 @@ class Review {
       undo: () => sheet.undo(),
       confirmRest: () => sheet.answer(({ claim }) => asClass(claim), this.tiles.confirmable(), true),
       finish: () => sheet.finish(),
-      search: () => searchClasses(root, sheet.view.classes, this.commands.choose),
+      search: () => regression || searchClasses(root, sheet.view.classes, this.commands.choose),
       note: () => editNote(root, item(), (text) => (sheet.note(text), this.draw())),
-      full: () => item().hash && showFull(root, this.api.image(sheet.view.split, item().hash, "full"), item()),
+      full: () => item().hash && showFull(root, this.inputs, item()),
+      edit: () => {
+        const [index, start] = [sheet.focus, sheet.answers[sheet.focus]?.value || item().claim];
+        const save = (text) => (sheet.answer(() => asClass(text), [index]), this.draw());
+        if (regression) editValues(root, this.inputs, item(), start, save);
+      },
+      play: () => this.inputs.play(item()),
+      autoplay: () => {
+        this.playing = this.playing === undefined ? null : undefined;
+        this.autoplay.setAttribute("aria-pressed", this.playing === null);
+      },
       help: () => showHelp(root),
     };
     const wrap = (action) => (...values) => {
@@ -82,6 +99,7 @@ class Review {
       document.removeEventListener("keydown", onKey, true);
       removeEventListener("storage", onOtherTab);
       unwatch();
+      this.inputs.player.pause();
       clearInterval(this.asking);
       if (this.outbox.onChange === onChange) this.outbox.onChange = () => {};
     };
@@ -90,6 +108,9 @@ class Review {
   draw() {
     this.tiles.draw();
     this.detail.draw();
+    // With autoplay on, `playing` is the item that was played last.
+    const item = this.sheet.items[this.sheet.focus];
+    if (this.playing !== undefined && this.playing !== item) this.inputs.play((this.playing = item));
     this.drawBar();
   }
 
@@ -104,7 +125,7 @@ class Review {
     const refused = outbox.refused.length ? `${outbox.refused.length} could not be stored: ${outbox.refused.at(-1)}. Reload the page.` : "";
     this.alert.textContent = outbox.problem ? `${outbox.problem} Your answers are kept ${where} and will be sent when it can take them.` : refused;
     const rest = this.tiles.confirmable().length;
-    this.rest.lastChild.textContent = `Confirm the rest (${rest} seen)`;
+    this.rest.lastChild.textContent = `Confirm the rest (${rest} ${sheet.view.modality === "audio" ? "heard" : "seen"})`;
     this.rest.disabled = !rest;
     this.undo.disabled = !sheet.lastOwnAction();
     this.root.toggleAttribute("data-finishing", sheet.finishing);

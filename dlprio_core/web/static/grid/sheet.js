@@ -42,6 +42,7 @@ class Sheet {
   state(index) {
     const answer = this.answers[index];
     if (!answer) return "open";
+    if (answer.kind === "values") return `${numbersIn(answer.value)}` === `${numbersIn(this.items[index].claim)}` ? "right" : "wrong";
     if (answer.kind !== "class") return answer.kind;
     return answer.value === this.items[index].claim ? "right" : "wrong";
   }

@@ -1,8 +1,6 @@
 // The scrolling grid of tiles.
 
 const MARKS = { open: "", right: "✓", wrong: "✕", unusable: "⊘", ambiguous: "≈", unsure: "?" };
-// Low priority, so that verdicts never queue behind thumbnails.
-const LAZY = { loading: "lazy", fetchpriority: "low", alt: "", draggable: false };
 
 const MONITOR = {
   accepted: ["●", "Its outputs are like those of correct predictions in training."],
@@ -19,10 +17,10 @@ function badge({ monitor }) {
 }
 
 class Tiles {
-  constructor(sheet, api, onSelect) {
+  constructor(sheet, inputs, onSelect) {
     this.sheet = sheet;
     this.seen = new Set();
-    this.cells = sheet.items.map((item, index) => this.cell(item, index, api, onSelect));
+    this.cells = sheet.items.map((item, index) => this.cell(item, index, inputs, onSelect));
     this.row = el("div", { role: "row", class: "dlg-tiles" }, ...this.cells.map((cell) => cell.node));
     this.node = el(
       "div",
@@ -31,16 +29,14 @@ class Tiles {
     );
   }
 
-  cell(item, index, api, onSelect) {
-    const picture = item.hash
-      ? el("img", { ...LAZY, src: api.image(this.sheet.view.split, item.hash, "tile") })
-      : span("dlg-bare", item.id);
-    picture.onerror = () => (picture.alt = "Not available: reload, or scan again");
-    const [mark, claim, second] = [span("dlg-mark"), span("dlg-claim", item.claim), span("dlg-second")];
+  cell(item, index, inputs, onSelect) {
+    const input = inputs.show(item, "tile");
+    const words = this.sheet.view.regression ? brief(item, item.claim) : item.claim;
+    const [mark, claim, second] = [span("dlg-mark"), span("dlg-claim", words), span("dlg-second")];
     const onclick = (e) => onSelect(index, e.shiftKey ? "extend" : e.ctrlKey || e.metaKey ? "toggle" : null);
     const attributes = { role: "gridcell", id: `dlg-${index}`, class: "dlg-tile", "data-item-id": item.id, onclick };
-    const node = el("div", attributes, picture, mark, span("dlg-noted", "✎"), badge(item), claim, second);
-    return { node, picture, mark, second, drawn: null };
+    const node = el("div", attributes, input, mark, span("dlg-noted", "✎"), badge(item), claim, second);
+    return { node, picture: input.querySelector("img"), mark, second, drawn: null };
   }
 
   /** Remember the tiles that have been mostly on screen. Returns the way to stop. */
@@ -58,9 +54,10 @@ class Tiles {
     return () => observer.disconnect();
   }
 
-  /** Unanswered tiles that have been scrolled into view, and whose image did appear. */
+  /** Unanswered tiles that have been scrolled into view, and whose image did appear or clip was played. */
   confirmable() {
-    const shown = (index) => !this.sheet.items[index].hash || this.cells[index].picture.naturalWidth > 0;
+    const { items, view } = this.sheet;
+    const shown = (index) => (view.modality === "audio" ? items[index].heard : this.cells[index].picture?.naturalWidth !== 0);
     return [...this.seen].filter((index) => !this.sheet.answers[index] && shown(index)).sort((a, b) => a - b);
   }
 
@@ -73,6 +70,10 @@ class Tiles {
     this.cells.forEach((cell, index) => {
       const [item, state] = [sheet.items[index], sheet.state(index)];
       const words = { open: `↵ ${item.suggested}`, right: "Right", wrong: `→ ${sheet.answers[index]?.value}` };
+      if (sheet.view.regression) {
+        words.open = item.size ? "↵ Wrong" : `Model: ${brief(item, item.predicted)}`;
+        words.wrong = !sheet.answers[index]?.value ? "Wrong" : item.size ? "Corrected" : `→ ${brief(item, sheet.answers[index].value)}`;
+      }
       const second = words[state] ?? SPECIAL[state];
       const [selected, focused] = [sheet.selected.has(index), sheet.focus === index];
       const look = JSON.stringify([state, second, selected, focused, !item.note]);

@@ -1,0 +1,53 @@
+"""Finding pairs of items that are near-copies of each other."""
+
+import numpy as np
+
+from dlprio_core.arrays import FloatArray, IntArray, chunks, unit_rows
+from dlprio_core.models.neighbours import nearest
+from dlprio_core.models.probe import Projection
+
+CANDIDATES = 4
+SEARCH_WIDTH = 64
+CROWD, CROWD_RANK = 1000, 5
+NEARNESS = 0.3
+"""Near-copies are closer than this share of the distance from either to its look-alikes."""
+
+
+def _distances(similarities: FloatArray) -> FloatArray:
+    return np.sqrt(np.maximum(0, 2 - 2 * similarities))
+
+
+def near_pairs(vectors: FloatArray, device: str = "cpu") -> IntArray:
+    """(items, width) -> (pairs, 2). Each vector loses its mean, so brightness does not count.
+
+    The yardstick is local, because some kinds of item, such as the digit 1, all look alike. An
+    item's look-alikes are its nearest in a sample, which few of its copies are likely to be in.
+    """
+    units = unit_rows(vectors - vectors.mean(axis=1, keepdims=True, dtype=np.float32))
+    rows = np.arange(len(units))
+    if len(rows) < 3:
+        return np.zeros((0, 2), np.int64)
+    projection = Projection.fit(units, SEARCH_WIDTH)
+    reduced = units @ projection.axes
+    others = nearest(reduced, reduced, CANDIDATES, device, rows)[1]
+    crowd = np.unique(units[np.random.default_rng(0).permutation(rows)[:CROWD]], axis=0)
+    usual = _distances(nearest(crowd, units, CROWD_RANK, device)[0][:, -1])
+    gaps = np.concatenate(
+        [
+            np.linalg.norm(units[part, None] - units[others[part]], axis=2)
+            for part in chunks(rows, 2048)
+        ]
+    )
+    close = gaps < NEARNESS * np.minimum(usual[:, None], usual[others])
+    items, columns = np.nonzero(close & units.any(axis=1)[:, None])
+    return np.column_stack([items, others[items, columns]])
+
+
+def groups_of(pairs: IntArray, count: int) -> IntArray:
+    """(items,): a number that linked items share, and -1 for an item on its own."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count))
+    groups = connected_components(links, directed=False)[1]
+    return np.where(np.bincount(groups)[groups] > 1, groups, -1)

@@ -1,0 +1,121 @@
+"""Every reason to doubt each labelled item that does not need a verdict or a mutant."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dlprio_core.arrays import Arrays, FloatArray
+from dlprio_core.models.neighbours import nearest
+from dlprio_core.opinions import faults, sources, trust
+from dlprio_core.opinions.pool import Table
+from dlprio_core.opinions.scouts import find_scouts
+from dlprio_core.opinions.survey import Survey, standardised
+from dlprio_core.signals.base import Signal
+from dlprio_core.signals.cache import Entry
+
+if TYPE_CHECKING:
+    from dlprio_core.signals.workspace import Workspace
+
+VERSION = 1
+INPUTS = ("outputs", "embeddings", "sketch", "stability")
+SPACES = {
+    "embeddings": ("embeddings", "vectors"),
+    "sketch": ("sketch", "vectors"),
+    "features": ("outputs", "features"),
+}
+"""Most telling first. All but the last are independent of the model."""
+KEPT_AXES = 48
+
+
+def _teachers(workspace: "Workspace", split: str) -> list[str]:
+    """A labelled test set is judged with train's help."""
+    helped = split != "train" and "train" in workspace.split_names
+    return [split, "train"] if helped and workspace.split("train").has_labels else [split]
+
+
+def _surveys(workspace: "Workspace", split: str) -> dict[str, Survey]:
+    surveys, seed, count = {}, workspace.settings.seed, len(workspace.split(split))
+    for done, (space, (signal, array)) in enumerate(SPACES.items()):
+        workspace.progress(f"Comparing each {split} item with the others", done, len(SPACES))
+        found = {
+            n: (workspace.find(signal, n) or {}).get(array) for n in _teachers(workspace, split)
+        }
+        if (own := found[split]) is None:
+            continue
+        alike = {n: v for n, v in found.items() if v is not None and v.shape[1] == own.shape[1]}
+        labels = np.concatenate([workspace.labels(name) for name in alike])
+        if (labels >= 0).sum() >= trust.FEWEST_ITEMS:
+            raw = np.vstack(list(alike.values()))
+            surveys[space] = Survey.of(raw, labels, count, seed, workspace.device)
+    return surveys
+
+
+def _class_opinions(workspace: "Workspace", split: str, surveys: dict[str, Survey]) -> Arrays:
+    labels, classes = workspace.labels(split), len(workspace.classes)
+    view = workspace.signal("outputs", split) | (workspace.find("stability", split) or {})
+    opinions = sources.own_opinions(view, np.arange(len(labels))).by_name
+    own = dict(zip(opinions, trust.usual_weights(opinions), strict=True))
+    for space, survey in surveys.items():
+        opinions |= {f"{space} {name}": found for name, found in survey.classes(classes).items()}
+    own |= {name: 0.25 for name in opinions if name.startswith("features")}
+    shares = np.array([own.get(name, 0.0) for name in opinions]) / sum(own.values())
+    table = Table.of(list(opinions.values()), np.maximum(labels, 0))
+    independent = np.array([name not in own for name in opinions])
+    weights = faults.first_weights(table, np.flatnonzero(labels >= 0), independent, shares)
+    arrays = {"candidates": table.candidates, "values": table.values, "weights": weights}
+    arrays["names"] = np.array(list(opinions))
+    # The neighbours to quote are those whose votes are best at telling the labels.
+    votes = [survey.labels[survey.neighbours] for survey in surveys.values()]
+    best = max(votes, key=lambda near: (near == labels[:, None]).sum(), default=None)
+    return arrays | {"neighbour_classes": np.zeros((len(labels), 0)) if best is None else best}
+
+
+def _value_opinions(workspace: "Workspace", split: str, surveys: dict[str, Survey]) -> Arrays:
+    targets = np.vstack([workspace.wanted(name) for name in _teachers(workspace, split)])
+    guesses = [survey.values(targets) for survey in surveys.values()]
+    return {"guesses": np.stack([workspace.signal("outputs", split)["predictions"], *guesses])}
+
+
+class Doubts(Signal):
+    """For classes, a Table (`candidates`, `values`, `names`), its `weights`, `neighbour_classes`.
+
+    For a regression, `guesses` (opinions, items, width), the model's first. For both, `remoteness`
+    (items, 2 per space in `spaces`), a few `vectors`, `peers`, `scouts` and their `clusters`.
+    """
+
+    name = "doubts"
+    title = "second opinions on the labels"
+
+    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
+        return workspace.obstacle("losses", split)
+
+    def _inputs(self, workspace: "Workspace", split: str) -> list[tuple[str, str]]:
+        return [(name, teacher) for name in INPUTS for teacher in _teachers(workspace, split)]
+
+    def prepare(self, workspace: "Workspace", split: str) -> None:
+        for pair in self._inputs(workspace, split):
+            workspace.find(*pair, compute=True)
+
+    def recipe(self, workspace: "Workspace", split: str) -> object:
+        usable = [pair for pair in self._inputs(workspace, split) if not workspace.obstacle(*pair)]
+        keys = [workspace.signal_key(*pair) for pair in usable]
+        labels = [workspace.split(name).labels_key for name in _teachers(workspace, split)]
+        return VERSION, keys, labels, workspace.classes, workspace.settings.seed
+
+    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
+        surveys, labels = _surveys(workspace, split), workspace.labels(split)
+        seed, count = workspace.settings.seed, len(labels)
+        opinions = _value_opinions if workspace.regression else _class_opinions
+        entry.put(**opinions(workspace, split, surveys), spaces=np.array(list(surveys), dtype=str))
+        none: FloatArray = np.zeros((count, 0), np.float32)
+        remote = [standardised(s.remoteness(seed, workspace.device)) for s in surveys.values()]
+        axes = [survey.vectors[:count, :KEPT_AXES] for survey in list(surveys.values())[:2]]
+        peers, scouts, clusters = none.astype(np.int64), labels[:0], np.full(count, -1)
+        if surveys:
+            first = next(iter(surveys.values()))
+            peers, near = first.neighbours, first.vectors[:count, : sources.NEIGHBOUR_WIDTH]
+            if len(first.labels) > count:  # verdicts on another split teach this one nothing
+                peers = nearest(near, near, peers.shape[1], workspace.device, np.arange(count))[1]
+            scouts, clusters = find_scouts(axes[0], labels, remote[0][:, 1], seed)
+        entry.put(remoteness=np.hstack([none, *remote]), vectors=np.hstack([none, *axes]))
+        entry.put(peers=peers, scouts=scouts, clusters=clusters)

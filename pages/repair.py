@@ -1,0 +1,5 @@
+"""What the corrected labels are worth to the model."""
+
+from dlprio_core.web import repair
+
+repair.draw()
