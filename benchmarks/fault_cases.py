@@ -55,7 +55,7 @@ def _model(
 
 def _grey_cifar(data: Path, count: int) -> Pixels:
     images = datasets.cifar10(data).images[:count]
-    return np.stack([Image.fromarray(image).convert("L").resize((28, 28)) for image in images])
+    return np.array([Image.fromarray(image).convert("L").resize((28, 28)) for image in images])
 
 
 def _images(data: Path, kind: str, seed: int, name: str) -> Case:

@@ -1,11 +1,19 @@
 """`project.toml`: its schema, and reading and writing it without losing a user's comments."""
 
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import tomlkit
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_serializer,
+)
 
 from dlprio_core.errors import DlprioError
 from dlprio_core.files import write_atomically
@@ -23,6 +31,12 @@ Positive = Annotated[float, Field(gt=0)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_serializer(mode="wrap")
+    def _whole_numbers(self, dump: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
+        """A default of 0 and a stated 0.0 are one setting, and must give one cache key."""
+        values = dump(self).items()
+        return {k: int(v) if isinstance(v, float) and v.is_integer() else v for k, v in values}
 
 
 class SourceSettings(Section):

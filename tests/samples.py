@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import soundfile
 from PIL import Image
 
 CLASSES = ["blue", "green", "red"]
@@ -69,3 +70,81 @@ def clustered(count, seed, classes=4):
 def write_npz(path, **arrays):
     np.savez(path, **arrays)
     return path
+
+
+WORDS = {
+    "food": "bread soup rice apple cheese noodle salad pepper".split(),
+    "sport": "goal match team coach score league racket sprint".split(),
+}
+TEXT_NET = f'''
+import torch
+from torch import nn
+
+WORDS = {[*WORDS["food"], *WORDS["sport"]]}
+
+def tokenize(text):
+    return [1 + WORDS.index(word) for word in text.split() if word in WORDS]
+
+def build():
+    """Counts the words of each topic."""
+    net = nn.Sequential(nn.EmbeddingBag(17, 2, mode="sum", padding_idx=0), nn.Linear(2, 2))
+    with torch.no_grad():
+        net[0].weight[1:] = torch.eye(2).repeat_interleave(8, dim=0)
+        net[1].weight.copy_(torch.eye(2)), net[1].bias.zero_()
+    return net
+'''
+AUDIO_NET = '''
+import torch
+from torch import nn
+
+class build(nn.Module):
+    """Tells tones above and below 1 kHz apart. It wants a channel, and 8 kHz."""
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(2, 2, bias=False)
+        self.head.weight.data = 5 * torch.eye(2)
+    def forward(self, clips):
+        power = torch.fft.rfft(clips[:, 0, :]).abs().square()
+        cut = power.shape[1] // 4
+        bands = torch.stack([power[:, cut:].sum(1), power[:, :cut].sum(1)], 1)
+        return self.head(bands / bands.sum(1, keepdim=True))
+'''
+POINT_NET = '''
+import torch
+from torch import nn
+
+class build(nn.Module):
+    """Finds the red and the green dot: (items, 2, 2), in pixels."""
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(2, 2, bias=False)
+        self.head.weight.data = torch.eye(2)
+    def forward(self, images):
+        ink = images[:, :2] ** 8 / (images[:, :2] ** 8).sum((2, 3), keepdim=True)
+        x = (ink.sum(2) * torch.arange(images.shape[3])).sum(2)
+        y = (ink.sum(3) * torch.arange(images.shape[2])).sum(2)
+        return self.head(torch.stack([x, y], 2) + 0.5)
+
+def across(outputs, targets):
+    return (outputs - targets)[:, ::2].abs().sum()
+'''
+
+
+def sentences(topics, seed=0):
+    generator = np.random.default_rng(seed)
+    return [" ".join(generator.choice(WORDS[topic], 4 + i % 5)) for i, topic in enumerate(topics)]
+
+
+def write_tone(path, hertz, rate=8000, seconds=0.25, channels=1):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    wave = 0.5 * np.sin(2 * np.pi * hertz * np.arange(round(rate * seconds)) / rate)
+    soundfile.write(path, np.tile(wave[:, None], channels), rate)
+
+
+def dotted(count, seed=0):
+    """16 x 24 images with a red and a green dot, and where those are, give or take."""
+    generator = np.random.default_rng(seed)
+    images, points = np.zeros((count, 16, 24, 3), np.uint8), generator.integers(2, 14, (count, 4))
+    for channel in (0, 1):
+        images[np.arange(count), points[:, 2 * channel + 1], points[:, 2 * channel], channel] = 255
+    return images, (points + generator.normal(0.5, 0.1, points.shape)).round(2)

@@ -1,6 +1,8 @@
 import pytest
 
 import dlprio_core as dp
+from dlprio_core.files import key_of
+from dlprio_core.settings import Settings
 
 
 def test_saving_keeps_a_users_comments(session):
@@ -39,3 +41,7 @@ def test_a_refused_change_leaves_the_project_working(small, session, tmp_path):
 def test_create_never_overwrites_a_project(session):
     with pytest.raises(dp.DlprioError, match="a project already"):
         dp.Project.create(session.folder)
+
+
+def test_stating_a_default_changes_no_cache_key():
+    assert key_of(Settings().model_dump()) == key_of(Settings().changed({}).model_dump())

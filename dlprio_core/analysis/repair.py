@@ -90,8 +90,9 @@ def _judged(
 ) -> FloatArray:
     """Per held-out item: whether the model is right, or its loss."""
     pool, parts = workspace.split("pool"), []
-    for rows in chunks(held.rows, network.batch_size(pool)):
-        workspace.progress("Measuring on the held-out items", sum(map(len, parts)), len(held.rows))
+    batches = list(chunks(held.rows, network.batch_size(pool)))
+    for done, rows in enumerate(batches):
+        workspace.progress("Measuring on the held-out items", done, len(batches))
         parts.append(network.predict(network.read(pool, rows))["outputs"])
     outputs = np.concatenate(parts)
     if not np.isfinite(as_logits(outputs, kind)).all():

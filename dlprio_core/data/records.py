@@ -39,7 +39,8 @@ class Table:
 
 
 def names_file(cell: str) -> bool:
-    return len(cell) < 500 and "\n" not in cell and modalities.by_name(cell) is not None
+    kind = modalities.by_name(cell) if len(cell) < 500 and "\n" not in cell else None
+    return kind is not None and not (kind is Texts and " " in cell)  # a sentence can end in .txt
 
 
 def is_prose(cells: Sequence[str]) -> bool:

@@ -39,7 +39,7 @@ def near_pairs(vectors: FloatArray, device: str = "cpu") -> IntArray:
         ]
     )
     close = gaps < NEARNESS * np.minimum(usual[:, None], usual[others])
-    items, columns = np.nonzero(close & units.any(axis=1)[:, None])
+    items, columns = np.nonzero(close & units.any(axis=1, keepdims=True))
     return np.column_stack([items, others[items, columns]])
 
 

@@ -33,20 +33,21 @@ class KernelRidge:
     def _kernel(self, vectors: FloatArray) -> FloatArray:
         return np.exp(-0.7 * squared_distances(vectors, self._landmarks))
 
-    def left_out(self, targets: FloatArray, truth: FloatArray | None = None) -> FloatArray:
+    def left_out(self, targets: FloatArray) -> FloatArray:
         """(taught, width) -> (items, width), each item as the others alone predict it.
 
-        The ridge is the one whose predictions come closest to `truth`, by default the targets.
+        The ridge is the one whose predictions come closest to the targets.
         """
         mean, squares = targets.mean(axis=0), np.square(self._features)
         centred = (targets - mean).astype(np.float32)
-        along, fits = self._features.T @ centred, []
+        along = self._features.T @ centred
+        fits: list[tuple[float, FloatArray, FloatArray]] = []
         for ridge in RIDGES:
             shrink = 1 / (np.maximum(self._strengths, 0) + np.float32(ridge))
             leverage = np.minimum(squares @ shrink, 0.999)[:, None]
             fitted = self._features @ (along * shrink[:, None])
             alone = (fitted - leverage * centred) / (1 - leverage) + mean
-            error = np.square(alone - (targets if truth is None else truth)).sum()
+            error = np.square(alone - targets).sum()
             fits = [min([*fits, (error, alone, shrink)], key=lambda fit: fit[0])]
         _, alone, shrink = fits[0]
         slopes = self._axes @ (along * shrink[:, None])

@@ -118,4 +118,5 @@ def find(settings: ModelSettings, folder: Path) -> ModelSpec | None:
     weights = resolved_path(settings.weights, folder) if settings.weights else None
     if code and weights and not weights.is_file():
         raise DlprioError(f"The weights file {weights} does not exist. Check the path.")
-    return code and ModelSpec(code, find_code("tokenizer", settings, folder), weights, settings)
+    tokenizer = find_code("tokenizer", settings, folder)
+    return ModelSpec(code, tokenizer, weights, settings) if code else None

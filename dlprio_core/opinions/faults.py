@@ -1,54 +1,29 @@
 """The chances that a label is wrong, and that an input is foreign, given the verdicts so far."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dlprio_core.arrays import BoolArray, FloatArray, IntArray, pick
 from dlprio_core.opinions import pool
+from dlprio_core.opinions.labels import NOISE
 from dlprio_core.opinions.pool import Table
 from dlprio_core.opinions.refit import peer_surprise, regional_surprise
-from dlprio_core.opinions.trust import WEIGHT_SPREAD
 
-NOISE = 0.05
-"""The share of labels that are taken to be wrong before any verdict."""
 SLIPS = 0.02
-"""The same, of verdicts."""
+"""The share of verdicts that are taken to be wrong, until they show otherwise."""
 PAIR_SPREAD = 1.0
-OWN_WEIGHT = 0.4
-TRIAL_ITEMS = 8000
 
 
 @dataclass(frozen=True)
 class Clue:
     """Values per item, or per item and slot; and the prior of their weight."""
 
-    values: FloatArray | BoolArray
+    values: NDArray[Any]
     mean: float = 0.0
     spread: float = 0.3
-
-
-def first_weights(
-    table: Table, labelled: IntArray, independent: BoolArray, own: FloatArray
-) -> FloatArray:
-    """A weight per opinion, from how well each foretells the given labels.
-
-    The model may have learnt those by heart, and would then take all the weight. So its views
-    keep their `own` proportions, and that fit is averaged with one in which it has no say.
-    """
-    rows = labelled[:: 1 + len(labelled) // TRIAL_ITEMS]
-    tied = np.column_stack([own, np.eye(len(own))[:, independent]]).astype(np.float32)
-    slots, fits = np.zeros(len(rows), np.int64), []
-    slips = np.full(len(rows), NOISE / table.candidates.shape[1])
-    for views in (tied, tied[:, 1:]):
-        if count := views.shape[1]:
-            tried = Table(np.zeros_like(table.candidates[rows]), table.values[rows] @ views)
-            prior = np.full(count, 1 / count), np.eye(count) / WEIGHT_SPREAD**2, np.zeros(1)
-            fitted = pool.fit(
-                tried, slots, np.ones(len(rows)), *prior, np.zeros(count), slips=slips
-            )
-            fits.append(views @ fitted[0])
-    return np.maximum(np.mean(fits, axis=0), OWN_WEIGHT * own)
 
 
 def _refit(
@@ -62,7 +37,8 @@ def _refit(
     values = np.stack([clue.values for clue in clues], axis=2, dtype=np.float32)
     start = np.array([clue.mean for clue in clues])
     seen, inverse = np.unique(groups[rows], return_inverse=True)
-    weights, bias, rate = start, np.zeros(len(seen)), SLIPS
+    bias: FloatArray = np.zeros(len(seen))
+    weights, rate = start, SLIPS
     reviewed = Table(inverse.reshape(groups[rows].shape), values[rows])
     precision = np.diag([clue.spread**-2.0 for clue in clues])
     share = np.where(slots == 0, 1, 1 / (groups.shape[1] - 1)) / 2

@@ -7,6 +7,8 @@ import numpy as np
 from dlprio_core.arrays import FloatArray, IntArray
 
 SCOUTS = 40
+ODD = 0.25
+"""A cluster is odd if its remoteness is this many standard deviations above the median."""
 CLUSTER_SIZE, MOST_CLUSTERS = 80, 24
 MOST_CLUSTERED = 20_000
 
@@ -37,5 +39,7 @@ def find_scouts(
             members = rows[nearest == index]
             clusters[members] = typical = members[distances[nearest == index, index].argmin()]
             own.append((float(np.median(remoteness[members])), typical))
-        found += [(turn // 2, -far, row) for turn, (far, row) in enumerate(sorted(own)[::-1])]
+        found += [
+            (turn // 2, -far, row) for turn, (far, row) in enumerate(sorted(own)[::-1]) if far > ODD
+        ]
     return np.array([row for *_, row in sorted(found)[:SCOUTS]], np.int64), clusters

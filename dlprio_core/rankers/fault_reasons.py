@@ -30,7 +30,7 @@ def _reasons(
     """The first fact that holds. Numbers 0 to 2 are this function's, and `numbers` follow."""
     doubts, foreign = evidence.signals["doubts"], suspicion.foreign
     unusable = (evidence.answers == UNUSABLE_CODE)[doubts["peers"]].sum(axis=1)
-    remoteness = doubts["remoteness"][:, :4].max(axis=1, initial=-np.inf)
+    remoteness = doubts["remoteness"].max(axis=1, initial=-np.inf)
     closer = np.searchsorted(np.sort(remoteness), remoteness) / len(remoteness)
     clusters = np.unique(doubts["clusters"], return_inverse=True, return_counts=True)
     facts = {

@@ -16,6 +16,8 @@ FIRST_SCOUTS = 0.12
 SCOUT_WORTH = 0.1
 """Later, a scout is served before items less likely than this to be faults."""
 MUTANT_WEIGHT = 0.1
+FOREIGN_ODDS, REMOTE_WEIGHT = -10.0, 3.0
+"""Before any verdict: the log-odds for a typical input, and what a unit of remoteness adds."""
 
 
 def conflicting(evidence: Evidence) -> BoolArray:
@@ -85,19 +87,21 @@ def _wrong_values(evidence: Evidence) -> tuple[FloatArray, FloatArray, list[Clue
 
 def _foreign(evidence: Evidence, clues: list[Clue]) -> FloatArray:
     doubts = evidence.signals["doubts"]
-    spaces, vectors = doubts["spaces"].tolist(), doubts["vectors"]
-    independent = np.repeat([space != "features" or len(spaces) == 1 for space in spaces], 2)
-    shares = independent / max(1, independent.sum())
+    vectors, remoteness = doubts["vectors"], doubts["remoteness"]
     clues = [
-        Clue(np.ones(len(vectors)), -6.0, 2.0),
+        Clue(np.ones(len(vectors)), FOREIGN_ODDS, 2.0),
         *clues,
-        *(Clue(far, share, 0.4) for far, share in zip(doubts["remoteness"].T, shares, strict=True)),
+        *(Clue(far, REMOTE_WEIGHT / remoteness.shape[1], 0.4) for far in remoteness.T),
         *map(Clue, _left_out(evidence)),
         *(Clue(axis, 0.0, 2.0) for axis in vectors.T),
     ]
     unusable = evidence.answers == UNUSABLE_CODE
     found = chance(clues, evidence.labels, doubts["peers"], evidence.judged, unusable)
-    return found.astype(np.float64)
+    # One verdict is too few for the fit, which would take it for a slip. But in an odd cluster it
+    # is what the scout was sent for, and is followed up at once.
+    clusters, odd = doubts["clusters"] + 1, np.isin(doubts["clusters"], doubts["scouts"])
+    hits, looks = (np.bincount(clusters, seen)[clusters] for seen in (unusable, evidence.judged))
+    return found + (1 - found.astype(np.float64)) * odd * (hits / (looks + 0.5)) ** 2
 
 
 def _with_scouts(evidence: Evidence, scores: FloatArray) -> tuple[FloatArray, BoolArray]:
@@ -110,8 +114,8 @@ def _with_scouts(evidence: Evidence, scores: FloatArray) -> tuple[FloatArray, Bo
     lifted[scouts] = np.maximum(scores[scouts], SCOUT_WORTH)
     if 2 * judged.sum() < size and len(waiting):
         first = scouts[: int(FIRST_SCOUTS * size)]
-        places = np.linspace(0.25 * size, size - len(first) - 2, len(first)).astype(int)
-        lifted[first] = np.maximum(lifted[first], waiting[places.clip(0, len(waiting) - 1)])
+        place = np.clip(size - len(first) - 2, 0, len(waiting) - 1)  # they end the batch
+        lifted[first] = np.maximum(lifted[first], waiting[place])
     return lifted, lifted > scores
 
 

@@ -21,7 +21,7 @@ with warnings.catch_warnings():
 WIDTH = 32
 LEARNING_RATE = 1e-3
 WEIGHT_DECAY = 5e-4
-VALIDATION_SHARE = 0.2
+VALIDATION_SHARE = 0.1
 PATIENCE = 100
 
 

@@ -4,19 +4,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.arrays import Arrays, FloatArray
+from dlprio_core.arrays import Arrays, FloatArray, IntArray
 from dlprio_core.models.neighbours import nearest
-from dlprio_core.opinions import faults, sources, trust
-from dlprio_core.opinions.pool import Table
+from dlprio_core.opinions import sources, trust
+from dlprio_core.opinions.labels import gather
 from dlprio_core.opinions.scouts import find_scouts
-from dlprio_core.opinions.survey import Survey, standardised
+from dlprio_core.opinions.survey import KERNEL_WIDTH, Survey
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
 
 if TYPE_CHECKING:
     from dlprio_core.signals.workspace import Workspace
 
-VERSION = 1
+VERSION = 4
 INPUTS = ("outputs", "embeddings", "sketch", "stability")
 SPACES = {
     "embeddings": ("embeddings", "vectors"),
@@ -24,7 +24,7 @@ SPACES = {
     "features": ("outputs", "features"),
 }
 """Most telling first. All but the last are independent of the model."""
-KEPT_AXES = 48
+PROBE_WIDTH, KEPT_AXES = 1024, 48
 
 
 def _teachers(workspace: "Workspace", split: str) -> list[str]:
@@ -34,7 +34,8 @@ def _teachers(workspace: "Workspace", split: str) -> list[str]:
 
 
 def _surveys(workspace: "Workspace", split: str) -> dict[str, Survey]:
-    surveys, seed, count = {}, workspace.settings.seed, len(workspace.split(split))
+    surveys: dict[str, Survey] = {}
+    seed, count = workspace.settings.seed, len(workspace.split(split))
     for done, (space, (signal, array)) in enumerate(SPACES.items()):
         workspace.progress(f"Comparing each {split} item with the others", done, len(SPACES))
         found = {
@@ -46,24 +47,19 @@ def _surveys(workspace: "Workspace", split: str) -> dict[str, Survey]:
         labels = np.concatenate([workspace.labels(name) for name in alike])
         if (labels >= 0).sum() >= trust.FEWEST_ITEMS:
             raw = np.vstack(list(alike.values()))
-            surveys[space] = Survey.of(raw, labels, count, seed, workspace.device)
+            width = KERNEL_WIDTH if surveys else PROBE_WIDTH  # only the first has a probe
+            surveys[space] = Survey.of(raw, labels, count, width, seed, workspace.device)
     return surveys
 
 
 def _class_opinions(workspace: "Workspace", split: str, surveys: dict[str, Survey]) -> Arrays:
-    labels, classes = workspace.labels(split), len(workspace.classes)
+    labels, seed = workspace.labels(split), workspace.settings.seed
     view = workspace.signal("outputs", split) | (workspace.find("stability", split) or {})
-    opinions = sources.own_opinions(view, np.arange(len(labels))).by_name
-    own = dict(zip(opinions, trust.usual_weights(opinions), strict=True))
-    for space, survey in surveys.items():
-        opinions |= {f"{space} {name}": found for name, found in survey.classes(classes).items()}
-    own |= {name: 0.25 for name in opinions if name.startswith("features")}
-    shares = np.array([own.get(name, 0.0) for name in opinions]) / sum(own.values())
-    table = Table.of(list(opinions.values()), np.maximum(labels, 0))
-    independent = np.array([name not in own for name in opinions])
-    weights = faults.first_weights(table, np.flatnonzero(labels >= 0), independent, shares)
-    arrays = {"candidates": table.candidates, "values": table.values, "weights": weights}
-    arrays["names"] = np.array(list(opinions))
+    model = sources.own_opinions(view, np.arange(len(labels))).by_name
+    workspace.progress(f"Weighing opinions of the {split} labels", 0, 0)
+    names, table, weights = gather(model, surveys, labels, seed, workspace.device)
+    arrays: Arrays = {"names": np.array(names), "weights": weights}
+    arrays |= {"candidates": table.candidates, "values": table.values}
     # The neighbours to quote are those whose votes are best at telling the labels.
     votes = [survey.labels[survey.neighbours] for survey in surveys.values()]
     best = max(votes, key=lambda near: (near == labels[:, None]).sum(), default=None)
@@ -80,7 +76,7 @@ class Doubts(Signal):
     """For classes, a Table (`candidates`, `values`, `names`), its `weights`, `neighbour_classes`.
 
     For a regression, `guesses` (opinions, items, width), the model's first. For both, `remoteness`
-    (items, 2 per space in `spaces`), a few `vectors`, `peers`, `scouts` and their `clusters`.
+    (items, 3 per space in `spaces`), a few `vectors`, `peers`, `scouts` and their `clusters`.
     """
 
     name = "doubts"
@@ -108,14 +104,15 @@ class Doubts(Signal):
         opinions = _value_opinions if workspace.regression else _class_opinions
         entry.put(**opinions(workspace, split, surveys), spaces=np.array(list(surveys), dtype=str))
         none: FloatArray = np.zeros((count, 0), np.float32)
-        remote = [standardised(s.remoteness(seed, workspace.device)) for s in surveys.values()]
+        remote = [survey.remoteness for survey in surveys.values()]
         axes = [survey.vectors[:count, :KEPT_AXES] for survey in list(surveys.values())[:2]]
-        peers, scouts, clusters = none.astype(np.int64), labels[:0], np.full(count, -1)
+        peers: IntArray = np.zeros((count, 0), np.int64)
+        scouts, clusters = labels[:0], np.full_like(labels, -1)
         if surveys:
             first = next(iter(surveys.values()))
             peers, near = first.neighbours, first.vectors[:count, : sources.NEIGHBOUR_WIDTH]
             if len(first.labels) > count:  # verdicts on another split teach this one nothing
                 peers = nearest(near, near, peers.shape[1], workspace.device, np.arange(count))[1]
-            scouts, clusters = find_scouts(axes[0], labels, remote[0][:, 1], seed)
+            scouts, clusters = find_scouts(axes[0], labels, np.hstack(remote).mean(axis=1), seed)
         entry.put(remoteness=np.hstack([none, *remote]), vectors=np.hstack([none, *axes]))
         entry.put(peers=peers, scouts=scouts, clusters=clusters)

@@ -27,7 +27,7 @@ def objective(workspace: "Workspace", kind: OutputKind) -> "Objective":
     from dlprio_core.models.loading import load_function
     from dlprio_core.models.objective import Objective
 
-    return Objective(kind, workspace.loss and load_function(workspace.loss))
+    return Objective(kind, load_function(workspace.loss) if workspace.loss else None)
 
 
 def item_losses(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
-from dlprio_core.arrays import BoolArray, FloatArray, IntArray, chunks
+from dlprio_core.arrays import Arrays, BoolArray, FloatArray, IntArray, chunks
 from dlprio_core.data.modalities.images import Images
 from dlprio_core.data.outputs import as_logits
 from dlprio_core.errors import DlprioError
@@ -184,7 +184,7 @@ def _train_mutant(
         raise DlprioError("Fine-tuning a mutant diverged. Lower mutants.learning_rate.")
     generator, paired = np.random.default_rng(settings.seed), _noise_rows(workspace, split)
     noise = network.noise(network.read(data, sample_rows(len(data))), NOISE_INPUTS, generator)
-    arrays = {"noise_rows": paired}
+    arrays: Arrays = {"noise_rows": paired}
     for name, model in (("original", network), (layer, mutant)):
         found = np.nan_to_num(model.predict(noise)["outputs"])
         losses = [item_losses(workspace, found, kind, wanted[[row] * len(found)]) for row in paired]

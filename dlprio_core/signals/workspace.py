@@ -149,7 +149,8 @@ class Workspace:
     @property
     def classes(self) -> list[str]:
         """Empty for a regression."""
-        splits, widths, named = self._all(), {}, []
+        splits, widths = self._all(), {}
+        named: list[str] = []
         for split in splits:
             arrays = split.given | self._sample(split.name)
             named = arrays["classes"].tolist() if "classes" in arrays else named

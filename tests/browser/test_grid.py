@@ -23,7 +23,9 @@ def served(chromium, tmp_path_factory):
     arrays = {"logits": logits, "labels": [0] * 600, "classes": CLASSES}
     train = write_npz(folder / "t.npz", images=coloured(np.arange(600) % 3), **arrays)
     dp.Project.create(folder / "p", train, embedder="none").scan()
-    Session(folder / "p").set({"review": {"pinned": ["class 7", "class 9"]}})
+    Session(folder / "p").set(
+        {"review": {"pinned": ["class 7", "class 9"], "faults_method": "loss"}}
+    )
     with App("serve", folder / "p") as app:
         yield app, folder / "p"
 

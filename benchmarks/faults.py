@@ -1,0 +1,82 @@
+"""RAUC and P@K of every fault ranker and its rivals, replayed through the product's own queue.
+
+python -m benchmarks.faults DATA [--cases NAME ...] [--seed N] [--ablation]
+"""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import rivals
+from benchmarks.fault_cases import CASES, Case
+from dlprio_core.analysis.metrics import precision_at_k, rauc
+from dlprio_core.analysis.simulation import replay
+from dlprio_core.analysis.truth import Truth
+from dlprio_core.arrays import BoolArray, IntArray
+from dlprio_core.rankers import find_ranker
+from dlprio_core.rankers.base import UNUSABLE_CODE, Ranker
+from dlprio_core.signals.mutants import LAYERS
+
+SLIPS = 0.1
+
+
+def careless(case: Case) -> Callable[[IntArray], IntArray]:
+    """A share SLIPS of verdicts pass a fault, or give a sound item any other answer."""
+    workspace, generator = case.session.workspace, np.random.default_rng(0)
+    labels, count = workspace.labels("train"), max(2, len(workspace.classes))
+    other = (labels + generator.integers(0, count, len(labels))) % count
+    other = np.where(other == labels, UNUSABLE_CODE, other)
+    wrong = np.where(case.answers == labels, other, labels)
+    return np.where(generator.random(len(labels)) < SLIPS, wrong, case.answers).__getitem__
+
+
+def orders(case: Case, ablation: bool) -> Iterator[tuple[str, BoolArray]]:
+    """Whether each item, in each method's order, is a fault."""
+    session, labels = case.session, case.session.workspace.labels("train")
+    session.scan(mutants=session.workspace.runs_model("train"))
+    truth, fused = Truth(case.answers, labels), find_ranker("faults", "fused")
+
+    def served(ranker: Ranker | str, slips: bool = False) -> BoolArray:
+        chosen = find_ranker("faults", ranker) if isinstance(ranker, str) else ranker
+        annotate = careless(case) if slips else None
+        budget = None if chosen.learns else 0
+        return replay(session.desk("faults"), chosen, truth, budget, annotate).served
+
+    if ablation:
+        for layers in (*([layer] for layer in LAYERS), list(LAYERS)):
+            session.set({"dfaulo": {"mutants": layers}})
+            yield from (
+                (f"{n}: {'+'.join(layers)}", served(n)) for n in ("dfaulo-static", "dfaulo")
+            )
+        return
+    yield "fused", served(fused)
+    yield "fused, 10% wrong", served(fused, slips=True)
+    yield "loss", served("loss")
+    if session.workspace.runs_model("train"):
+        yield "fused, no mutants", served(replace(fused, optional=("copies",)))
+        yield from ((name, served(name)) for name in ("dfaulo", "dfaulo-static"))
+    for name, scores in rivals.scores(session.workspace):
+        yield name, (case.answers != labels)[np.argsort(-scores, kind="stable")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--seed", type=int, choices=range(4), default=0)
+    parser.add_argument("--ablation", action="store_true", help="DFauLo with each mutant alone")
+    arguments, table = parser.parse_args(), {}
+    for name in arguments.cases:
+        found = orders(CASES[name](arguments.data, seed=arguments.seed), arguments.ablation)
+        table[name] = {m: f"{rauc(finds):.3f} / {precision_at_k(finds):.3f}" for m, finds in found}
+        print(name, table[name], file=sys.stderr)
+    print(pd.DataFrame(table).fillna("-").T.to_csv(sep="|"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""Other tools' rankings of data faults, from the same labels, outputs and embeddings as ours."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from dlprio_core.arrays import FloatArray, chunks, softmax
+from dlprio_core.models.probe import (
+    PROBE_WIDTH,
+    Projection,
+    out_of_fold_log_probs,
+    stratified_folds,
+)
+from dlprio_core.rankers.deepgini import gini_impurity
+from dlprio_core.rankers.entropy import entropy
+from dlprio_core.signals.workspace import Workspace
+
+DIF_SAMPLE = 2000
+PASSES = 10
+
+
+def _cleanlab(workspace: Workspace) -> Iterator[tuple[str, FloatArray]]:
+    """On the same out-of-fold linear probe as `fused` has; and on the model's own outputs."""
+    from cleanlab import outlier, rank
+    from cleanlab.regression.rank import get_label_quality_scores
+
+    labels, outputs = workspace.labels("train"), workspace.signal("outputs", "train")
+    if workspace.regression:
+        columns = zip(workspace.wanted("train").T, outputs["predictions"].T, strict=True)
+        quality = [get_label_quality_scores(given, guess) for given, guess in columns]
+        yield "cleanlab", -np.mean(quality, axis=0)
+    else:
+        yield "cleanlab", -rank.get_label_quality_scores(labels, softmax(outputs["logits"]))
+    if (embeddings := workspace.find("embeddings", "train")) is None:
+        return
+    raw = np.asarray(embeddings["vectors"], np.float32)
+    scores = outlier.OutOfDistribution().fit_score(features=raw, verbose=False)
+    yield "cleanlab outliers", -scores
+    if not workspace.regression:
+        vectors, rows = Projection.fit(raw, PROBE_WIDTH).apply(raw), np.arange(len(raw))
+        folds, classes = stratified_folds(labels, 0), len(workspace.classes)
+        probs = np.exp(out_of_fold_log_probs(vectors, labels, classes, folds, rows))
+        yield "cleanlab probe", -rank.get_label_quality_scores(labels, probs)
+
+
+def _deep_isolation_forest(workspace: Workspace) -> FloatArray:
+    from pyod.models.dif import DIF
+
+    vectors = np.asarray(workspace.signal("embeddings", "train")["vectors"], np.float32)
+    forest = DIF(n_ensemble=10, device="cpu", random_state=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        sample = np.random.default_rng(0).permutation(len(vectors))[:DIF_SAMPLE]
+        return np.asarray(forest.fit(vectors[sample]).decision_function(vectors))
+
+
+def _dropout(workspace: Workspace) -> FloatArray:
+    """The entropy of the mean probabilities, or the variance of a regression's values."""
+    network, data = workspace.network(), workspace.split("train")
+    parts = chunks(np.arange(len(data)), network.batch_size(data))
+    passes = np.hstack([network.with_dropout(network.read(data, p), PASSES, 0) for p in parts])
+    if workspace.regression:
+        return np.asarray(passes.var(axis=0).mean(axis=1))
+    return entropy(softmax(passes).mean(axis=0))
+
+
+def scores(workspace: Workspace) -> Iterator[tuple[str, FloatArray]]:
+    """Higher is more suspicious."""
+    yield from _cleanlab(workspace)
+    if not workspace.regression:
+        yield "deepgini", gini_impurity(softmax(workspace.signal("outputs", "train")["logits"]))
+    if workspace.runs_model("train"):
+        yield "dif", _deep_isolation_forest(workspace)
+        yield "dropout", _dropout(workspace)

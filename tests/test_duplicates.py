@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+import dlprio_core as dp
+from dlprio_core.analysis.duplicates import groups_to_review
+from dlprio_core.session import Session
+from tests.samples import CLASSES, coloured, write_npz
+
+TRUTH = np.arange(60) % 3
+
+
+@pytest.fixture
+def copied(tmp_path):
+    """Train 0 and 1 conflict, 2 and 5 agree, and pool 3 is a brighter copy of train 9."""
+    images, new = coloured(TRUTH), coloured(TRUTH[:12], seed=1)
+    images[1], images[5], new[3] = images[0], images[2], images[9] + 12
+    images[1, 0, 0] += 9
+    train = write_npz(tmp_path / "t.npz", images=images, labels=TRUTH, classes=CLASSES)
+    pool = write_npz(tmp_path / "pool.npz", images=new)
+    return dp.Project.create(tmp_path / "p", train, pool, embedder="none"), Session(tmp_path / "p")
+
+
+def listed(session):
+    table = groups_to_review(session.workspace, session.store)
+    return table[["group", "split", "id", "conflict", "leak", "open"]].to_numpy().tolist()
+
+
+def test_conflicts_and_leaks_are_grouped_and_verdicts_settle_them(copied):
+    project, session = copied
+    assert listed(session) == [
+        [1, "train", "0", True, False, True],
+        [1, "train", "1", True, False, True],
+        [2, "train", "9", False, True, True],
+        [2, "pool", "3", False, True, True],
+    ]
+    first = project.queue("faults").ranking().iloc[0]
+    assert first["id"] == "1" and "near-copy of it has another label" in first["reason"]
+    project.queue("faults").record({"1": "blue"}, annotator="ana")
+    assert [row[-1] for row in listed(session)] == [False, False, True, True]
+    project.queue("failures").record({"3": dp.UNUSABLE}, annotator="ana")
+    assert not any(row[-1] for row in listed(session))
+
+
+def test_the_groups_export(copied, tmp_path):
+    (path,) = copied[0].export(tmp_path / "out", "duplicates")
+    assert path.read_text().splitlines()[2] == "1,train,1,green,green,False,True,False,True"
+
+
+def test_given_embeddings_show_copies_too(tmp_path):
+    vectors = np.random.default_rng(0).normal(size=(60, 30))
+    vectors[7] = vectors[3] + 0.01 * vectors[7]
+    dp.Project.create(
+        tmp_path / "p", write_npz(tmp_path / "t.npz", embeddings=vectors, labels=TRUTH)
+    )
+    assert [row[2] for row in listed(Session(tmp_path / "p"))] == ["3", "7"]
