@@ -64,7 +64,7 @@ def open_subject(subject: Subject, embedder: str, size: int, seed: int) -> Sessi
 
 def orders(session: Session, subject: Subject, wanted: list[str]) -> Iterator[tuple[str, Order]]:
     """A case is a method's name, alone or followed by "first", "live" or "20%"."""
-    session.scan()
+    session.workspace.signal("boxes", "pool")  # optional to `fused`, and part of every scan
     desk, answers = session.desk("failures"), subject.dataset.labels[subject.pool_rows]
     seed = session.workspace.settings.seed
     fifth = np.random.default_rng(seed).permutation(len(answers)) < len(answers) // 5

@@ -50,6 +50,7 @@ class Reading(SourceSettings):
     """All the settings on which reading a source depends."""
 
     task: Task = "auto"
+    first_label: int = 0
 
 
 class ModelSettings(Section):
@@ -131,6 +132,7 @@ class Settings(Section):
     format: int = FORMAT
     task: Task = "auto"
     classes: list[str] = []
+    first_label: Literal[0, 1] = 0
     landmarks: Literal["auto", "pixels", "fractions", "none"] = "auto"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
@@ -148,7 +150,7 @@ class Settings(Section):
 
     def source(self, split: str) -> Reading:
         source = {"train": self.train, "pool": self.pool}[split]
-        return Reading(**source.model_dump(), task=self.task)
+        return Reading(**source.model_dump(), task=self.task, first_label=self.first_label)
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
         """A validated copy. A section in `changes` needs only the keys that change."""

@@ -9,6 +9,7 @@ import pytest
 
 from dlprio_core.cli import main
 from dlprio_core.cli.parser import build_parser
+from dlprio_core.session import Session
 from dlprio_core.settings import Section, Settings
 from tests.samples import NET, write_images, write_net
 
@@ -102,3 +103,14 @@ def test_every_setting_is_documented():
     for name, value in Settings():
         keys = [f"{name}.{key}" for key, _ in value] if isinstance(value, Section) else [name]
         assert all(f"`{key}`" in manual for key in keys if name != "pool"), keys
+
+
+def test_a_headless_table_numbered_from_one_takes_class_names(run, tmp_path):
+    (tmp_path / "t.csv").write_text("2,A late goal wins it\n1,Bread is cheap now")
+    (tmp_path / "new.txt").write_text("More about the match")
+    line = "init p --train t.csv --pool t.csv --classes food,sport --label-column 1"
+    assert "set first_label = 1" in run(line)[2]
+    assert run(f"{line} --first-label 1")[0] == 0
+    assert list(Session(tmp_path / "p").workspace.labels("pool")) == [1, 0]
+    (tmp_path / "t.csv").write_text("topic,text,source\nfood,Bread,x")
+    assert run("init q --train t.csv --pool new.txt --label-column topic")[0] == 0

@@ -44,7 +44,7 @@ def test_deepgini_and_loss_match_hand_worked_scores(small):
     gini = small.queue("failures", method="deepgini").ranking()
     assert list(gini["id"]) == list("cadb")
     np.testing.assert_allclose(gini["score"], [0.6642, 0.54, 0.34, 0.0776], atol=1e-6)
-    assert gini["reason"][1] == "The model gives cat 60% and dog 30%."
+    assert gini["reason"][1] == "The model gives 60% to cat and 30% to dog."
     loss = small.queue("faults", method="loss").ranking()
     assert list(loss["id"]) == list("wyxv")
     np.testing.assert_allclose(loss["score"], -np.log([0.02, 0.1, 0.37, 0.6]), atol=1e-6)

@@ -9,6 +9,7 @@ from dlprio_core.analysis import exports
 from dlprio_core.analysis.checks import warnings_for
 from dlprio_core.analysis.status import queue_status, split_status
 from dlprio_core.cli.output import ProgressLine, print_table, say
+from dlprio_core.data.columns import NoSuchColumn
 from dlprio_core.errors import DlprioError
 from dlprio_core.progress import duration
 from dlprio_core.review.desk import DEFAULT_SPLITS
@@ -43,16 +44,22 @@ def init(arguments: Namespace) -> None:
     folder = arguments.project
     model = (arguments.model, arguments.weights, arguments.tokenizer, arguments.loss)
     changes = source_changes(folder, arguments.train, arguments.pool, *model)
-    changes["task"] = arguments.task
+    changes |= {"task": arguments.task, "first_label": arguments.first_label}
     for split in SPLITS:
         changes[split] |= {"input_column": arguments.input_column}
-    changes["train"] |= {"label_column": arguments.label_column}
+        changes[split] |= {"label_column": arguments.label_column}
     changes["model"] |= {"sample_rate": arguments.sample_rate, "seconds": arguments.seconds}
     if arguments.embedder:
         changes["embedder"] = {"name": arguments.embedder}
     if arguments.classes:
         changes["classes"] = [name.strip() for name in arguments.classes.split(",")]
-    workspace = Session.create(folder, changes, ProgressLine(), arguments.device).workspace
+    try:
+        workspace = Session.create(folder, changes, ProgressLine(), arguments.device).workspace
+    except NoSuchColumn:
+        if not (arguments.train and arguments.pool and arguments.label_column):
+            raise
+        changes["pool"]["label_column"] = ""  # a pool need not have labels
+        workspace = Session.create(folder, changes, ProgressLine(), arguments.device).workspace
     _summarise(workspace)
     for warning in warnings_for(workspace):
         say(f"warning: {warning}")

@@ -103,10 +103,12 @@ def build_parser() -> Parser:
     embedder_help = "timm:NAME, hf:NAME, byol or none; default: one that suits the inputs"
     init.add_argument("--embedder", metavar="NAME", help=embedder_help)
     init.add_argument("--classes", metavar="A,B,...", help="names, in the model's output order")
+    first_help = "the number of the first class, if labels are numbers; default: 0"
+    init.add_argument("--first-label", type=int, choices=(0, 1), default=0, help=first_help)
     init.add_argument("--task", choices=get_args(Task), default="auto", help="default: auto")
     init.add_argument("--tokenizer", metavar="SPEC", help="for text: file.py:name or hf:NAME")
     init.add_argument("--loss", metavar="SPEC", help="file.py:name of loss(outputs, targets)")
-    for flag, about in (("input", "of files or text"), ("label", "of train's labels or targets")):
+    for flag, about in (("input", "of files or text"), ("label", "of labels or targets")):
         column_help = f"a table's column(s) {about}; default: detected"
         init.add_argument(f"--{flag}-column", metavar="A,B,...", default="", help=column_help)
     rate_help = "for audio: what the model takes; default: the clips' commonest"

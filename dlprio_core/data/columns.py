@@ -21,6 +21,10 @@ NAMES = {
 }
 
 
+class NoSuchColumn(DlprioError):
+    """A setting names a column that the table lacks."""
+
+
 def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold()
 
@@ -50,7 +54,7 @@ def find(role: str, header: Sequence[str], chosen: str, path: Path) -> int | Non
         return plain_header.index(plain(chosen))
     if chosen.isdecimal() and 1 <= int(chosen) <= len(header):
         return int(chosen) - 1
-    raise DlprioError(
+    raise NoSuchColumn(
         f'{path} has no column "{chosen}", which {role}_column names. Its columns are '
         f"{', '.join(header)}.{did_you_mean(chosen, header)}"
     )

@@ -14,7 +14,7 @@ from filelock import FileLock
 from dlprio_core.arrays import FloatArray, chunks
 from dlprio_core.data.columns import NO_COLUMN, no_label_notice
 from dlprio_core.data.formats import format_of
-from dlprio_core.data.labels import unify
+from dlprio_core.data.labels import is_index, spelling, unify
 from dlprio_core.data.modalities.base import Facts
 from dlprio_core.data.source import Source
 from dlprio_core.data.split import Split
@@ -73,7 +73,17 @@ def _read(split: str, path: Path, settings: Reading) -> Source:
         source.notices += no_label_notice([source.guessed_column] if source.guessed_column else [])
     if settings.task == "regression" and any(source.labels):
         source.targets, source.labels = _as_targets(source, path), [None] * len(source.ids)
+    if settings.first_label and source.label_kind != "names":
+        source.labels = [_from_zero(label, path) for label in source.labels]
     return source
+
+
+def _from_zero(label: str | None, path: Path) -> str | None:
+    if label is None or not is_index(spelling(label)):
+        return label
+    if spelling(label) == "0":
+        raise DlprioError(f"{path} has a label of 0, but first_label is 1.")
+    return str(int(spelling(label)) - 1)
 
 
 def _as_targets(source: Source, path: Path) -> FloatArray:

@@ -136,7 +136,7 @@ def label_indices(split: Split, classes: Sequence[str]) -> IntArray:
                 'if they are numbers to predict, set task = "regression".'
             )
             if name == str(len(classes)) and "0" not in split.label_names:
-                hint = " These labels seem to start at 1, and indices must start at 0."
+                hint = " These labels seem to start at 1. If so, set first_label = 1."
             where = split.where(int(np.argmax((split.items["label"] == name).to_numpy())))
             raise DlprioError(f'{where}: "{name}" is not one of the {len(classes)} classes.{hint}')
     codes = pd.Index(split.label_names, dtype=object).get_indexer(split.items["label"])

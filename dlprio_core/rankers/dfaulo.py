@@ -104,7 +104,7 @@ def _explain(evidence: Evidence, scores: FloatArray, method: str) -> Ranking:
     mean = sum(map(softmax, logits[1:]), softmax(logits[0])) / len(logits)
     suggested = best_other(mean, labels)
     votes = np.sum([outputs.argmax(axis=1) == suggested for outputs in logits], axis=0)
-    support = "The model and its 3 mutants give the label {label} {0:.0%} on average"
+    support = "The model and its 3 mutants give {0:.0%} on average to {label}"
     templates = [
         support + ".",
         support + "; {1:.0f} of the 4 say {suggested}.",

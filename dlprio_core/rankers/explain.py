@@ -9,7 +9,7 @@ from dlprio_core.rankers.base import Evidence, Ranking, Reasons
 def failure_ranking(evidence: Evidence, scores: FloatArray, method: str) -> Ranking:
     suggested = best_other(evidence.logits, evidence.predicted)
     shares = [pick(evidence.log_probs, classes) for classes in (evidence.predicted, suggested)]
-    template = "The model gives {predicted} {0:.0%} and {suggested} {1:.0%}."
+    template = "The model gives {0:.0%} to {predicted} and {1:.0%} to {suggested}."
     return Ranking(scores, suggested, Reasons([template], np.exp(np.column_stack(shares))), method)
 
 
@@ -27,5 +27,5 @@ def fault_ranking(evidence: Evidence, scores: FloatArray, method: str) -> Rankin
         return Ranking(scores, np.zeros(len(scores), np.int64), Reasons([template], gaps), method)
     suggested = best_other(evidence.logits, evidence.labels)
     shares = [pick(evidence.log_probs, classes) for classes in (evidence.labels, suggested)]
-    template = "The model gives the label {label} {0:.0%} and {suggested} {1:.0%}."
+    template = "The model gives {0:.0%} to the label, {label}, and {1:.0%} to {suggested}."
     return Ranking(scores, suggested, Reasons([template], np.exp(np.column_stack(shares))), method)

@@ -56,7 +56,7 @@ def class_reasons(
 ) -> Reasons:
     near, labels = evidence.signals["doubts"]["neighbour_classes"], evidence.labels
     votes, own = ((near == classes[:, None]).sum(axis=1) for classes in (suggested, labels))
-    wrong, plain = "Wrong label? ", "The model gives {label} {3:.0%} and {suggested} {4:.0%}."
+    wrong, plain = "Wrong label? ", "The model gives {3:.0%} to {label} and {4:.0%} to {suggested}."
     facts = {
         f"{wrong}A near-copy of it has another label. {plain}": conflicting,
         f"{wrong}{{5:.0f}} of its {near.shape[1]} nearest items are labelled {{suggested}}. "

@@ -13,7 +13,7 @@ from dlprio_core.opinions.trust import Trust
 from dlprio_core.rankers.base import Evidence, Ranker, Ranking, Reasons
 from dlprio_core.settings import Cost
 
-MODEL_SAYS = "The model gives {predicted} {0:.0%} and {suggested} {1:.0%}."
+MODEL_SAYS = "The model gives {0:.0%} to {predicted} and {1:.0%} to {suggested}."
 
 
 def pair_costs(

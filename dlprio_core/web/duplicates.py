@@ -56,7 +56,7 @@ def draw() -> None:
             format_func=KINDS.__getitem__,
             label_visibility="collapsed",
         )
-        markup.muted(f"{counts['conflict']:,} conflicts and {counts['leak']:,} leaks are open.")
+        markup.muted(f"Open conflicts: {counts['conflict']:,}. Open leaks: {counts['leak']:,}.")
         settled = st.toggle("Show settled groups")
         if undo := st.session_state.get("duplicates-undo"):
             st.button("Undo", shortcut="z", on_click=_undo, args=(server, undo))
@@ -66,6 +66,11 @@ def draw() -> None:
     if not groups:
         markup.notice("No group of this kind is open.", "success")
         return
+    leaked = table[table["leak"] & table["open"] & (table["split"] == "pool")]
+    if kind == "leak" and leaked["group"].nunique() > 1:
+        answers = [Special.UNUSABLE] * len(leaked)
+        title = f"Drop all {len(leaked):,} from pool"
+        st.button(title, on_click=_record, args=(server, leaked, answers))
     shown = st.session_state.get("duplicates-shown", PER_PAGE)
     for index, group in enumerate(groups[:shown]):
         if index % 2 == 0:

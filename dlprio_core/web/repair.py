@@ -86,7 +86,7 @@ def _result(result: Repair) -> None:
             markup.figure(*figure)
     markup.notice(result.conclusion, "success" if result.gain_low > 0 else "info")
     with st.container(horizontal=True, vertical_alignment="center"):
-        leaks = f" {result.leaks_left_out:,} near-copies of training items were left out."
+        leaks = f" Left out as near-copies of training items: {result.leaks_left_out:,}."
         markup.muted(
             f"The last repair corrected {result.corrected:,} labels and dropped {result.dropped:,} "
             f"items. It was measured on {result.held_out:,} held-out items."

@@ -35,7 +35,7 @@ class Detail {
       button("Space", many ? `All ${sheet.selected.size} are right` : regression ? "Right" : item.claim, commands.right, "dlg-wide dlg-yes"),
       button("Enter", regression ? "Wrong" : many ? "Each is its other class" : item.suggested, commands.other, "dlg-wide dlg-no"),
       button("x", SPECIAL.unusable, commands.unusable),
-      regression ? button("e", "Correct", commands.edit) : button("m", SPECIAL.ambiguous, commands.ambiguous),
+      regression ? button("e", "Edit", commands.edit) : button("m", SPECIAL.ambiguous, commands.ambiguous),
       button("s", SPECIAL.unsure, commands.unsure),
     );
     if (this.shown !== item) this.showNeighbours((this.shown = item));
