@@ -132,3 +132,26 @@ def test_landmarks_are_recognised_by_where_they_lie():
         landmark_unit(t, sizes, "auto") for t in (pixels, pixels / 200, -pixels, pixels[:, :3])
     ]
     assert units == ["pixels", "fractions", "none", "none"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,200.5", "1,200", "(3.5)"], [1200.5, 1200, -3.5]),
+        (["1.200,5", "1,200", "\N{MINUS SIGN}3"], [1200.5, 1.2, -3]),
+        (["1 200,5", "0,250", "7"], [1200.5, 0.25, 7]),
+        (["1.200", "2.500", "1e3"], [1.2, 2.5, 1000]),
+        (["1,200", "2,500", "7"], None),
+    ],
+)
+def test_targets_as_spreadsheets_write_them(tmp_path, cells, expected):
+    write_images(tmp_path, ["0.png", "1.png", "2.png"])
+    rows = [f"{row}.png;{cell}" for row, cell in enumerate(cells)]
+    (tmp_path / "m.csv").write_text("\n".join(["path;price", *rows]), encoding="utf-8")
+    changes = {"train": {"source": str(tmp_path / "m.csv")}, "task": "regression"}
+    if expected is None:
+        with pytest.raises(dp.DlprioError, match="decimals or thousands"):
+            Session.create(tmp_path / "p", changes)
+    else:
+        split = Session.create(tmp_path / "p", changes).workspace.split("train")
+        assert split.given["targets"][:, 0].tolist() == expected

@@ -135,10 +135,16 @@ def _is_numeric(cells: Sequence[str]) -> bool:
 
 def _read_targets(table: Table, chosen: list[int]) -> FloatArray:
     rows: dict[int, list[float]] = {}
-    for row, cells in enumerate(zip(*(table.cells[column] for column in chosen), strict=True)):
+    plain = [targets.plain_numbers(table.cells[column]) for column in chosen]
+    for row, cells in enumerate(zip(*plain, strict=True)):
         if any(cell.casefold() in NO_VALUE for cell in cells):
             continue
         for cell in cells:
+            if targets.is_ambiguous(cell):
+                raise DlprioError(
+                    f'{table.where(row)}: the comma in "{cell}" may mark decimals or thousands. '
+                    "Write the targets with a decimal point, and no other marks."
+                )
             if (values := targets.parse(cell)) is None:
                 raise DlprioError(f'{table.where(row)}: the target "{cell}" is not a number.')
             rows.setdefault(row, []).extend(values)

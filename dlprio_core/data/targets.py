@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -9,6 +10,11 @@ import numpy as np
 from dlprio_core.arrays import FloatArray
 
 MOST_NUMBERED_CLASSES = 20
+_FORMS = {
+    mark: re.compile(rf"[+-]?(\d+|[1-9]\d{{0,2}}([{group}\s']\d{{3}})+)([{mark}]\d+)?")
+    for mark, group in (".,", ",.")
+}
+"""How a number may be written, by its decimal mark."""
 
 
 def spell(values: Iterable[float], digits: int | None = None) -> str:
@@ -20,8 +26,7 @@ def spell(values: Iterable[float], digits: int | None = None) -> str:
 
 def parse(text: str) -> list[float] | None:
     """The finite numbers in a cell, or None if it holds anything else."""
-    if re.fullmatch(r"[+-]?\d+,\d+", text):
-        text = text.replace(",", ".")
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     try:
         values = [float(part) for part in re.split(r"[\s,;\[\]()]+", text) if part]
     except ValueError:
@@ -29,16 +34,38 @@ def parse(text: str) -> list[float] | None:
     return values if values and all(map(math.isfinite, values)) else None
 
 
+def plain_numbers(cells: Sequence[str]) -> list[str]:
+    """A column without a spreadsheet's decimal commas, thousands marks and bracketed negatives.
+
+    A cell such as 1,200 follows the rest of its column, and is left alone if that says nothing.
+    """
+    cells = [re.sub(r"^\(([\d.,]+)\)$", r"-\1", cell) for cell in cells]
+    fits = {mark: [bool(form.fullmatch(cell)) for cell in cells] for mark, form in _FORMS.items()}
+    only = {m: sum(a > b for a, b in zip(fits[m], fits[o], strict=True)) for m, o in (".,", ",.")}
+    if not any(only.values()):
+        return cells
+    mark = max(only, key=only.__getitem__)
+    return [
+        re.sub(rf"[^-+\d{mark}]", "", cell).replace(",", ".") if fit else cell
+        for cell, fit in zip(cells, fits[mark], strict=True)
+    ]
+
+
+def is_ambiguous(cell: str) -> bool:
+    return "," in cell and all(form.fullmatch(cell) for form in _FORMS.values())
+
+
 def look_like_targets(cells: Sequence[str]) -> bool:
     """Lists of numbers, or many different numbers that are not all whole."""
-    parsed = [parse(cell) for cell in list(dict.fromkeys(filter(None, cells)))[:200]]
+    filled = list(filter(None, cells))
+    parsed = [parse(cell) for cell in plain_numbers(list(dict.fromkeys(filled))[:200])]
     lists = [values for values in parsed if values]
     if len(lists) < 0.9 * len(parsed) or all(value in (0, 1) for row in lists for value in row):
         return False
     fractions = any(not value.is_integer() for row in lists for value in row)
     if len({len(row) for row in lists}) == 1 and len(lists[0]) > 1:
         return True
-    return fractions and len(lists) > MOST_NUMBERED_CLASSES
+    return fractions and (len(lists) > MOST_NUMBERED_CLASSES or len(lists) == len(filled))
 
 
 def widened(array: FloatArray) -> FloatArray:

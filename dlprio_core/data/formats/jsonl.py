@@ -1,5 +1,6 @@
 """JSON Lines: one object per item. A JSON list of such objects is read too."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,9 @@ def _objects(path: Path) -> dict[int, Any]:
         if text.lstrip().startswith("["):
             return dict(enumerate(json.loads(text), start=1))
         found = {}
-        for line, part in enumerate(text.split("\n"), start=1):
+        for line, part in enumerate(io.StringIO(text, newline=None), start=1):
             if part.strip():
-                found[line] = json.loads(part)
+                found[line] = json.loads(part.strip())
         return found
     except json.JSONDecodeError as error:
         raise DlprioError(

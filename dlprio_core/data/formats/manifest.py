@@ -1,5 +1,6 @@
 """A CSV table: one row per file or text, with an optional label and id."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -49,7 +50,7 @@ def _header_and_body(rows: Rows) -> tuple[list[str] | None, Rows]:
 
 def _lines(path: Path) -> Rows | None:
     """A .txt file that is not a table holds one text per line."""
-    lines = tables.read_text(path).split("\n") if path.suffix.lower() == ".txt" else []
+    lines = re.split(r"\r\n?|\n", tables.read_text(path)) if path.suffix.lower() == ".txt" else []
     numbered = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
     first = [line for _, line in numbered[:3]]
     cells = [cell.strip(' "') for line in first for cell in line.replace(";", ",").split(",")]
