@@ -196,7 +196,8 @@ def save(folder: Path, settings: Settings) -> None:
     header = "# A dlprio project. Edit freely; docs/settings.md lists every setting.\n"
     document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else header)
     document["format"] = FORMAT
-    _update(document, settings.model_dump(), Settings().model_dump())
+    costs = [rule.model_dump(exclude_defaults=True) for rule in settings.costs]
+    _update(document, settings.model_dump() | {"costs": costs}, Settings().model_dump())
     write_atomically(path, tomlkit.dumps(document).encode())
 
 

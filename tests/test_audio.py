@@ -85,3 +85,12 @@ def test_whisper_embeds_clips_of_any_length(tmp_path, tones):
     vectors = Session(tmp_path / "p").workspace.signal("embeddings", "pool")["vectors"]
     assert np.isfinite(vectors).all()
     assert vectors[1] @ vectors[2] > vectors[1] @ vectors[3]
+
+
+def test_a_clip_that_the_model_cannot_take_is_named(tmp_path, tones):
+    write_tone(tones / "low/blip.wav", 500, seconds=0.001)
+    code = AUDIO_NET.replace("        cut =", "        assert clips.shape[2] > 99\n        cut =")
+    with pytest.raises(dp.DlprioError, match=r'"low/blip.wav": .* 8 samples .* model.seconds'):
+        dp.Project.create(
+            tmp_path / "p", tones, model=write_net(tmp_path, code), embedder="none"
+        ).scan()

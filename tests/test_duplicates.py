@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import dlprio_core as dp
-from dlprio_core.analysis.duplicates import groups_to_review
+from dlprio_core.analysis.duplicates import dismiss, groups_to_review
+from dlprio_core.models.copies import groups_of, near_pairs
 from dlprio_core.session import Session
 from tests.samples import CLASSES, coloured, write_npz
 
@@ -22,28 +23,34 @@ def copied(tmp_path):
 
 def listed(session):
     table = groups_to_review(session.workspace, session.store)
-    return table[["group", "split", "id", "conflict", "leak", "open"]].to_numpy().tolist()
+    return (
+        table[["group", "split", "id", "conflict", "leak", "conflict_open", "leak_open"]]
+        .to_numpy()
+        .tolist()
+    )
 
 
 def test_conflicts_and_leaks_are_grouped_and_verdicts_settle_them(copied):
     project, session = copied
     assert listed(session) == [
-        [1, "train", "0", True, False, True],
-        [1, "train", "1", True, False, True],
-        [2, "train", "9", False, True, True],
-        [2, "pool", "3", False, True, True],
+        [1, "train", "0", True, False, True, False],
+        [1, "train", "1", True, False, True, False],
+        [2, "train", "9", False, True, False, True],
+        [2, "pool", "3", False, True, False, True],
     ]
     first = project.queue("faults").ranking().iloc[0]
     assert first["id"] == "1" and "near-copy of it has another label" in first["reason"]
     project.queue("faults").record({"1": "blue"}, annotator="ana")
-    assert [row[-1] for row in listed(session)] == [False, False, True, True]
+    project.queue("faults").record({"9": "blue"}, annotator="ana")
+    project.queue("failures").record({"3": "blue"}, annotator="ana")  # which leaves it a leak
+    assert [row[-2:] for row in listed(session)] == [[False, False]] * 2 + [[False, True]] * 2
     project.queue("failures").record({"3": dp.UNUSABLE}, annotator="ana")
     assert not any(row[-1] for row in listed(session))
 
 
 def test_the_groups_export(copied, tmp_path):
     (path,) = copied[0].export(tmp_path / "out", "duplicates")
-    assert path.read_text().splitlines()[2] == "1,train,1,green,green,False,True,False,True"
+    assert path.read_text().splitlines()[2] == "1,train,1,green,green,False,True,False,True,False"
 
 
 def test_given_embeddings_show_copies_too(tmp_path):
@@ -53,3 +60,18 @@ def test_given_embeddings_show_copies_too(tmp_path):
         tmp_path / "p", write_npz(tmp_path / "t.npz", embeddings=vectors, labels=TRUTH)
     )
     assert [row[2] for row in listed(Session(tmp_path / "p"))] == ["3", "7"]
+
+
+def test_not_copies_dissolves_a_group_and_records_no_verdict(copied):
+    project, session = copied
+    table = groups_to_review(session.workspace, session.store)
+    dismiss(session.workspace, session.store, table[table["leak"]], "ana")
+    assert [row[2] for row in listed(session)] == ["0", "1"]
+    assert project.verdicts().empty and session.store.notes("train").empty
+
+
+@pytest.mark.parametrize("copies", [2, 5, 9])
+def test_a_crowd_of_near_copies_does_not_hide_itself(copies):
+    vectors = np.random.default_rng(0).normal(size=(100, 40))
+    vectors[:copies] = vectors[0] + 0.03 * vectors[:copies]
+    assert list(np.flatnonzero(groups_of(near_pairs(vectors), 100) >= 0)) == list(range(copies))

@@ -155,3 +155,20 @@ def test_targets_as_spreadsheets_write_them(tmp_path, cells, expected):
     else:
         split = Session.create(tmp_path / "p", changes).workspace.split("train")
         assert split.given["targets"][:, 0].tolist() == expected
+
+
+def test_wrong_lapses_when_the_values_are_mended(points, tmp_path):
+    project, targets = points
+    project.queue("faults").record({"3": dp.WRONG, "4": dp.WRONG}, annotator="ana")
+    targets[3, 0] -= 6
+    write_npz(tmp_path / "t.npz", images=dotted(80)[0], targets=targets)
+    project.scan()
+    assert list(project.verdicts()["id"]) == ["4"]
+
+
+def test_boxes_beside_classes_and_a_pools_confidence_make_no_regression(tmp_path):
+    write_images(tmp_path, ["a.png", "b.png"])
+    (tmp_path / "t.csv").write_text("image,breed,x1,y1\na.png,pug,1,2\nb.png,chow,3,4")
+    (tmp_path / "pool.csv").write_text("image,confidence\na.png,0.31\nb.png,0.72")
+    dp.Project.create(tmp_path / "p", tmp_path / "t.csv", tmp_path / "pool.csv")
+    assert Session(tmp_path / "p").workspace.classes == ["chow", "pug"]

@@ -78,5 +78,8 @@ def test_a_regression_is_judged_by_its_loss(tmp_path):
 
 
 def test_the_interval_is_that_of_the_paired_differences():
-    interval = paired_interval(np.array([1, 1, 1, 0]), np.array([0, 0, 1, 0]))
+    assert paired_interval(np.ones(20), np.ones(20))[2] == pytest.approx(
+        1.96 * (2 / 21 / 22) ** 0.5
+    )
+    interval = paired_interval(np.array([3, 3, 1, 0]), np.array([2, 2, 1, 0]))
     assert interval == pytest.approx((0.5, 0.5 - 1.96 / 12**0.5, 0.5 + 1.96 / 12**0.5))

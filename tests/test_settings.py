@@ -8,8 +8,10 @@ from dlprio_core.settings import Settings
 def test_saving_keeps_a_users_comments(session):
     path = session.folder / "project.toml"
     path.write_text(path.read_text() + "\n[review]\nbatch_size = 7  # small screens\n")
+    path.write_text(path.read_text() + '\n[[costs]]\ntrue = "cat"  # dear\ncost = 5\n')
     session.set({"review": {"pinned": ["dog"]}, "seed": 3})
     assert "batch_size = 7  # small screens" in path.read_text()
+    assert "# dear" in path.read_text()
     settings = session.workspace.settings
     assert (settings.review.batch_size, settings.review.pinned, settings.seed) == (7, ["dog"], 3)
 

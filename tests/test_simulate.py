@@ -119,3 +119,13 @@ def test_labels_that_trained_the_stand_in_cannot_serve_as_truth(tmp_path):
     dp.Project.create(tmp_path / "p", pool=pool)
     with pytest.raises(dp.DlprioError, match="cannot be hidden"):
         Session(tmp_path / "p").simulate("failures")
+
+
+@pytest.mark.parametrize("header", ["idx,text,label", "text,label"])
+def test_a_source_as_its_own_truth_keeps_its_own_ids(tmp_path, header):
+    rows = [f"{row + 1},Text number {row},{'ab'[row % 2]}" for row in range(6)]
+    rows = [row.split(",", 1)[1] for row in rows] if header.startswith("text") else rows
+    (tmp_path / "t.csv").write_text("\n".join([header, *rows]))
+    dp.Project.create(tmp_path / "p", tmp_path / "t.csv")
+    answers = answers_in(tmp_path / "t.csv", Session(tmp_path / "p").workspace, "train")
+    assert answers.tolist() == [0, 1] * 3

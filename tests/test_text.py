@@ -61,8 +61,30 @@ def test_parquet_text_takes_its_class_names_from_the_metadata(tmp_path):
         ("t.tsv", 'text\tlabel\n"Big deal\t0\nFine" then\t1', ['"Big deal', 'Fine" then'], "01"),
         ("t.txt", "One, two, three\n\nFour, five, six", ["One, two, three", "Four, five, six"], ""),
         ("t.csv", f"text,label\n{'x ' * 99_999}x,0", [f"{'x ' * 99_999}x"], "0"),
+        (
+            "t.tsv",
+            'text\tlabel\n"Big\t0\nSo\t0\nSix foot 2"\t1',
+            ['"Big', "So", 'Six foot 2"'],
+            "001",
+        ),
+        (
+            "t.tsv",
+            "Well, yes, ok\t0\nWell, no, sorry\t1",
+            ["Well, yes, ok", "Well, no, sorry"],
+            "01",
+        ),
+        ("t.txt", "I am so glad;0\nI am not glad;0", ["I am so glad", "I am not glad"], "00"),
+        ("t.txt", "__label__0 A b\n__label__1 C d", ["A b", "C d"], "01"),
+        ("t.csv", "sentence,question,label\nIt is.,Is it?,1", ["Is it?\nIt is."], "1"),
+        ("t.csv", "text,label,avatar\nHello,1,a.jpg", ["Hello"], "1"),
+        (
+            "t.csv",
+            "Is it on now,question\nIs it off now,question",
+            ["Is it on now", "Is it off now"],
+            ["question"] * 2,
+        ),
     ],
-    ids=["no header", "unquoted", "lines", "long"],
+    ids=lambda value: repr(value)[:20],
 )
 def test_other_ordinary_layouts(tmp_path, name, text, texts, labels):
     (tmp_path / name).write_text(text)
@@ -102,7 +124,14 @@ def tokenize(texts):
 """
 
 
-@pytest.mark.parametrize("extra", ["", FOR_BATCHES])
+FOR_ONE = """
+ids = tokenize
+def tokenize(text):
+    return {"input": torch.tensor([ids(text)])}
+"""
+
+
+@pytest.mark.parametrize("extra", ["", FOR_BATCHES, FOR_ONE], ids=["list", "batch", "dict"])
 def test_a_model_with_its_tokenizer_serves_both_queues(tmp_path, tables, extra):
     model = write_net(tmp_path, TEXT_NET + extra)
     project = dp.Project.create(tmp_path / "p", *tables, model, embedder="none")

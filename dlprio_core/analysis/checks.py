@@ -68,7 +68,8 @@ def mismatch(
     if accuracy < min(0.6, 2 / count):
         return (
             f"predictions agree with only {accuracy:.0%} of the labels, which is near chance. "
-            "Check the weights, the class order, and model.size, model.mean and model.std."
+            "Check the weights, the class order and the preprocessing: model.size, model.mean and "
+            "model.std; the tokenizer; or model.sample_rate."
         )
     return None
 

@@ -3,18 +3,43 @@
 import numpy as np
 import pandas as pd
 
+from dlprio_core.arrays import IntArray
 from dlprio_core.rankers.base import NO_ANSWER, UNSURE_CODE
 from dlprio_core.review.claims import class_names, given_names
 from dlprio_core.review.findings import is_dropped
 from dlprio_core.review.ledger import Ledger
-from dlprio_core.review.store import Store
+from dlprio_core.review.store import Action, Store, new_uid
 from dlprio_core.signals.workspace import Workspace
 
-COLUMNS = ["group", "split", "id", "label", "given_label", "dropped", "conflict", "leak", "open"]
+COLUMNS = ["group", "split", "id", "label", "given_label", "dropped", "conflict", "leak"]
+COLUMNS += ["conflict_open", "leak_open"]
+NOT_A_COPY = "not a copy"
+"""The kind of action that takes items out of their group."""
+
+
+def standing_groups(workspace: Workspace, store: Store, name: str) -> IntArray:
+    """(items,): each item's group, or -1 if it has none or someone has said that it is no copy."""
+    groups, marks = (
+        np.array(workspace.signal("copies", name)["groups"]),
+        store.notes(name, NOT_A_COPY),
+    )
+    rows = workspace.split(name).locate(marks["item_id"], marks["input_hash"])
+    groups[rows[rows >= 0]] = -1
+    return groups
+
+
+def dismiss(workspace: Workspace, store: Store, members: pd.DataFrame, annotator: str) -> str:
+    """Record that these members are not copies. Returns the uid by which that can be undone."""
+    action = Action(new_uid(), NOT_A_COPY, annotator)
+    notes = [
+        (m.split, m.id, workspace.split(m.split).hashes[m.row], "") for m in members.itertuples()
+    ]
+    store.append(action, notes=notes)
+    return action.uid
 
 
 def _members(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
-    groups, split = workspace.signal("copies", name)["groups"], workspace.split(name)
+    groups, split = standing_groups(workspace, store, name), workspace.split(name)
     rows, ledger = np.flatnonzero(groups >= 0), Ledger.read(store, split, workspace.classes)
     answers, given = ledger.answers[rows], given_names(workspace, name, rows)
     if workspace.regression:
@@ -35,24 +60,28 @@ def _members(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
 
 
 def groups_to_review(workspace: Workspace, store: Store) -> pd.DataFrame:
-    """A row per member, with its `row` as well as COLUMNS. Groups are numbered from 1.
+    """A row per member, with `row` and `reviewed` as well as COLUMNS. Groups are numbered from 1.
 
-    A conflict is `open` until its labels agree or each has a verdict; a leak, until the copies on
-    one side are dropped, or every copy has a verdict.
+    A conflict is open until its labels agree or each has a verdict; a leak, until the copies on one
+    side are dropped.
     """
     names = [name for name in workspace.split_names if not workspace.obstacle("copies", name)]
     if not names:
-        return pd.DataFrame(columns=[*COLUMNS, "row"])
+        return pd.DataFrame(columns=[*COLUMNS, "row", "reviewed"])
     table = pd.concat([_members(workspace, store, name) for name in names], ignore_index=True)
 
     def several(column: str, counted: "pd.Series | bool" = True) -> pd.Series:
         values = table[column].where(table[column].notna() & counted)
         return values.groupby(table["group"]).transform("nunique") > 1
 
-    kept, unseen = ~table["dropped"], (~table["reviewed"]).groupby(table["group"]).transform("any")
+    kept, unseen = (
+        ~table["dropped"],
+        (table["label"].notna() & ~table["reviewed"]).groupby(table["group"]).transform("any"),
+    )
     table["conflict"] = several("given_label") | several("label", kept)
     table["leak"] = several("split")
-    table["open"] = (several("label", kept) | several("split", kept)) & unseen
+    table["conflict_open"] = several("label", kept) & unseen
+    table["leak_open"] = several("split", kept)
     table = table[table["conflict"] | table["leak"]]
     table = table.assign(group=pd.factorize(table["group"])[0] + 1)
-    return table.sort_values("group", kind="stable")[[*COLUMNS, "row"]]
+    return table.sort_values("group", kind="stable")[[*COLUMNS, "row", "reviewed"]]

@@ -101,7 +101,7 @@ def verdict_log(workspace: Workspace, store: Store) -> pd.DataFrame:
 
 
 def duplicate_groups(workspace: Workspace, store: Store) -> pd.DataFrame:
-    return groups_to_review(workspace, store).drop(columns="row")
+    return groups_to_review(workspace, store).drop(columns=["row", "reviewed"])
 
 
 def all_items(workspace: Workspace, store: Store) -> pd.DataFrame:

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dlprio_core.analysis.duplicates import standing_groups
 from dlprio_core.analysis.truth import answers_in
 from dlprio_core.arrays import IntArray
 from dlprio_core.data.targets import parse
 from dlprio_core.data.truth import read_truth
 from dlprio_core.errors import DlprioError
+from dlprio_core.review.store import Store
 from dlprio_core.signals.workspace import Workspace
 
 FEWEST = 2
@@ -38,7 +40,7 @@ def _from_file(workspace: Workspace, path: Path) -> tuple[IntArray, NDArray[Any]
     return rows[usable], np.array([values[index] for index in usable])
 
 
-def held_out(workspace: Workspace, truth: Path | None) -> HeldOut:
+def held_out(workspace: Workspace, store: Store, truth: Path | None) -> HeldOut:
     """By the pool's given labels, or a file's. Never by verdicts: a ranking chose those items."""
     if truth:
         rows, wanted = _from_file(workspace, truth)
@@ -50,7 +52,7 @@ def held_out(workspace: Workspace, truth: Path | None) -> HeldOut:
             "The pool has too few labels to measure a repair on. Give it labels, or give a truth "
             "file. Verdicts cannot serve, because a ranking chose their items."
         )
-    own, trained_on = (workspace.signal("copies", name)["groups"] for name in ("pool", "train"))
+    own, trained_on = (standing_groups(workspace, store, name) for name in ("pool", "train"))
     leaked = (own[rows] >= 0) & np.isin(own[rows], trained_on)
     kept = ~leaked & ~workspace.signal("outputs", "pool")["broken"][rows]
     if kept.sum() < FEWEST:

@@ -50,5 +50,7 @@ def paired_interval(first: FloatArray, second: FloatArray) -> tuple[float, float
     """The mean of first - second over the same items, and its 95% interval."""
     differences = first.astype(np.float64) - second
     mean = float(differences.mean())
+    if np.isin([first, second], (0, 1)).all():  # a few hits that agree must not look like proof
+        differences = np.r_[differences, 1, -1]
     half = 1.96 * float(differences.std(ddof=1)) / len(differences) ** 0.5
     return mean, mean - half, mean + half

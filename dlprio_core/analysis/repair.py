@@ -121,7 +121,7 @@ def repair(
 
     if reason := obstacle(workspace, store):
         raise DlprioError(reason)
-    held, out = held_out(workspace, truth), _destination(workspace, out)
+    held, out = held_out(workspace, store, truth), _destination(workspace, out)
     train, labels, seed = (
         workspace.split("train"),
         workspace.labels("train"),

@@ -70,6 +70,7 @@ def _read(split: str, path: Path, settings: Reading) -> Source:
         source.notices.append(f'Labels are read from "{source.guessed_column}".')
     elif source.guessed_column or settings.label_column == NO_COLUMN:
         source.labels, source.targets = [None] * len(source.ids), None
+        source.notices = [text for text in source.notices if not text.startswith("A regression")]
         source.notices += no_label_notice([source.guessed_column] if source.guessed_column else [])
     if settings.task == "regression" and any(source.labels):
         source.targets, source.labels = _as_targets(source, path), [None] * len(source.ids)

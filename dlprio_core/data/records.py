@@ -19,8 +19,11 @@ from dlprio_core.settings import Reading
 SAMPLE = 200
 NO_VALUE = ("", "na", "n/a", "nan", "null", "none")
 _OTHER_ROLES = {*columns.NAMES["label"].split(), *columns.NAMES["id"].split()}
-_LIST = re.compile(r"""\[(['"\d].*)?\]""")
-_COORDINATE = re.compile(r"[xy]\d*|.*[\W_\d][xy]\d*|[xy][\W_].*", re.IGNORECASE)
+_PARTS_OF_A_TEXT = (
+    "title headline question question1 question2 sentence1 sentence2 premise hypothesis".split()
+)
+_LIST = re.compile(r"""\[(['"\d].*)?\]|\{['"].*\}""")
+_COORDINATE = re.compile(r"[xyz]\d*|.*[\W_\d][xyz]\d*|[xyz][\W_].*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,18 @@ def _input_columns(table: Table, settings: Reading) -> tuple[list[int], bool]:
         return chosen, len(chosen) == 1 and (by_name or _holds_files(table.cells[chosen[0]]))
     usual = columns.find("input", header, "", path)
     files = [column for column, cells in enumerate(table.cells) if _holds_files(cells)]
-    if files:
-        return [usual if usual in files else files[0]], True
     taken = columns.find_several("label", header, settings.label_column, path)
     taken += [i for i, name in enumerate(header) if columns.plain(name) in _OTHER_ROLES]
     plain = [None if i in taken else columns.plain(name) for i, name in enumerate(header)]
     named = [plain.index(name) for name in columns.NAMES["text"].split() if name in plain]
-    if named:
-        titles = [column for column in named[1:] if plain[column] in ("title", "headline")]
-        return [*titles[:1], named[0]], False
+    parts = [column for column, name in enumerate(plain) if name in _PARTS_OF_A_TEXT]
+    if files:
+        best = usual if usual is not None and usual in files else files[0]
+        there = any(Path(file).exists() for file in _file_paths(table.cells[best][:50], path))
+        if there or not (named or parts):
+            return [best], True
+    if named or parts:
+        return [*parts, *(column for column in named[:1] if column not in parts)], False
     if usual is not None:
         return [usual], True
     if prose := [i for i in range(len(header)) if i not in taken and is_prose(table.cells[i])]:
@@ -121,11 +127,16 @@ def _target_columns(table: Table, settings: Reading, spare: list[int]) -> list[i
     points = [column for column in numeric if _COORDINATE.fullmatch(header[column])]
     if not chosen:
         usual = columns.find("label", header, "", table.path)
-        if len(points) > 1 and (usual in (None, *points) or wanted):
+        worded = [c for c in spare if c not in numeric and _repeats(table.cells[c])]  # classes?
+        if len(points) > 1 and (wanted or (usual in (None, *points) and not worded)):
             return points
         chosen = [usual] if usual is not None else numeric if wanted or len(spare) == 1 else []
     evident = len(chosen) > 1 or any(targets.look_like_targets(table.cells[c]) for c in chosen)
     return chosen if wanted or evident else []
+
+
+def _repeats(cells: Sequence[str]) -> bool:
+    return len(set(cells)) < max(len(cells), 11)
 
 
 def _is_numeric(cells: Sequence[str]) -> bool:
@@ -159,9 +170,15 @@ def _read_targets(table: Table, chosen: list[int]) -> FloatArray:
     return array
 
 
+def _unused(table: Table, spare: list[int], chosen: list[int]) -> list[str]:
+    rest = [column for column in spare if column not in chosen]
+    hint = "input_column, label_column and id_column can name others"
+    return [f"Not used: {table.named(rest[:12])}; {hint}."] if rest else []
+
+
 def read_labels(table: Table, settings: Reading, source: Source, used: list[int]) -> int | None:
     """Give the source its ids, and its labels or targets. Returns the column of class labels."""
-    header, count = table.header, len(source.ids)
+    header = table.header
     item_id = columns.find("id", header, settings.id_column, table.path)
     if item_id is not None:
         source.ids = table.cells[item_id]
@@ -169,11 +186,16 @@ def read_labels(table: Table, settings: Reading, source: Source, used: list[int]
     if chosen := _target_columns(table, settings, spare):
         source.targets = _read_targets(table, chosen)
         source.notices.append(f"A regression: its targets are read from {table.named(chosen)}.")
+        source.notices += _unused(table, spare, chosen)
+        if settings.task == "auto" and not settings.label_column and spare == chosen[:1]:
+            source.guessed_column = "" if columns.is_known(header[chosen[0]]) else header[chosen[0]]
         return None
     label = columns.find("label", header, settings.label_column, table.path)
     if label is None and not settings.label_column:
-        if len(spare) == 1 and len(set(table.cells[spare[0]])) < max(count, 11):
-            label, source.guessed_column = spare[0], header[spare[0]]
+        worded = [column for column in spare if not _is_numeric(table.cells[column])]
+        likely = spare if len(spare) == 1 else worded
+        if len(likely) == 1 and _repeats(table.cells[likely[0]]):
+            label, source.guessed_column = likely[0], header[likely[0]]
         else:
             source.notices += columns.no_label_notice([header[column] for column in spare])
     if label is not None:
@@ -182,6 +204,7 @@ def read_labels(table: Table, settings: Reading, source: Source, used: list[int]
                 f'{table.where(lists[0])}: "{header[label]}" holds lists. Give one label per item.'
             )
         source.labels, source.label_kind = [cell or None for cell in table.cells[label]], "text"
+        source.notices += _unused(table, spare, [label])
     return label
 
 

@@ -75,7 +75,12 @@ def _checked_rows(text: str, delimiter: str, path: Path) -> list[list[str]]:
     sound: list[list[str]] = []
     with suppress(csv.Error):
         sound.extend(_rows(text, delimiter, strict=True))
-        return sound
+        swallowed = any("\n" in cell and "\t" in cell for row in sound for cell in row)
+        if delimiter != "\t" or not swallowed:
+            return sound
+        bare = [row for row in _rows(text, delimiter, quoting=csv.QUOTE_NONE) if row]
+        if len({len(row) for row in bare}) > 1:  # so its quotes are meant
+            return sound
     if delimiter == "\t":  # tab-separated text is often written with no quoting at all
         return list(_rows(text, delimiter, quoting=csv.QUOTE_NONE))
     rows = list(_rows(text, delimiter))
@@ -85,14 +90,15 @@ def _checked_rows(text: str, delimiter: str, path: Path) -> list[list[str]]:
     return rows
 
 
-def _delimiter(text: str) -> str:
+def _delimiter(text: str, path: Path) -> str:
     """The one that splits most of the first rows into the same number of cells."""
 
-    def agreement(delimiter: str) -> tuple[int, int]:
+    def agreement(delimiter: str) -> tuple[int, bool, int]:
         rows = [row for row in islice(_rows(text, delimiter), 100) if any(row)]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         width, count = widths.most_common(1)[0] if widths else (0, 0)
-        return (count, width) if 2 * count >= len(rows) else (0, 0)
+        rare = delimiter == "\t" or (delimiter != "," and path.suffix.lower() == ".txt")  # in prose
+        return (count, rare, width) if count and 2 * count >= len(rows) else (0, False, 0)
 
     return max(DELIMITERS, key=agreement)
 
@@ -102,7 +108,9 @@ def read_rows(path: Path) -> list[tuple[int, Sequence[str]]]:
     text = read_text(path)
     try:
         hint = re.match(r"sep=(.)\s*\n", text)
-        rows = enumerate(_checked_rows(text, hint[1] if hint else _delimiter(text), path), start=1)
+        rows = enumerate(
+            _checked_rows(text, hint[1] if hint else _delimiter(text, path), path), start=1
+        )
         return [
             (line, [unprotect(cell.strip()) for cell in row])
             for line, row in rows

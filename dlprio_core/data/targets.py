@@ -11,7 +11,9 @@ from dlprio_core.arrays import FloatArray
 
 MOST_NUMBERED_CLASSES = 20
 _FORMS = {
-    mark: re.compile(rf"[+-]?(\d+|[1-9]\d{{0,2}}([{group}\s']\d{{3}})+)([{mark}]\d+)?")
+    mark: re.compile(
+        rf"[+-]?(\d+|[1-9]\d{{0,2}}([{group}\s']\d{{3}})+)([{mark}]\d+)?([eE][+-]?\d+)?"
+    )
     for mark, group in (".,", ",.")
 }
 """How a number may be written, by its decimal mark."""
@@ -46,7 +48,7 @@ def plain_numbers(cells: Sequence[str]) -> list[str]:
         return cells
     mark = max(only, key=only.__getitem__)
     return [
-        re.sub(rf"[^-+\d{mark}]", "", cell).replace(",", ".") if fit else cell
+        re.sub(rf"[^-+\deE{mark}]", "", cell).replace(",", ".") if fit else cell
         for cell, fit in zip(cells, fits[mark], strict=True)
     ]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from dlprio_core.data import columns
 from dlprio_core.data.formats import format_of, npz
+from dlprio_core.data.records import is_prose, names_file
 from dlprio_core.data.source import Source, row_numbers
 from dlprio_core.data.tables import SUFFIXES, read_rows
 from dlprio_core.data.targets import spell
@@ -21,20 +22,36 @@ def _is_title(cell: str) -> bool:
     return len(cell) > 1 and (columns.is_known(cell) or columns.plain(cell) in TRUTH_COLUMNS)
 
 
+class NotById(DlprioError):
+    """The table is not plainly one of ids and labels."""
+
+
 def _table(path: Path, split: str) -> Source:
     """An id and a class per row. dlprio's own exports, which hold both splits, are such tables."""
     rows = read_rows(path)
     top = next((i for i, (_, row) in enumerate(rows[:20]) if any(map(_is_title, row))), -1)
     header: Sequence[str] = rows[top][1] if top >= 0 else ["id", "label"]
     plain = [columns.plain(name) for name in header]
-    item = next(
-        (c for r in ("id", "input") if (c := columns.find(r, header, "", path)) is not None), 0
-    )
+    named_ids = (columns.find(role, header, "", path) for role in ("id", "input"))
+    item = next((column for column in named_ids if column is not None), None)
+    texts = set(plain) & set(columns.NAMES["text"].split())
+    if item is None and len(header) == 2 and not texts:
+        item = 1 if _is_title(header[0]) and not _is_title(header[1]) else 0
+        if is_prose(
+            [
+                row[item]
+                for _, row in rows[top + 1 :]
+                if len(row) > item and not names_file(row[item])
+            ]
+        ):
+            item = None
+    if item is None:
+        raise NotById(f"{path} needs two columns, called id and label.")
     label = next((i for i, name in enumerate(plain) if name in TRUTH_COLUMNS), None)
     label = columns.find("label", header, "", path) if label is None else label
     label = 1 - item if label is None and len(header) == 2 else label
     if label is None or label == item or (top < 0 and any(len(row) != 2 for _, row in rows)):
-        raise DlprioError(f"{path} needs two columns, called id and label.")
+        raise NotById(f"{path} needs two columns, called id and label.")
     source = Source([], [], "text")
     for line, row in rows[top + 1 :]:
         if any(row[len(header) :]):
@@ -76,8 +93,14 @@ def read_truth(path: Path, split: str, regression: bool = False) -> Source:
         Reading(task="regression" if regression else "classification"),
     )
     if suffix in SUFFIXES:
-        return _table(path, split)
-    if suffix == ".npy":
+        try:
+            return _table(path, split)
+        except NotById as refusal:  # it may be a source, whose ids and labels its reader knows
+            try:
+                source = format_of(path).read(path, reading)
+            except DlprioError:
+                raise refusal from None
+    elif suffix == ".npy":
         source = _array(path, regression)
     elif suffix == ".npz":
         source = npz.read(path, reading, needed=("labels", "targets"))

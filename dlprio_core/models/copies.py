@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray, IntArray, chunks, unit_rows
+from dlprio_core.arrays import FloatArray, IntArray, chunks, pick, unit_rows
 from dlprio_core.models.neighbours import nearest
 from dlprio_core.models.probe import Projection
 
 CANDIDATES = 4
 SEARCH_WIDTH = 64
-CROWD, CROWD_RANK = 1000, 5
+CROWD, CROWD_RANK, MOST_COPIES = 1000, 5, 50
 NEARNESS = 0.3
 """Near-copies are closer than this share of the distance from either to its look-alikes."""
 
@@ -17,11 +17,23 @@ def _distances(similarities: FloatArray) -> FloatArray:
     return np.sqrt(np.maximum(0, 2 - 2 * similarities))
 
 
+def _yardstick(crowd: FloatArray, units: FloatArray, device: str) -> FloatArray:
+    """The distance to each item's CROWD_RANK-th nearest in the crowd, beyond its own copies.
+
+    Copies show as a few distances that end in a jump.
+    """
+    most = int(np.clip(len(crowd) // 10, 2, MOST_COPIES))
+    found = _distances(nearest(crowd, units, most + CROWD_RANK, device)[0])
+    jumps = found[:, :-1][:, :most] < NEARNESS * found[:, 1:][:, :most]
+    copies = (jumps * np.arange(1, jumps.shape[1] + 1)).max(axis=1, initial=0)
+    return pick(found, np.minimum(copies + CROWD_RANK, found.shape[1]) - 1)
+
+
 def near_pairs(vectors: FloatArray, device: str = "cpu") -> IntArray:
     """(items, width) -> (pairs, 2). Each vector loses its mean, so brightness does not count.
 
     The yardstick is local, because some kinds of item, such as the digit 1, all look alike. An
-    item's look-alikes are its nearest in a sample, which few of its copies are likely to be in.
+    item's look-alikes are its nearest in a sample.
     """
     units = unit_rows(vectors - vectors.mean(axis=1, keepdims=True, dtype=np.float32))
     rows = np.arange(len(units))
@@ -31,7 +43,9 @@ def near_pairs(vectors: FloatArray, device: str = "cpu") -> IntArray:
     reduced = units @ projection.axes
     others = nearest(reduced, reduced, CANDIDATES, device, rows)[1]
     crowd = np.unique(units[np.random.default_rng(0).permutation(rows)[:CROWD]], axis=0)
-    usual = _distances(nearest(crowd, units, CROWD_RANK, device)[0][:, -1])
+    usual = np.concatenate(
+        [_yardstick(crowd, units[part], device) for part in chunks(rows, 20_000)]
+    )
     gaps = np.concatenate(
         [
             np.linalg.norm(units[part, None] - units[others[part]], axis=2)

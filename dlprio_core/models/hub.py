@@ -57,6 +57,9 @@ def tokenizer(name: str) -> Any:
         return library().AutoTokenizer.from_pretrained(name)
 
 
-def batch_tokenizer(loaded: Any, most: int = MOST_TOKENS) -> Callable[[list[str]], Any]:
-    length = min(loaded.model_max_length, most)
+def batch_tokenizer(
+    loaded: Any, module: nn.Module, most: int = MOST_TOKENS
+) -> Callable[[list[str]], Any]:
+    positions = getattr(getattr(module, "config", None), "max_position_embeddings", None) or most
+    length = min(loaded.model_max_length, most, positions if positions >= most else positions - 2)
     return partial(loaded, padding=True, truncation=True, max_length=length, return_tensors="pt")

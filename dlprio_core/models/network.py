@@ -98,6 +98,20 @@ class Network(ABC):
             for name, parts in (("outputs", outputs), ("features", features))
         }
 
+    def predict_rows(self, split: Split, rows: IntArray) -> Arrays:
+        """`predict`, with an error that names the first item on which the model fails."""
+        batch = self.read(split, rows)
+        try:
+            return self.predict(batch)
+        except DlprioError as error:
+            for positions, part in self.groups(batch):
+                try:
+                    with torch.no_grad():
+                        self.run(part)
+                except DlprioError:
+                    raise DlprioError(f"{split.where(rows[positions[0]])}: {error}") from error
+            raise
+
     @property
     def dropout_layers(self) -> list[nn.Module]:
         kinds = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)

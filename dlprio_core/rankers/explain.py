@@ -16,8 +16,10 @@ def failure_ranking(evidence: Evidence, scores: FloatArray, method: str) -> Rank
 def gap_ratios(evidence: Evidence, predictions: FloatArray) -> FloatArray:
     """Each item's distance from its targets, over the median of those distances."""
     assert evidence.targets is not None
-    gaps = np.linalg.norm(predictions - evidence.targets, axis=1)
-    return gaps / max(float(np.median(gaps[evidence.labels >= 0])), 1e-12)
+    gaps, labelled = np.linalg.norm(predictions - evidence.targets, axis=1), evidence.labels >= 0
+    return gaps / max(
+        float(np.median(gaps[labelled])), 1e-4 * evidence.targets[labelled].std(), 1e-12
+    )
 
 
 def fault_ranking(evidence: Evidence, scores: FloatArray, method: str) -> Ranking:

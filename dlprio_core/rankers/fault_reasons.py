@@ -68,6 +68,6 @@ def class_reasons(
 
 
 def value_reasons(evidence: Evidence, suspicion: Suspicion, gaps: FloatArray) -> Reasons:
-    plain = "They lie {3:.1f} times as far as is usual from what the model and similar items give."
+    plain = "They lie {3:.1f} times as far as is usual from what was predicted."
     facts = {f"Wrong values? {plain}": np.ones(len(gaps), bool)}
     return _reasons(evidence, suspicion, facts, plain, [gaps])

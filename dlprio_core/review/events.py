@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from dlprio_core.data.targets import parse
-from dlprio_core.review.answers import CODES
 from dlprio_core.review.store import Action, Batch, Store, Verdict, new_uid
 
 Uid = Annotated[str, Field(min_length=8, max_length=64)]
 LONGEST_NOTE = 2000
+WITH_VALUE = ("class", "values", "wrong")
 
 
 class Entry(BaseModel):
@@ -62,7 +62,9 @@ def apply_events(store: Store, events: list[Any]) -> list[str | None]:
         if event.kind == "undo" and undoes not in store.action_uids(batch.uid):
             return "it undoes nothing in its batch"
         verdicts = [
-            Verdict(batch.split, *items[e.position], e.kind, "" if e.kind in CODES else e.value)
+            Verdict(
+                batch.split, *items[e.position], e.kind, e.value if e.kind in WITH_VALUE else ""
+            )
             for e in entries
         ]
         notes = [(batch.split, *items[event.position], event.text)] if event.kind == "note" else []

@@ -30,6 +30,8 @@ class Ledger:
         def code(kind: str, value: str, row: int) -> int:
             if kind == "values":
                 return NO_ANSWER if targets is None else value_code(value, targets[row])
+            if kind == "wrong" and (targets is None or (value and value_code(value, targets[row]))):
+                return NO_ANSWER
             return known.get(value, NO_ANSWER) if kind == "class" else CODES[kind]
 
         codes = list(map(code, log["kind"], log["value"], rows))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from dlprio_core.data.split import Split
+from dlprio_core.data.targets import spell
 from dlprio_core.errors import DlprioError, did_you_mean
 from dlprio_core.review.answers import encode, encode_values
 from dlprio_core.review.store import Action, Origin, Store, Verdict, new_uid
@@ -40,6 +41,8 @@ def record(
             stored = encode(answer, classes, item_id)
         else:
             stored = encode_values(answer, targets.shape[1], item_id)
+            if stored[0] == "wrong":  # it holds only while the values are those that it judged
+                stored = "wrong", spell(targets[row])
         verdicts.append(Verdict(name, str(item_id), split.hashes[row], *stored))
     action = Action(new_uid(), "answer", annotator, origin, batch)
     if verdicts:

@@ -153,11 +153,13 @@ class Store:
             split,
         )
 
-    def notes(self, split: str) -> pd.DataFrame:
+    def notes(self, split: str, kind: str = "note") -> pd.DataFrame:
+        """What the standing actions of this kind say about items, oldest first."""
         return self._frame(
             "SELECT annotator, item_id, input_hash, text FROM notes JOIN actions ON action = seq "
-            "WHERE split = ? ORDER BY seq",
+            f"WHERE split = ? AND kind = ? AND {_STANDING} ORDER BY seq",
             split,
+            kind,
         )
 
     def action_uids(self, batch: str) -> list[str]:

@@ -97,7 +97,7 @@ class Outputs(Signal):
         network, data = workspace.network(), workspace.split(split)
         entry.fill(
             data.hashes,
-            lambda rows: network.predict(network.read(data, rows)),
+            partial(network.predict_rows, data),
             network.batch_size(data),
             partial(workspace.progress, f"Running the model on {split}"),
         )

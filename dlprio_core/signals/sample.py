@@ -42,7 +42,7 @@ class Sample(Signal):
         network, data = workspace.network(), workspace.split(split)
         workspace.progress(f"Trying the model on {split}", 0, 0)
         parts = list(chunks(sample_rows(len(data)), network.batch_size(data)))
-        outputs = np.concatenate([network.predict(network.read(data, p))["outputs"] for p in parts])
+        outputs = np.concatenate([network.predict_rows(data, p)["outputs"] for p in parts])
         if not np.isfinite(outputs).all(axis=1).any():
             raise DlprioError(
                 f"The model's outputs hold NaN or infinity for all {len(outputs)} items tried. "

@@ -6,7 +6,7 @@ import pandas as pd
 import streamlit as st
 
 from dlprio_core.analysis import exports
-from dlprio_core.analysis.duplicates import groups_to_review
+from dlprio_core.analysis.duplicates import COLUMNS, dismiss, groups_to_review
 from dlprio_core.errors import DlprioError
 from dlprio_core.review.answers import Special
 from dlprio_core.review.recording import record
@@ -46,7 +46,7 @@ def draw() -> None:
     markup.heading("Duplicates", "Near-copies whose labels conflict, or that lie in both splits.")
     if (table := _groups(server)) is None:
         return
-    counts = {kind: table["group"][table[kind] & table["open"]].nunique() for kind in KINDS}
+    counts = {kind: table["group"][table[f"{kind}_open"].astype(bool)].nunique() for kind in KINDS}
     with st.container(horizontal=True, vertical_alignment="center"):
         kind = st.segmented_control(
             "Kind",
@@ -60,16 +60,19 @@ def draw() -> None:
         settled = st.toggle("Show settled groups")
         if undo := st.session_state.get("duplicates-undo"):
             st.button("Undo", shortcut="z", on_click=_undo, args=(server, undo))
-        csv = exports.csv_bytes(table.drop(columns="row"))
+        csv = exports.csv_bytes(table[COLUMNS])
         st.download_button("CSV", csv, "duplicates.csv", "text/csv")
-    groups = [group for _, group in table[table[kind] & (table["open"] | settled)].groupby("group")]
+    groups = [
+        group
+        for _, group in table[table[kind] & (table[f"{kind}_open"] | settled)].groupby("group")
+    ]
     if not groups:
         markup.notice("No group of this kind is open.", "success")
         return
-    leaked = table[table["leak"] & table["open"] & (table["split"] == "pool")]
+    leaked = table[table["leak_open"] & (table["split"] == "pool") & ~table["reviewed"]]
     if kind == "leak" and leaked["group"].nunique() > 1:
         answers = [Special.UNUSABLE] * len(leaked)
-        title = f"Drop all {len(leaked):,} from pool"
+        title = f"Drop all {len(leaked):,} unreviewed copies from pool"
         st.button(title, on_click=_record, args=(server, leaked, answers))
     shown = st.session_state.get("duplicates-shown", PER_PAGE)
     for index, group in enumerate(groups[:shown]):
@@ -94,22 +97,27 @@ def _group(server: Server, group: pd.DataFrame, kind: str) -> None:
     gallery.draw(server, figures)
     if (hidden := (group.groupby("split").size() - MOST_SHOWN).clip(lower=0).sum()) > 0:
         markup.muted(f"And {hidden:,} more, which an answer covers too.")
-    given, number = group["given_label"], group["group"].iloc[0]
+    number = group["group"].iloc[0]
     choices: list[tuple[str, pd.DataFrame, Sequence[object]]] = []
     if kind == "leak":
         for split in ("pool", "train"):
             side = group[group["split"] == split]
             choices.append((f"Drop from {split}", side, [Special.UNUSABLE] * len(side)))
     else:
-        judged = group[given.notna()]
-        for name in given.value_counts().index[:MOST_CHOICES]:
+        judged = group[group["label"].notna() & ~group["dropped"]]
+        for name in judged["label"].value_counts().index[:MOST_CHOICES]:
             choices.append((f"All are {_inert(name)}", judged, [name] * len(judged)))
-        choices.append(("Not copies", judged, judged["given_label"].tolist()))
         choices.append(("Several fit", judged, [Special.AMBIGUOUS] * len(judged)))
     with st.container(horizontal=True):
         for index, (title, members, answers) in enumerate(choices):
             key = f"{kind}-{number}-{index}"
             st.button(title, key, on_click=_record, args=(server, members, answers))
+        st.button("Not copies", f"{kind}-{number}", on_click=_dismiss, args=(server, group))
+
+
+def _dismiss(server: Server, group: pd.DataFrame) -> None:
+    workspace, store = server.session.workspace, server.session.store
+    st.session_state["duplicates-undo"] = [dismiss(workspace, store, group, server.annotator)]
 
 
 def _inert(name: str) -> str:

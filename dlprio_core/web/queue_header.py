@@ -112,10 +112,13 @@ def _cost_rules(desk: Desk) -> list[dict[str, Any]]:
     }
     key = f"costs-{key_of([rule.model_dump() for rule in rules])}"
     edited = st.data_editor(table, column_config=columns, num_rows="dynamic", key=key)
-    return edited.dropna(subset="cost").fillna("").to_dict("records")
+    rows = edited.dropna(subset="cost").astype(object).to_dict("records")
+    return [{name: value for name, value in row.items() if pd.notna(value)} for row in rows]
 
 
 def _settings(server: Server, desk: Desk, batch: Batch | None) -> None:
+    if st.session_state.pop("ranking-saved", False):
+        st.toast("Saved. It applies from the next batch.")
     if batch and batch.note:
         markup.notice(batch.note)
     rankers = RANKERS[desk.queue]
@@ -133,6 +136,7 @@ def _settings(server: Server, desk: Desk, batch: Batch | None) -> None:
         if st.form_submit_button("Use from the next batch"):
             changes = {"review": {f"{desk.queue}_method": method, "batch_size": size}}
             server.session.set(changes if costs is None else {**changes, "costs": costs})
+            st.session_state["ranking-saved"] = True
             st.rerun()
     markup.muted(f"{desk.ranker.title}: {desk.ranker.summary}.")
     for ranker in rankers:

@@ -5,6 +5,7 @@ import pandas as pd
 import streamlit as st
 
 from dlprio_core.analysis.status import QueueStatus, queue_status
+from dlprio_core.review.answers import CODES
 from dlprio_core.review.claims import given_names, predicted_names
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.events import undo_last
@@ -110,7 +111,7 @@ def _known_failures(server: Server, desk: Desk) -> None:
         markup.muted(f"The model disagrees with {len(rows):,} of the pool's given labels.")
         shown = rows[:MOST_FINDS_SHOWN]
         given = given_names(desk.workspace, desk.split, shown)
-        _gallery(server, desk, pd.DataFrame({"row": shown, "value": given}))
+        _gallery(server, desk, pd.DataFrame({"row": shown, "kind": "class", "value": given}))
 
 
 def _gallery(server: Server, desk: Desk, finds: pd.DataFrame) -> None:
@@ -119,7 +120,10 @@ def _gallery(server: Server, desk: Desk, finds: pd.DataFrame) -> None:
     workspace, rows, faults = desk.workspace, finds["row"].to_numpy(), desk.queue == "faults"
     claims = (given_names if faults else predicted_names)(workspace, desk.split, rows)
     lines = [
-        {"label" if faults else "model": claim, "really": find.value or find.kind}
+        {
+            "label" if faults else "model": claim,
+            "really": find.kind if find.kind in CODES else find.value,
+        }
         for claim, find in zip(claims, finds.itertuples(), strict=True)
     ]
     gallery.draw(server, gallery.cards(server, desk.split, rows.tolist(), lines))

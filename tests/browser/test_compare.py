@@ -47,3 +47,25 @@ def test_the_monitor_verdict_is_a_badge_and_a_filter(page, served):
     page.get_by_role("option", name="accepted").click()
     expect(badges).to_have_text(["● accepted"] * min(200, list(names).count("accepted")))
     assert set(names[list(map(int, tiles(page)))]) == {"accepted"} != set(names[shown])
+
+
+def test_a_cost_for_any_true_class_is_saved(page, served):
+    app, session = served
+    page.goto(f"{app.url}/failures")
+    page.get_by_role("button", name="Ranking").click()
+    editor = page.get_by_test_id("stDataFrame")
+    editor.hover()
+    page.get_by_role("button", name="Add row").click()
+    option = page.get_by_role("option", name="2", exact=True)
+    for _ in range(60):  # the editor is a canvas, with no element to wait for
+        if option.count():
+            break
+        editor.click(position={"x": 90, "y": 52})
+        page.wait_for_timeout(700)
+    option.click()
+    page.wait_for_timeout(2000)  # it hands its changes to the form after a pause
+    page.get_by_role("button", name="Use from the next batch").click()
+    expect(page.get_by_text("Saved. It applies")).to_be_visible()
+    assert [rule.model_dump() for rule in session.workspace.settings.costs] == [
+        {"predicted": "2", "true": "", "cost": 10}
+    ]

@@ -25,13 +25,16 @@ def _above_files(rows: Rows, first: int) -> int | None:
 def _above_texts(rows: Rows, first: int) -> int | None:
     """The first full row is the header, unless it is like the rows below."""
     head, below = rows[first][1], [row for _, row in rows[first + 1 : first + 200]]
-    if any(len(cell) > 1 and columns.is_known(cell) for cell in head):
+    recurs = [
+        any(row != head and row[i : i + 1] == [c] for row in below) for i, c in enumerate(head)
+    ]
+    if any(len(c) > 1 and columns.is_known(c) and not r for c, r in zip(head, recurs, strict=True)):
         return first
-    for column, cell in enumerate(head):
-        recurs = any(row[column : column + 1] == [cell] for row in below) and bool(cell)
-        if recurs or parse(cell) or cell.count(" ") > 3:
+    for cell, again in zip(head, recurs, strict=True):
+        sentence = cell.count(" ") > 3 or cell.endswith((*".!?", "\N{IDEOGRAPHIC FULL STOP}"))
+        if (cell and again) or parse(cell) or sentence:
             return None
-    return first
+    return first if len(head) > 1 or (head[0].isascii() and " " not in head[0]) else None
 
 
 def _header_and_body(rows: Rows) -> tuple[list[str] | None, Rows]:
@@ -57,6 +60,12 @@ def _lines(path: Path) -> Rows | None:
     if not first or "\t" in first[0] or any(map(records.names_file, cells)):
         return None
     if all(map(columns.is_known, first[0].replace(";", ",").split(","))):
+        return None
+    if all(line.startswith("__label__") for _, line in numbered):  # as fastText writes them
+        pairs = ((n, line.removeprefix("__label__").partition(" ")[::2]) for n, line in numbered)
+        return [(0, ["label", "text"]), *pairs]
+    ends = [re.search(r"[;|]\s*([\w-]+)$", line) for _, line in numbered[:200]]
+    if all(ends) and len({end[1] for end in ends if end}) < len(ends):
         return None
     return [(0, ["text"]), *((number, [line]) for number, line in numbered)]
 

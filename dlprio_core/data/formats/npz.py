@@ -123,7 +123,10 @@ def _is_regression(arrays: Arrays, settings: Reading) -> bool:
     of_classes = arrays.keys() & {"logits", "probs", "classes", "labels"}
     if "targets" in arrays and not of_classes:  # class indices are often saved under this name
         targets = arrays["targets"]
-        return "predictions" in arrays or targets.ndim > 1 or targets.dtype.kind == "f"
+        one_hot = targets.ndim > 1 and np.isin(targets, (0, 1)).all()
+        return "predictions" in arrays or (
+            not one_hot and (targets.ndim > 1 or targets.dtype.kind == "f")
+        )
     return "predictions" in arrays and not of_classes
 
 

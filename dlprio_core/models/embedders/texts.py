@@ -24,7 +24,7 @@ class TextEmbedder(Embedder):
         self.net, self.device = net.get_encoder() if net.config.is_encoder_decoder else net, device
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-        self.tokenize = hub.batch_tokenizer(tokenizer, size or TOKENS)
+        self.tokenize = hub.batch_tokenizer(tokenizer, net, size or TOKENS)
 
     def vectors(self, inputs: Inputs, rows: IntArray) -> Tensor:
         assert isinstance(inputs, Texts)

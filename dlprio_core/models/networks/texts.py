@@ -21,15 +21,28 @@ from dlprio_core.models.spec import ModelSpec
 CHARACTERS_PER_BATCH = 2**14
 
 
-def _for_batches(tokenizer: Callable[..., Any], example: str) -> Callable[[list[str]], Any]:
+def _for_batches(
+    tokenizer: Callable[..., Any], example: str, module: nn.Module
+) -> Callable[[list[str]], Any]:
     """A user's tokenizer takes a list of texts, or one text."""
     if hasattr(tokenizer, "model_max_length"):
-        return hub.batch_tokenizer(tokenizer)
+        return hub.batch_tokenizer(tokenizer, module)
     with suppress(Exception):  # whatever a function for one text raises when it is given a list
-        tried = tokenizer([example, example])
-        if isinstance(tried, Mapping) or all(np.ndim(part) for part in tried[:1]):
+        tried = tokenizer([example] * 3)
+        parts = tried.values() if isinstance(tried, Mapping) else tried
+        first = next(iter(parts)) if isinstance(tried, Mapping | tuple) else tried
+        if len(first) == 3 and np.ndim(first[0]):
             return tokenizer
-    return lambda texts: [tokenizer(text) for text in texts]
+    return lambda texts: _collated([tokenizer(text) for text in texts])
+
+
+def _collated(each: list[Any]) -> Any:
+    """One text's tokens after another's, as one batch's."""
+    if isinstance(each[0], Mapping):
+        return {key: _collated([tokens[key] for tokens in each]) for key in each[0]}
+    if isinstance(each[0], tuple):
+        return tuple(_collated(list(part)) for part in zip(*each, strict=True))
+    return [ids[0] if np.ndim(ids) > 1 and len(ids) == 1 else ids for ids in each]
 
 
 class TextNetwork(Network):
@@ -37,7 +50,7 @@ class TextNetwork(Network):
         super().__init__(load_module(spec), spec.settings, device)
         self.classes = hub.class_names(self.module) if spec.hub else []
         tokenizer, example = load_tokenizer(spec), self.read(splits[0], np.zeros(1, np.int64))[0]
-        self._tokenize = tokenizer and _for_batches(tokenizer, example)
+        self._tokenize = tokenizer and _for_batches(tokenizer, example, self.module)
         tables = (m for m in self.module.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag))
         self._padding = getattr(next(tables, None), "padding_idx", None) or 0
 

@@ -41,7 +41,7 @@ class Review {
       select: (index, mode) => sheet.select(index, mode),
       right: () => sheet.answer(({ claim }) => asClass(claim)),
       other: () => {
-        if (regression) return special("wrong")();
+        if (regression) return sheet.answer(({ claim }) => ({ kind: "wrong", value: claim }));
         this.lastClass = item().suggested;
         sheet.answer(({ suggested }) => asClass(suggested));
       },

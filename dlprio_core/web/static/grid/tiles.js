@@ -72,7 +72,7 @@ class Tiles {
       const words = { open: `↵ ${item.suggested}`, right: "Right", wrong: `→ ${sheet.answers[index]?.value}` };
       if (sheet.view.regression) {
         words.open = item.size ? "↵ Wrong" : `Model: ${brief(item, item.predicted)}`;
-        words.wrong = !sheet.answers[index]?.value ? "Wrong" : item.size ? "Corrected" : `→ ${brief(item, sheet.answers[index].value)}`;
+        words.wrong = sheet.answers[index]?.kind !== "values" ? "Wrong" : item.size ? "Corrected" : `→ ${brief(item, sheet.answers[index].value)}`;
       }
       const second = words[state] ?? SPECIAL[state];
       const [selected, focused] = [sheet.selected.has(index), sheet.focus === index];
