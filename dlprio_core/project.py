@@ -1,15 +1,20 @@
 """The public face of a project."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from dlprio_core.analysis import exports
+from dlprio_core import notebook
 from dlprio_core.errors import DlprioError
+from dlprio_core.models.spec import OBJECTS
 from dlprio_core.review.fitting import why_unavailable
 from dlprio_core.review.queue import Queue
 from dlprio_core.session import PathLike, Session, source_changes
+from dlprio_core.settings import FILE_NAME
 
 
 class Project:
@@ -25,25 +30,52 @@ class Project:
     def create(
         cls,
         path: PathLike,
-        train: PathLike | None = None,
-        pool: PathLike | None = None,
-        model: str | None = None,
+        train: Any = None,
+        pool: Any = None,
+        model: Any = None,
         weights: PathLike | None = None,
         embedder: str | None = None,
         *,
         classes: Sequence[str] | None = None,
         task: str = "auto",
-        tokenizer: str | None = None,
-        loss: str | None = None,
+        train_labels: PathLike | None = None,
+        pool_labels: PathLike | None = None,
+        size: int | Sequence[int] = (),
+        mean: float | Sequence[float] = (),
+        std: float | Sequence[float] = (),
+        transform: Any = None,
+        feature_layer: str = "",
+        tokenizer: Any = None,
+        loss: Any = None,
+        trust: bool = False,
         device: str | None = None,
     ) -> "Project":
-        """Make a project in the folder `path`, reading the sources and trying the model."""
-        changes = source_changes(path, train, pool, model, weights, tokenizer, loss) | {
-            "task": task
-        }
-        changes |= {"embedder": {"name": embedder}} if embedder else {}
-        changes |= {} if classes is None else {"classes": list(classes)}
-        return cls(Session.create(path, changes, device=device))
+        """Make a project in the folder `path`, reading the sources and trying the model.
+
+        A split is a path, a torch Dataset or a dict of arrays. Code is a spec or the live object.
+        """
+        root = Path(path).expanduser()
+        given = {"train": train, "pool": pool, "model": model, "weights": weights, "loss": loss}
+        given |= {"train_labels": train_labels, "pool_labels": pool_labels}
+        given |= {"transform": transform, "tokenizer": tokenizer}
+        own = root / OBJECTS
+        if own.exists() or (root / FILE_NAME).exists():
+            raise DlprioError(
+                f"{root} is a project already, or has `{OBJECTS}`. Choose another folder."
+            )
+        written = own if root.exists() else root
+        try:
+            kept, named = notebook.keep(given, own, any(map(np.size, (size, mean, std))))
+            changes = source_changes(root, kept)
+            changes["task"] = task
+            changes["model"] |= {"size": size, "mean": mean, "std": std, "trust": trust}
+            changes["model"] |= {"feature_layer": feature_layer}
+            changes["classes"] = named if classes is None else list(classes)
+            changes |= {"embedder": {"name": embedder}} if embedder else {}
+            return cls(Session.create(root, changes, device=device))
+        except BaseException:
+            shutil.rmtree(written, ignore_errors=True)
+            raise
 
     @classmethod
     def open(cls, path: PathLike, *, device: str | None = None) -> "Project":
@@ -64,9 +96,21 @@ class Project:
         """Each annotator's current answer for each item: split, id, annotator, answer."""
         return self._session.verdicts()
 
-    def export(self, out: PathLike, format: str = "csv", *, overwrite: bool = False) -> list[Path]:
-        """Write corrected labels and confirmed failures to a folder, or to one .csv file."""
-        session = self._session
-        return exports.export(
-            session.workspace, session.store, Path(out).expanduser(), format, overwrite
-        )
+    def export(
+        self,
+        out: PathLike,
+        format: str | None = None,
+        *,
+        overwrite: bool = False,
+        split: str | None = None,
+        queue: str | None = None,
+        top: int | None = None,
+    ) -> list[Path]:
+        """Write the results as tables, as corrected data, or as Label Studio tasks."""
+        return self._session.export(out, format, overwrite, split, queue, top)
+
+    def import_verdicts(
+        self, file: PathLike, *, split: str | None = None, annotator: str | None = None
+    ) -> int:
+        """Take in a table of id and label, or a Label Studio export. Returns how many were new."""
+        return self._session.import_answers(file, split, annotator).added

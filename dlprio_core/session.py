@@ -3,12 +3,13 @@
 import logging
 import shutil
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from dlprio_core import exchange
 from dlprio_core import settings as settings_file
 from dlprio_core.analysis.checks import warnings_for
 from dlprio_core.analysis.comparison import Comparison
@@ -16,9 +17,11 @@ from dlprio_core.analysis.repair import Repair, repair
 from dlprio_core.analysis.simulation import simulate
 from dlprio_core.analysis.truth import find_truth
 from dlprio_core.errors import DlprioError
+from dlprio_core.exchange.importing import Imported, import_answers
+from dlprio_core.exchange.request import Request
 from dlprio_core.files import stamp
 from dlprio_core.models import device as devices
-from dlprio_core.models.spec import stored_code
+from dlprio_core.models.spec import FORMS, stored_code
 from dlprio_core.progress import Progress, silent
 from dlprio_core.rankers import find_ranker
 from dlprio_core.review.answers import decode
@@ -30,6 +33,7 @@ from dlprio_core.signals.workspace import Workspace
 
 log = logging.getLogger("dlprio")
 PathLike = str | Path
+PATHS = "train pool train_labels pool_labels model weights transform tokenizer loss".split()
 
 
 class Session:
@@ -156,6 +160,29 @@ class Session:
         paths = [Path(path).expanduser() if path else None for path in (truth, out)]
         return repair(self.workspace, self.store, paths[0], epochs, paths[1])
 
+    def export(
+        self,
+        out: PathLike,
+        format: str | None = None,
+        overwrite: bool = False,
+        split: str | None = None,
+        queue: str | None = None,
+        top: int | None = None,
+    ) -> list[Path]:
+        desk, workspace = None, self.workspace
+        if format == "label-studio":
+            has_pool = "pool" in workspace.split_names and split != "train"
+            desk = self.desk(queue or ("failures" if has_pool else "faults"), split)
+        elif queue or top is not None:
+            raise DlprioError("Only the label-studio format exports a queue.")
+        request = Request(workspace, self.store, Path(out).expanduser(), split, desk, top)
+        return exchange.export(request, format, overwrite)
+
+    def import_answers(
+        self, file: PathLike, split: str | None = None, annotator: str | None = None
+    ) -> Imported:
+        return import_answers(self.workspace, self.store, Path(file).expanduser(), split, annotator)
+
     def verdicts(self) -> pd.DataFrame:
         workspace, rows = self.workspace, []
         for name in SPLITS:
@@ -195,31 +222,19 @@ def _adopt(folder: Path, settings: Settings, progress: Progress, device: str | N
     trial.tidy()
 
 
-def source_changes(
-    folder: PathLike,
-    train: PathLike | None,
-    pool: PathLike | None,
-    model: str | None,
-    weights: PathLike | None,
-    tokenizer: str | None = None,
-    loss: str | None = None,
-) -> dict[str, Any]:
-    """Paths as a user gives them, turned into settings that work from any folder."""
+def source_changes(folder: PathLike, given: Mapping[str, object]) -> dict[str, Any]:
+    """Any of PATHS as a user gives them, turned into settings that work from any folder."""
     root = Path(folder).expanduser()
-    code = {"spec": model, "tokenizer": tokenizer, "loss": loss}
-    given = {"train": train, "pool": pool, "model": model, "weights": weights}
-    for name, value in (given | {"tokenizer": tokenizer, "loss": loss}).items():
+    for name, value in given.items():
         if not isinstance(value, str | Path | None):
             raise DlprioError(f"`{name}` is a {type(value).__name__}, but must be a path.")
 
-    def stored(path: PathLike | None) -> str:
-        return stored_path(path, root) if path else ""
+    def stored(name: str) -> str:
+        return stored_path(str(given[name]), root) if given.get(name) else ""
 
-    named: dict[str, str] = {}
-    for setting, text in code.items():
-        named |= stored_code(setting, str(text or ""), root)
-    return {
-        "train": {"source": stored(train)},
-        "pool": {"source": stored(pool)},
-        "model": {**named, "weights": stored(weights)},
-    }
+    model = {"weights": stored("weights")}
+    for setting in FORMS:
+        text = given.get("model" if setting == "spec" else setting)
+        model |= stored_code(setting, str(text or ""), root)
+    splits = {name: {"source": stored(name), "labels": stored(f"{name}_labels")} for name in SPLITS}
+    return {**splits, "model": model}

@@ -41,6 +41,7 @@ class Section(BaseModel):
 
 class SourceSettings(Section):
     source: str = ""
+    labels: str = ""
     id_column: str = ""
     input_column: str = ""
     label_column: str = ""
@@ -57,6 +58,9 @@ class ModelSettings(Section):
     spec: str = ""
     weights: str = ""
     search_path: str = ""
+    trust: bool = False
+    transform: str = ""
+    feature_layer: str = ""
     tokenizer: str = ""
     loss: str = ""
     sample_rate: Annotated[int, Field(ge=0, le=768_000)] = 0

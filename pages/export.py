@@ -4,8 +4,8 @@ from functools import partial
 
 import streamlit as st
 
-from dlprio_core.analysis import exports
-from dlprio_core.web import markup
+from dlprio_core.exchange import results
+from dlprio_core.web import exchange, markup
 from dlprio_core.web.server import current
 
 ABOUT = {
@@ -15,14 +15,17 @@ ABOUT = {
     "verdicts.csv": "Who said what, and when.",
 }
 
-session = current().session
-tables = exports.tables(session.workspace, session.store)
+server = current()
+session = server.session
 
 with st.container(horizontal=True, vertical_alignment="center"):
-    markup.heading("Export", "CSV under your own ids. Your source files are never changed.")
+    markup.heading("Export", "Under your own ids. Your source files are never changed.")
+    exchange.importing(server)
+    exchange.other_formats(server)
+    tables = results.tables(session.workspace, session.store)
     st.download_button(
         "Download all",
-        partial(exports.zip_bytes, tables),
+        partial(results.zip_bytes, tables),
         "dlprio-export.zip",
         type="primary",
         icon=":material/download:",
@@ -31,8 +34,8 @@ for column, (name, table) in zip(st.columns(len(tables)), tables.items(), strict
     with column.container(border=True, height="stretch"):
         markup.figure(name, f"{len(table):,}", ABOUT[name])
         st.download_button(
-            "Download", partial(exports.csv_bytes, table), name, "text/csv", key=f"get-{name[:-4]}"
+            "Download", partial(results.csv_bytes, table), name, "text/csv", key=f"get-{name[:-4]}"
         )
 for tab, table in zip(st.tabs(list(tables)), tables.values(), strict=True):
-    tab.dataframe(exports.changes_first(table).head(1000), hide_index=True, height=400)
+    tab.dataframe(results.changes_first(table).head(1000), hide_index=True, height=400)
 st.caption("The previews show up to 1,000 rows, with changed labels first.")

@@ -57,3 +57,16 @@ def colours(tmp_path_factory):
     Session(folder / "p").set({"testrank": {"epochs": 30}})
     project.scan(mutants=True)
     return folder / "p"
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Read a source as a project's train split."""
+    made = []
+
+    def read(path, classes=(), **columns):
+        made.append(tmp_path / f"project{len(made)}")
+        changes = {"train": {"source": str(path), **columns}, "classes": list(classes)}
+        return Session.create(made[-1], changes).workspace
+
+    return read

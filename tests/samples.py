@@ -148,3 +148,9 @@ def dotted(count, seed=0):
     for channel in (0, 1):
         images[np.arange(count), points[:, 2 * channel + 1], points[:, 2 * channel], channel] = 255
     return images, (points + generator.normal(0.5, 0.1, points.shape)).round(2)
+
+
+def labels_by_id(workspace):
+    names = [*workspace.classes, None]
+    ids = workspace.split("train").ids
+    return {item: names[label] for item, label in zip(ids, workspace.labels("train"), strict=True)}

@@ -18,26 +18,7 @@ from dlprio_core.arrays import softmax
 from dlprio_core.data.modalities.images import decode
 from dlprio_core.data.tables import protect, unprotect
 from dlprio_core.session import Session
-from tests.samples import coloured, encoded, write_images, write_npz
-
-
-@pytest.fixture
-def load(tmp_path):
-    """Read a source as a project's train split."""
-    made = []
-
-    def read(path, classes=(), **columns):
-        made.append(tmp_path / f"project{len(made)}")
-        changes = {"train": {"source": str(path), **columns}, "classes": list(classes)}
-        return Session.create(made[-1], changes).workspace
-
-    return read
-
-
-def labels_by_id(workspace):
-    names = [*workspace.classes, None]
-    ids = workspace.split("train").ids
-    return {item: names[label] for item, label in zip(ids, workspace.labels("train"), strict=True)}
+from tests.samples import coloured, encoded, labels_by_id, write_images, write_npz
 
 
 def test_a_folder_gives_relative_ids_and_skips_clutter(tmp_path, load):

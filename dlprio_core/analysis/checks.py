@@ -5,7 +5,6 @@ import numpy as np
 from dlprio_core.arrays import FloatArray, IntArray
 from dlprio_core.data.labels import is_index
 from dlprio_core.signals.outputs import uses_probe
-from dlprio_core.signals.sample import sample_rows
 from dlprio_core.signals.workspace import Workspace
 
 FEWEST_LABELS = 20
@@ -18,7 +17,7 @@ def outputs_so_far(workspace: Workspace, split: str) -> tuple[IntArray, FloatArr
         rows = rows[~outputs["broken"]] if "broken" in outputs else rows
         return rows, outputs[workspace.scores][rows]
     if (sample := workspace.find("sample", split)) is not None:
-        return sample_rows(len(workspace.split(split))), sample[workspace.scores]
+        return sample["rows"], sample[workspace.scores]
     return np.zeros(0, np.int64), np.zeros((0, 1))
 
 

@@ -5,18 +5,21 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from dlprio_core.analysis import exports
+from dlprio_core.analysis import preflight
 from dlprio_core.analysis.checks import warnings_for
 from dlprio_core.analysis.status import queue_status, split_status
 from dlprio_core.cli.output import ProgressLine, print_table, say
 from dlprio_core.data.columns import NoSuchColumn
 from dlprio_core.errors import DlprioError
+from dlprio_core.files import write_atomically
 from dlprio_core.progress import duration
 from dlprio_core.review.desk import DEFAULT_SPLITS
-from dlprio_core.session import Session, source_changes
+from dlprio_core.session import PATHS, Session, source_changes
 from dlprio_core.settings import SPLITS
 from dlprio_core.signals.mutants import expected_seconds
 from dlprio_core.signals.workspace import Workspace
+
+COLUMNS = ("input_column", "label_column", "id_column")
 
 
 def open_session(arguments: Namespace) -> Session:
@@ -42,13 +45,12 @@ def _announce_mutants(workspace: Workspace, split: str) -> None:
 
 def init(arguments: Namespace) -> None:
     folder = arguments.project
-    model = (arguments.model, arguments.weights, arguments.tokenizer, arguments.loss)
-    changes = source_changes(folder, arguments.train, arguments.pool, *model)
+    changes = source_changes(folder, {name: getattr(arguments, name) for name in PATHS})
     changes |= {"task": arguments.task, "first_label": arguments.first_label}
     for split in SPLITS:
-        changes[split] |= {"input_column": arguments.input_column}
-        changes[split] |= {"label_column": arguments.label_column}
-    changes["model"] |= {"sample_rate": arguments.sample_rate, "seconds": arguments.seconds}
+        changes[split] |= {name: getattr(arguments, name) for name in COLUMNS}
+    plain = ("size", "mean", "std", "feature_layer", "trust", "sample_rate", "seconds")
+    changes["model"] |= {name: getattr(arguments, name) for name in plain}
     if arguments.embedder:
         changes["embedder"] = {"name": arguments.embedder}
     if arguments.classes:
@@ -63,6 +65,12 @@ def init(arguments: Namespace) -> None:
     _summarise(workspace)
     for warning in warnings_for(workspace):
         say(f"warning: {warning}")
+    if seen := preflight.seen(workspace):
+        write_atomically(workspace.cache / "seen.png", seen[1])
+        say(f"{seen[0]} {folder / 'cache' / 'seen.png'} shows a few.")
+    if workspace.split_names:
+        preflight.time_embedder(workspace)
+        say(preflight.forecast(workspace))
     say(f"Created {folder}. Next: dlprio serve {folder}")
 
 
@@ -101,10 +109,17 @@ def repair(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    session = open_session(arguments)
-    workspace, store = session.workspace, session.store
-    for path in exports.export(workspace, store, arguments.out, arguments.format, arguments.force):
+    what = (arguments.split, arguments.queue, arguments.top)
+    for path in open_session(arguments).export(
+        arguments.out, arguments.format, arguments.force, *what
+    ):
         say(f"Wrote {path}")
+
+
+def import_answers(arguments: Namespace) -> None:
+    session = open_session(arguments)
+    result = session.import_answers(arguments.file, arguments.split, arguments.annotator)
+    say(f"Imported {result.added:,} verdicts; {result.already_there:,} were there already.")
 
 
 def status(arguments: Namespace) -> None:

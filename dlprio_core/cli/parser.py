@@ -7,8 +7,8 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import NoReturn, get_args
 
-from dlprio_core.analysis.exports import FORMATS
 from dlprio_core.cli import commands, serving
+from dlprio_core.exchange import FORMATS
 from dlprio_core.rankers import RANKERS
 from dlprio_core.settings import SPLITS, Task
 from dlprio_core.signals import SIGNALS
@@ -34,6 +34,13 @@ def _share(text: str) -> float:
         if 0 <= (share := float(text[:-1]) / 100 if text.endswith("%") else float(text)) < 1:
             return share
     raise argparse.ArgumentTypeError(f"{text} is not a share below 1, such as 0.2")
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.replace("x", ",").split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text} is not numbers with commas between") from None
 
 
 def _methods() -> str:
@@ -97,7 +104,7 @@ def build_parser() -> Parser:
     init.add_argument("--train", metavar="SRC", help="labelled data, searched for faults")
     init.add_argument("--pool", metavar="SRC", help="new data, searched for failures")
     init.add_argument(
-        "--model", metavar="SPEC", help="file.py:name, package.module:name or hf:NAME"
+        "--model", metavar="SPEC", help="file.py:name, timm:NAME, hf:NAME, ... or a saved model"
     )
     init.add_argument("--weights", metavar="FILE", help="a .safetensors file or a state dict")
     embedder_help = "timm:NAME, hf:NAME, byol or none; default: one that suits the inputs"
@@ -105,6 +112,22 @@ def build_parser() -> Parser:
     init.add_argument("--classes", metavar="A,B,...", help="names, in the model's output order")
     first_help = "the number of the first class, if labels are numbers; default: 0"
     init.add_argument("--first-label", type=int, choices=(0, 1), default=0, help=first_help)
+    for split in SPLITS:
+        joined_help = f"a table of id and label for {split}, if its source lacks them"
+        init.add_argument(f"--{split}-labels", metavar="FILE", help=joined_help)
+    init.add_argument(
+        "--trust", action="store_true", help="load a saved model, which runs its code"
+    )
+    for flag, form, about in (
+        ("size", "H[,W]", "stretch images to this size"),
+        ("mean", "M[,M,M]", "subtract this from pixels in 0..1"),
+        ("std", "S[,S,S]", "then divide by this"),
+    ):
+        init.add_argument(f"--{flag}", metavar=form, type=_numbers, default=[], help=about)
+    init.add_argument("--transform", metavar="SPEC", help="file.py:name, from PIL image to tensor")
+    layer_help = "the layer whose output is the features; default: the input of the last"
+    init.add_argument("--feature-layer", metavar="NAME", default="", help=layer_help)
+    init.add_argument("--id-column", metavar="NAME", default="", help="default: detected")
     init.add_argument("--task", choices=get_args(Task), default="auto", help="default: auto")
     init.add_argument("--tokenizer", metavar="SPEC", help="for text: file.py:name or hf:NAME")
     init.add_argument("--loss", metavar="SPEC", help="file.py:name of loss(outputs, targets)")
@@ -158,10 +181,21 @@ def build_parser() -> Parser:
 
     export = command("export", commands.export, "write corrected labels and confirmed failures")
     export.add_argument(
-        "--out", metavar="PATH", type=Path, required=True, help="a folder, or one .csv file"
+        "--out", metavar="PATH", type=Path, required=True, help="a folder, or one file"
     )
-    export.add_argument("--format", metavar="NAME", default="csv", help=", ".join(FORMATS))
+    format_help = f"{', '.join(FORMATS)}; default: by the suffix of --out, else csv"
+    export.add_argument("--format", metavar="NAME", help=format_help)
+    one_help = "only this split; default: both, or train for a format that holds one"
+    export.add_argument("--split", choices=SPLITS, help=one_help)
+    export.add_argument("--queue", choices=list(RANKERS), help="for label-studio: which queue")
+    export.add_argument("--top", metavar="N", type=_whole(1), help="for label-studio: the first N")
     export.add_argument("--force", action="store_true", help="overwrite files that exist")
+
+    taken = command("import", commands.import_answers, "take in labels as verdicts")
+    file_help = "a table of id and label, or Label Studio's JSON export"
+    taken.add_argument("file", metavar="FILE", type=Path, help=file_help)
+    taken.add_argument("--split", choices=SPLITS, help="default: the one that has the ids")
+    taken.add_argument("--annotator", metavar="NAME", help="default: as the file says")
 
     json_flag(command("status", commands.status, "print how far each queue has come"))
     return parser

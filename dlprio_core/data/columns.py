@@ -16,9 +16,13 @@ NAMES = {
         "text sentence content review body message comment tweet document utterance question "
         "description abstract title headline"
     ),
-    "label": "label labels class classname labelname category target targets y classid labelid",
+    "label": (
+        "label labels class classname labelname category target targets y classid labelid "
+        "givenlabel truelabel ytrue"
+    ),
     "id": "id imageid itemid sampleid uid uuid",
 }
+ANNOTATOR = ("annotator", "reviewer", "worker", "workerid", "user", "labeler", "labeller")
 
 
 class NoSuchColumn(DlprioError):

@@ -14,6 +14,7 @@ from filelock import FileLock
 from dlprio_core.arrays import FloatArray, chunks
 from dlprio_core.data.columns import NO_COLUMN, no_label_notice
 from dlprio_core.data.formats import format_of
+from dlprio_core.data.joining import join_labels
 from dlprio_core.data.labels import is_index, spelling, unify
 from dlprio_core.data.modalities.base import Facts
 from dlprio_core.data.source import Source
@@ -24,12 +25,12 @@ from dlprio_core.files import array_key, key_of, stamp, write_atomically
 from dlprio_core.progress import Progress
 from dlprio_core.settings import Reading
 
-VERSION = 2
+VERSION = 3
 
 
 def index_folder(path: Path, settings: Reading, cache: Path) -> Path:
     """Where the index of the source in its present state belongs."""
-    files = format_of(path).files(path, settings)
+    files = [*format_of(path).files(path, settings), *map(Path, filter(None, [settings.labels]))]
     stamps = [(str(file), stamp(file)) for file in files]
     return cache / key_of(VERSION, settings.model_dump(), stamps)
 
@@ -65,12 +66,15 @@ def drop_other_indexes(folder: Path) -> None:
 
 def _read(split: str, path: Path, settings: Reading) -> Source:
     source = format_of(path).read(path, settings)
+    if settings.labels and source.ids:
+        join_labels(source, Path(settings.labels), split, settings.task == "regression")
     # Train must have labels, so a lone spare column is them. In a pool it could be anything.
     if source.guessed_column and split == "train":
         source.notices.append(f'Labels are read from "{source.guessed_column}".')
     elif source.guessed_column or settings.label_column == NO_COLUMN:
         source.labels, source.targets = [None] * len(source.ids), None
         source.notices = [text for text in source.notices if not text.startswith("A regression")]
+        source.layout["label_columns"] = []
         source.notices += no_label_notice([source.guessed_column] if source.guessed_column else [])
     if settings.task == "regression" and any(source.labels):
         source.targets, source.labels = _as_targets(source, path), [None] * len(source.ids)
@@ -88,11 +92,12 @@ def _from_zero(label: str | None, path: Path) -> str | None:
 
 
 def _as_targets(source: Source, path: Path) -> FloatArray:
-    """For formats that know only labels, such as folders named for an age."""
-    values = [parse(label) if label else [np.nan] for label in source.labels]
+    """For labels that came as text, such as folders named for an age."""
+    width = len(parse(next(filter(None, source.labels))) or [0])
+    values = [parse(label) if label else [np.nan] * width for label in source.labels]
     for item, label, numbers in zip(source.ids, source.labels, values, strict=True):
-        if numbers is None or len(numbers) != 1:
-            raise DlprioError(f'{path}, item "{item}": the target "{label}" is not a number.')
+        if numbers is None or len(numbers) != width:
+            raise DlprioError(f'{path}, item "{item}": "{label}" is not {width} number(s).')
     return np.array(values)
 
 
@@ -165,6 +170,7 @@ def _write(source: Source, facts: list[Facts], path: Path, folder: Path) -> None
     summary = {
         "source": path.name,
         "format": format_of(path).name,
+        "layout": source.layout,
         "classes": source.classes,
         "label_kind": source.label_kind,
         "label_names": sorted(set(filter(None, columns["label"]))),

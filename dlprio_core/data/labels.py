@@ -62,12 +62,15 @@ def check_regression(splits: Sequence[Split], width: int | None) -> None:
 
 
 def class_list(
-    configured: Sequence[str], splits: Sequence[Split], width: int | None, named: Sequence[str] = ()
+    configured: Sequence[str],
+    splits: Sequence[Split],
+    width: int | None,
+    namings: Sequence[list[str]] = (),
 ) -> list[str]:
     """The classes in the order of the model's `width` outputs, for which it may have names."""
     used = {name for split in splits for name in split.label_names}
-    if not configured and named and len(positions(used, named)) == len(used):
-        configured = named
+    fitting = (names for names in namings if len(positions(used, names)) == len(used))
+    configured = configured or next(fitting, [])
     declared = [split.classes for split in splits if split.classes]
     if configured or declared:
         classes = list(configured) or max(declared, key=len)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from dlprio_core.arrays import FloatArray
-from dlprio_core.data import columns, modalities, targets
+from dlprio_core.data import columns, modalities, score_columns, targets
 from dlprio_core.data.modalities.contents import Files
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.source import Source, row_numbers
@@ -24,6 +24,10 @@ _PARTS_OF_A_TEXT = (
 )
 _LIST = re.compile(r"""\[(['"\d].*)?\]|\{['"].*\}""")
 _COORDINATE = re.compile(r"[xyz]\d*|.*[\W_\d][xyz]\d*|[xyz][\W_].*", re.IGNORECASE)
+
+
+class _NoInputs(DlprioError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -86,8 +90,8 @@ def _input_columns(table: Table, settings: Reading) -> tuple[list[int], bool]:
         return [usual], True
     if prose := [i for i in range(len(header)) if i not in taken and is_prose(table.cells[i])]:
         return prose, False
-    raise DlprioError(
-        f"{path} has no column of image files, audio files or text among "
+    raise _NoInputs(
+        f"{path} has no column of image files, audio files, text or probabilities among "
         f"{', '.join(header)}. Set input_column."
     )
 
@@ -102,7 +106,36 @@ def _file_paths(cells: list[str], table: Path) -> list[str]:
 
 
 def read_inputs(table: Table, settings: Reading) -> tuple[Source, list[int]]:
-    """A source with its inputs and their natural ids; and the columns that they came from."""
+    """A source with its inputs, outputs and natural ids; and the columns that they came from."""
+    header, path, count = table.header, table.path, len(table.cells[0])
+    roles = (("label", settings.label_column), ("id", settings.id_column))
+    taken = [c for role, chosen in roles for c in columns.find_several(role, header, chosen, path)]
+    free = [i for i, name in enumerate(header) if columns.plain(name) not in _OTHER_ROLES]
+    free = [i for i in free if i not in taken]
+    free = [
+        i
+        for i in free
+        if score_columns.is_marked(header[i]) or not _COORDINATE.fullmatch(header[i])
+    ]
+    scores = [] if settings.task == "regression" else score_columns.find(header, table.cells, free)
+    try:
+        source, used = _with_inputs(table, settings)
+    except _NoInputs:
+        if not scores:
+            raise
+        source, used = Source(row_numbers(count), [None] * count, lines=table.lines), []
+    if scores:
+        source.classes, source.given["logits"] = score_columns.read(
+            header, table.cells, scores, path
+        )
+        source.notices.append(f"The model's outputs are read from {table.named(scores[:12])}.")
+        if source.paths and not any(Path(file).exists() for file in source.paths[:SAMPLE]):
+            source.inputs = None
+            source.notices.append("The files that it names are not there, so none are shown.")
+    return source, used + scores
+
+
+def _with_inputs(table: Table, settings: Reading) -> tuple[Source, list[int]]:
     used, are_files = _input_columns(table, settings)
     first = table.cells[used[0]]
     source = Source(first if are_files else row_numbers(len(first)), [None] * len(first))
@@ -110,6 +143,7 @@ def read_inputs(table: Table, settings: Reading) -> tuple[Source, list[int]]:
     if are_files:
         kind = modalities.commonest(first) or modalities.MODALITIES["image"]
         source.inputs = kind(Files(_file_paths(first, table.path)))
+        source.notices.append(f"The files are read from {table.named(used)}.")
     else:
         parts = zip(*(table.cells[column] for column in used), strict=True)
         source.inputs = Texts.of("\n".join(filter(None, row)) for row in parts)
@@ -182,9 +216,11 @@ def read_labels(table: Table, settings: Reading, source: Source, used: list[int]
     item_id = columns.find("id", header, settings.id_column, table.path)
     if item_id is not None:
         source.ids = table.cells[item_id]
+        source.notices.append(f"Ids are read from {table.named([item_id])}.")
+    source.layout = {"header": header, "label_columns": []}
     spare = [i for i, cells in enumerate(table.cells) if i not in (*used, item_id) and any(cells)]
     if chosen := _target_columns(table, settings, spare):
-        source.targets = _read_targets(table, chosen)
+        source.targets, source.layout["label_columns"] = _read_targets(table, chosen), chosen
         source.notices.append(f"A regression: its targets are read from {table.named(chosen)}.")
         source.notices += _unused(table, spare, chosen)
         if settings.task == "auto" and not settings.label_column and spare == chosen[:1]:
@@ -192,6 +228,7 @@ def read_labels(table: Table, settings: Reading, source: Source, used: list[int]
         return None
     label = columns.find("label", header, settings.label_column, table.path)
     if label is None and not settings.label_column:
+        spare = [column for column in spare if not columns.plain(header[column]).startswith("pred")]
         worded = [column for column in spare if not _is_numeric(table.cells[column])]
         likely = spare if len(spare) == 1 else worded
         if len(likely) == 1 and _repeats(table.cells[likely[0]]):
@@ -204,6 +241,9 @@ def read_labels(table: Table, settings: Reading, source: Source, used: list[int]
                 f'{table.where(lists[0])}: "{header[label]}" holds lists. Give one label per item.'
             )
         source.labels, source.label_kind = [cell or None for cell in table.cells[label]], "text"
+        source.layout["label_columns"] = [label]
+        if not source.guessed_column:
+            source.notices.append(f"Labels are read from {table.named([label])}.")
         source.notices += _unused(table, spare, [label])
     return label
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from dlprio_core.arrays import Arrays, FloatArray
 from dlprio_core.data.modalities.base import Encoded, Inputs
@@ -30,6 +30,8 @@ class Source:
     lines: list[int] | None = None
     """Each item's row as the user's own editor numbers it."""
     notices: list[str] = field(default_factory=list)
+    layout: dict[str, Any] = field(default_factory=dict)
+    """A table's `header` and `label_columns`, so that it can be written back."""
     guessed_column: str = ""
     """The column that gave the labels, if nothing but its being the only one says so."""
 

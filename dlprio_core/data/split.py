@@ -1,14 +1,17 @@
 """A split as the rest of dlprio sees it: checked items, read from their index in the cache."""
 
 import json
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dlprio_core.arrays import Arrays, IntArray
 from dlprio_core.data.modalities import load_inputs
+from dlprio_core.data.modalities.base import Encoded
 from dlprio_core.data.source import LabelKind
 
 
@@ -20,6 +23,7 @@ class Split:
         self.name, self.folder = name, folder
         self.source: str = facts["source"]
         self.format: str = facts["format"]
+        self.layout: dict[str, Any] = facts["layout"]
         self.classes: list[str] = facts["classes"]
         self.label_kind: LabelKind = facts["label_kind"]
         self.label_names: list[str] = facts["label_names"]
@@ -66,6 +70,11 @@ class Split:
     def _first_row_of_hash(self) -> pd.Series:
         first = ~self.hashes.duplicated()
         return pd.Series(np.flatnonzero(first), index=self.hashes[first])
+
+    @property
+    def paths(self) -> Sequence[str]:
+        """Each item's own file, if it has one."""
+        return self.inputs.contents.paths if isinstance(self.inputs, Encoded) else ()
 
     def row_of_hash(self, digest: str) -> int | None:
         row = self._first_row_of_hash.get(digest)

@@ -11,9 +11,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from dlprio_core.data import workbooks
 from dlprio_core.errors import DlprioError
 
-SUFFIXES = (".csv", ".tsv", ".txt")
+SUFFIXES = (".csv", ".tsv", ".txt", *workbooks.SUFFIXES)
 DELIMITERS = ",;\t|"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
@@ -43,16 +44,21 @@ def to_csv(header: Iterable[str], rows: Iterable[Iterable[object]], newline: str
     return out.getvalue()
 
 
-def decode_text(content: bytes) -> str:
+def encoding_of(content: bytes) -> str:
     """UTF-16, UTF-8 or Windows-1252."""
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16")
+        return "utf-16"
     if content[:200].count(0) > len(content[:200]) // 4:
-        return content.decode("utf-16-be" if content[0] == 0 else "utf-16-le")
+        return "utf-16-be" if content[0] == 0 else "utf-16-le"
     try:
-        return content.decode("utf-8-sig")
+        content.decode()
     except UnicodeDecodeError:
-        return content.decode("cp1252")
+        return "cp1252"
+    return "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
+
+
+def decode_text(content: bytes) -> str:
+    return content.decode(encoding_of(content))
 
 
 def read_text(path: Path) -> str:
@@ -103,18 +109,25 @@ def _delimiter(text: str, path: Path) -> str:
     return max(DELIMITERS, key=agreement)
 
 
-def read_rows(path: Path) -> list[tuple[int, Sequence[str]]]:
-    """The rows that are not blank, each with its number. Every cell stays text."""
+def read_cells(path: Path) -> tuple[list[list[str]], str]:
+    """Every row as it is written, and the delimiter."""
     text = read_text(path)
     try:
         hint = re.match(r"sep=(.)\s*\n", text)
-        rows = enumerate(
-            _checked_rows(text, hint[1] if hint else _delimiter(text, path), path), start=1
-        )
-        return [
-            (line, [unprotect(cell.strip()) for cell in row])
-            for line, row in rows
-            if any(cell.strip() for cell in row) and not (hint and line == 1)
-        ]
+        delimiter = hint[1] if hint else _delimiter(text, path)
+        return _checked_rows(text, delimiter, path), delimiter
     except csv.Error as error:
         raise DlprioError(f"{path} is not valid CSV ({error}). Check its quotes.") from None
+
+
+def read_rows(path: Path) -> list[tuple[int, Sequence[str]]]:
+    """The rows that are not blank, each with its number. Every cell stays text."""
+    if path.suffix.lower() in workbooks.SUFFIXES:
+        rows = workbooks.read_sheet(path)
+    else:
+        rows = [[unprotect(cell.strip()) for cell in row] for row in read_cells(path)[0]]
+    return [
+        (line, row)
+        for line, row in enumerate(rows, start=1)
+        if any(row) and not (line == 1 and re.fullmatch("sep=.?", "".join(row)))
+    ]

@@ -1,6 +1,6 @@
 """A file of true classes, to replay a queue against. Only a simulation reads it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from dlprio_core.data.targets import spell
 from dlprio_core.errors import DlprioError
 from dlprio_core.settings import Reading
 
-TRUTH_COLUMNS = ("truth", "true", "truelabel", "trueclass", "groundtruth")
+TRUTH_COLUMNS = ("truth", "true", "truelabel", "trueclass", "groundtruth", "answer", "verdict")
 NO_CLASS = ("unusable", "ambiguous")
 
 
@@ -26,9 +26,10 @@ class NotById(DlprioError):
     """The table is not plainly one of ids and labels."""
 
 
-def _table(path: Path, split: str) -> Source:
-    """An id and a class per row. dlprio's own exports, which hold both splits, are such tables."""
-    rows = read_rows(path)
+def answer_table(
+    path: Path, rows: list[tuple[int, Sequence[str]]]
+) -> Iterator[tuple[int, str, str, dict[str, str]]]:
+    """Each row's number, id and label, and all its cells by their columns' plain names."""
     top = next((i for i, (_, row) in enumerate(rows[:20]) if any(map(_is_title, row))), -1)
     header: Sequence[str] = rows[top][1] if top >= 0 else ["id", "label"]
     plain = [columns.plain(name) for name in header]
@@ -52,18 +53,23 @@ def _table(path: Path, split: str) -> Source:
     label = 1 - item if label is None and len(header) == 2 else label
     if label is None or label == item or (top < 0 and any(len(row) != 2 for _, row in rows)):
         raise NotById(f"{path} needs two columns, called id and label.")
-    source = Source([], [], "text")
     for line, row in rows[top + 1 :]:
         if any(row[len(header) :]):
             raise DlprioError(
                 f"{path}, row {line} has more cells than the header. Check its quotes."
             )
         cells = [*row, *[""] * len(header)]
-        named = dict(zip(plain, cells, strict=False))
+        yield line, cells[item], cells[label], dict(zip(plain, cells, strict=False))
+
+
+def _table(path: Path, split: str) -> Source:
+    """dlprio's own exports, which hold both splits, are such tables."""
+    source = Source([], [], "text")
+    for _, item, label, named in answer_table(path, read_rows(path)):
         if named.get("split") not in {"train", "pool"} - {split}:
-            source.ids.append(cells[item])
+            source.ids.append(item)
             dropped = named.get("status") in (*NO_CLASS, "wrong")
-            source.labels.append(named["status"] if dropped else cells[label] or None)
+            source.labels.append(named["status"] if dropped else label or None)
     return source
 
 
@@ -87,7 +93,7 @@ def read_truth(path: Path, split: str, regression: bool = False) -> Source:
     A regression's targets come back as text, in `labels`.
     """
     if not path.exists():
-        raise DlprioError(f"The truth file {path} does not exist. Check the path.")
+        raise DlprioError(f"{path} does not exist. Check the path.")
     suffix, reading = (
         path.suffix.lower(),
         Reading(task="regression" if regression else "classification"),

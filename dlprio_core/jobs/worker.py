@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dlprio_core import demo
+from dlprio_core.analysis import preflight
 from dlprio_core.errors import DlprioError, describe, explain
 from dlprio_core.session import Session
 
@@ -25,13 +26,18 @@ def _refit(session: Session, queue: str, split: str, method: str) -> None:
     importlib.import_module("dlprio_core.rankers.testrank_networks")
 
 
+def _configure(session: Session, changes: dict[str, Any]) -> None:
+    session.configure(changes)
+    preflight.time_embedder(session.workspace)
+
+
 def _compute(session: Session, signals: list[str], split: str) -> None:
     for name in signals:
         session.workspace.signal(name, split)
 
 
 JOBS: dict[str, Callable[..., object]] = {
-    "configure": Session.configure,
+    "configure": _configure,
     "scan": Session.scan,
     "compute": _compute,
     "refit": _refit,

@@ -1,17 +1,22 @@
-"""Hugging Face's text classifiers and tokenizers, by name or from a local folder."""
+"""Hugging Face's classifiers and tokenizers, by name or from a local folder."""
 
 import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from torch import nn
 
 from dlprio_core.errors import DlprioError, describe
+from dlprio_core.models.weights import State
+from dlprio_core.models.zoo import Loaded, distinct
 
 MOST_TOKENS = 512
+TASKS = {"text": "Sequence", "image": "Image", "audio": "Audio"}
+_HEAD = re.compile(r"(^|\.)(classifier|score)\.(.*\.)?weight$")
 
 
 def library() -> Any:
@@ -34,22 +39,36 @@ def _loading(what: str) -> Iterator[None]:
         ) from error
 
 
-def text_classifier(name: str, has_weights: bool) -> nn.Module:
-    with _loading(f"The text classifier hf:{name}"):
-        auto = library().AutoModelForSequenceClassification
-        module, report = auto.from_pretrained(name, output_loading_info=True)
-    if report["missing_keys"] and not has_weights:
+def classifier(name: str, modality: str, state: State | None) -> Loaded:
+    """With `state`, its head is as wide as that one's."""
+    transformers, options = library(), {}
+    heads = [value for key, value in (state or {}).items() if _HEAD.search(key)]
+    with _loading(f"The {modality} classifier hf:{name}"):
+        if heads and len(heads[-1]) != transformers.AutoConfig.from_pretrained(name).num_labels:
+            options = {"num_labels": len(heads[-1]), "ignore_mismatched_sizes": True}
+        auto = getattr(transformers, f"AutoModelFor{TASKS[modality]}Classification")
+        module, report = auto.from_pretrained(name, output_loading_info=True, **options)
+        bare = Path(name).is_dir() and not list(Path(name).glob("*processor_config.json"))
+        prepare, rate = (None, 0) if bare else _preprocessing(name, modality)
+    if report["missing_keys"] and state is None:
         raise DlprioError(
-            f"hf:{name} has no trained head for classifying text, so its outputs would be random. "
-            "Give a fine-tuned model."
+            f"hf:{name} has no trained head for classifying, so its outputs would be random. "
+            "Give a fine-tuned model, or its weights."
         )
-    return module.float()
+    names = [str(module.config.id2label[index]) for index in range(module.config.num_labels)]
+    unnamed = len(names) < 2 or re.fullmatch(r"LABEL_\d+", names[0])
+    return Loaded(module.float(), prepare, [] if unnamed else [distinct(names)], rate)
 
 
-def class_names(module: nn.Module) -> list[str]:
-    config: Any = module.config
-    names = [str(config.id2label[index]) for index in range(config.num_labels)]
-    return [] if len(names) < 2 or re.fullmatch(r"LABEL_\d+", names[0]) else names
+def _preprocessing(name: str, modality: str) -> tuple[Callable[..., Any] | None, int]:
+    if modality == "image":
+        processor = library().AutoImageProcessor.from_pretrained(name)
+        return lambda image: processor(image, return_tensors="pt")["pixel_values"][0], 0
+    if modality == "audio":
+        extractor = library().AutoFeatureExtractor.from_pretrained(name)
+        rate = extractor.sampling_rate
+        return partial(extractor, sampling_rate=rate, return_tensors="pt"), rate
+    return None, 0
 
 
 def tokenizer(name: str) -> Any:

@@ -1,7 +1,7 @@
-"""Running the code that a model's settings name, and loading its weights strictly."""
+"""Running the code that a model's settings name."""
 
 import importlib
-import pickle
+import inspect
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping
@@ -10,37 +10,47 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import nn
 
 from dlprio_core.errors import DlprioError, describe, did_you_mean
 from dlprio_core.files import key_of
-from dlprio_core.models import hub
+from dlprio_core.models import hub, zoo
+from dlprio_core.models.saved import is_sealed, load_saved
 from dlprio_core.models.spec import Code, ModelSpec
+from dlprio_core.models.weights import load_state, read_state
 
 TOKENIZERS = ("tokenize", "tokenizer", "tokenise", "tokeniser")
-WRAPPERS = ("state_dict", "model_state_dict", "model", "net")
-PREFIXES = ("module.", "_orig_mod.", "model.", "net.")
 
 
-def load_module(spec: ModelSpec) -> nn.Module:
-    """The model in evaluation mode, on the CPU."""
-    if spec.hub:
-        module = hub.text_classifier(spec.code.name, spec.weights is not None)
-    else:
-        with _importable(spec.code.search_path), torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(0)
-            module = _build(spec.code)
-    if spec.weights:
-        _load_weights(module, spec.weights)
-    return module.eval()
+def load_model(spec: ModelSpec, modality: str) -> zoo.Loaded:
+    """In evaluation mode, on the CPU."""
+    code, state = spec.code, read_state(spec.weights) if spec.weights else None
+    if code.library in ("timm", "torchvision") and modality != "image":
+        raise DlprioError(f"A {code.library} model takes images, but the inputs are {modality}.")
+    with _importable(code.search_path), torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        if code.hub:
+            loaded = hub.classifier(code.name, modality, state)
+        elif code.library:
+            loaded = (zoo.from_timm if code.library == "timm" else zoo.from_torchvision)(
+                code.name, state
+            )
+        else:
+            loaded = zoo.Loaded(_build(code))
+    if spec.weights and state is not None:
+        load_state(loaded.module, state, spec.weights)
+    if not code.name and not is_sealed(loaded.module):
+        loaded.module.float()  # it may have been saved in half precision
+    loaded.module.eval()
+    return loaded
 
 
 def load_function(code: Code) -> Callable[..., Any]:
-    """A function or another callable. A class stands for an instance of it."""
+    """Any callable. A class, or a function of no arguments, stands for its result."""
     with _importable(code.search_path):
         target = _named(code)
-        target = _called(target, code) if isinstance(target, type) else target
+        is_factory = inspect.isfunction(target) and not inspect.signature(target).parameters
+        target = _called(target, code) if isinstance(target, type) or is_factory else target
     if not callable(target):
         raise DlprioError(f"{code} is {type(target).__name__}, which cannot be called.")
     return target
@@ -92,6 +102,8 @@ def _import(code: Code) -> types.ModuleType:
 
 
 def _named(code: Code) -> Any:
+    if code.file and not code.name:
+        return load_saved(code.file)
     place = code.module or code.file
     try:
         module = _import(code)
@@ -115,44 +127,9 @@ def _called(target: Any, code: Code) -> Any:
 
 def _build(code: Code) -> nn.Module:
     target = _named(code)
+    if isinstance(target, Mapping) and not code.name:
+        raise DlprioError(f"{code.file} holds weights. Give it as those, with the model's code.")
     module = target if isinstance(target, nn.Module) else _called(target, code)
     if not isinstance(module, nn.Module):
         raise DlprioError(f"{code}() returned {type(module).__name__}, not a torch.nn.Module.")
     return module
-
-
-def _read_state(path: Path) -> Mapping[str, Any]:
-    try:
-        if path.suffix == ".safetensors":
-            return load_file(path)
-        state = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:
-        runs_code = isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error)
-        if runs_code or "TorchScript" in str(error):
-            raise DlprioError(
-                f"{path} holds Python objects or a whole model, which can run code when loaded. "
-                "Save the weights alone: torch.save(model.state_dict(), path)."
-            ) from None
-        raise DlprioError(
-            f"{path} is damaged, or is neither a .safetensors file nor a PyTorch state dict."
-        ) from error
-    for wrapper in WRAPPERS:
-        if isinstance(state, Mapping) and isinstance(state.get(wrapper), Mapping):
-            state = state[wrapper]
-    if not isinstance(state, Mapping) or not all(isinstance(key, str) for key in state):
-        raise DlprioError(f"{path} holds {type(state).__name__}, not a state dict.")
-    return state
-
-
-def _load_weights(module: nn.Module, path: Path) -> None:
-    state, expected = _read_state(path), module.state_dict()
-    while state and not state.keys() & expected.keys():
-        prefix = next((p for p in PREFIXES if all(key.startswith(p) for key in state)), None)
-        if prefix is None:
-            break
-        state = {key.removeprefix(prefix): value for key, value in state.items()}
-    try:
-        module.load_state_dict(state, strict=True)
-    except RuntimeError as error:
-        causes = [line.strip()[:200] for line in str(error).splitlines()[1:3]]
-        raise DlprioError(f"{path} does not fit this model. {' '.join(causes)}") from None

@@ -11,8 +11,10 @@ from torch import Tensor, nn
 
 from dlprio_core.arrays import Arrays, FloatArray, IntArray
 from dlprio_core.data.split import Split
-from dlprio_core.errors import DlprioError
-from dlprio_core.settings import ModelSettings
+from dlprio_core.errors import DlprioError, did_you_mean
+from dlprio_core.models.loading import load_model
+from dlprio_core.models.saved import is_sealed
+from dlprio_core.models.spec import ModelSpec
 
 Batch = Sequence[Any] | NDArray[Any]
 """One entry per item: pixels, samples or a text."""
@@ -42,10 +44,24 @@ def _in_order(groups: Groups, parts: list[Tensor]) -> Tensor:
 class Network(ABC):
     """A subclass per modality says how inputs reach the model."""
 
-    def __init__(self, module: nn.Module, settings: ModelSettings, device: torch.device) -> None:
-        self.module, self.settings, self.device = module.to(device), settings, device
-        self.classes: list[str] = []
-        """The names of its outputs, if the model itself has any."""
+    def __init__(self, spec: ModelSpec, modality: str, device: torch.device) -> None:
+        self.loaded = load_model(spec, modality)
+        self.module, self.settings, self.device = (
+            self.loaded.module.to(device),
+            spec.settings,
+            device,
+        )
+        self.sealed = is_sealed(self.module)
+        wanted, names = (
+            self.settings.feature_layer,
+            [n for n, _ in self.module.named_modules() if n],
+        )
+        if wanted and (self.sealed or wanted not in names):
+            known = f"Its last are {', '.join(names[-6:])}.{did_you_mean(wanted, names)}"
+            raise DlprioError(
+                f'The model has no layer "{wanted}" to take features from. '
+                + ("A saved program's layers cannot be reached." if self.sealed else known)
+            )
         self.regression = False
 
     @abstractmethod
@@ -63,6 +79,10 @@ class Network(ABC):
     def run(self, group: Any) -> Any:
         """Whatever the model returns for one of `groups`."""
 
+    def seen(self, batch: Batch) -> Arrays:
+        """What shows a person how these inputs reach the model."""
+        return {}
+
     def groups(self, batch: Batch) -> Groups:
         return by_shape(batch)
 
@@ -73,16 +93,24 @@ class Network(ABC):
 
     @torch.no_grad()
     def predict(self, batch: Batch) -> Arrays:
-        """`outputs` (items, width), and `features`: what the model's last layer received."""
+        """`outputs` (items, width); `features`: the chosen layer's, or the last one's input."""
         received: list[Tensor] = []
 
         def keep(layer: nn.Module, arguments: tuple[Any, ...]) -> None:
             linear = isinstance(layer, nn.Linear)  # the others have their channels first
             received[:] = [a if linear or a.ndim < 2 else a.movedim(1, -1) for a in arguments[:1]]
 
-        kinds = (nn.Linear, nn.Conv1d, nn.Conv2d)
-        layers = [layer for layer in self.module.modules() if isinstance(layer, kinds)]
-        hooks = [layer.register_forward_pre_hook(keep) for layer in layers]
+        def keep_output(layer: nn.Module, _arguments: Any, output: Any) -> None:
+            output = output if isinstance(output, Tensor) else output[0]
+            first = output.ndim == 4 or isinstance(layer, nn.Conv1d | nn.BatchNorm1d)
+            received[:] = [(output.movedim(1, -1) if first else output).clone()]
+
+        if chosen := self.settings.feature_layer:
+            hooks = [self.module.get_submodule(chosen).register_forward_hook(keep_output)]
+        else:
+            kinds = () if self.sealed else (nn.Linear, nn.Conv1d, nn.Conv2d)
+            layers = [layer for layer in self.module.modules() if isinstance(layer, kinds)]
+            hooks = [layer.register_forward_pre_hook(keep) for layer in layers]
         groups, outputs, features = self.groups(batch), [], []
         try:
             for rows, part in groups:

@@ -9,14 +9,19 @@ from dlprio_core.errors import DlprioError
 from dlprio_core.files import file_key, key_of
 from dlprio_core.settings import ModelSettings, resolved_path, stored_path
 
-HUB = "hf:"
+LIBRARIES = {"spec": ("hf", "timm", "torchvision"), "tokenizer": ("hf",)}
+WHOLE = (".pt", ".pth", ".pt2", ".ts", ".torchscript", ".pkl")
+"""Files that hold a whole model or function, and can run code when loaded."""
+UPLOADS, OBJECTS = "uploads", "objects"
+"""A project's folders of uploaded files, and of what it saved from a notebook itself."""
 FORMS = {
     "spec": (
         "model",
-        "file.py:name, package.module:name or hf:NAME, where name is a class or function that "
-        "returns a torch.nn.Module",
+        "file.py:name or package.module:name, where name is a class or function that returns a "
+        "torch.nn.Module; timm:NAME, torchvision:NAME or hf:NAME; or a saved model",
     ),
     "tokenizer": ("tokenizer", "file.py:name, package.module:name or hf:NAME"),
+    "transform": ("transform", "file.py:name or package.module:name"),
     "loss": ("loss", "file.py:name or package.module:name"),
 }
 """The settings that name code: what each is, and how it is written."""
@@ -24,24 +29,28 @@ FORMS = {
 
 @dataclass(frozen=True)
 class Code:
-    """A name in a file or a module; or, if `hub`, something of Hugging Face's."""
+    """A name in a file, a module or a `library`; or, with no name, a whole saved object."""
 
     name: str
     module: str = ""
     file: Path | None = None
     search_path: Path | None = None
-    hub: bool = False
+    library: str = ""
+
+    @property
+    def hub(self) -> bool:
+        return self.library == "hf"
 
     def key(self) -> str:
         """Its version, wherever its files are."""
         if self.hub and Path(self.name).is_dir():
             files = sorted(file for file in Path(self.name).iterdir() if file.is_file())
             return key_of([file_key(file) for file in files])
-        return key_of(self.module, self.name, self.file and file_key(self.file))
+        return key_of(self.module or self.library, self.name, self.file and file_key(self.file))
 
     def __str__(self) -> str:
-        if self.hub:
-            return Path(self.name).name
+        if self.library or not self.name:
+            return Path(self.name or self.file or "").name
         return f"{self.file.name if self.file else self.module}:{self.name}"
 
 
@@ -49,6 +58,7 @@ class Code:
 class ModelSpec:
     code: Code
     tokenizer: Code | None
+    transform: Code | None
     weights: Path | None
     settings: ModelSettings
 
@@ -58,8 +68,10 @@ class ModelSpec:
 
     def key(self) -> str:
         """The model's version: its code, weights and preprocessing."""
-        code = [part.key() for part in (self.code, self.tokenizer) if part]
-        preprocessing = self.settings.model_dump(exclude={*FORMS, "weights", "search_path"})
+        code = [part.key() for part in (self.code, self.tokenizer, self.transform) if part]
+        preprocessing = self.settings.model_dump(
+            exclude={*FORMS, "weights", "search_path", "trust"}
+        )
         return key_of(code, self.weights and file_key(self.weights), preprocessing)
 
 
@@ -68,6 +80,28 @@ def _parts(setting: str, text: str) -> tuple[str, str]:
     if not place or not name.isidentifier() or place in ("timm", "torchvision", "hf"):
         raise DlprioError('The {} "{text}" must be {}.'.format(*FORMS[setting], text=text))
     return place, name
+
+
+def _in_library(setting: str, text: str) -> tuple[str, str]:
+    """The library that the text starts with, or none; and the rest."""
+    library, _, name = text.partition(":")
+    return (library, name) if name and library in LIBRARIES.get(setting, ()) else ("", text)
+
+
+def _whole(text: str, settings: ModelSettings, folder: Path) -> Code:
+    file = resolved_path(text, folder)
+    if not file.is_file():
+        raise DlprioError(f"{file} does not exist. Check the path.")
+    if (folder / UPLOADS).resolve() in file.resolve().parents:
+        raise DlprioError(
+            f"{file.name} can run code when loaded, so an upload of it is never opened."
+        )
+    if not settings.trust and file.resolve().parent != (folder / OBJECTS).resolve():
+        raise DlprioError(
+            f"{file} can run code when loaded. If it holds a whole model and you trust where it "
+            "came from, give --trust, or set model.trust. If it holds weights, give it as those."
+        )
+    return Code("", "", file, file.parent)
 
 
 def _module_file(module: str, search: list[str]) -> Path | None:
@@ -82,10 +116,13 @@ def _module_file(module: str, search: list[str]) -> Path | None:
 
 def stored_code(setting: str, text: str, folder: Path) -> dict[str, str]:
     """The settings for code named from the current folder, so that it is found from any other."""
-    if text.startswith(HUB) and Path(local := text.removeprefix(HUB)).expanduser().is_dir():
-        return {setting: HUB + stored_path(local, folder)}
-    if not text or text.startswith(HUB):
+    library, name = _in_library(setting, text)
+    if library == "hf" and Path(name).expanduser().is_dir():
+        return {setting: f"hf:{stored_path(name, folder)}"}
+    if library or not text:
         return {setting: text}
+    if text.lower().endswith(WHOLE):
+        return {setting: stored_path(text, folder)}
     place, name = _parts(setting, text)
     if place.endswith(".py"):
         return {setting: f"{stored_path(place, folder)}:{name}"}
@@ -97,9 +134,12 @@ def find_code(setting: str, settings: ModelSettings, folder: Path) -> Code | Non
     text: str = getattr(settings, setting)
     if not text:
         return None
-    if text.startswith(HUB) and setting != "loss":
-        local = resolved_path(name := text.removeprefix(HUB), folder)
-        return Code(str(local) if name and local.is_dir() else name, hub=True)
+    library, name = _in_library(setting, text)
+    if library:
+        local = resolved_path(name, folder)
+        return Code(str(local) if library == "hf" and local.is_dir() else name, library=library)
+    if text.lower().endswith(WHOLE):
+        return _whole(text, settings, folder)
     place, name = _parts(setting, text)
     if place.endswith(".py"):
         file = resolved_path(place, folder)
@@ -118,5 +158,7 @@ def find(settings: ModelSettings, folder: Path) -> ModelSpec | None:
     weights = resolved_path(settings.weights, folder) if settings.weights else None
     if code and weights and not weights.is_file():
         raise DlprioError(f"The weights file {weights} does not exist. Check the path.")
-    tokenizer = find_code("tokenizer", settings, folder)
-    return ModelSpec(code, tokenizer, weights, settings) if code else None
+    tokenizer, transform = (
+        find_code(name, settings, folder) for name in ("tokenizer", "transform")
+    )
+    return ModelSpec(code, tokenizer, transform, weights, settings) if code else None

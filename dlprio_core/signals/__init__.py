@@ -10,6 +10,7 @@ from dlprio_core.signals.losses import Losses
 from dlprio_core.signals.mutants import Mutants
 from dlprio_core.signals.opinions import Opinions
 from dlprio_core.signals.outputs import Outputs
+from dlprio_core.signals.pace import Pace
 from dlprio_core.signals.sample import Sample
 from dlprio_core.signals.seeds import Seeds
 from dlprio_core.signals.sketch import Sketch
@@ -33,6 +34,7 @@ SIGNALS: dict[str, Signal] = {
         Doubts(),
         Surprise(),
         Seeds(),
+        Pace(),
         Dropout(),
         Mutants(),
     )

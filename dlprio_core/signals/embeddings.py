@@ -50,7 +50,7 @@ class Embeddings(Signal):
             return "the other split brings its own `embeddings`, and this one does not"
         if data.inputs is None:
             return "it has neither inputs nor `embeddings`"
-        name = workspace.settings.embedder.name
+        name = embedder_name(workspace)
         return f'the embedder is "{name}"' if name in ("none", "features") else None
 
     def direct(self, workspace: "Workspace", split: str, compute: bool) -> Arrays | None:

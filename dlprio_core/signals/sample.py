@@ -1,8 +1,10 @@
 """The model on a few items: a preview, its number of outputs, and what training would cost."""
 
+import time
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from dlprio_core.arrays import IntArray, chunks
 from dlprio_core.data.outputs import as_logits
@@ -13,17 +15,25 @@ from dlprio_core.signals.cache import Entry
 if TYPE_CHECKING:
     from dlprio_core.signals.workspace import Workspace
 
-SIZE = 32
+SIZE, CHECKED, SHOWN = 32, 300, 12
+CHECK_SECONDS = 20
+"""A slow model is checked on fewer items, but on no fewer than SIZE."""
 
 
 def sample_rows(count: int) -> IntArray:
     return np.random.default_rng(0).choice(count, min(SIZE, count), replace=False)
 
 
-class Sample(Signal):
-    """`logits` or `predictions` at `sample_rows`; `train_seconds` per item (NaN if it cannot).
+def _checked_rows(count: int) -> IntArray:
+    more = np.random.default_rng(1).choice(count, min(CHECKED, count), replace=False)
+    return pd.unique(np.r_[sample_rows(count), more])[:CHECKED]
 
-    Also the number of `dropout_layers`, and the model's own names for its `classes`.
+
+class Sample(Signal):
+    """`logits` or `predictions` at `rows`; `seconds` and `train_seconds` (NaN if not) per item.
+
+    Also the model's `dropout_layers`, `feature_width` (0 if it hides its layers), `namings` of its
+    classes, and whatever shows how it sees its inputs.
     """
 
     name = "sample"
@@ -41,8 +51,17 @@ class Sample(Signal):
 
         network, data = workspace.network(), workspace.split(split)
         workspace.progress(f"Trying the model on {split}", 0, 0)
-        parts = list(chunks(sample_rows(len(data)), network.batch_size(data)))
-        outputs = np.concatenate([network.predict_rows(data, p)["outputs"] for p in parts])
+        parts = list(chunks(_checked_rows(len(data)), min(SIZE, network.batch_size(data))))
+        found, times = [], [time.perf_counter()]
+        for part in parts:
+            found.append(network.predict_rows(data, part))
+            times.append(time.perf_counter())
+            if len(found) * len(part) >= SIZE and times[-1] - times[0] > CHECK_SECONDS:
+                break
+        rows, outputs = (
+            np.concatenate(parts[: len(found)]),
+            np.vstack([f["outputs"] for f in found]),
+        )
         if not np.isfinite(outputs).all(axis=1).any():
             raise DlprioError(
                 f"The model's outputs hold NaN or infinity for all {len(outputs)} items tried. "
@@ -59,5 +78,9 @@ class Sample(Signal):
             **{workspace.scores: as_logits(outputs, kind)},
             train_seconds=np.array([seconds]),
             dropout_layers=np.array([len(network.dropout_layers)]),
-            classes=np.array(network.classes, dtype=str),
+            namings=np.array(network.loaded.namings, dtype=str),
+            rows=rows,
+            seconds=np.array([np.median(np.diff(times)) / len(parts[0])]),
+            feature_width=np.array([0 if network.sealed else found[0]["features"].shape[1]]),
+            **network.seen(network.read(data, rows[:SHOWN])),
         )

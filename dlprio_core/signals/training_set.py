@@ -33,7 +33,8 @@ def feature_obstacle(workspace: "Workspace") -> str | None:
     """Why train and the pool have no features in common."""
     given = [workspace.split(name).given.get("features") for name in workspace.split_names]
     if all(map(workspace.runs_model, workspace.split_names)):
-        return None
+        reachable = workspace.signal("sample", workspace.split_names[0])["feature_width"][0]
+        return None if reachable else "a saved program's layers cannot be reached"
     if any(features is None for features in given):
         return "that takes a model, or `features` for both splits"
     widths = {features.shape[1] for features in given if features is not None}

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from dlprio_core.arrays import Arrays, FloatArray, IntArray
 from dlprio_core.data.indexing import build_index, drop_other_indexes, index_folder
 from dlprio_core.data.labels import check_regression, class_list, label_indices
+from dlprio_core.data.locating import locate
 from dlprio_core.data.outputs import OutputKind, output_kind
 from dlprio_core.data.split import Split
 from dlprio_core.errors import DlprioError, NotReadyError
@@ -67,15 +68,25 @@ class Workspace:
                 self._splits[name] = self._read(name)
             return self._splits[name]
 
+    def source_path(self, name: str) -> Path:
+        path = resolved_path(self.settings.source(name).source, self.folder)
+        return locate(path, self.cache / "archives" / name, self.progress, self.passive)
+
     def _read(self, name: str) -> Split:
-        settings = self.settings.source(name)
-        path = resolved_path(settings.source, self.folder)
+        settings, path = self.settings.source(name), self.source_path(name)
+        if settings.labels:
+            labels = str(resolved_path(settings.labels, self.folder))
+            settings = settings.model_copy(update={"labels": labels})
         folder = index_folder(path, settings, self.cache / "splits" / name)
         if folder.exists():
             return Split(name, folder)
         if self.passive:
             raise NotReadyError(f"The {name} split is new or has changed, and needs a scan.")
         return build_index(name, path, settings, folder, self.progress)
+
+    def is_current(self, name: str) -> bool:
+        """Whether the source is still as it was when this workspace read it."""
+        return self.split(name).key == self._read(name).key
 
     def tidy(self) -> None:
         """Drop the indexes of earlier states of the sources."""
@@ -136,8 +147,6 @@ class Workspace:
 
         model = self.model
         assert model is not None
-        if model.hub and self.modality != "text":
-            raise DlprioError("An hf: model must be a classifier of text. Use file.py:name.")
         if self._network is None or self._network[0] != self.model_key:
             self.progress("Loading the model", 0, 0)
             splits = [split for split in self._all() if split.inputs]
@@ -150,10 +159,10 @@ class Workspace:
     def classes(self) -> list[str]:
         """Empty for a regression."""
         splits, widths = self._all(), {}
-        named: list[str] = []
+        named: list[list[str]] = []
         for split in splits:
             arrays = split.given | self._sample(split.name)
-            named = arrays["classes"].tolist() if "classes" in arrays else named
+            named = arrays["namings"].tolist() if "namings" in arrays else named
             if self.scores in arrays:
                 widths[split.name] = arrays[self.scores].shape[1]
         if len(set(widths.values())) > 1:

@@ -8,10 +8,10 @@ import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from dlprio_core import demo
-from dlprio_core.analysis import exports
 from dlprio_core.analysis.comparison import MEASURES, Comparison
 from dlprio_core.analysis.simulation import ready_methods
 from dlprio_core.errors import DlprioError
+from dlprio_core.exchange import results
 from dlprio_core.rankers import RANKERS, find_ranker
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.fitting import why_unavailable
@@ -142,7 +142,7 @@ def _result(desk: Desk, result: Comparison) -> None:
                 f"{result.reviews:,} simulated reviews per method, against {result.setting}. "
                 f"There are {table[queue].iloc[0]:,} {queue} in {table['items'].iloc[0]:,} items."
             )
-            st.download_button("CSV", exports.csv_bytes(table), f"compare-{queue}.csv", "text/csv")
+            st.download_button("CSV", results.csv_bytes(table), f"compare-{queue}.csv", "text/csv")
 
 
 def _scores(table: pd.DataFrame, queue: str) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 import streamlit as st
 
-from dlprio_core.analysis import exports
 from dlprio_core.analysis.duplicates import COLUMNS, dismiss, groups_to_review
 from dlprio_core.errors import DlprioError
+from dlprio_core.exchange import results
 from dlprio_core.review.answers import Special
 from dlprio_core.review.recording import record
 from dlprio_core.review.store import Action, new_uid
@@ -60,7 +60,7 @@ def draw() -> None:
         settled = st.toggle("Show settled groups")
         if undo := st.session_state.get("duplicates-undo"):
             st.button("Undo", shortcut="z", on_click=_undo, args=(server, undo))
-        csv = exports.csv_bytes(table[COLUMNS])
+        csv = results.csv_bytes(table[COLUMNS])
         st.download_button("CSV", csv, "duplicates.csv", "text/csv")
     groups = [
         group

@@ -3,6 +3,7 @@
 They are escaped HTML, because Streamlit's Markdown turns even escaped text into links and emoji.
 """
 
+import base64
 from collections.abc import Sequence
 from html import escape
 from typing import Literal
@@ -63,3 +64,8 @@ def score_table(
         for (name, *cells), share in zip(rows, shares, strict=True)
     )
     st.html(f'<table class="dl-scores"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>')
+
+
+def picture(caption: str, png: bytes) -> None:
+    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    st.html(f'<img class="dl-picture" src="{source}" alt="">{_muted(caption)}')

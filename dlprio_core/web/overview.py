@@ -1,11 +1,13 @@
 """The Project page once there is data: what was loaded, a preview, and the scan."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import streamlit as st
 
 from dlprio_core import demo
-from dlprio_core.analysis import checks
+from dlprio_core.analysis import checks, preflight
 from dlprio_core.analysis.status import split_status
 from dlprio_core.errors import NotReadyError
 from dlprio_core.review.claims import given_names, output_names
@@ -36,6 +38,9 @@ def draw(server: Server) -> None:
             markup.notice(warning, "warning")
         _cards(workspace)
         markup.numbered_chips(classes)
+        if seen := preflight.seen(workspace):
+            with st.expander("As the model sees them", expanded=server.needs_scan()):
+                markup.picture(*seen)
         names = workspace.split_names
         for tab, split in zip(st.tabs([TITLES[name] for name in names]), names, strict=True):
             with tab:
@@ -55,9 +60,10 @@ def _scan_panel(server: Server) -> None:
             st.button("Scan", on_click=server.scan)
             raise
         if waiting:
-            markup.muted(
-                "Check the preview, then scan. A scan runs the model over every item, once."
-            )
+            ahead = ""
+            with suppress(NotReadyError):
+                ahead = preflight.forecast(server.session.workspace)
+            markup.muted(f"Check the preview, then scan. {ahead}")
         else:
             markup.muted(
                 "Scanned and ready for review. After adding or changing files, scan again."

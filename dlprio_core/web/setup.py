@@ -79,7 +79,7 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
         f"{title} path",
         now.source,
         key=f"{key}-path",
-        placeholder="folder, .csv, .jsonl, .parquet, .npz or IDX",
+        placeholder="folder, table, archive, .npz or IDX",
     )
     files = by_files.file_uploader(f"{title} files", accept_multiple_files=True, key=f"{key}-files")
     folder = by_folder.file_uploader(
@@ -96,6 +96,9 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
                 ("id_column", "Id column"),
             )
         }
+        labels = st.text_input(
+            "A separate file of labels", now.labels, key=f"{key}-labels", placeholder="id, label"
+        )
 
     def read() -> dict[str, Any]:
         uploaded = folder or files
@@ -103,7 +106,8 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
             title, bool(folder), bool(files), uploads.typed_path(path) not in ("", now.source)
         )
         source = str(uploads.save_source(server.folder, _contents(uploaded))) if uploaded else path
-        return {split: {"source": _stored(server, source, now.source), **columns}}
+        paths = {"source": _stored(server, source, now.source)}
+        return {split: {**paths, "labels": _stored(server, labels, now.labels), **columns}}
 
     return read
 
@@ -113,10 +117,19 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
     st.caption("PyTorch code and its weights. Leave it empty if your .npz holds the outputs.")
     by_path, by_upload = st.tabs(["Path", "Upload files"])
     spec = by_path.text_input(
-        "Model", now.spec, key=f"{key}-spec", placeholder="net.py:build or hf:NAME"
+        "Model",
+        now.spec,
+        key=f"{key}-spec",
+        placeholder="net.py:build, timm:NAME, hf:NAME or a saved model",
     )
     weights = by_path.text_input(
         "Weights", now.weights, key=f"{key}-weights", placeholder=".safetensors, .pt or .pth"
+    )
+    trust = by_path.checkbox(
+        "I trust this saved model",
+        now.trust,
+        key=f"{key}-trust",
+        help="A whole pickled model, TorchScript or .pt2 file runs its own code when it is loaded.",
     )
     code = by_upload.file_uploader(
         "Model code", "py", key=f"{key}-code", help="It runs on this machine, as you."
@@ -124,7 +137,13 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
     name = by_upload.text_input("Class or function that builds it", "build", key=f"{key}-name")
     weights_file = by_upload.file_uploader("Weights file", key=f"{key}-state")
     with st.expander("Preprocessing"):
-        st.caption("Without any, images arrive as floats from 0 to 1, at their own size.")
+        st.caption("Without any, a library's model gets its own, and yours floats from 0 to 1.")
+        transform = st.text_input(
+            "Transform", now.transform, key=f"{key}-transform", placeholder="net.py:transform"
+        )
+        layer = st.text_input(
+            "Feature layer", now.feature_layer, key=f"{key}-layer", placeholder="the last's input"
+        )
         typed = {
             field: st.text_input(
                 label,
@@ -168,8 +187,9 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
         given = f"{saved(code)}:{name.strip()}" if code else uploads.typed_path(spec)
         state = str(saved(weights_file)) if weights_file else weights
         model: dict[str, Any] = {f: _numbers(text, f"model.{f}") for f, text in typed.items()}
+        model |= {"trust": trust, "feature_layer": layer.strip()}
         model |= {field: value or 0 for field, value in audio.items()}
-        for field, text in {"spec": given, **named}.items():
+        for field, text in {"spec": given, "transform": transform, **named}.items():
             text = uploads.typed_path(text)
             model |= {} if text == getattr(now, field) else stored_code(field, text, server.folder)
         return {"model": {**model, "weights": _stored(server, state, now.weights)}}

@@ -1,7 +1,9 @@
+import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -61,3 +63,35 @@ def test_a_wheel_runs_the_themed_app_from_any_folder(page, small, tmp_path):
         expect(page.locator(".dlg-tile[data-focus]")).to_have_css(
             "outline-color", "rgb(79, 70, 229)"
         )
+
+
+def test_the_check_before_a_scan_an_import_and_a_folder_export(page, tmp_path):
+    folder = write_images(tmp_path / "data", ["red/a.png", "green/b.png", "blue/c.png"], [2, 2, 0])
+    archive = shutil.make_archive(tmp_path / "data", "zip", folder)
+    (tmp_path / "checked.csv").write_text("id,label\ngreen/b.png,red")
+    App.run(
+        "init",
+        tmp_path / "p",
+        "--train",
+        archive,
+        "--model",
+        write_net(tmp_path),
+        "--embedder",
+        "none",
+    )
+    with App("serve", tmp_path / "p") as app:
+        page.goto(f"{app.url}/project")
+        expect(page.get_by_text("The model gets 3 x 8 x 8 images")).to_be_visible()
+        expect(page.get_by_text("A first scan will take about")).to_be_visible()
+        page.get_by_role("link", name="Export").click()
+        page.get_by_role("button", name="Import").click()
+        page.locator("input[type=file]").set_input_files(tmp_path / "checked.csv")
+        page.get_by_role("button", name="Import the verdicts").click()
+        expect(page.get_by_text("Imported 1 verdicts")).to_be_visible()
+        page.keyboard.press("Escape")
+        page.get_by_role("button", name="Other formats").click()
+        page.get_by_role("button", name="Export", exact=True).click()
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download it").click()
+        names = zipfile.ZipFile(download.value.path()).namelist()
+    assert names == ["README.md", "blue/c.png", "metadata.jsonl", "red/a.png", "red/b.png"]

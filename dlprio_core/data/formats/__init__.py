@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
-from dlprio_core.data.formats import folder, idx, jsonl, manifest, npz, parquet
+from dlprio_core.data.formats import described, folder, idx, jsonl, manifest, npz, parquet
 from dlprio_core.data.source import Format
 from dlprio_core.errors import DlprioError
 
 FORMATS = (
+    described.HUGGING_FACE,
+    described.FIFTYONE,
     npz.FORMAT,
     parquet.FORMAT,
     manifest.FORMAT,
@@ -23,4 +25,4 @@ def format_of(path: Path) -> Format:
         if candidate.matches(path):
             return candidate
     names = ", ".join(candidate.name for candidate in FORMATS)
-    raise DlprioError(f"{path} is not in a format that dlprio reads ({names}).")
+    raise DlprioError(f"{path} is not in a format that dlprio reads ({names}, zip, tar).")

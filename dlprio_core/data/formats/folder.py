@@ -13,7 +13,7 @@ SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validati
 NO_LABEL = {"images", "img", "imgs", "audio", "clips", "data", "unlabelled", "unlabeled"}
 
 
-def _is_clutter(name: str) -> bool:
+def is_clutter(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir")
 
 
@@ -25,11 +25,11 @@ def _walk(root: Path) -> tuple[list[Path], int]:
         kept = [
             name
             for name in folders
-            if not _is_clutter(name)
+            if not is_clutter(name)
             and not (folder / name / FILE_NAME).exists()
             and not folder.resolve().is_relative_to((folder / name).resolve())  # a link upwards
         ]
-        found = [n for n in names if not _is_clutter(n) and modalities.by_name(n)]
+        found = [n for n in names if not is_clutter(n) and modalities.by_name(n)]
         skipped += len(folders) - len(kept) + len(names) - len(found)
         folders[:] = kept
         files += [folder / name for name in found]
@@ -54,10 +54,10 @@ def read(path: Path, settings: Reading) -> Source:
     parts = [[_text(part) for part in file.relative_to(path).parts] for file in files]
     labels = [part[0] if len(part) > 1 else None for part in parts]
     tops = {label.casefold() for label in labels if label}
-    if tops and tops <= SPLIT_NAMES and any(len(part) > 2 for part in parts):
+    if tops and tops <= SPLIT_NAMES and (len(tops) > 1 or any(len(part) > 2 for part in parts)):
         raise DlprioError(
             f"{path} holds splits ({', '.join(sorted(tops))}), not classes. "
-            "Give one of those folders."
+            "Give one of those folders; in an archive, as data.zip/train."
         )
     notices = [f"Skipped {skipped:,} hidden or other files and folders."] if skipped else []
     if len(tops) == 1 and tops <= NO_LABEL:

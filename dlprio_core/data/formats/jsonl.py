@@ -13,7 +13,7 @@ from dlprio_core.settings import Reading
 SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
-def _objects(path: Path) -> dict[int, Any]:
+def read_objects(path: Path) -> dict[int, Any]:
     """By line, or by place in the list."""
     text, line = tables.read_text(path), 1
     try:
@@ -32,7 +32,7 @@ def _objects(path: Path) -> dict[int, Any]:
 
 
 def read(path: Path, settings: Reading) -> Source:
-    objects = _objects(path)
+    objects = read_objects(path)
     if not objects:
         raise DlprioError(f"{path} holds no items.")
     for line, value in objects.items():

@@ -1,4 +1,4 @@
-"""A CSV table: one row per file or text, with an optional label and id."""
+"""A CSV table or a workbook: one row per file or text, with an optional label and id."""
 
 import re
 from collections.abc import Sequence
@@ -30,6 +30,8 @@ def _above_texts(rows: Rows, first: int) -> int | None:
     ]
     if any(len(c) > 1 and columns.is_known(c) and not r for c, r in zip(head, recurs, strict=True)):
         return first
+    if list(head[-2:]) in (["0", "1"], [str(len(head) - 2), str(len(head) - 1)]) and len(head) > 1:
+        return first  # the numbers of the classes, above their probabilities
     for cell, again in zip(head, recurs, strict=True):
         sentence = cell.count(" ") > 3 or cell.endswith((*".!?", "\N{IDEOGRAPHIC FULL STOP}"))
         if (cell and again) or parse(cell) or sentence:
@@ -86,11 +88,14 @@ def read(path: Path, settings: Reading) -> Source:
             )
     cells = [[row[i] if i < len(row) else "" for _, row in body] for i in range(len(header))]
     table = records.Table(path, header, cells, [line for line, _ in body])
-    return records.to_source(table, settings)
+    source = records.to_source(table, settings)
+    source.layout["header_line"] = next((n for n, row in rows if list(row) == found), 0)
+    source.layout["lines"] = rows[0][0] == 0  # one text per line, with no columns to write back
+    return source
 
 
 def _matches(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() in tables.SUFFIXES
 
 
-FORMAT = Format("CSV", _matches, read, lambda path, s: [path, *map(Path, read(path, s).paths)])
+FORMAT = Format("table", _matches, read, lambda path, s: [path, *map(Path, read(path, s).paths)])

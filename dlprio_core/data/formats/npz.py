@@ -85,7 +85,7 @@ def _images(array: NDArray[Any], path: Path) -> ArrayImages:
     return ArrayImages(np.ascontiguousarray(array))
 
 
-def read_labels(array: NDArray[Any], source: Source, path: Path) -> None:
+def read_labels(array: NDArray[Any], source: Source, path: Path, first: int = 0) -> None:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.dtype.kind in "US":
@@ -97,10 +97,16 @@ def read_labels(array: NDArray[Any], source: Source, path: Path) -> None:
     if array.ndim != 1 or array.dtype.kind not in "fiub":
         raise DlprioError(f"{path}: `labels` has shape {array.shape}. Give one label per item.")
     numbers = np.nan_to_num(array.astype(np.float64), nan=-1)
+    if source.classes:  # the names are given out here; bare numbers are shifted with all others
+        numbers = np.where(numbers < 0, numbers, np.where(numbers < first, -2, numbers - first))
     limit = len(source.classes) or 10**9
     wrong = np.flatnonzero((numbers != numbers.round()) | (numbers < -1) | (numbers >= limit))
     if len(wrong):
-        hint = " These labels seem to start at 1." if numbers.min() == 1 else ""
+        hint = (
+            " These labels seem to start at 1. If so, set first_label = 1."
+            if numbers.min() == 1
+            else ""
+        )
         raise DlprioError(
             f"{path}: labels[{wrong[0]}] is {array[wrong[0]]}. A label is a class name, a class "
             f"index from 0{f' to {limit - 1}' if source.classes else ''}, or -1 for none.{hint}"
@@ -167,7 +173,7 @@ def read(path: Path, settings: Reading, needed: tuple[str, ...] = INPUTS) -> Sou
     if "classes" in arrays:
         source.classes = _texts(arrays["classes"], "classes", path)
     if "labels" in arrays:
-        read_labels(arrays["labels"], source, path)
+        read_labels(arrays["labels"], source, path, settings.first_label)
     if "images" in arrays:
         source.inputs = _images(arrays["images"], path)
     elif "texts" in arrays:

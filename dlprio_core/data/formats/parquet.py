@@ -19,7 +19,7 @@ def _shards(path: Path) -> list[Path]:
     return [file for file in files if file == path or not file.name.startswith(".")]
 
 
-def _table(path: Path) -> pa.Table:
+def read_table(path: Path) -> pa.Table:
     shards = _shards(path)
     groups = {shard.name.split("-")[0].removesuffix(".parquet") for shard in shards}
     if len(groups & {"train", "test", "validation"}) > 1:
@@ -38,7 +38,7 @@ def _is_embedded(kind: pa.DataType) -> bool:
     return _is_bytes(kind) or (pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
 
 
-def _features(table: pa.Table) -> dict[str, Any]:
+def features_of(table: pa.Table) -> dict[str, Any]:
     metadata = json.loads((table.schema.metadata or {}).get(b"huggingface", b"{}"))
     return dict(metadata.get("info", {}).get("features", {}))
 
@@ -77,7 +77,7 @@ def _name_classes(source: Source, path: Path) -> None:
             continue
         if not -1 <= int(label) < len(source.classes):
             raise DlprioError(
-                f"{path}, row {row}: the label is {label}, but the file names only "
+                f"{path}, row {row + 1}: the label is {label}, but the file names only "
                 f"{len(source.classes)} classes."
             )
         source.labels[row] = None if label == "-1" else source.classes[int(label)]
@@ -85,20 +85,30 @@ def _name_classes(source: Source, path: Path) -> None:
 
 
 def read(path: Path, settings: Reading) -> Source:
-    table = _table(path)
+    table = read_table(path)
     if not len(table):
         raise DlprioError(f"{path} holds no items.")
-    header, features = table.column_names, _features(table)
-    text = records.Table(path, header, [_text_cells(column) for column in table.columns])
+    header, features = table.column_names, features_of(table)
+    text = records.Table(
+        path,
+        header,
+        [_text_cells(column) for column in table.columns],
+        list(range(1, len(table) + 1)),
+    )
     embedded = _embedded(table, text, settings.input_column)
     source, used = embedded or records.read_inputs(text, settings)
+    source.lines = text.lines
     declared = [name for name in header if "names" in features.get(name, {})]
     if len(declared) == 1 and columns.find("label", header, settings.label_column, path) is None:
         settings = settings.model_copy(
             update={"label_column": settings.label_column or declared[0]}
         )
     label = records.read_labels(text, settings, source, used)
-    if label is not None and header[label] in declared:
+    if label is not None and header[label] in declared and "logits" in source.given:
+        scored, source.classes = source.classes, [str(n) for n in features[header[label]]["names"]]
+        _name_classes(source, path)
+        source.classes = scored
+    elif label is not None and header[label] in declared:
         source.classes = [str(name) for name in features[header[label]]["names"]]
         if pa.types.is_integer(table.schema.types[label]):
             _name_classes(source, path)

@@ -71,6 +71,9 @@ class Clips(Encoded):
         samples, own = self.decoded(row, decode)
         return resampled(samples[: round(seconds * own) if seconds else None], own, rate)
 
+    def suffix_of(self, content: bytes) -> str:
+        return {b"RIFF": ".wav", b"fLaC": ".flac", b"OggS": ".ogg"}.get(content[:4], ".mp3")
+
     def examine_content(self, content: bytes) -> Facts:
         try:
             samples, rate = decode(content)

@@ -47,6 +47,10 @@ class Inputs(ABC):
     def render(self, row: int, form: str) -> tuple[bytes, str]:
         """The input in one of FORMS for a browser, and its media type."""
 
+    @abstractmethod
+    def original(self, row: int) -> tuple[bytes, str]:
+        """The input as a file's content, and the suffix that goes with that."""
+
     def still_holds(self, row: int, expected: str) -> bool:
         """Whether the input is the one that was indexed."""
         return True
@@ -71,6 +75,13 @@ class Encoded(Inputs):
         except (OSError, ValueError) as error:
             return Facts(problem=f"it cannot be read ({getattr(error, 'strerror', error)})")
         return self.examine_content(content) if content else Facts(problem="it is empty")
+
+    @abstractmethod
+    def suffix_of(self, content: bytes) -> str: ...
+
+    def original(self, row: int) -> tuple[bytes, str]:
+        content = self.decoded(row, bytes)
+        return content, self.suffix_of(content)
 
     def decoded(self, row: int, decode: Callable[[bytes], Decoded]) -> Decoded:
         try:

@@ -93,6 +93,9 @@ class ArrayImages(Images):
         height, width, channels = self.array.shape[1:]
         return Facts(digest(self.array[row].tobytes()), width, height, channels)
 
+    def original(self, row: int) -> tuple[bytes, str]:
+        return self.render(row, "full")[0], ".png"
+
     def save(self, folder: Path, rows: IntArray) -> None:
         whole = len(rows) == len(self.array)
         np.save(folder / "images.npy", self.array if whole else self.array[rows])
@@ -110,6 +113,10 @@ class EncodedImages(Encoded, Images):
 
     def open(self, row: int) -> Image.Image:
         return self.decoded(row, decode)
+
+    def suffix_of(self, content: bytes) -> str:
+        kind = str(_open(content).format).lower()
+        return ".jpg" if kind in ("jpeg", "mpo") else f".{kind}"
 
     def examine_content(self, content: bytes) -> Facts:
         try:

@@ -29,6 +29,9 @@ class Texts(Encoded):
     def texts(self, rows: IntArray) -> list[str]:
         return [self.text(row) for row in rows.tolist()]
 
+    def suffix_of(self, content: bytes) -> str:
+        return ".txt"
+
     def examine_content(self, content: bytes) -> Facts:
         try:
             text = decode_text(content)

@@ -11,7 +11,6 @@ from dlprio_core.arrays import FloatArray, IntArray
 from dlprio_core.data.modalities.audio import Clips
 from dlprio_core.data.split import Split
 from dlprio_core.errors import DlprioError, describe
-from dlprio_core.models.loading import load_module
 from dlprio_core.models.network import Batch, Network
 from dlprio_core.models.spec import ModelSpec
 
@@ -20,8 +19,8 @@ SAMPLES_PER_BATCH = 2**20
 
 class AudioNetwork(Network):
     def __init__(self, spec: ModelSpec, splits: Sequence[Split], device: torch.device) -> None:
-        super().__init__(load_module(spec), spec.settings, device)
-        self.rate = spec.settings.sample_rate or splits[0].rate
+        super().__init__(spec, "audio", device)
+        self.rate = spec.settings.sample_rate or self.loaded.rate or splits[0].rate
         self.length = round(spec.settings.seconds * self.rate)
         # Tried on two clips: a convolution would take one flat clip for one channel.
         pair = np.stack([self.read(splits[0], np.zeros(1, np.int64))[0]] * 2)
@@ -47,6 +46,8 @@ class AudioNetwork(Network):
     def run(self, group: FloatArray) -> Any:
         samples = torch.tensor(group, device=self.device)
         try:
+            if self.loaded.prepare:
+                return self.module(**self.loaded.prepare(list(group)).to(self.device))
             return self.module(samples[:, None] if self._with_channel else samples)
         except Exception as error:
             raise DlprioError(

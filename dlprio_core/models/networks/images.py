@@ -1,21 +1,24 @@
-"""A model of images: it gets float NCHW in 0..1, normalised if the settings say so."""
+"""A model of images: it gets float NCHW, in 0..1 unless its preprocessing says otherwise."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
 
-from dlprio_core.arrays import IntArray, Pixels
+from dlprio_core.arrays import Arrays, FloatArray, IntArray, Pixels
 from dlprio_core.data.modalities.images import Images
 from dlprio_core.data.split import Split
 from dlprio_core.errors import DlprioError, describe
-from dlprio_core.models.loading import load_module
+from dlprio_core.models.loading import load_function
 from dlprio_core.models.network import Batch, Network
 from dlprio_core.models.spec import ModelSpec
 
 PIXELS_PER_BATCH = 2**18
+SEEN_SIDE = 128
 
 
 def images_per_batch(side: int) -> int:
@@ -29,9 +32,10 @@ def as_tensor(pixels: Pixels, device: torch.device) -> Tensor:
 
 class ImageNetwork(Network):
     def __init__(self, spec: ModelSpec, splits: Sequence[Split], device: torch.device) -> None:
-        super().__init__(load_module(spec), settings := spec.settings, device)
-        layers = (m for m in self.module.modules() if isinstance(m, nn.Conv2d | nn.Linear))
-        wanted = getattr(next(layers, None), "in_channels", 0)
+        super().__init__(spec, "image", device)
+        settings = spec.settings
+        first = next((p for p in self.module.parameters() if p.ndim in (2, 4)), None)
+        wanted = first.shape[1] if first is not None and first.ndim == 4 else 0
         own = max(split.channels for split in splits)
         self.channels = settings.channels or (wanted if wanted in (1, 3) else own)
         self.size = (settings.size[0], settings.size[-1]) if settings.size else None
@@ -45,19 +49,69 @@ class ImageNetwork(Network):
         self._std = torch.tensor(settings.std or [1.0], device=device).view(1, -1, 1, 1)
         # Faster on a CPU, but a model that calls .view() on its activations cannot take it.
         self._layout = torch.channels_last
+        by_hand = settings.size or settings.mean or settings.std
+        if spec.transform and by_hand:
+            raise DlprioError("Give a transform, or a size, mean and std; not both.")
+        own_way = None if by_hand else self.loaded.prepare
+        self._transform = load_function(spec.transform) if spec.transform else own_way
+        if self._transform:
+            with torch.random.fork_rng([]):
+                tries = self.read(splits[0], np.zeros(8, np.int64))
+            if any(not np.array_equal(other, tries[0]) for other in tries):
+                raise DlprioError("The transform is random. Give the one that you evaluate with.")
+            self.size = tries[0].shape[:2]
+
+    def _transformed(self, image: Image.Image) -> FloatArray:
+        """HWC, as the model takes it."""
+        assert self._transform is not None
+        try:
+            result = self._transform(image.convert("L" if self.channels == 1 else "RGB"))
+            if isinstance(result, Image.Image):
+                return np.atleast_3d(np.asarray(result, np.float32)) / 255
+            return np.moveaxis(np.asarray(result, np.float32), 0, 2)
+        except Exception as error:
+            raise DlprioError(
+                f"The transform failed: {describe(error)}. It must turn a PIL image into a tensor."
+            ) from error
+
+    def seen(self, batch: Batch) -> Arrays:
+        """`seen`: the images side by side; `seen_as`: channels, height, width, least and most."""
+        inputs = [self._prepared(item[None])[0].cpu() for item in batch]
+        least = torch.stack([item.amin(dim=(1, 2)) for item in inputs]).amin(dim=0)[:, None, None]
+        most = torch.stack([item.amax(dim=(1, 2)) for item in inputs]).amax(dim=0)[:, None, None]
+        pictures = []
+        for item in inputs:
+            pixels = (255 * (item - least) / (most - least).clamp_min(1e-9)).expand(3, -1, -1)
+            picture = Image.fromarray(pixels.byte().permute(1, 2, 0).numpy())
+            width = min(3 * SEEN_SIDE, max(1, SEEN_SIDE * picture.width // picture.height))
+            pictures.append(
+                np.asarray(picture.resize((width, SEEN_SIDE), Image.Resampling.NEAREST))
+            )
+        facts = [*inputs[0].shape, float(least.min()), float(most.max())]
+        return {"seen": np.hstack(pictures), "seen_as": np.array(facts)}
+
+    def _prepared(self, group: NDArray[Any]) -> Tensor:
+        if self._transform:
+            return torch.tensor(np.ascontiguousarray(group), device=self.device).permute(0, 3, 1, 2)
+        return (as_tensor(group, self.device) - self._mean) / self._std
 
     def batch_size(self, split: Split) -> int:
         return images_per_batch(max(self.size or [split.side]))
 
     def read(self, split: Split, rows: IntArray) -> Batch:
         assert isinstance(split.inputs, Images)
+        if self._transform:
+            return [self._transformed(split.inputs.open(row)) for row in rows.tolist()]
         return split.inputs.pixels(rows, self.channels, self.size)
 
     def noise(self, like: Batch, count: int, generator: np.random.Generator) -> Batch:
-        return generator.integers(0, 256, (count, *like[0].shape), dtype=np.uint8)
+        noise = generator.integers(0, 256, (count, *like[0].shape), dtype=np.uint8)
+        if self._transform:
+            return [self._transformed(Image.fromarray(pixels.squeeze())) for pixels in noise]
+        return noise
 
-    def run(self, group: Pixels) -> Any:
-        prepared = (as_tensor(group, self.device) - self._mean) / self._std
+    def run(self, group: NDArray[Any]) -> Any:
+        prepared = self._prepared(group)
         try:
             return self.module(prepared.clone(memory_format=self._layout))
         except Exception as error:

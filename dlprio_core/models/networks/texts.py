@@ -14,7 +14,7 @@ from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.split import Split
 from dlprio_core.errors import DlprioError, describe
 from dlprio_core.models import hub
-from dlprio_core.models.loading import load_module, load_tokenizer
+from dlprio_core.models.loading import load_tokenizer
 from dlprio_core.models.network import Batch, Groups, Network
 from dlprio_core.models.spec import ModelSpec
 
@@ -47,8 +47,7 @@ def _collated(each: list[Any]) -> Any:
 
 class TextNetwork(Network):
     def __init__(self, spec: ModelSpec, splits: Sequence[Split], device: torch.device) -> None:
-        super().__init__(load_module(spec), spec.settings, device)
-        self.classes = hub.class_names(self.module) if spec.hub else []
+        super().__init__(spec, "text", device)
         tokenizer, example = load_tokenizer(spec), self.read(splits[0], np.zeros(1, np.int64))[0]
         self._tokenize = tokenizer and _for_batches(tokenizer, example, self.module)
         tables = (m for m in self.module.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag))

@@ -2,7 +2,6 @@
 
 import io
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,17 +9,15 @@ import pandas as pd
 from dlprio_core.analysis.duplicates import groups_to_review
 from dlprio_core.data.tables import to_csv
 from dlprio_core.errors import DlprioError, NotReadyError
-from dlprio_core.files import write_atomically
 from dlprio_core.rankers.base import NO_ANSWER
 from dlprio_core.review.answers import KINDS
 from dlprio_core.review.claims import given_names, predicted_names
 from dlprio_core.review.findings import is_dropped, is_failure, is_fault
 from dlprio_core.review.ledger import Ledger
 from dlprio_core.review.store import Store
-from dlprio_core.settings import SPLITS, resolved_path
+from dlprio_core.settings import SPLITS
 from dlprio_core.signals.workspace import Workspace
 
-FORMATS = ("csv", "verdicts", "duplicates")
 COLUMNS = [
     "split",
     "id",
@@ -36,7 +33,7 @@ COLUMNS = [
 LOG_COLUMNS = ["split", "id", "annotator", "kind", "answer", "origin", "time", "current"]
 
 
-def _items(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
+def items_of(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
     split, labels = workspace.split(name), workspace.labels(name)
     ledger = Ledger.read(store, split, classes := workspace.classes)
     answers = ledger.answers
@@ -107,7 +104,7 @@ def duplicate_groups(workspace: Workspace, store: Store) -> pd.DataFrame:
 def all_items(workspace: Workspace, store: Store) -> pd.DataFrame:
     if not workspace.split_names:
         raise DlprioError("This project has no data yet, so there is nothing to export.")
-    return pd.concat([_items(workspace, store, name) for name in workspace.split_names])
+    return pd.concat([items_of(workspace, store, name) for name in workspace.split_names])
 
 
 def tables(workspace: Workspace, store: Store) -> dict[str, pd.DataFrame]:
@@ -138,30 +135,6 @@ def zip_bytes(files: dict[str, pd.DataFrame]) -> bytes:
         for name, table in files.items():
             archive.writestr(name, csv_bytes(table))
     return buffer.getvalue()
-
-
-def export(workspace: Workspace, store: Store, out: Path, name: str, overwrite: bool) -> list[Path]:
-    """Write one table of every item if `out` ends in .csv, and otherwise a folder of tables."""
-    if name not in FORMATS:
-        raise DlprioError(f'There is no export format "{name}". Use {", ".join(FORMATS)}.')
-    if name != "csv":
-        path = out if out.suffix.lower() == ".csv" else out / f"{name}.csv"
-        files = {path: (verdict_log if name == "verdicts" else duplicate_groups)(workspace, store)}
-    elif out.suffix.lower() == ".csv":
-        files = {out: all_items(workspace, store)}
-    elif out.is_file() or (out.suffix[1:].isalpha() and not out.is_dir()):
-        raise DlprioError(f"{out} must be a folder, or a file that ends in .csv.")
-    else:
-        files = {out / file: table for file, table in tables(workspace, store).items()}
-    sources = [workspace.settings.source(split).source for split in workspace.split_names]
-    for path in files:
-        if path.resolve() in [resolved_path(s, workspace.folder).resolve() for s in sources]:
-            raise DlprioError(f"{path} is one of the project's sources. Export to another path.")
-        if path.exists() and not overwrite:
-            raise DlprioError(f"{path} exists. Choose another path, or overwrite it with --force.")
-    for path, table in files.items():
-        write_atomically(path, csv_bytes(table))
-    return list(files)
 
 
 def changes_first(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,108 @@
+"""Zip and tar archives, unpacked into the cache within stated limits."""
+
+import lzma
+import shutil
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from filelock import FileLock
+
+from dlprio_core.errors import DlprioError, describe
+from dlprio_core.files import key_of
+from dlprio_core.progress import Progress
+
+SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+MOST_FILES = 20_000_000
+MOST_EXPANSION, FREE_EXPANSION = 200, 10**9
+"""An archive may grow to this many times its size, or to this many bytes, whichever is more."""
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError)
+
+
+def archive_in(path: Path) -> Path | None:
+    """The archive that the path names, or leads into, as data.zip/train does."""
+    inside = (part for part in (path, *path.parents) if part.name.lower().endswith(SUFFIXES))
+    return next((part for part in inside if part.is_file()), None)
+
+
+def folder_for(archive: Path, cache: Path) -> Path:
+    status = archive.stat()
+    return cache / key_of(archive.name, status.st_size, status.st_mtime_ns)
+
+
+def check_size(archive: Path, size: int, files: int) -> None:
+    limit = max(FREE_EXPANSION, MOST_EXPANSION * archive.stat().st_size)
+    if size > limit or files > MOST_FILES:
+        raise DlprioError(
+            f"{archive} would unpack to more than {limit / 1e9:,.1f} GB or {MOST_FILES:,} files, "
+            "which is the limit for an archive of its size. If it is sound, unpack it yourself."
+        )
+
+
+def _checked(archive: Path, name: str, plain: bool) -> tuple[str, ...]:
+    path = PurePosixPath(name.replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts or ":" in name[:2] or not path.parts:
+        raise DlprioError(f'{archive} holds "{name}", which would lie outside its folder.')
+    if not plain:
+        raise DlprioError(f'{archive} holds "{name}", which is a link or a device, not a file.')
+    return path.parts
+
+
+def _zip_name(member: zipfile.ZipInfo) -> str:
+    """Many tools write UTF-8 without saying so."""
+    try:
+        return member.filename.encode("cp437").decode()
+    except UnicodeError:
+        return member.filename
+
+
+def _members(archive: Path) -> Iterator[tuple[tuple[str, ...], int, IO[bytes]]]:
+    """Each file's path, its size and its content. A zip is checked whole before the first."""
+    if zipfile.is_zipfile(archive) and archive.suffix.lower() == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            files = [member for member in zipped.infolist() if not member.is_dir()]
+            check_size(archive, sum(member.file_size for member in files), len(files))
+            if any(member.flag_bits & 1 for member in files):
+                raise DlprioError(f"{archive} has a password. Unpack it yourself.")
+            names = [
+                _checked(archive, _zip_name(m), not stat.S_ISLNK(m.external_attr >> 16))
+                for m in files
+            ]
+            for parts, member in zip(names, files, strict=True):
+                if not member.filename.endswith("\\"):  # a folder, as some Windows tools write it
+                    with zipped.open(member) as content:
+                        yield parts, member.file_size, content
+        return
+    with tarfile.open(archive) as tarred:
+        for entry in (entry for entry in tarred if not entry.isdir()):
+            parts = _checked(archive, entry.name, entry.isfile())
+            if opened := tarred.extractfile(entry):
+                yield parts, entry.size, opened
+
+
+def unpack(archive: Path, folder: Path, progress: Progress) -> None:
+    """All of it or nothing. Earlier archives beside `folder` are dropped."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.parent / "lock"):
+        if folder.exists():
+            return
+        draft, total = folder.with_name("draft"), 0
+        for other in filter(Path.is_dir, folder.parent.iterdir()):
+            shutil.rmtree(other)
+        draft.mkdir()
+        try:
+            for count, (parts, size, content) in enumerate(_members(archive), start=1):
+                progress(f"Unpacking {archive.name}", count, 0)
+                check_size(archive, total := total + size, count)
+                draft.joinpath(*parts).parent.mkdir(parents=True, exist_ok=True)
+                with draft.joinpath(*parts).open("wb") as file:
+                    shutil.copyfileobj(content, file)
+            draft.rename(folder)
+        except (*_DAMAGE, NotImplementedError) as error:
+            raise DlprioError(f"{archive} is damaged or cut short ({describe(error)}).") from None
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)

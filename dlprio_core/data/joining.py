@@ -1,0 +1,69 @@
+"""Matching ids as another file writes them to a split's own."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePosixPath
+
+from dlprio_core.data.formats.folder import SPLIT_NAMES
+from dlprio_core.data.source import Source
+from dlprio_core.data.truth import read_truth
+from dlprio_core.errors import DlprioError
+
+
+def _endings(item: str) -> list[str]:
+    """A path, then its shorter and shorter endings, then its name without a suffix."""
+    path = PurePosixPath(item.replace("\\", "/"))
+    endings = ["/".join(path.parts[start:]) for start in range(len(path.parts))]
+    return endings + ([path.stem] if path.suffix[1:2].isalpha() else [])
+
+
+def matcher(ids: Sequence[str], paths: Sequence[str] = ()) -> Callable[[str], int]:
+    """Gives the row of an id; else of the one item whose path ends as it does; else -1.
+
+    Folders further up may differ, as on another machine, but test/1.png is not train/1.png.
+    """
+    exact = {item: row for row, item in enumerate(ids)}
+    own = [_endings(name) for name in paths or ids]
+    pairs = [(ending, row) for row, endings in enumerate(own) for ending in dict.fromkeys(endings)]
+    counts, loose = Counter(ending for ending, _ in pairs), dict(pairs)
+
+    def row_of(item: str) -> int:
+        if item in exact:
+            return exact[item]
+        endings = _endings(item)
+        start = next((index for index, ending in enumerate(endings) if ending in loose), None)
+        if start is None or counts[ending := endings[start]] > 1:
+            return -1
+        differing = endings[start - 1].partition("/")[0].casefold()
+        moved = "/" in ending and differing not in SPLIT_NAMES
+        return loose[ending] if start == 0 or ending == own[loose[ending]][0] or moved else -1
+
+    return row_of
+
+
+def join_labels(source: Source, path: Path, split: str, regression: bool) -> None:
+    """Replace the source's labels with those of a separate file."""
+    found, row_of = read_truth(path, split, regression), matcher(source.ids, source.paths)
+    labels: list[str | None] = [None] * len(source.ids)
+    unknown = []
+    for item, label in zip(found.ids, found.labels, strict=True):
+        if (row := row_of(item)) < 0:
+            unknown.append(item)
+        elif label and labels[row] not in (None, label):
+            raise DlprioError(
+                f'{path} gives "{item}" both "{labels[row]}" and "{label}". Keep one.'
+            )
+        else:
+            labels[row] = label or labels[row]
+    if len(unknown) == len(found.ids):
+        example = f'Its ids are like "{unknown[0]}"' if unknown else "It is empty"
+        raise DlprioError(
+            f'{path} labels no item of {split}, whose ids are like "{source.ids[0]}". {example}.'
+        )
+    source.labels, source.label_kind, source.targets = labels, found.label_kind, None
+    source.layout |= {"joined": True} | ({"label_columns": []} if source.guessed_column else {})
+    source.guessed_column = ""
+    source.notices = [text for text in source.notices if "label" not in text.casefold()]
+    source.notices.append(f"Labels are read from {path.name}.")
+    if unknown:
+        source.notices.append(f'{len(unknown):,} of its ids match no item, such as "{unknown[0]}".')

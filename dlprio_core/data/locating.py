@@ -1,0 +1,76 @@
+"""Finding the source among files that came together, in an archive or an upload."""
+
+from pathlib import Path
+
+from dlprio_core.data import archives
+from dlprio_core.data.columns import NAMES, plain
+from dlprio_core.data.formats import format_of
+from dlprio_core.data.formats.folder import FORMAT as FOLDER
+from dlprio_core.data.formats.folder import is_clutter
+from dlprio_core.data.modalities import by_name
+from dlprio_core.data.modalities.texts import Texts
+from dlprio_core.data.records import names_file
+from dlprio_core.data.tables import SUFFIXES, read_rows
+from dlprio_core.errors import DlprioError, NotReadyError
+from dlprio_core.progress import Progress
+from dlprio_core.settings import Reading
+
+
+def _describes_items(file: Path) -> bool:
+    if archives.archive_in(file) == file:
+        return True
+    try:
+        name = format_of(file).name
+    except DlprioError:
+        return False
+    return file.suffix not in (".txt", ".json") and not (name == "IDX" and "labels" in file.name)
+
+
+def _children(folder: Path) -> list[Path]:
+    return sorted(child for child in folder.iterdir() if not is_clutter(child.name))
+
+
+def source_among(root: Path, what: str) -> Path:
+    """The one table or array at the top, else the folder. A lone wrapping folder is entered."""
+    if len(children := _children(root)) == 1 and (children[0].is_dir() or _is_source(children[0])):
+        root = children[0]
+    if root.is_file() or format_of(root).name != "folder":
+        return root
+    tables = [child for child in _children(root) if child.is_file() and _describes_items(child)]
+    if any(by_name(file.name) is not Texts for file in FOLDER.files(root, Reading())):
+        tables = [table for table in tables if _lists_files(table)]  # others are notes on the data
+    if len(tables) > 1:
+        raise DlprioError(
+            f"{what} holds both {tables[0].name} and {tables[1].name}. Give one for each split."
+        )
+    return tables[0] if tables else root
+
+
+def _lists_files(table: Path) -> bool:
+    if table.suffix.lower() not in SUFFIXES:
+        return True
+    cells = [cell for _, row in read_rows(table)[:50] for cell in row]
+    return any(names_file(cell) or plain(cell) in NAMES["input"].split() for cell in cells)
+
+
+def _is_source(file: Path) -> bool:
+    return _describes_items(file) or file.suffix in (".txt", ".json")
+
+
+def locate(path: Path, cache: Path, progress: Progress, passive: bool) -> Path:
+    """The path itself; or, if it names an archive or leads into one, its unpacked copy."""
+    archive = archives.archive_in(path)
+    if archive is None:
+        return path
+    folder = archives.folder_for(archive, cache)
+    if not folder.exists():
+        if passive:
+            raise NotReadyError(f"{archive.name} is new or has changed, and needs a scan.")
+        archives.unpack(archive, folder, progress)
+    if path == archive:
+        return source_among(folder, str(archive))
+    inside = path.relative_to(archive)
+    for root in (folder, *_children(folder)[:1]):
+        if (root / inside).exists():
+            return root / inside
+    raise DlprioError(f"{archive} holds no {inside}. Check the path.")

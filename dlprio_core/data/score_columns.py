@@ -1,0 +1,74 @@
+"""A model's outputs in a table: one column of probabilities or logits per class."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dlprio_core.arrays import FloatArray
+from dlprio_core.data import targets
+from dlprio_core.data.outputs import as_logits, output_kind
+from dlprio_core.errors import DlprioError
+
+_PREFIX = re.compile(r"(p|prob|proba|probs|probability|logit|score|pred)[\W_]+(.+?)\)?", re.I)
+_SUFFIX = re.compile(r"(.+?)[\W_]+(prob|proba|probability|logit|score)", re.I)
+SAMPLE = 200
+NO_CLASS = "class label id idx index score max min mean sum top conf confidence prob margin".split()
+"""Columns such as pred_class and prob_max describe the prediction."""
+
+
+def _numbers(cells: Sequence[str]) -> FloatArray:
+    """NaN for a cell that is not one number. 40% is 0.4."""
+    plain = targets.plain_numbers([cell.removesuffix("%").strip() for cell in cells])
+    parsed = [targets.parse(cell.replace(",", ".")) or [] for cell in plain]
+    scales = [100 if cell.endswith("%") else 1 for cell in cells]
+    return np.array([v[0] if len(v) == 1 else np.nan for v in parsed]) / scales
+
+
+def _marked(name: str) -> tuple[str, str] | None:
+    """The word that marks a column as scores, and its class."""
+    if found := _PREFIX.fullmatch(name):
+        return found[1].casefold(), found[2]
+    found = _SUFFIX.fullmatch(name)
+    return (found[2].casefold(), found[1]) if found else None
+
+
+def is_marked(name: str) -> bool:
+    return (_marked(name) or ("pred",))[0] != "pred"
+
+
+def find(header: Sequence[str], cells: Sequence[Sequence[str]], free: list[int]) -> list[int]:
+    """Among the `free` columns: those named like prob_cat, else those that sum to 1."""
+    samples = {column: _numbers(cells[column][:SAMPLE]) for column in free}
+    numeric = [column for column in free if np.isfinite(samples[column]).mean() > 0.5]
+    numeric = [c for c in numeric if (_marked(header[c]) or ("", ""))[1].casefold() not in NO_CLASS]
+    marks = {column: mark[0] for column in numeric if (mark := _marked(header[column]))}
+    for word in dict.fromkeys(marks.values()):
+        if len(alike := [column for column in marks if marks[column] == word]) > 1:
+            return alike
+    shares = [c for c in numeric if np.nanmin(samples[c]) >= 0 and np.nanmax(samples[c]) <= 1.001]
+    # Hard predictions, or a column of confidences, may stand beside the probabilities.
+    soft = [c for c in shares if not np.isin(samples[c], (0, 1)).all()]
+    for some in (soft, shares, *([c for c in soft if c != odd] for odd in soft[:20])):
+        sums = np.sum([samples[column] for column in some], axis=0)
+        if len(some) > 1 and soft and (np.abs(sums - 1) < 0.03).mean() > 0.6:
+            return some
+    return []
+
+
+def read(
+    header: Sequence[str], cells: Sequence[Sequence[str]], chosen: list[int], path: Path
+) -> tuple[list[str], FloatArray]:
+    """The class names, and the logits."""
+    marks = [_marked(header[column]) for column in chosen]
+    names = [
+        mark[1] if mark and all(marks) else header[c] for mark, c in zip(marks, chosen, strict=True)
+    ]
+    scores = np.column_stack([_numbers(cells[column]) for column in chosen])
+    word, kind = marks[0][0] if marks[0] else "p", output_kind(scores)
+    if word in ("p", "prob", "proba", "probs", "probability"):
+        if np.nanmin(scores) < 0 and abs(np.nanmedian(np.exp(scores).sum(axis=1)) - 1) > 0.05:
+            raise DlprioError(f"{path}: its probabilities go below 0. Call logits logit_NAME.")
+        kind = "probs" if np.nanmin(scores) >= 0 else "logits"
+    return names, as_logits(scores, kind)

@@ -1,0 +1,54 @@
+"""Excel workbooks, as tables of text."""
+
+import re
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from dlprio_core.data.archives import check_size
+from dlprio_core.errors import DlprioError, describe
+
+SUFFIXES = (".xlsx", ".xlsm")
+
+
+def load(path: Path, **options: bool) -> Any:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as zipped:
+            check_size(path, sum(part.file_size for part in zipped.infolist()), 0)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about styles and extensions that we do not read
+            return openpyxl.load_workbook(path, **options)
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise DlprioError(
+            f"{path} is damaged, has a password, or is not a workbook ({describe(error)})."
+        ) from None
+
+
+def first_sheet(workbook: Any) -> Any:
+    """The first that is visible and holds anything."""
+    shown = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
+    filled = (s for s in shown if any(v is not None for row in s.values for v in row))
+    return next(filled, workbook.worksheets[0])
+
+
+def _text(cell: Any) -> str:
+    """As it shows: a format of 000 turns the number 7 into 007."""
+    value = cell.value
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if type(value) is int and re.fullmatch("0+", cell.number_format or ""):
+        return f"{value:0{len(cell.number_format)}}"
+    return "" if value is None else str(value).strip()
+
+
+def read_sheet(path: Path) -> list[list[str]]:
+    workbook = load(path, read_only=True, data_only=True)
+    try:
+        for sheet in workbook.worksheets:
+            sheet.reset_dimensions()  # some writers state them wrongly
+        return [[_text(cell) for cell in row] for row in first_sheet(workbook).iter_rows()]
+    finally:
+        workbook.close()

@@ -1,0 +1,58 @@
+"""The results as CSV, JSONL or Parquet tables."""
+
+import io
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from dlprio_core.errors import DlprioError
+from dlprio_core.exchange import results
+from dlprio_core.exchange.request import Request
+from dlprio_core.review.store import Store
+from dlprio_core.signals.workspace import Workspace
+
+
+def _with_nulls(table: pd.DataFrame) -> pd.DataFrame:
+    return table.astype(object).where(table.notna() & (table != ""), None)
+
+
+def jsonl_bytes(table: pd.DataFrame) -> bytes:
+    rows = _with_nulls(table).to_dict("records")
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
+
+
+def parquet_bytes(table: pd.DataFrame) -> bytes:
+    types = {name: "boolean" if kind == "bool" else "string" for name, kind in table.dtypes.items()}
+    buffer = io.BytesIO()
+    _with_nulls(table).astype(types).to_parquet(buffer, index=False)
+    return buffer.getvalue()
+
+
+ENCODERS = {".csv": results.csv_bytes, ".jsonl": jsonl_bytes, ".parquet": parquet_bytes}
+
+
+def _of_split(table: pd.DataFrame, request: Request) -> pd.DataFrame:
+    return table[table["split"] == request.split.name] if request.split_name else table
+
+
+def all_tables(suffix: str, request: Request) -> dict[Path, bytes]:
+    """One table of every item if `out` has the suffix, and otherwise a folder of tables."""
+    workspace, store, out = request.workspace, request.store, request.out
+    if out.suffix.lower() == suffix:
+        files = {out: results.all_items(workspace, store)}
+    elif out.is_file() or (out.suffix[1:].isalpha() and not out.is_dir()):
+        raise DlprioError(f"{out} must be a folder, or a file that ends in {suffix}.")
+    else:
+        named = results.tables(workspace, store).items()
+        files = {(out / name).with_suffix(suffix): table for name, table in named}
+    return {path: ENCODERS[suffix](_of_split(table, request)) for path, table in files.items()}
+
+
+def one_table(
+    name: str, make: Callable[[Workspace, Store], pd.DataFrame], request: Request
+) -> dict[Path, bytes]:
+    out = request.out if request.out.suffix.lower() in ENCODERS else request.out / f"{name}.csv"
+    table = _of_split(make(request.workspace, request.store), request)
+    return {out: ENCODERS[out.suffix.lower()](table)}

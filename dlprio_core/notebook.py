@@ -1,0 +1,178 @@
+"""Live objects from a notebook, written into the project so that it opens without them."""
+
+import copy
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+from PIL import Image
+
+from dlprio_core.data import columns
+from dlprio_core.data.records import names_file
+from dlprio_core.errors import DlprioError, describe
+
+
+def _array(value: Any) -> NDArray[Any]:
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = value.float() if str(value.dtype) == "torch.bfloat16" else value
+    array = np.asarray(value)
+    return array.astype(str) if array.dtype == object else array
+
+
+def _as_bytes(pixels: NDArray[Any], name: str) -> NDArray[np.uint8]:
+    if pixels.dtype.kind == "f" and pixels.size and not 0 <= pixels.min() <= pixels.max() <= 1.001:
+        raise DlprioError(
+            f"`{name}` has images with values from {pixels.min():.2g} to {pixels.max():.2g}, which "
+            "cannot be shown. Give them as they were before normalising, with `mean` and `std`."
+        )
+    return (255 * pixels).round().astype(np.uint8) if pixels.dtype.kind == "f" else pixels
+
+
+def keep_arrays(arrays: Mapping[str, Any], name: str, folder: Path) -> Path:
+    plain = {key: _array(value) for key, value in arrays.items()}
+    if "images" in plain:
+        plain["images"] = _as_bytes(plain["images"], name)
+    np.savez(path := folder / f"{name}.npz", allow_pickle=False, **plain)
+    return path
+
+
+def without_transform(dataset: Any) -> tuple[Any, Any]:
+    """A copy of a data set that gives its images as they are, and the transform that it had."""
+    bare, transform = copy.copy(dataset), getattr(dataset, "transform", None)
+    if callable(transform):
+        bare.transform = lambda image: image
+        return bare, transform
+    if hasattr(dataset, "indices") and hasattr(dataset, "dataset"):  # a Subset
+        bare.dataset, transform = without_transform(dataset.dataset)
+    return bare, transform
+
+
+def _cell(value: Any, name: str) -> dict[str, Any]:
+    if isinstance(value, str):
+        return {"text": value}
+    if not isinstance(value, Image.Image):
+        pixels = _as_bytes(_array(value), name)
+        pixels = np.moveaxis(pixels, 0, 2) if pixels.ndim == 3 and len(pixels) in (1, 3) else pixels
+        if pixels.dtype != np.uint8 or pixels.ndim not in (2, 3):
+            raise DlprioError(f"`{name}` must give images or texts, not arrays of {pixels.shape}.")
+        value = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+    value = value if value.mode in ("L", "RGB", "RGBA", "I;16") else value.convert("RGB")
+    value.save(buffer := io.BytesIO(), "png", compress_level=1)
+    return {"image": buffer.getvalue()}
+
+
+def _origins(dataset: Any) -> tuple[Any, list[int]]:
+    """The data set below any Subsets, and each item's index in it."""
+    if hasattr(dataset, "indices") and hasattr(dataset, "dataset"):
+        inner, indices = _origins(dataset.dataset)
+        return inner, [indices[index] for index in dataset.indices]
+    return dataset, list(range(len(dataset)))
+
+
+def class_names(dataset: Any) -> list[str]:
+    """Empty if its labels are not positions in them."""
+    inner = _origins(dataset)[0]
+    mapped = getattr(inner, "target_transform", None) is not None
+    return [] if mapped else list(map(str, getattr(inner, "classes", None) or []))
+
+
+def _row(item: Any, name: str) -> dict[str, Any]:
+    if isinstance(item, Mapping):
+        header = list(item)
+        roles = [columns.find(role, header, "", Path(name)) for role in ("input", "text", "label")]
+        first = next((column for column in roles[:2] if column is not None), 0)
+        item = [item[header[column]] for column in (first, roles[2]) if column is not None]
+    value, *rest = item if isinstance(item, tuple | list) else [item]
+    return _cell(value, name) | ({"label": _array(rest[0]).squeeze().tolist()} if rest else {})
+
+
+def _with_whole_paths(frame: pd.DataFrame) -> pd.DataFrame:
+    """The table is kept elsewhere, so its paths can no longer start at the current folder."""
+    for column in frame:
+        cells = frame[column].astype(str)
+        if any(names_file(cell) and Path(cell).is_file() for cell in cells[:50]):
+            has_id = columns.find("id", list(map(str, frame)), "", Path()) is not None
+            whole = {column: [str(Path(cell).absolute()) for cell in cells]}
+            return frame.assign(**whole, **({} if has_id else {"id": cells}))
+    return frame
+
+
+def keep_dataset(dataset: Any, name: str, folder: Path) -> Path:
+    """Each item is an input, or an input with its label. An ImageFolder's files stay in place."""
+    path = folder / f"{name}.parquet"
+    if hasattr(dataset, "to_parquet"):  # Hugging Face's, or a DataFrame
+        (_with_whole_paths(dataset) if isinstance(dataset, pd.DataFrame) else dataset).to_parquet(
+            path
+        )
+        return path
+    if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
+        raise DlprioError(
+            f"`{name}` is a {type(dataset).__name__}, but must be a path, a Dataset or a dict of "
+            "arrays."
+        )
+    (inner, indices), classes, rows = _origins(dataset), class_names(dataset), []
+    for position, index in enumerate(indices):
+        if type(inner).__name__ == "ImageFolder" and classes:
+            file, label = Path(inner.samples[index][0]), inner.samples[index][1]
+            row = {"id": file.relative_to(inner.root).as_posix(), "path": str(file.absolute())}
+            rows.append(row | {"label": label})
+        else:
+            rows.append({"id": str(index)} | _row(dataset[position], name))
+        if type(label := rows[-1].get("label")) is int and classes:  # each split numbers its own
+            rows[-1]["label"] = classes[label] if 0 <= label < len(classes) else None
+    pq.write_table(pa.Table.from_pylist(rows), path)
+    return path
+
+
+def keep_code(target: Any, name: str, folder: Path) -> Path:
+    """A module or function, pickled with any code that the notebook itself defined."""
+    import cloudpickle
+    import torch
+
+    if not callable(target):
+        raise DlprioError(f"`{name}` is a {type(target).__name__}, but must be a spec or callable.")
+    try:
+        torch.save(target, path := folder / f"{name}.pkl", pickle_module=cloudpickle)
+    except Exception as error:
+        raise DlprioError(
+            f"`{name}` cannot be saved ({describe(error)}). Give it as file.py:name."
+        ) from error
+    return path
+
+
+def keep(given: Mapping[str, Any], folder: Path, by_hand: bool) -> tuple[dict[str, Any], list[str]]:
+    """`given` with each live object replaced by its file in `folder`; and any class names.
+
+    A data set's transform becomes the model's, unless its preprocessing is given `by_hand`.
+    """
+    kept = dict(given)
+    classes: list[str] = []
+    for name in ("train", "pool", "model", "transform", "tokenizer", "loss"):
+        value = kept.get(name)
+        if isinstance(value, str | Path | None):
+            continue
+        folder.mkdir(parents=True, exist_ok=True)
+        if name not in ("train", "pool"):
+            kept[name] = keep_code(value, name, folder)
+        elif isinstance(value, Mapping):
+            kept[name] = keep_arrays(value, name, folder)
+        else:
+            bare, transform = without_transform(value)
+            kept[name] = keep_dataset(bare, name, folder)
+            classes = max(
+                classes, [] if hasattr(value, "to_parquet") else class_names(value), key=len
+            )
+            if (
+                transform
+                and given.get("model") is not None
+                and not (by_hand or given.get("transform"))
+            ):
+                kept["transform"] = transform  # the pool's outranks train's, which may augment
+    return kept, classes
