@@ -67,7 +67,7 @@ def test_a_worker_that_dies_is_reported(lane, session):
     ],
 )
 def test_the_source_is_found_among_uploaded_files(tmp_path, names, source):
-    assert uploads.save_source(tmp_path, [(name, b"x") for name in names]).name == source
+    assert uploads.save_source(tmp_path, [(name, b"path") for name in names]).name == source
 
 
 @pytest.mark.parametrize("name", ["../a.png", "/a.png", "x\\..\\..\\a.png"])

@@ -1,5 +1,6 @@
 import argparse
 import contextlib
+import importlib
 import subprocess
 import sys
 import warnings
@@ -60,6 +61,7 @@ def test_a_lightning_checkpoint_loads_into_torchvision_without_running_it(tmp_pa
         def __reduce__(self):
             return (tmp_path.joinpath("ran").touch, ())
 
+    importlib.import_module("torch_geometric")  # it tells torch that a defaultdict is safe
     net = torchvision.models.squeezenet1_1(num_classes=3)
     state = {"loss.weight": torch.ones(3)} | {
         f"backbone.{k}": v for k, v in net.state_dict().items()

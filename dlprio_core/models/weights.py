@@ -35,6 +35,16 @@ def _stand_in(name: str) -> Any:
 
 
 def _unpickled(path: Path) -> Any:
+    # Libraries add to torch's list of allowed objects, which must not change what loads here.
+    allowed = torch.serialization.get_safe_globals()
+    torch.serialization.clear_safe_globals()
+    try:
+        return _with_stand_ins(path)
+    finally:
+        torch.serialization.add_safe_globals(allowed)
+
+
+def _with_stand_ins(path: Path) -> Any:
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
