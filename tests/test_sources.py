@@ -220,3 +220,7 @@ def test_junk_is_refused_and_never_crashes(tmp_path_factory, suffix, content):
         assert path.name in str(error)
     else:
         assert len(source.ids) == len(source.labels) > 0
+
+
+def test_a_name_matches_however_its_accents_are_stored():
+    assert matcher(["a.png", "e\N{COMBINING ACUTE ACCENT}.png"])("é.png") == 1

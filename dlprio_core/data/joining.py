@@ -1,5 +1,6 @@
 """Matching ids as another file writes them to a split's own."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
@@ -12,7 +13,7 @@ from dlprio_core.errors import DlprioError
 
 def _endings(item: str) -> list[str]:
     """A path, then its shorter and shorter endings, then its name without a suffix."""
-    path = PurePosixPath(item.replace("\\", "/"))
+    path = PurePosixPath(unicodedata.normalize("NFC", item).replace("\\", "/"))
     endings = ["/".join(path.parts[start:]) for start in range(len(path.parts))]
     return endings + ([path.stem] if path.suffix[1:2].isalpha() else [])
 
