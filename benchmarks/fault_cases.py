@@ -161,10 +161,8 @@ def _landmarks(data: Path, kind: str, seed: int) -> Case:
     """On MNIST. Wrong landmarks are those of another digit; foreign images are Fashion-MNIST's."""
     rows, mnist = seed * IMAGES + np.arange(IMAGES), datasets.mnist(data)
     images, vectors = mnist.images[rows], embed(mnist.images, rows, DEFAULT_EMBEDDER, 96)
-    targets, planted = (
-        extremes(images),
-        plant(np.zeros(IMAGES, np.int64), "random-data", (0, 0), seed),
-    )
+    targets = extremes(images)
+    planted = plant(np.zeros(IMAGES, np.int64), "random-data", (0, 0), seed)
     answers, chosen = planted.answers, planted.foreign
     if kind == "random-label":
         targets[chosen], answers[chosen] = extremes(mnist.images[-len(chosen) :]), WRONG_CODE

@@ -21,7 +21,7 @@ PASSES = 10
 
 
 def _cleanlab(workspace: Workspace) -> Iterator[tuple[str, FloatArray]]:
-    """On the same out-of-fold linear probe as `fused` has; and on the model's own outputs."""
+    """On the model's own outputs, and on an out-of-fold linear probe of `fused`'s embeddings."""
     from cleanlab import outlier, rank
     from cleanlab.regression.rank import get_label_quality_scores
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors.torch import save_file
 
 from benchmarks import CACHE, datasets, nets
 from benchmarks.embeddings import embed
 from benchmarks.training import train
+from dlprio_core.models.finetune import save_tensors
 from dlprio_core.settings import DEFAULT_EMBEDDER
 
 SKEW = {"bird": 0.15, "dog": 0.15, "ship": 0.30}
@@ -47,8 +47,7 @@ class Subject:
             images = self.inputs(self.train_rows)
             build = getattr(nets, self.net)
             net = train(build, images, self.train_labels, self.epochs, self.augment)
-            CACHE.mkdir(parents=True, exist_ok=True)
-            save_file({name: value.contiguous() for name, value in net.state_dict().items()}, path)
+            save_tensors(net.state_dict(), path)
         return path
 
 

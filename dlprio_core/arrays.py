@@ -45,3 +45,9 @@ def unit_rows(vectors: FloatArray) -> FloatArray:
 def chunks(rows: IntArray, size: int) -> Iterator[IntArray]:
     for start in range(0, len(rows), size):
         yield rows[start : start + size]
+
+
+def class_members(labels: IntArray) -> Iterator[IntArray]:
+    """The rows of each class that has any."""
+    for label in np.unique(labels[labels >= 0]):
+        yield np.flatnonzero(labels == label)

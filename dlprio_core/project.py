@@ -11,7 +11,7 @@ import pandas as pd
 from dlprio_core import notebook
 from dlprio_core.errors import DlprioError
 from dlprio_core.models.spec import OBJECTS
-from dlprio_core.review.fitting import why_unavailable
+from dlprio_core.review.fitting import check_available
 from dlprio_core.review.queue import Queue
 from dlprio_core.session import PathLike, Session, source_changes
 from dlprio_core.settings import FILE_NAME
@@ -88,8 +88,7 @@ class Project:
     def queue(self, name: str, method: str = "fused", split: str | None = None) -> Queue:
         """The "failures" queue over the pool, or the "faults" queue over train or the pool."""
         desk = self._session.desk(name, split, method)
-        if reason := why_unavailable(desk.workspace, desk.split, desk.ranker):
-            raise DlprioError(f"The method {desk.ranker.name} is unavailable: {reason}.")
+        check_available(desk.workspace, desk.split, desk.ranker)
         return Queue(lambda: self._session.desk(name, split, method))
 
     def verdicts(self) -> pd.DataFrame:

@@ -43,9 +43,8 @@ class Comparison:
 
     @classmethod
     def of(cls, desk: Desk, replays: Sequence[Replay], setting: str) -> "Comparison":
-        first, served = (
-            np.stack(part) for part in zip(*((r.first, r.served) for r in replays), strict=True)
-        )
+        first = np.stack([replay.first for replay in replays])
+        served = np.stack([replay.served for replay in replays])
         methods = [replay.method for replay in replays]
         return cls(desk.queue, methods, replays[0].reviews, setting, _state(desk), first, served)
 

@@ -19,10 +19,8 @@ NOT_A_COPY = "not a copy"
 
 def standing_groups(workspace: Workspace, store: Store, name: str) -> IntArray:
     """(items,): each item's group, or -1 if it has none or someone has said that it is no copy."""
-    groups, marks = (
-        np.array(workspace.signal("copies", name)["groups"]),
-        store.notes(name, NOT_A_COPY),
-    )
+    groups = np.array(workspace.signal("copies", name)["groups"])
+    marks = store.notes(name, NOT_A_COPY)
     rows = workspace.split(name).locate(marks["item_id"], marks["input_hash"])
     groups[rows[rows >= 0]] = -1
     return groups
@@ -74,10 +72,8 @@ def groups_to_review(workspace: Workspace, store: Store) -> pd.DataFrame:
         values = table[column].where(table[column].notna() & counted)
         return values.groupby(table["group"]).transform("nunique") > 1
 
-    kept, unseen = (
-        ~table["dropped"],
-        (table["label"].notna() & ~table["reviewed"]).groupby(table["group"]).transform("any"),
-    )
+    kept = ~table["dropped"]
+    unseen = (table["label"].notna() & ~table["reviewed"]).groupby(table["group"]).transform("any")
     table["conflict"] = several("given_label") | several("label", kept)
     table["leak"] = several("split")
     table["conflict_open"] = several("label", kept) & unseen

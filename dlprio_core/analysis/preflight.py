@@ -12,7 +12,7 @@ from dlprio_core.signals.workspace import Workspace
 
 START_SECONDS = 10.0
 OTHER_SECONDS, OTHER_BYTES = 2.5e-3, 5000
-"""Per item, for sketches, neighbours and second opinions. Measured on one core."""
+"""A rough allowance per item, for sketches, neighbours and second opinions."""
 
 
 def seen(workspace: Workspace) -> tuple[str, bytes] | None:

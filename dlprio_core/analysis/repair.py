@@ -22,6 +22,7 @@ from dlprio_core.review.findings import is_dropped, is_fault
 from dlprio_core.review.ledger import Ledger
 from dlprio_core.review.store import Store
 from dlprio_core.signals.losses import item_losses, objective, raw_outputs
+from dlprio_core.signals.training_set import training_obstacle
 from dlprio_core.signals.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Repair:
 
 def obstacle(workspace: Workspace, store: Store) -> str | None:
     """Why there is nothing to repair, or no way to."""
-    if "train" not in workspace.split_names or not workspace.split("train").has_labels:
+    if training_obstacle(workspace):
         return "A repair needs a labelled train split."
     if not workspace.runs_model("train"):
         return (
@@ -122,15 +123,11 @@ def repair(
     if reason := obstacle(workspace, store):
         raise DlprioError(reason)
     held, out = held_out(workspace, store, truth), _destination(workspace, out)
-    train, labels, seed = (
-        workspace.split("train"),
-        workspace.labels("train"),
-        workspace.settings.seed,
-    )
-    ledger, outputs = (
-        Ledger.read(store, train, workspace.classes),
-        workspace.signal("outputs", "train"),
-    )
+    train = workspace.split("train")
+    labels = workspace.labels("train")
+    seed = workspace.settings.seed
+    ledger = Ledger.read(store, train, workspace.classes)
+    outputs = workspace.signal("outputs", "train")
     settings = workspace.settings.mutants
     settings = settings.model_copy(update={"epochs": epochs or settings.epochs})
     kind, answers, sound = raw_outputs(workspace, outputs)[1], ledger.answers, ~outputs["broken"]
@@ -141,12 +138,10 @@ def repair(
     }
     if not len(data["corrected"][0]):
         raise DlprioError("The verdicts drop every training item, so there is nothing to train on.")
-    scores, scratch = (
-        [_judged(workspace, workspace.network(), held, kind)],
-        workspace.cache / FOLDER,
-    )
+    scores = [_judged(workspace, workspace.network(), held, kind)]
+    scratch = workspace.cache / FOLDER
+    key = key_of(workspace.signal_key("losses", "train"), settings.model_dump(), seed)
     for name, (rows, wanted) in data.items():
-        key = key_of(workspace.signal_key("losses", "train"), settings.model_dump(), seed)
         checkpoint = scratch / f"{key_of(key, array_key(rows), array_key(wanted))}.safetensors"
         report = partial(_report, workspace, name, settings.epochs * len(rows))
         lesson = Lesson(train, rows, wanted, objective(workspace, kind))

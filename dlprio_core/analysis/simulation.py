@@ -15,7 +15,7 @@ from dlprio_core.rankers import RANKERS, find_ranker
 from dlprio_core.rankers.base import NO_ANSWER, Ranker
 from dlprio_core.review.answers import Answer, Special, from_code
 from dlprio_core.review.desk import Desk
-from dlprio_core.review.fitting import Fitter, why_unavailable
+from dlprio_core.review.fitting import Fitter, check_available, why_unavailable
 from dlprio_core.review.store import Store
 from dlprio_core.signals.workspace import Workspace
 
@@ -29,9 +29,8 @@ class Replay:
     """One method's two orders of the same rows, and whether each row in them is a find."""
 
     method: str
-    first_rows: IntArray
-    """The first ranking."""
     first: BoolArray
+    """By the first ranking."""
     served_rows: IntArray
     """As really served for `reviews` items, and by the last ranking from there."""
     served: BoolArray
@@ -108,7 +107,7 @@ def replay(
             served = np.r_[served, rows]
         order = np.r_[served, desk.ranked()[0]]
         found = desk.is_find(order, truth.answers[order])
-        return Replay(ranker.name, first, finds, order, found, len(served))
+        return Replay(ranker.name, finds, order, found, len(served))
 
 
 def simulate(
@@ -118,8 +117,7 @@ def simulate(
     names = dict.fromkeys(methods or ready_methods(workspace, live.queue, live.split))
     rankers = [find_ranker(live.queue, name) for name in names]
     for ranker in rankers:
-        if reason := why_unavailable(workspace, live.split, ranker):
-            raise DlprioError(f"The method {ranker.name} is unavailable: {reason}.")
+        check_available(workspace, live.split, ranker)
     # First, so that a method that takes a signal as optional is compared with it in hand.
     for ranker in rankers:
         for name in ranker.required(workspace.settings):

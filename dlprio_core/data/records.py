@@ -152,7 +152,7 @@ def _with_inputs(table: Table, settings: Reading) -> tuple[Source, list[int]]:
 
 
 def _target_columns(table: Table, settings: Reading, spare: list[int]) -> list[int]:
-    """None if the table is not a regression's."""
+    """Empty if the table is not a regression's."""
     if settings.task == "classification" or settings.label_column == columns.NO_COLUMN:
         return []
     wanted, header = settings.task == "regression", table.header

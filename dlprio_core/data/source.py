@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dlprio_core.arrays import Arrays, FloatArray
-from dlprio_core.data.modalities.base import Encoded, Inputs
+from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.settings import Reading
 
 LabelKind = Literal["names", "indices", "text"]
@@ -37,8 +37,7 @@ class Source:
 
     @property
     def paths(self) -> Sequence[str]:
-        """Each item's own file, if it has one."""
-        return self.inputs.contents.paths if isinstance(self.inputs, Encoded) else ()
+        return self.inputs.paths if self.inputs else ()
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ import pandas as pd
 
 from dlprio_core.arrays import Arrays, IntArray
 from dlprio_core.data.modalities import load_inputs
-from dlprio_core.data.modalities.base import Encoded
 from dlprio_core.data.source import LabelKind
 
 
@@ -73,8 +72,7 @@ class Split:
 
     @property
     def paths(self) -> Sequence[str]:
-        """Each item's own file, if it has one."""
-        return self.inputs.contents.paths if isinstance(self.inputs, Encoded) else ()
+        return self.inputs.paths if self.inputs else ()
 
     def row_of_hash(self, digest: str) -> int | None:
         row = self._first_row_of_hash.get(digest)

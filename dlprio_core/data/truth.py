@@ -1,4 +1,4 @@
-"""A file of true classes, to replay a queue against. Only a simulation reads it."""
+"""A file of labels by id: the truth for a replay or a repair, or labels to join or import."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -94,10 +94,8 @@ def read_truth(path: Path, split: str, regression: bool = False) -> Source:
     """
     if not path.exists():
         raise DlprioError(f"{path} does not exist. Check the path.")
-    suffix, reading = (
-        path.suffix.lower(),
-        Reading(task="regression" if regression else "classification"),
-    )
+    suffix = path.suffix.lower()
+    reading = Reading(task="regression" if regression else "classification")
     if suffix in SUFFIXES:
         try:
             return _table(path, split)

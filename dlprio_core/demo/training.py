@@ -4,13 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
 
 from dlprio_core.arrays import chunks
 from dlprio_core.demo import net
 from dlprio_core.demo.data import Part
-from dlprio_core.files import replacing
 from dlprio_core.models.device import choose
+from dlprio_core.models.finetune import save_tensors
 from dlprio_core.models.networks.images import as_tensor
 from dlprio_core.progress import Progress
 
@@ -34,5 +33,4 @@ def train(part: Part, weights: Path, device_name: str, progress: Progress) -> No
         optimiser.step()
         schedule.step()
         progress("Training the demo's model", step + 1, len(steps))
-    with replacing(weights) as temporary:
-        save_file({k: v.cpu().contiguous() for k, v in model.state_dict().items()}, temporary)
+    save_tensors(model.state_dict(), weights)

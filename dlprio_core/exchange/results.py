@@ -84,10 +84,8 @@ def _log(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
         raise
     except DlprioError:
         log = store.verdicts(name)
-        ids, current = (
-            log["item_id"],
-            log.drop_duplicates(["item_id", "annotator"], keep="last").index,
-        )
+        ids = log["item_id"]
+        current = log.drop_duplicates(["item_id", "annotator"], keep="last").index
     times = pd.to_datetime(log["at"].astype(float), unit="s").dt.strftime("%Y-%m-%dT%H:%M:%SZ")
     added = {"id": ids, "answer": log["value"], "time": times, "current": log.index.isin(current)}
     return log.assign(split=name, **added)[LOG_COLUMNS]

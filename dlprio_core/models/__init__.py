@@ -1,1 +1,1 @@
-"""Running models. Only `device`, `spec`, `neighbours` and `probe` import without torch."""
+"""Running models. The modules that take and give only arrays or settings import without torch."""

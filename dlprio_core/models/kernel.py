@@ -41,15 +41,14 @@ class KernelRidge:
         mean, squares = targets.mean(axis=0), np.square(self._features)
         centred = (targets - mean).astype(np.float32)
         along = self._features.T @ centred
-        fits: list[tuple[float, FloatArray, FloatArray]] = []
-        for ridge in RIDGES:
+
+        def fit(ridge: float) -> tuple[FloatArray, FloatArray]:
             shrink = 1 / (np.maximum(self._strengths, 0) + np.float32(ridge))
             leverage = np.minimum(squares @ shrink, 0.999)[:, None]
             fitted = self._features @ (along * shrink[:, None])
-            alone = (fitted - leverage * centred) / (1 - leverage) + mean
-            error = np.square(alone - targets).sum()
-            fits = [min([*fits, (error, alone, shrink)], key=lambda fit: fit[0])]
-        _, alone, shrink = fits[0]
+            return (fitted - leverage * centred) / (1 - leverage) + mean, shrink
+
+        alone, shrink = min(map(fit, RIDGES), key=lambda pair: np.square(pair[0] - targets).sum())
         slopes = self._axes @ (along * shrink[:, None])
         result = np.empty((len(self.vectors), targets.shape[1]), np.float32)
         result[self.taught] = alone

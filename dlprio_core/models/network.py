@@ -52,10 +52,8 @@ class Network(ABC):
             device,
         )
         self.sealed = is_sealed(self.module)
-        wanted, names = (
-            self.settings.feature_layer,
-            [n for n, _ in self.module.named_modules() if n],
-        )
+        wanted = self.settings.feature_layer
+        names = [n for n, _ in self.module.named_modules() if n]
         if wanted and (self.sealed or wanted not in names):
             known = f"Its last are {', '.join(names[-6:])}.{did_you_mean(wanted, names)}"
             raise DlprioError(

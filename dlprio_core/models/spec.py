@@ -62,10 +62,6 @@ class ModelSpec:
     weights: Path | None
     settings: ModelSettings
 
-    @property
-    def hub(self) -> bool:
-        return self.code.hub
-
     def key(self) -> str:
         """The model's version: its code, weights and preprocessing."""
         code = [part.key() for part in (self.code, self.tokenizer, self.transform) if part]

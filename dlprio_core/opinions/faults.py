@@ -26,9 +26,7 @@ class Clue:
     spread: float = 0.3
 
 
-def _refit(
-    groups: IntArray, clues: list[Clue], rows: IntArray, slots: IntArray, spread: float
-) -> FloatArray:
+def _refit(groups: IntArray, clues: list[Clue], rows: IntArray, slots: IntArray) -> FloatArray:
     """Probabilities (items, slots), with a weight per clue and a bias per group.
 
     `rows` are known to be in `slots`. How often such answers are slips is estimated as well, so
@@ -45,7 +43,9 @@ def _refit(
     for _ in range(2 if len(rows) else 0):
         prior = start, precision, np.zeros(len(seen))
         slips = rate / (1 - rate) * share
-        weights, bias = pool.fit(reviewed, slots, np.ones(len(rows)), *prior, None, spread, slips)
+        weights, bias = pool.fit(
+            reviewed, slots, np.ones(len(rows)), *prior, None, PAIR_SPREAD, slips
+        )
         hit = pick(np.exp(reviewed.log_probs(weights, bias)), slots)
         rate = float(np.clip((slips / (slips + hit)).mean(), 0.002, 0.4))
     known = np.append(seen, -1)
@@ -76,13 +76,13 @@ def true_classes(
     pairs = table.candidates[:, :1] * classes + table.candidates
     rows = np.flatnonzero(known >= 0)
     slots = table.rows(rows).slots(known[rows])
-    probs = _refit(pairs, clues, rows, slots, PAIR_SPREAD)
+    probs = _refit(pairs, clues, rows, slots)
     if len(rows) and peers.shape[1]:
         by_class, by_label = peer_surprise(table, probs, peers, known)
         regional = regional_surprise(table, probs, vectors, known, classes)
         clues += [Clue(by_class, 0.5, 1.5), Clue(regional, 0.5, 1.5)]
         clues.append(Clue(by_label[:, None] * is_label, 0.5, 1.5))
-        probs = _refit(pairs, clues, rows, slots, PAIR_SPREAD)
+        probs = _refit(pairs, clues, rows, slots)
     return probs
 
 
@@ -97,4 +97,4 @@ def chance(
     ]
     groups = np.column_stack([np.zeros_like(labels), 1 + np.maximum(labels, 0)])
     rows = np.flatnonzero(reviewed)
-    return _refit(groups, paired, rows, found[rows].astype(np.int64), PAIR_SPREAD)[:, 1]
+    return _refit(groups, paired, rows, found[rows].astype(np.int64))[:, 1]

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray, IntArray
+from dlprio_core.arrays import FloatArray, IntArray, class_members
 
 SCOUTS = 40
 ODD = 0.25
@@ -24,8 +24,7 @@ def find_scouts(
     from sklearn.exceptions import ConvergenceWarning
 
     clusters, found = np.full(len(labels), -1), []
-    for label in np.unique(labels[labels >= 0]):
-        rows = np.flatnonzero(labels == label)
+    for rows in class_members(labels):
         count = min(MOST_CLUSTERS, len(rows) // CLUSTER_SIZE)
         if count < 2:
             continue

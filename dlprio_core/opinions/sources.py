@@ -1,6 +1,5 @@
 """Where opinions come from: the model, its transforms, and probes and neighbours in two spaces."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -62,7 +61,6 @@ def consult(
     other: Arrays | None,
     seed: int,
     device: str = "cpu",
-    advance: Callable[[], None] = lambda: None,
 ) -> tuple[Opinions, Opinions | None]:
     """Opinions on `rows` of the labelled items, out of fold; and on every item of `other`."""
     classes, folds = known["logits"].shape[1], stratified_folds(labels, seed)
@@ -83,5 +81,4 @@ def consult(
             opinions.neighbour_classes[space] = labels[neighbours]
             opinions.by_name[f"{space} probe"] = probe
             opinions.by_name[f"{space} votes"] = vote_log_probs(labels[neighbours], shares)
-        advance()
     return tried, asked or None

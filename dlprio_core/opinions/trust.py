@@ -12,13 +12,13 @@ from dlprio_core.opinions.unseen import as_if_unseen, class_shift, memorised_sha
 WEIGHT_SPREAD = 0.3
 FIT_WORTH = 4000
 """Training items are not pool items, so together they count as no more than this many."""
+VERDICT_WORTH = 400
+"""The same, against real verdicts."""
 FEWEST_ITEMS = 30
 SELF_TAUGHT = {"embeddings probe": 0.5, "embeddings votes": 0.2}
 """Weights for opinions that have only the model's own predictions to learn from."""
 UNTRIED = {"embeddings probe": 0.8, "embeddings votes": 0.2}
 """Weights for opinions that learn from train, if the model's outputs on train are not known."""
-VERDICT_WORTH = 400
-"""The same, against real verdicts."""
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,13 @@ from dlprio_core.arrays import (
     IntArray,
     best_other,
     chunks,
+    class_members,
     pick,
     softmax,
 )
 from dlprio_core.rankers.base import Evidence, Ranker, Ranking, Reasons
 from dlprio_core.rankers.explain import fault_ranking
-from dlprio_core.signals.mutants import LAYERS, NOISE_LABELS, class_members
+from dlprio_core.signals.mutants import LAYERS, NOISE_LABELS
 
 if TYPE_CHECKING:
     from sklearn.linear_model import LogisticRegression

@@ -5,12 +5,14 @@ import numpy as np
 from dlprio_core.arrays import FloatArray, best_other, pick
 from dlprio_core.rankers.base import Evidence, Ranking, Reasons
 
+MODEL_SAYS = "The model gives {0:.0%} to {predicted} and {1:.0%} to {suggested}."
+
 
 def failure_ranking(evidence: Evidence, scores: FloatArray, method: str) -> Ranking:
     suggested = best_other(evidence.logits, evidence.predicted)
     shares = [pick(evidence.log_probs, classes) for classes in (evidence.predicted, suggested)]
-    template = "The model gives {0:.0%} to {predicted} and {1:.0%} to {suggested}."
-    return Ranking(scores, suggested, Reasons([template], np.exp(np.column_stack(shares))), method)
+    reasons = Reasons([MODEL_SAYS], np.exp(np.column_stack(shares)))
+    return Ranking(scores, suggested, reasons, method)
 
 
 def gap_ratios(evidence: Evidence, predictions: FloatArray) -> FloatArray:

@@ -11,9 +11,8 @@ from dlprio_core.opinions.pool import Table
 from dlprio_core.opinions.refit import refit
 from dlprio_core.opinions.trust import Trust
 from dlprio_core.rankers.base import Evidence, Ranker, Ranking, Reasons
+from dlprio_core.rankers.explain import MODEL_SAYS
 from dlprio_core.settings import Cost
-
-MODEL_SAYS = "The model gives {0:.0%} to {predicted} and {1:.0%} to {suggested}."
 
 
 def pair_costs(

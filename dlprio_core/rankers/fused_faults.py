@@ -37,7 +37,9 @@ def _left_out(evidence: Evidence) -> list[FloatArray]:
     return [standardised(mutants["vae_error"]), *(~mutants[f"kept_{layer}"] for layer in LAYERS)]
 
 
-def _wrong_class(evidence: Evidence) -> tuple[FloatArray, IntArray, list[Clue]]:
+def _wrong_class(
+    evidence: Evidence, conflicts: BoolArray
+) -> tuple[FloatArray, IntArray, list[Clue]]:
     """The chance of a wrong label, the best other class, and what that says of a foreign input."""
     doubts, mutants = evidence.signals["doubts"], evidence.signals.get("mutants")
     table, weights = Table(doubts["candidates"], doubts["values"]), doubts["weights"]
@@ -54,7 +56,7 @@ def _wrong_class(evidence: Evidence) -> tuple[FloatArray, IntArray, list[Clue]]:
     kernels = [k for k, name in enumerate(doubts["names"]) if name.endswith(("model", "kernel"))]
     unsure = list(standardised(-table.values[:, :, kernels].max(axis=1)).T)
     flags = [Clue(flag, 0, 0.2) for flag in (*unsure, *_left_out(evidence))]
-    flags.append(Clue(conflicting(evidence), -2.0, 1.0))
+    flags.append(Clue(conflicts, -2.0, 1.0))
     probs = true_classes(table, weights, known, doubts["peers"], doubts["vectors"], flags, classes)
     others = probs[:, 1:].astype(np.float64)
     clues = [Clue(flag, 0.3 / len(unsure), 0.4) for flag in unsure]
@@ -121,14 +123,15 @@ def _with_scouts(evidence: Evidence, scores: FloatArray) -> tuple[FloatArray, Bo
 
 def rank(evidence: Evidence) -> Ranking:
     if evidence.targets is None:
-        wrong, suggested, clues = _wrong_class(evidence)
+        conflicts = conflicting(evidence)
+        wrong, suggested, clues = _wrong_class(evidence, conflicts)
     else:
         wrong, gaps, clues = _wrong_values(evidence)
     foreign = _foreign(evidence, clues)
     scores, scouts = _with_scouts(evidence, foreign + (1 - foreign) * wrong)
     suspicion = Suspicion(foreign > wrong / 2, scouts, scores)
     if evidence.targets is None:
-        reasons = class_reasons(evidence, suspicion, suggested, conflicting(evidence))
+        reasons = class_reasons(evidence, suspicion, suggested, conflicts)
         return Ranking(scores, suggested, reasons, RANKER.name)
     nothing = np.zeros(len(scores), np.int64)
     return Ranking(scores, nothing, value_reasons(evidence, suspicion, gaps), RANKER.name)

@@ -133,11 +133,9 @@ def failure_probability(
     # Only labelled rows enter the loss, so training needs only the nodes with an edge into them.
     support = np.unique(adjacency[labelled].indices)
     block = adjacency[labelled][:, support]
-    matrix, transpose, inputs = (
-        _sparse(block, device),
-        _sparse(block.T, device),
-        aggregated[support],
-    )
+    matrix = _sparse(block, device)
+    transpose = _sparse(block.T, device)
+    inputs = aggregated[support]
     targets = torch.tensor(failed, device=device)
     held = torch.tensor(_held_out(failed, settings.seed), device=device)
     epochs = settings.testrank.epochs

@@ -38,6 +38,11 @@ def why_unavailable(workspace: Workspace, split: str, ranker: Ranker) -> str | N
     return None
 
 
+def check_available(workspace: Workspace, split: str, ranker: Ranker) -> None:
+    if reason := why_unavailable(workspace, split, ranker):
+        raise DlprioError(f"The method {ranker.name} is unavailable: {reason}.")
+
+
 class Fitter:
     """Fits one ranker to one split. A slow ranker's fit is also kept on disk, for the app."""
 
@@ -60,9 +65,8 @@ class Fitter:
         for name in self.ranker.required(workspace.settings):
             if (arrays := workspace.find(name, split, compute=True)) is not None:
                 signals[name] = arrays
-            elif reason := why_unavailable(workspace, split, self.ranker):
-                raise DlprioError(f"The method {self.ranker.name} is unavailable: {reason}.")
             else:
+                check_available(workspace, split, self.ranker)
                 raise NotReadyError(f"{self.ranker.title} needs {SIGNALS[name].title} first.")
         for name in self.ranker.optional:
             if (arrays := workspace.find(name, split)) is not None:

@@ -4,13 +4,13 @@ Each is the model fine-tuned without the items that stand out at one of its laye
 """
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
-from dlprio_core.arrays import Arrays, BoolArray, FloatArray, IntArray, chunks
+from dlprio_core.arrays import Arrays, BoolArray, FloatArray, IntArray, chunks, class_members
 from dlprio_core.data.modalities.images import Images
 from dlprio_core.data.outputs import as_logits
 from dlprio_core.errors import DlprioError
@@ -29,11 +29,6 @@ NOISE_LABELS = 10
 """A regression has no classes to pair with each noise input, so this many targets are drawn."""
 VAE_SIDE = 32
 VAE_SECONDS_PER_ITEM = 1e-3
-
-
-def class_members(labels: IntArray) -> Iterator[IntArray]:
-    for label in np.unique(labels[labels >= 0]):
-        yield np.flatnonzero(labels == label)
 
 
 def without_top(scores: FloatArray, labels: IntArray, alpha: float) -> BoolArray:

@@ -58,10 +58,8 @@ class Sample(Signal):
             times.append(time.perf_counter())
             if len(found) * len(part) >= SIZE and times[-1] - times[0] > CHECK_SECONDS:
                 break
-        rows, outputs = (
-            np.concatenate(parts[: len(found)]),
-            np.vstack([f["outputs"] for f in found]),
-        )
+        rows = np.concatenate(parts[: len(found)])
+        outputs = np.vstack([f["outputs"] for f in found])
         if not np.isfinite(outputs).all(axis=1).any():
             raise DlprioError(
                 f"The model's outputs hold NaN or infinity for all {len(outputs)} items tried. "

@@ -56,10 +56,8 @@ def _read_fiftyone(path: Path, settings: Reading) -> Source:
     file = path / "labels.json"
     try:
         content = json.loads(tables.read_text(file))
-        classes, labels = (
-            [str(name) for name in content.get("classes") or []],
-            {**content["labels"]},
-        )
+        classes = [str(name) for name in content.get("classes") or []]
+        labels = {**content["labels"]}
     except (ValueError, KeyError, TypeError, AttributeError):
         raise DlprioError(f'{file} must be a JSON object with "classes" and "labels".') from None
     found = folder.read(path / "data", settings)

@@ -1,7 +1,7 @@
 """What every modality provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
 
@@ -51,6 +51,11 @@ class Inputs(ABC):
     def original(self, row: int) -> tuple[bytes, str]:
         """The input as a file's content, and the suffix that goes with that."""
 
+    @property
+    def paths(self) -> Sequence[str]:
+        """Each input's own file, if it has one."""
+        return ()
+
     def still_holds(self, row: int, expected: str) -> bool:
         """Whether the input is the one that was indexed."""
         return True
@@ -63,6 +68,10 @@ class Encoded(Inputs):
 
     def __init__(self, contents: Contents) -> None:
         self.contents = contents
+
+    @property
+    def paths(self) -> Sequence[str]:
+        return self.contents.paths
 
     @abstractmethod
     def examine_content(self, content: bytes) -> Facts: ...
@@ -87,7 +96,7 @@ class Encoded(Inputs):
         try:
             return decode(self.contents.read(row))
         except (OSError, ValueError, SyntaxError, RuntimeError) as error:
-            name = self.contents.paths[row] if self.contents.paths else f"Row {row}"
+            name = self.paths[row] if self.paths else f"Row {row}"
             raise DlprioError(
                 f"{name} has changed or gone since it was read. Scan again."
             ) from error
