@@ -1,4 +1,4 @@
-"""Atomic writes and content keys."""
+"""Safe file names, atomic writes and content keys."""
 
 import hashlib
 import json
@@ -7,11 +7,20 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+def inner_parts(name: str) -> tuple[str, ...]:
+    """The parts of a name that someone else chose; none if it would leave its folder."""
+    path = PurePosixPath(name.replace("\\", "/"))
+    if not path.parts or path.is_absolute() or ".." in path.parts or ":" in path.parts[0][:2]:
+        return ()
+    # On Windows, joining a part that names a drive discards the parts before it.
+    return () if any(PurePath(part).drive for part in path.parts) else path.parts
 
 
 @contextmanager

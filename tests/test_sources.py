@@ -6,6 +6,7 @@ import struct
 import tarfile
 import zipfile
 import zlib
+from pathlib import PurePosixPath, PureWindowsPath
 
 import numpy as np
 import openpyxl
@@ -14,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dlprio_core as dp
+from dlprio_core import files
 from dlprio_core.analysis.checks import warnings_for
 from dlprio_core.arrays import softmax
 from dlprio_core.data import archives
@@ -42,9 +44,19 @@ def test_an_archive_reads_as_the_folder_in_it(tmp_path, load, kind):
         load(outer)
 
 
+def test_a_drive_deep_in_a_name_is_refused_where_there_are_drives(monkeypatch):
+    monkeypatch.setattr(files, "PurePath", PurePosixPath)
+    assert files.inner_parts("./cats/C:/a.png") == ("cats", "C:", "a.png")
+    monkeypatch.setattr(files, "PurePath", PureWindowsPath)
+    assert files.inner_parts("./cats/C:/a.png") == ()
+    assert files.inner_parts("./cats/a.png") == ("cats", "a.png")
+
+
 def test_an_archive_that_leaves_its_folder_or_swells_is_refused(tmp_path, load, monkeypatch):
     with zipfile.ZipFile(tmp_path / "up.zip", "w") as archive:
         archive.writestr("../../../../escaped.png", "x")
+    with zipfile.ZipFile(tmp_path / "drive.zip", "w") as archive:
+        archive.writestr("./C:/escaped.png", "x")
     with tarfile.open(tmp_path / "link.tar", "w") as archive:
         link = tarfile.TarInfo("a.png")
         link.type, link.linkname = tarfile.SYMTYPE, "../b.png"
@@ -55,6 +67,7 @@ def test_an_archive_that_leaves_its_folder_or_swells_is_refused(tmp_path, load, 
     monkeypatch.setattr(archives, "FREE_EXPANSION", 1000)
     causes = {
         "up.zip": "outside",
+        "drive.zip": "outside",
         "link.tar": "a link",
         "big.zip": "the limit",
         "cut.zip": "damaged",

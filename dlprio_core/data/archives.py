@@ -7,13 +7,13 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from filelock import FileLock
 
 from dlprio_core.errors import DlprioError, describe
-from dlprio_core.files import key_of
+from dlprio_core.files import inner_parts, key_of
 from dlprio_core.progress import Progress
 
 SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
@@ -44,12 +44,11 @@ def check_size(archive: Path, size: int, files: int) -> None:
 
 
 def _checked(archive: Path, name: str, plain: bool) -> tuple[str, ...]:
-    path = PurePosixPath(name.replace("\\", "/"))
-    if path.is_absolute() or ".." in path.parts or ":" in name[:2] or not path.parts:
+    if not (parts := inner_parts(name)):
         raise DlprioError(f'{archive} holds "{name}", which would lie outside its folder.')
     if not plain:
         raise DlprioError(f'{archive} holds "{name}", which is a link or a device, not a file.')
-    return path.parts
+    return parts
 
 
 def _zip_name(member: zipfile.ZipInfo) -> str:

@@ -1,11 +1,11 @@
 """Keeping uploaded files inside the project."""
 
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from dlprio_core.data.locating import source_among
 from dlprio_core.errors import DlprioError
-from dlprio_core.files import digest, key_of, write_atomically
+from dlprio_core.files import digest, inner_parts, key_of, write_atomically
 from dlprio_core.models.spec import UPLOADS
 
 Upload = tuple[str, bytes]
@@ -17,10 +17,9 @@ def typed_path(text: str) -> str:
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    path = PurePosixPath(name.replace("\\", "/"))
-    if not path.parts or path.is_absolute() or ".." in path.parts or ":" in path.parts[0][:2]:
+    if not (parts := inner_parts(name)):
         raise DlprioError(f'The uploaded file "{name}" has a name that leaves its folder.')
-    return path.parts
+    return parts
 
 
 def save(project: Path, uploads: Sequence[Upload]) -> list[Path]:
