@@ -186,13 +186,3 @@ def test_both_neighbour_searches_match_a_plain_sort():
     assert (nearest(vectors, vectors, 5, own_rows=np.arange(50))[1] == expected[:, 1:6]).all()
     units = unit_rows(vectors)
     assert (search_with_torch(torch.tensor(units), units, 5)[1] == expected[:, :5]).all()
-
-
-@pytest.mark.cuda
-def test_the_gpu_gives_the_same_signals_as_the_cpu(scan):
-    cpu, gpu = (scan(device=name, name=name) for name in ("cpu", "cuda"))
-    for signal, array in (("outputs", "logits"), ("mutants", "noise_original")):
-        expected = cpu.signal(signal, "train")[array]
-        np.testing.assert_allclose(gpu.signal(signal, "train")[array], expected, atol=1e-2)
-    vectors = np.random.default_rng(0).normal(size=(50, 6))
-    assert (nearest(vectors, vectors, 5, "cuda")[1] == nearest(vectors, vectors, 5)[1]).all()

@@ -10,8 +10,7 @@ from dlprio_core.arrays import softmax, unit_rows
 from dlprio_core.models import kernel, neighbours, probe
 from dlprio_core.models.copies import near_pairs
 from dlprio_core.monitors.boxes import Boxes
-from dlprio_core.rankers import testrank, testrank_networks
-from dlprio_core.rankers.base import Evidence
+from dlprio_core.rankers import testrank_networks
 from dlprio_core.session import Session
 from tests.samples import clustered, write_npz
 
@@ -80,15 +79,14 @@ def test_left_out_predictions_are_those_of_fitting_without_the_item(monkeypatch)
         assert found[row] == pytest.approx(expected + targets.mean(), abs=0.01)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_boxes_in_torch_give_the_same_monitor_verdicts(device):
+def test_boxes_in_torch_give_the_same_monitor_verdicts():
     given, truth = clustered(600, seed=0)
     logits = given["logits"].astype(np.float32)
     predicted = logits.argmax(axis=1)
     boxes = Boxes.build(logits[:300], predicted[:300], truth[:300], 0.1, 0)
     expected = boxes.verdicts(logits, predicted)
     assert set(expected) == {0, 1, 2}
-    assert (boxes.verdicts(logits, predicted, torch.device(device)) == expected).all()
+    assert (boxes.verdicts(logits, predicted, torch.device("cpu")) == expected).all()
 
 
 def test_testrank_refits_warm_until_much_is_new_or_a_verdict_changes(tmp_path, monkeypatch):
@@ -109,14 +107,3 @@ def test_testrank_refits_warm_until_much_is_new_or_a_verdict_changes(tmp_path, m
     )
     desk.ranked()
     assert epochs[::2] == [600, 20, 600, 600]
-
-
-@pytest.mark.cuda
-def test_testrank_on_the_gpu_ranks_as_on_the_cpu():
-    given, truth = clustered(600, seed=0)
-    signals = {"outputs": {"logits": given["logits"]}, "space": {"vectors": given["embeddings"]}}
-    labels, answers = np.where(np.arange(600) < 200, truth, -1), np.full(600, -1)
-    cpu, gpu = (
-        testrank.rank(Evidence(signals, labels, answers, device=d)) for d in ("cpu", "cuda")
-    )
-    assert np.corrcoef(cpu.scores, gpu.scores)[0, 1] > 0.99

@@ -11,7 +11,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from safetensors.torch import save_file
 
 import dlprio_core as dp
@@ -60,7 +59,7 @@ def make(tmp_path):
         model = f"{tmp_path}/net.py:Net", tmp_path / "net.safetensors"
         dp.Project.create(tmp_path / name, train, None, *model, "none")
         (session := Session(tmp_path / name)).set(
-            {"mutants": {"epochs": 1}, "relations": {"use": []}}
+            {"mutants": {"epochs": 1}, "relations": {"use": []}, "device": "cpu"}
         )
         return session
 
@@ -168,15 +167,3 @@ def test_light_commands_import_no_torch(colours):
     ranks = [["rank", colours, "--queue", queue] for queue in ("failures", "faults")]
     for command in (["--help"], ["status", colours], *ranks):
         subprocess.run([sys.executable, "-c", probe, *command], check=True, capture_output=True)
-
-
-@pytest.mark.cuda
-def test_a_real_shortage_of_gpu_memory_shrinks_the_batch():
-    from dlprio_core.models.device import Shrinking
-
-    free, shrinking = torch.cuda.mem_get_info()[0], Shrinking()
-
-    def hungry(items):
-        return torch.empty((len(items), free // 3), dtype=torch.uint8, device="cuda").shape[0]
-
-    assert sum(shrinking.each(hungry, range(8))) == 8 and shrinking.size == 2

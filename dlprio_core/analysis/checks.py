@@ -86,6 +86,12 @@ def set_aside(workspace: Workspace, split: str) -> list[tuple[str, str]]:
     return data.set_aside + [(data.ids[row], "its outputs hold NaN or infinity") for row in broken]
 
 
+def device_notice(workspace: Workspace) -> str:
+    """Why the model was kept off the GPU when it was first tried; mostly nothing."""
+    samples = (workspace.find("sample", split) or {} for split in workspace.split_names)
+    return next((str(sample["notice"][0]) for sample in samples if "notice" in sample), "")
+
+
 def warnings_for(workspace: Workspace) -> list[str]:
     found = []
     for split in workspace.split_names:

@@ -32,12 +32,15 @@ def choose(setting: str) -> "torch.device":
     return device
 
 
-def accelerator(setting: str) -> "torch.device | None":
-    """The GPU to use, or None. A machine without a GPU driver does not import torch to ask."""
+def has_driver() -> bool:
     drivers = ("/proc/driver/nvidia", "/dev/kfd", "/dev/dxg", "C:/Windows/System32/nvcuda.dll")
     apple = sys.platform == "darwin" and platform.machine() == "arm64"
-    plausible = apple or any(Path(driver).exists() for driver in drivers)
-    if setting == "cpu" or (setting == "auto" and not plausible):
+    return apple or any(Path(driver).exists() for driver in drivers)
+
+
+def accelerator(setting: str) -> "torch.device | None":
+    """The GPU to use, or None. A machine without a GPU driver does not import torch to ask."""
+    if setting == "cpu" or (setting == "auto" and not has_driver()):
         return None
     device = choose(setting)
     return None if device.type == "cpu" else device

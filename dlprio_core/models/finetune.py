@@ -51,7 +51,8 @@ def _layers_in_order(network: Network, batch: Batch) -> list[nn.Module]:
 def _trainable_copy(network: Network, batch: Batch, last_layers: int) -> Network:
     """With `last_layers`, all is frozen before that many layers with a weight matrix."""
     twin = copy.copy(network)
-    twin.module, twin.shrinking = copy.deepcopy(network.module), Shrinking()
+    # Moving a recurrent layer, even to where it is, lays its weights out for cuDNN again.
+    twin.module, twin.shrinking = copy.deepcopy(network.module).to(network.device), Shrinking()
     parameters = list(twin.module.parameters())
     if not parameters:
         raise DlprioError("The model has no parameters, so it cannot be fine-tuned.")

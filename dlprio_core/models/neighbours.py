@@ -1,5 +1,6 @@
-"""Nearest neighbours. On a GPU they are exact; on a CPU, only while that is as quick."""
+"""Nearest neighbours: exact while that is quick on the device, and else approximate on the CPU."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -19,6 +20,8 @@ Search = Callable[[FloatArray], tuple[FloatArray, IntArray]]
 GPU_CELLS = 2**27
 EXACT_UP_TO = 15_000
 """Of the reference or of the queries. `benchmarks.neighbours` measures where the two ways meet."""
+GPU_PAIRS = {"cuda": 2e12, "mps": 2e10}
+"""The most that a GPU compares, since that grows with the square. Judged, not measured."""
 MOST_READ = 0.4
 """If more than this share of the cells must be read, reading all is quicker."""
 BLOCK = 50_000
@@ -79,7 +82,8 @@ def _way_to_search(
     units: FloatArray, queries: FloatArray, k: int, device: str, probes: int | None
 ) -> tuple[Search, bool]:
     """Also whether it should be run on several blocks at once."""
-    if min(len(units), len(queries)) <= EXACT_UP_TO or accelerator(device):
+    gpu, sizes = accelerator(device), (len(units), len(queries))
+    if min(sizes) <= EXACT_UP_TO or (gpu and math.prod(sizes) <= GPU_PAIRS[gpu.type]):
         return _exact(units, k, device), False
     cells = Cells(units)
     trial = np.random.default_rng(0).choice(len(queries), min(TRIAL_QUERIES, len(queries)), False)

@@ -66,6 +66,8 @@ class Network(ABC):
                 + ("A saved program's layers cannot be reached." if self.sealed else known)
             )
         self.regression, self.shrinking = False, Shrinking()
+        self.notice = ""
+        """Why it is not on the GPU, if there is one."""
 
     @abstractmethod
     def batch_size(self, split: Split) -> int:

@@ -33,6 +33,8 @@ class Objective:
 
     def mean(self, outputs: Tensor, wanted: NDArray[Any]) -> Tensor:
         """`wanted` holds class indices (items,), or targets (items, width)."""
+        if self.own:  # it may hold tensors, such as class weights, and `each` has no other device
+            outputs = outputs.cpu()
         dtype = outputs.dtype if self.kind == "values" else torch.int64
         targets = torch.tensor(wanted, dtype=dtype, device=outputs.device)
         if self.own is None and self.kind == "values":

@@ -34,7 +34,7 @@ class Sample(Signal):
     """`logits` or `predictions` at `rows`; `seconds` and `train_seconds` (NaN if not) per item.
 
     Also the model's `dropout_layers`, `feature_width` (0 if it hides its layers), `namings` of its
-    classes, whether it is `recurrent`, and whatever shows how it sees its inputs.
+    classes, whether it is `recurrent`, any `notice`, and whatever shows how it sees its inputs.
     """
 
     name = "sample"
@@ -80,6 +80,7 @@ class Sample(Signal):
             dropout_layers=np.array([len(network.dropout_layers)]),
             recurrent=np.array([is_recurrent(network.module)]),
             namings=np.array(network.loaded.namings, dtype=str),
+            notice=np.array([network.notice]),
             rows=rows,
             seconds=np.array([np.median(np.diff(times)) / len(parts[0])]),
             feature_width=np.array([0 if network.sealed else found[0]["features"].shape[1]]),

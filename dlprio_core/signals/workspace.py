@@ -19,7 +19,6 @@ from dlprio_core.data.outputs import OutputKind, output_kind
 from dlprio_core.data.split import Split
 from dlprio_core.errors import DlprioError, NotReadyError
 from dlprio_core.files import key_of
-from dlprio_core.models import device as devices
 from dlprio_core.models import spec
 from dlprio_core.progress import Progress, silent
 from dlprio_core.settings import FINDS, SPLITS, Settings, resolved_path
@@ -169,15 +168,14 @@ class Workspace:
         return bool(self.split(split).inputs and self.settings.model.spec)
 
     def network(self) -> "Network":
-        from dlprio_core.models.networks import NETWORKS
+        from dlprio_core.models.networks import open_network
 
         model = self.model
         assert model is not None
         if self._network is None or self._network[0] != self.model_key:
             self.progress("Loading the model", 0, 0)
             splits = [split for split in self._all() if split.inputs]
-            network = NETWORKS[self.modality](model, splits, devices.choose(self.device))
-            network.regression = self.regression
+            network = open_network(model, splits, self.device, self.regression)
             self._network = (self.model_key, network)
         return self._network[1]
 

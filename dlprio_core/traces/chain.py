@@ -48,13 +48,29 @@ def _codes(traces: Trace | Iterable[Trace], grid: Grid) -> Sequences:
     return Sequences.of([trace._codes for trace in listed])
 
 
+def _beside(model: Any, arguments: dict[Any, Any]) -> dict[Any, Any]:
+    """On the model's device, unless the caller has seen to that. Lengths stay, for packing."""
+    import torch
+    from torch.nn.utils.rnn import PackedSequence
+
+    device = next((parameter.device for parameter in model.parameters()), None)
+    movable = {k: v for k, v in arguments.items() if isinstance(v, torch.Tensor | PackedSequence)}
+    if device is None or any(value.data.device == device for value in movable.values()):
+        return arguments
+    lengths = [k for k, v in list(movable.items())[1:] if v.data.ndim == 1]
+    return arguments | {k: v.to(device) for k, v in movable.items() if k not in lengths}
+
+
 def _call(model: Any, batch: Any) -> None:
     """In evaluation mode; the model is left as it was."""
     whole = not isinstance(batch, tuple | list) or hasattr(batch, "batch_sizes")
     modes = {part: part.training for part in model.modules()}
     try:
         model.eval()
-        model(**batch) if isinstance(batch, Mapping) else model(*[batch] if whole else batch)
+        if isinstance(batch, Mapping):
+            model(**_beside(model, dict(batch)))
+        else:
+            model(*_beside(model, dict(enumerate([batch] if whole else batch))).values())
     except Exception as error:
         raise DlprioError(
             f"The model failed on a batch: {describe(error)}. A batch is the model's argument, "

@@ -36,6 +36,8 @@ def draw(server: Server) -> None:
             return
         for warning in checks.warnings_for(workspace):
             markup.notice(warning, "warning")
+        if notice := checks.device_notice(workspace):
+            markup.notice(notice, "warning")
         _cards(workspace)
         markup.numbered_chips(classes)
         if seen := preflight.seen(workspace):

@@ -1,16 +1,59 @@
 """How each modality's inputs reach a model. A new one is a file here and a line in NETWORKS."""
 
+import logging
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 
 from dlprio_core.data.split import Split
+from dlprio_core.errors import DlprioError, describe
+from dlprio_core.models.device import choose, free_memory
 from dlprio_core.models.network import Network
 from dlprio_core.models.networks import audio, images, texts
 from dlprio_core.models.spec import ModelSpec
 
+log = logging.getLogger("dlprio")
 NETWORKS: dict[str, Callable[[ModelSpec, Sequence[Split], torch.device], Network]] = {
     "image": images.ImageNetwork,
     "text": texts.TextNetwork,
     "audio": audio.AudioNetwork,
 }
+
+
+def open_network(
+    spec: ModelSpec, splits: Sequence[Split], setting: str, regression: bool
+) -> Network:
+    """Under "auto", a model that works only on the CPU runs there.
+
+    Many do: they make a tensor without naming a device, or use what MPS lacks.
+    """
+
+    def on(device: torch.device) -> Network:
+        network = NETWORKS[splits[0].modality](spec, splits, device)
+        network.regression = regression
+        return network
+
+    def tried(network: Network) -> Network:
+        network.predict(network.read(splits[0], np.zeros(2, np.int64)))
+        return network
+
+    device = choose(setting)
+    if device.type == "cpu":
+        return on(device)
+    try:
+        return tried(on(device))
+    except Exception as error:
+        cause = describe(error.__cause__ or error)
+    free_memory()
+    network = on(torch.device("cpu"))
+    try:
+        tried(network)
+    except DlprioError:
+        return network  # the device is not to blame, and whoever runs it will name the item
+    fails = f"The model fails on {device} ({cause}), but works on the CPU."
+    if setting != "auto":
+        raise DlprioError(f'{fails} Mend it, or use the device "auto".')
+    network.notice = f"{fails} It runs there, which is slower."
+    log.warning("%s", network.notice)
+    return network
