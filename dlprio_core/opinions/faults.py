@@ -9,7 +9,13 @@ from dlprio_core.opinions import pool
 from dlprio_core.opinions.clues import Clue, laid_out, prior_of, weighed
 from dlprio_core.opinions.labels import NOISE
 from dlprio_core.opinions.pool import Table
-from dlprio_core.opinions.refit import marked_peers, peer_surprise, regional_surprise
+from dlprio_core.opinions.refit import (
+    marked_peers,
+    peer_surprise,
+    regional_surprise,
+    surprises,
+    thinned,
+)
 
 SLIPS = 0.02
 """The share of verdicts that are taken to be wrong, until they show otherwise."""
@@ -18,26 +24,25 @@ PAIR_SPREAD = 1.0
 
 def _fit(
     groups: IntArray, count: int, clues: list[Clue], rows: IntArray, slots: IntArray
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """A weight per clue, a bias for each of `count` groups, and the rows' own probabilities.
+) -> tuple[FloatArray, FloatArray]:
+    """A weight per clue, and a bias for each of `count` groups.
 
     `rows` are known to be in `slots`, and `groups` is (rows, slots). How often such answers are
     slips is estimated as well, so that a careless annotator is believed less.
     """
-    (start, spreads), width = prior_of(clues), groups.shape[1]
+    (start, spreads), width, (kept, counts) = prior_of(clues), groups.shape[1], thinned(slots)
+    groups, rows, slots = groups[kept], rows[kept], slots[kept]
     seen, inverse = np.unique(groups, return_inverse=True)
     reviewed = Table(inverse.reshape(groups.shape), laid_out(clues, rows, width))
-    weights, bias, rate, probs = start, np.zeros(count, np.float32), SLIPS, np.zeros(groups.shape)
+    weights, bias, rate = start, np.zeros(count, np.float32), SLIPS
     share = np.where(slots == 0, 1, 1 / (width - 1)) / 2
     for _ in range(2 if len(rows) else 0):
         prior = start, np.diag(spreads**-2.0), np.zeros(len(seen))
         slips = rate / (1 - rate) * share
-        weights, bias[seen] = pool.fit(
-            reviewed, slots, np.ones(len(rows)), *prior, None, PAIR_SPREAD, slips
-        )
-        probs = np.exp(reviewed.log_probs(weights, bias[seen]))
-        rate = float(np.clip((slips / (slips + pick(probs, slots))).mean(), 0.002, 0.4))
-    return weights, bias, probs
+        weights, bias[seen] = pool.fit(reviewed, slots, counts, *prior, None, PAIR_SPREAD, slips)
+        hits = np.exp(pick(reviewed.log_probs(weights, bias[seen]), slots))
+        rate = float(np.clip(np.average(slips / (slips + hits), weights=counts), 0.002, 0.4))
+    return weights, bias
 
 
 def true_classes(
@@ -61,13 +66,16 @@ def true_classes(
     clues = [Clue(table.values, weights, slot=None), Clue(np.ones(len(known), bool), credit, 2.0)]
     clues, rows = [*clues, *flags], np.flatnonzero(known >= 0)
     slots = table.rows(rows).slots(known[rows])
-    fitted, bias, probs = _fit(pairs(rows), classes**2, clues, rows, slots)
+    fitted, bias = _fit(pairs(rows), classes**2, clues, rows, slots)
     if len(rows) and peers.shape[1]:
-        by_class, by_label = peer_surprise(table, probs, peers, known)
-        regional = regional_surprise(table, probs, vectors, known, classes)
+        reviewed = [replace(clue, values=clue.values[rows]) for clue in clues]
+        probs = np.exp(weighed(reviewed, fitted, lambda part: bias.take(pairs(rows[part]))))
+        surprise = surprises(table, probs, known, classes)
+        by_class, by_label = peer_surprise(table, surprise, peers, known)
+        regional = regional_surprise(table, surprise, vectors, known)
         clues += [Clue(by_class, 0.5, 1.5, None), Clue(regional, 0.5, 1.5, None)]
         clues.append(Clue(by_label, 0.5, 1.5))
-        fitted, bias, _ = _fit(pairs(rows), classes**2, clues, rows, slots)
+        fitted, bias = _fit(pairs(rows), classes**2, clues, rows, slots)
     return weighed(clues, fitted, lambda part: bias.take(pairs(part)))
 
 
@@ -85,5 +93,5 @@ def chance(
 
     clues = [replace(clue, slot=1) for clue in (*clues, Clue(share, 4.0, 2.0))]
     slots = found[rows].astype(np.int64)
-    weights, bias, _ = _fit(groups(rows), 2 + max(0, labels.max()), clues, rows, slots)
+    weights, bias = _fit(groups(rows), 2 + max(0, labels.max()), clues, rows, slots)
     return np.exp(weighed(clues, weights, lambda part: bias.take(groups(part)))[:, 1], dtype=float)

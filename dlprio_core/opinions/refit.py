@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dlprio_core.arrays import BoolArray, FloatArray, IntArray, by_spans, spans
+from dlprio_core.arrays import BoolArray, FloatArray, IntArray, by_spans, pick, spans
 from dlprio_core.opinions import pool
 from dlprio_core.opinions.clues import Clue, laid_out, prior_of, weighed
 from dlprio_core.opinions.pool import Table
@@ -10,6 +10,7 @@ from dlprio_core.opinions.trust import Trust
 
 PEER_CUSHION = 3.0
 RIDGE = 2.0
+MOST_FITTED = 4000
 
 
 def marked_peers(peers: IntArray, marked: BoolArray) -> tuple[IntArray, IntArray]:
@@ -23,52 +24,78 @@ def marked_peers(peers: IntArray, marked: BoolArray) -> tuple[IntArray, IntArray
     return places // peers.shape[1], flat[places]
 
 
-def peer_surprise(
-    table: Table, probs: FloatArray, peers: IntArray, known: IntArray
-) -> tuple[FloatArray, FloatArray]:
-    """What each item's reviewed neighbours turned out to be, less what was expected of them.
+def surprises(table: Table, probs: FloatArray, known: IntArray, classes: int) -> FloatArray:
+    """What each known item turned out to be, less `probs` (known, slots): (known, classes)."""
+    rows = np.flatnonzero(known >= 0)
+    surprise = (known[rows, None] == np.arange(classes)).astype(np.float32)
+    surprise[np.arange(len(rows))[:, None], table.candidates[rows]] -= probs
+    return surprise
 
-    `probs` are those of the items that are known, in their order. Returns the surprise per
-    candidate class (items, slots), and for the claim being right (items,).
+
+def _of_candidates(by_class: FloatArray, candidates: IntArray) -> FloatArray:
+    """(items, classes) -> (items, slots)."""
+    return by_class.take(by_class.shape[1] * np.arange(len(by_class))[:, None] + candidates)
+
+
+def peer_surprise(
+    table: Table, surprise: FloatArray, peers: IntArray, known: IntArray
+) -> tuple[FloatArray, FloatArray]:
+    """The cushioned mean surprise of each item's reviewed neighbours.
+
+    Per candidate class (items, slots), and for the claim being right (items,).
     """
-    items, others = marked_peers(peers, known >= 0)
-    places, slots = np.searchsorted(np.flatnonzero(known >= 0), others), probs.shape[1]
-    share = np.asarray(1 / (np.bincount(items)[items] + PEER_CUSHION), np.float32)
-    by_class = np.zeros((len(known), slots), np.float32)
-    for part in spans(len(items), slots**2):
-        own, other = table.candidates[items[part]], others[part]
-        same = own[:, :, None] == table.candidates[other][:, None, :]
-        expected = np.einsum("ijk,ik->ij", same, probs[places[part]])
-        surprise = ((own == known[other][:, None]) - expected) * share[part, None]
-        touched, starts = np.unique(items[part], return_index=True)
-        by_class[touched] += np.add.reduceat(surprise, starts)
-    held = (known[others] == table.candidates[others, 0]) - probs[places, 0]
-    return by_class, np.bincount(items, held * share, len(known)).astype(np.float32)
+    from scipy.sparse import csr_array
+
+    rows, (items, others) = np.flatnonzero(known >= 0), marked_peers(peers, known >= 0)
+    counts, places = np.bincount(items), np.cumsum(known >= 0, dtype=np.int32) - 1
+    touched = np.flatnonzero(counts)
+    share = np.asarray(1 / (counts[items] + PEER_CUSHION), np.float32)
+    edges = share, places[others], np.r_[0, counts[touched].cumsum()]
+    mean = csr_array(edges, (len(touched), len(rows)))
+    by_class = np.zeros(table.candidates.shape, np.float32)
+    for part in spans(len(touched), surprise.shape[1]):
+        some = touched[part]
+        by_class[some] = _of_candidates(mean[part] @ surprise, table.candidates[some])
+    by_claim = np.zeros(len(known), np.float32)
+    by_claim[touched] = mean @ pick(surprise, table.candidates[rows, 0])
+    return by_class, by_claim
 
 
 def regional_surprise(
-    table: Table, probs: FloatArray, vectors: FloatArray, known: IntArray, classes: int
+    table: Table, surprise: FloatArray, vectors: FloatArray, known: IntArray
 ) -> FloatArray:
     """The same surprise, spread by ridge regression to items with no reviewed neighbour.
 
     (items, slots). A reviewed item gets what the others alone predict for it.
     """
     rows = np.flatnonzero(known >= 0)
-    surprise = (known[rows, None] == np.arange(classes)).astype(np.float32)
-    surprise[np.arange(len(rows))[:, None], table.candidates[rows]] -= probs
     seen = vectors[rows].astype(np.float64)
-    solved = np.linalg.solve(seen.T @ seen + RIDGE * np.eye(seen.shape[1]), seen.T)
+    solved = np.linalg.inv(seen.T @ seen + RIDGE * np.eye(seen.shape[1])) @ seen.T
     slopes = (solved @ surprise).astype(np.float32)
 
     def predicted(part: slice) -> FloatArray:
-        starts = classes * np.arange(part.stop - part.start)[:, None]
-        return (vectors[part] @ slopes).take(starts + table.candidates[part])
+        return _of_candidates(vectors[part] @ slopes, table.candidates[part])
 
-    spread = by_spans(predicted, len(known), max(classes, 128))
-    leverage = (seen * solved.T).sum(axis=1, keepdims=True)
-    own = np.take_along_axis(surprise, table.candidates[rows], axis=1)
+    spread = by_spans(predicted, len(known), max(surprise.shape[1], 128))
+    leverage = np.einsum("ij,ji->i", seen, solved)[:, None]
+    own = _of_candidates(surprise, table.candidates[rows])
     spread[rows] = (spread[rows] - leverage * own) / (1 - leverage)
     return spread
+
+
+def thinned(slots: IntArray) -> tuple[IntArray, FloatArray]:
+    """Which answers to fit on, and how many each stands for.
+
+    Some dozens of weights need no more than MOST_FITTED that upheld the claim, and as many others.
+    """
+    counts = np.zeros(len(slots))
+    for kind in (slots == 0, slots != 0):
+        if len(places := np.flatnonzero(kind)):
+            kept = places[
+                np.linspace(0, len(places), min(len(places), MOST_FITTED), False, dtype=int)
+            ]
+            counts[kept] = len(places) / len(kept)
+    return np.flatnonzero(counts), counts[counts > 0]
 
 
 def refit(
@@ -89,15 +116,17 @@ def refit(
     weights, bias = trust.weights, trust.bias
     if len(rows):
         probs = np.exp(table.rows(rows).log_probs(weights, bias))
-        by_class, by_claim = peer_surprise(table, probs, peers, known)
-        regional = regional_surprise(table, probs, vectors, known, len(bias))
+        surprise = surprises(table, probs, known, len(bias))
+        by_class, by_claim = peer_surprise(table, surprise, peers, known)
+        regional = regional_surprise(table, surprise, vectors, known)
         clues += [Clue(by_class, 0.5, 1.5, None), Clue(regional, 0.5, 1.5, None)]
         clues.append(Clue(by_claim, 0.0, 1.5))
         clues += [Clue(flag, 0.0, 0.2) for flag in (np.ones(len(known), bool), *flags)]
         start, spreads = prior_of(clues)
         precision = np.diag(spreads**-2.0)
         precision[: len(weights), : len(weights)] = trust.precision
-        reviewed = Table(table.candidates[rows], laid_out(clues, rows, probs.shape[1]))
-        slots, counts = reviewed.slots(known[rows]), np.ones(len(rows))
-        weights, bias = pool.fit(reviewed, slots, counts, start, precision, bias)
+        slots = table.rows(rows).slots(known[rows])
+        kept, counts = thinned(slots)
+        reviewed = Table(table.candidates[rows[kept]], laid_out(clues, rows[kept], probs.shape[1]))
+        weights, bias = pool.fit(reviewed, slots[kept], counts, start, precision, bias)
     return weighed(clues, weights, lambda part: np.float32(bias).take(table.candidates[part]))

@@ -43,17 +43,10 @@ class Desk:
         self.queue, self.split = queue, split
         self.fitter = Fitter(workspace, queue, split, ranker, self.labels, workspace.rankings)
         self.audit_seed, self.team = workspace.settings.seed, workspace.settings.team
-        self._ledger: tuple[object, Ledger] | None = None
         self._kept: dict[str, tuple[object, Any]] = {}
 
     def ledger(self) -> Ledger:
-        split, classes = self.workspace.split(self.split), self.workspace.classes
-        state = (self.store.revision(), split.key, classes)
-        kept = self._ledger
-        if kept is None or kept[0] != state:
-            read = Ledger.read(self.workspace, self.store, self.split, self.team)
-            kept = self._ledger = (state, read)
-        return kept[1]
+        return Ledger.read(self.workspace, self.store, self.split, self.team)
 
     def kept(self, name: str, compute: Callable[[], Kept], *also: object) -> Kept:
         """Computed again only after a verdict, a new batch, new outputs, or a change in `also`.

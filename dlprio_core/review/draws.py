@@ -34,13 +34,15 @@ def load(store: Store, queue: str, split: Split) -> Iterator[tuple[str, Frame, B
         queue,
         split.name,
     )
-    today: dict[str, IntArray] = {split.inputs_key: np.arange(len(split))}
+    today: dict[str, IntArray] = {}
     for batch, population, bits, *facts in draws.itertuples(index=False):
+        drawable = np.unpackbits(np.frombuffer(zlib.decompress(bits), np.uint8)).view(bool)
+        if population == split.inputs_key:
+            yield batch, Frame(*facts), drawable[: len(split)]
+            continue
         if population not in today:
             stored = store.query("SELECT fingerprints FROM populations WHERE key = ?", population)
             today[population] = split.rows_of(np.frombuffer(stored.iat[0, 0], "<i8"))
-        rows = today[population]
-        drawable = np.unpackbits(np.frombuffer(zlib.decompress(bits), np.uint8), count=len(rows))
-        members = np.zeros(len(split), bool)
-        members[rows[(drawable > 0) & (rows >= 0)]] = True
+        rows, members = today[population], np.zeros(len(split), bool)
+        members[rows[drawable[: len(rows)] & (rows >= 0)]] = True
         yield batch, Frame(*facts), members

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from dlprio_core.arrays import BoolArray, FloatArray, IntArray
 from dlprio_core.rankers.base import NO_ANSWER, is_open
@@ -15,6 +17,7 @@ from dlprio_core.review.findings import is_dropped, is_failure
 
 MOST_DISPUTED = 0.1
 """Up to this share of an audit, disputed items are treated like unsure ones."""
+UNSETTLED = ("pending", "disputed")
 FEW = 0.02
 """So few unknown items, beside the known ones, need no audit: each may simply be either."""
 
@@ -23,8 +26,9 @@ FEW = 0.02
 class _Audit:
     frame: Frame
     members: BoolArray
-    items: pd.DataFrame
-    """The audit items that the annotator came to."""
+    batch: str
+    places: IntArray
+    """Where in `served` the audit items are that the annotator came to."""
     drawn: int
 
 
@@ -37,20 +41,23 @@ class Estimates:
         self.unknown = self.eligible & is_open(self.answers)
         self._audits: list[_Audit] = []
         self.audited_batches = self.skipped_batches = 0
-        batches = dict(list(self.served.groupby("batch", sort=False)))
-        pending, disputed = self.ledger.rows_in("pending"), self.ledger.rows_in("disputed")
-        for uid, frame, members in draws.load(desk.store, desk.queue, self.ledger.split):
+        served, ledger = self.served, self.ledger
+        batches, reached = served.groupby("batch", sort=False).indices, self._reached()
+        audit = served["audit"].to_numpy()
+        skipped = (~served["answered"] & (served["row"] >= 0)).to_numpy()
+        pending, disputed = (np.isin(served["row"], ledger.rows_in(s)) for s in UNSETTLED)
+        for uid, frame, members in draws.load(desk.store, desk.queue, ledger.split):
+            if uid not in batches:  # it was served a moment ago, in another thread
+                continue
             self.audited_batches += 1
-            batch = batches[uid]
-            drawn = batch["row"][batch["audit"]]
-            if drawn.isin(pending).any() or drawn.isin(disputed).mean() > MOST_DISPUTED:
+            drawn = batches[uid][audit[batches[uid]]]
+            if pending[drawn].any() or disputed[drawn].sum() > MOST_DISPUTED * len(drawn):
                 continue  # those that settle first are the easy ones, and no fair sample
-            items = batch[batch["audit"] & (batch["position"] <= self._last_answered(batch))]
-            skipped = int((~items["answered"] & (items["row"] >= 0)).sum())
-            if 2 * skipped > len(items):  # someone answered only what caught the eye
+            places = drawn[reached[drawn]]
+            if 2 * skipped[places].sum() > len(places):  # someone answered only what caught the eye
                 self.skipped_batches += 1
-            elif len(items):
-                self._audits.append(_Audit(frame, members, items, int(batch["audit"].sum())))
+            elif len(places):
+                self._audits.append(_Audit(frame, members, uid, places, len(drawn)))
 
     @cached_property
     def served(self) -> pd.DataFrame:
@@ -72,25 +79,31 @@ class Estimates:
             latest=served.index.isin(chosen.drop_duplicates(keep="last").index),
         )
 
-    @cached_property
-    def _answered_in(self) -> dict[str, IntArray]:
-        log = self.ledger.log
-        return {uid: part["row"].to_numpy() for uid, part in log.groupby("batch")}
+    def _reached(self) -> BoolArray:
+        """The served items up to the last answer of their batch.
 
-    def _last_answered(self, batch: pd.DataFrame) -> int:
-        """Answers given in the grid name their batch. Others count for the item's latest one."""
-        own = self._answered_in.get(batch["batch"].iat[0])
-        here = batch["answered"] & (batch["latest"] if own is None else batch["row"].isin(own))
-        return int(batch["position"][here].max()) if here.any() else -1
+        Answers given in the grid name their batch. Others count for the item's latest one.
+        """
+        served, log = self.served, self.ledger.log
+        number, uids = pd.factorize(served["batch"])
+        named, span = uids.get_indexer(log["batch"]), len(self.answers) + 1
+        own = np.isin(number * span + served["row"], (named * span + log["row"])[named >= 0])
+        here = served["answered"] & np.where(np.isin(number, named), own, served["latest"])
+        last = served["position"].where(here, -1).groupby(number).transform("max")
+        return (served["position"] <= last).to_numpy()
+
+    def _of_audits(self, column: str) -> NDArray[Any]:
+        places = [audit.places for audit in self._audits]
+        return self.served[column].to_numpy()[np.concatenate(places) if places else []]
 
     @property
     def audited(self) -> int:
         """The audit verdicts on which the estimates rest."""
-        return sum(int(audit.items["answered"].sum()) for audit in self._audits)
+        return int(self._of_audits("answered").sum())
 
     @property
     def audit_rows(self) -> list[int]:
-        return [row for audit in self._audits for row in audit.items["row"]]
+        return list(self._of_audits("row").tolist())
 
     @property
     def added(self) -> int:
@@ -114,7 +127,7 @@ class Estimates:
     def _expected(self) -> float:
         """The ranker's last figure, scaled down as far as its last batch fell short of it."""
         last = self._audits[-1]
-        batch = self.served[self.served["batch"] == last.items["batch"].iat[0]]
+        batch = self.served[self.served["batch"] == last.batch]
         seen = batch[batch["answered"]]
         kept = min(1.0, (seen["find"].sum() + 0.1) / (seen["chance"].sum() + 0.1))
         return kept * last.frame.expected * (last.members & self.unknown).sum() / last.frame.size
@@ -129,17 +142,19 @@ class Estimates:
         known = np.where(self.eligible & ~self.unknown, outcomes, 0.0)
         seen = np.r_[np.where(self.unknown, np.nan, known), 0.0]  # an item that has gone is -1
         chances = self._chances(known, self.unknown & ~self._audits[-1].members)
-        samples = []
+        columns = [self.served[name].to_numpy() for name in ("row", "chance", "draw_probability")]
+        samples, counted = [], np.flatnonzero(known)
         for audit in self._audits:
-            items, missed = audit.items, self.unknown & ~audit.members
+            rows, foreseen, probabilities = (column[audit.places] for column in columns)
+            missed = np.flatnonzero(self.unknown & ~audit.members)
             sample = Sample(
                 audit.frame,
-                seen[items["row"].to_numpy()],
-                items["chance"].to_numpy(),
-                items["draw_probability"].to_numpy(),
+                seen[rows],
+                foreseen,
+                probabilities,
                 audit.drawn,
-                known=float(known[audit.members].sum()),
-                missed=int(missed.sum()),
+                known=float(known[counted] @ audit.members[counted]),
+                missed=len(missed),
                 missed_chances=float(chances[missed].sum()),
             )
             samples.append(sample)

@@ -77,12 +77,11 @@ def _weights(samples: Sequence[Sample]) -> FloatArray:
 def _covering(samples: Sequence[Sample]) -> Sequence[Sample]:
     """The latest samples; older ones are left out if too many items were added after them."""
 
-    def width(start: int) -> float:
-        later, weights = samples[start:], _weights(samples[start:])
-        variances = [sample.frame.size**2 / len(sample.outcomes) for sample in later]
-        return float(np.sqrt(weights**2 @ variances) + weights @ [s.missed for s in later])
-
-    return samples[min(range(len(samples)), key=width) :]
+    counts, weights = [len(sample.outcomes) for sample in samples], _weights(samples)
+    variances = np.square([sample.frame.size for sample in samples], dtype=float) / counts
+    terms = np.stack([weights**2 * variances, weights * [s.missed for s in samples], weights])
+    variance, missed, weight = terms[:, ::-1].cumsum(axis=1)[:, ::-1]  # from each sample on
+    return samples[int(np.argmin((np.sqrt(variance) + missed) / weight)) :]
 
 
 def _slope(outcomes: FloatArray, chances: FloatArray, weights: FloatArray) -> float:

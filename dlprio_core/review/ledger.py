@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -40,6 +43,16 @@ def _foreseen(store: Store, split: Split, classes: list[str], doubt: float) -> I
     return foreseen
 
 
+class _Kept(NamedTuple):
+    state: object
+    length: int
+    last: str
+    ledger: "Ledger"
+
+
+_KEPT: WeakKeyDictionary[Store, dict[str, _Kept]] = WeakKeyDictionary()
+
+
 @dataclass(frozen=True)
 class Ledger:
     split: Split
@@ -49,10 +62,30 @@ class Ledger:
 
     @classmethod
     def read(
-        cls, workspace: Workspace, store: Store, name: str, team: TeamSettings | None = None
+        cls,
+        workspace: Workspace,
+        store: Store,
+        name: str,
+        team: TeamSettings | None = None,
+        lag: float = 0,
     ) -> "Ledger":
-        split, classes, log = workspace.split(name), workspace.classes, store.verdicts(name)
+        """The last one read, unless the log has changed; by a share `lag` of it, if given."""
         team = team or (TeamSettings() if name == FINDS else workspace.settings.team)
+        state, (length, last) = (workspace.split(name).key, workspace.classes, team), store.extent()
+        kept = _KEPT.setdefault(store, {}).get(name)
+        if (
+            kept
+            and kept.state == state
+            and (kept.last == last or 0 < length - kept.length < lag * length)
+        ):
+            return kept.ledger
+        ledger = cls._of(workspace, store, name, team)
+        _KEPT[store][name] = _Kept(state, length, last, ledger)
+        return ledger
+
+    @classmethod
+    def _of(cls, workspace: Workspace, store: Store, name: str, team: TeamSettings) -> "Ledger":
+        split, classes, log = workspace.split(name), workspace.classes, store.verdicts(name)
         known = positions(log["value"].unique(), classes)
         rows, targets = split.locate(log["item_id"], log["input_hash"]), split.given.get("targets")
 
@@ -63,7 +96,8 @@ class Ledger:
                 return NO_ANSWER
             return known.get(value, NO_ANSWER) if kind == "class" else CODES[kind]
 
-        codes = np.array(list(map(code, log["kind"], log["value"], rows)), dtype=np.int64)
+        said = zip(log["kind"].tolist(), log["value"].tolist(), rows.tolist(), strict=True)
+        codes = np.fromiter(starmap(code, said), np.int64, len(log))
         foreseen = team.adaptive and _foreseen(store, split, classes, team.doubt)[rows] == codes
         return cls(split, log.assign(row=rows, code=codes, foreseen=foreseen), team)
 
@@ -131,4 +165,5 @@ class Ledger:
     def answers(self) -> IntArray:
         answers = np.full(len(self.split), NO_ANSWER)
         answers[self.decided["row"].to_numpy()] = self.decided["code"].to_numpy()
+        answers.flags.writeable = False  # every reader of the split shares it
         return answers

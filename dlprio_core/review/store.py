@@ -171,6 +171,14 @@ class Store:
         """Grows with every action."""
         return self.rows("SELECT coalesce(max(seq), 0) FROM actions")[0][0]
 
+    def extent(self) -> tuple[int, str]:
+        """How many actions and verdicts the log holds; and the last action's uid."""
+        found = self.rows(
+            "SELECT seq + (SELECT coalesce(max(rowid), 0) FROM verdicts), uid FROM actions "
+            "ORDER BY seq DESC LIMIT 1"
+        )
+        return found[0] if found else (0, "")
+
     def verdicts(self, split: str, batch: str | None = None) -> pd.DataFrame:
         """Every verdict that has been neither undone nor withdrawn, oldest first."""
         return self.query(

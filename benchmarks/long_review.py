@@ -1,0 +1,75 @@
+"""What the server does for an annotator, early in a review and after very many verdicts.
+
+python -m benchmarks.long_review [--batches N ...]
+"""
+
+import argparse
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks import synthetic
+from dlprio_core.analysis.outlook import outlook
+from dlprio_core.arrays import IntArray
+from dlprio_core.review import tiles
+from dlprio_core.review.desk import Desk
+from dlprio_core.review.events import apply_events
+from dlprio_core.review.store import Batch, new_uid
+from dlprio_core.session import Session
+
+WHO, REPEATS = "simulation", 3
+
+
+def answer(desk: Desk, batch: Batch, truth: IntArray, positions: slice) -> None:
+    """An event per item, as the grid sends them."""
+    rows = desk.items(batch)["row"].iloc[positions]
+    entries = [{"position": p, "kind": "class", "value": str(truth[r])} for p, r in rows.items()]
+    shared = {"batch": batch.uid, "kind": "answer"}
+    apply_events(desk.store, [{"uid": new_uid(), **shared, "entries": [e]} for e in entries], WHO)
+
+
+def next_batch(desk: Desk) -> Batch:
+    batch = desk.open_batch(WHO, desk.held_batch(WHO))
+    assert batch is not None
+    return batch
+
+
+def one_batch(desk: Desk, truth: IntArray) -> dict[str, float]:
+    """The seconds of each step."""
+    marks = [time.perf_counter()]
+    batch = next_batch(desk)
+    tiles.batch_view(desk, batch)
+    marks.append(time.perf_counter())
+    for position, row in desk.items(batch)["row"].iloc[:10].items():
+        answer(desk, batch, truth, slice(position, position + 1))
+        tiles.neighbours(desk, row, ["0", "1"])
+    marks.append(time.perf_counter())
+    answer(desk, batch, truth, slice(10, None))
+    marks.append(time.perf_counter())
+    outlook(desk)
+    steps = pd.Series([*marks, time.perf_counter()]).diff()
+    return {"next batch": steps[1], "a key and neighbours": steps[2] / 10, "summary": steps[4]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--batches", nargs="+", type=int, default=[5, 250])
+    counts = parser.parse_args().batches
+    scanned, truth = synthetic.desk("faults", 100_000, 128, 10)
+    scanned.workspace.scan()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, unreviewed = Path(scratch) / "p", shutil.ignore_patterns("review.sqlite")
+        session = Session(shutil.copytree(scanned.workspace.folder, folder, ignore=unreviewed))
+        quick, desk = session.desk("faults", None, "loss"), session.desk("faults")
+        for count in counts:
+            while len(session.store.batches("faults", "train")) < count:
+                answer(quick, next_batch(quick), truth, slice(None))
+            times = pd.DataFrame([one_batch(desk, truth) for _ in range(1 + REPEATS)])[1:].median()
+            print(f"After {count} batches:", ", ".join(f"{k} {v:.3f} s" for k, v in times.items()))
+
+
+if __name__ == "__main__":
+    main()
