@@ -65,4 +65,4 @@ def test_only_the_layers_that_run_last_change(tune):
 def test_adams_first_step_moves_each_weight_by_the_learning_rate(tune):
     tuned = tune(optimiser="adam", learning_rate=0.25, epochs=1, batch_size=24)
     moved = (tuned["head.1.bias"] - tune.original["head.1.bias"]).abs()
-    np.testing.assert_allclose(moved, 0.25, rtol=1e-3)
+    np.testing.assert_allclose(moved.cpu(), 0.25, rtol=1e-3)

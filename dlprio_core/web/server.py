@@ -37,7 +37,7 @@ class Server:
         self.drawn_for: dict[str, Account] = {}
         """Whose each of Streamlit's sessions is."""
         spare = 1 if cores() > 2 else 0
-        self.work = Lane(cores() - spare, niceness=10, warm=False)
+        self.work = Lane(cores() - spare, niceness=19, warm=False)
         self.refits = Lane(max(1, cores() // 4), niceness=2, warm=True)
         self._selections: dict[tuple[str, str], tuple[str, Selection]] = {}
         self.faults_in_pool = False
