@@ -35,22 +35,23 @@ def test_a_verdict_that_was_rolled_back_is_forgotten(desk):
     assert list(desk.ledger().answers[7:9]) == [-1, 1]
 
 
-def test_neighbours_follow_verdicts_without_reading_a_long_log_at_each_key(desk, monkeypatch):
+def test_neighbours_follow_verdicts_without_reading_the_log_at_each_key(desk, monkeypatch):
     def nearest():
         (group,) = tiles.neighbours(desk, 0, ["1"])
         return [item["id"] for item in group["items"]]
 
     first, *_ = nearest()
     desk.record({first: "2"}, "ana")
+    tiles.batch_view(desk, desk.open_batch("ana", None))
     assert first not in nearest()
     desk.record({str(row): "3" for row in range(1, 801)}, "ana")
     assert min(map(int, nearest())) > 800
     reads, read = [], Store.verdicts
     monkeypatch.setattr(Store, "verdicts", lambda *given: reads.append(1) or read(*given))
-    for row in range(801, 821):
+    for row in range(801, 861):
         desk.record({str(row): "3"}, "ana")
         nearest()
-    assert 2 <= len(reads) <= 5
+    assert len(reads) == 1
 
 
 def test_peers_surprise_is_their_cushioned_mean():

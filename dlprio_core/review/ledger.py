@@ -20,6 +20,9 @@ from dlprio_core.review.store import Store
 from dlprio_core.settings import FINDS, TeamSettings
 from dlprio_core.signals.workspace import Workspace
 
+LAG, LAG_SHARE = 100, 0.01
+"""Rows of the log. Reading it takes too long to do at every key."""
+
 
 def _foreseen(store: Store, split: Split, classes: list[str], doubt: float) -> IntArray:
     """The answer of which the ranker was sure when it first served each item, or NO_ANSWER."""
@@ -67,17 +70,14 @@ class Ledger:
         store: Store,
         name: str,
         team: TeamSettings | None = None,
-        lag: float = 0,
+        lagging: bool = False,
     ) -> "Ledger":
-        """The last one read, unless the log has changed; by a share `lag` of it, if given."""
+        """As the log stands; or, if `lagging`, as it stood not many verdicts ago."""
         team = team or (TeamSettings() if name == FINDS else workspace.settings.team)
         state, (length, last) = (workspace.split(name).key, workspace.classes, team), store.extent()
         kept = _KEPT.setdefault(store, {}).get(name)
-        if (
-            kept
-            and kept.state == state
-            and (kept.last == last or 0 < length - kept.length < lag * length)
-        ):
+        near = kept and lagging and 0 < length - kept.length < max(LAG, LAG_SHARE * length)
+        if kept and kept.state == state and (kept.last == last or near):
             return kept.ledger
         ledger = cls._of(workspace, store, name, team)
         _KEPT[store][name] = _Kept(state, length, last, ledger)

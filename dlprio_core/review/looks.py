@@ -18,8 +18,8 @@ def looks(workspace: Workspace, name: str, rows: Sequence[int]) -> list[dict[str
     With landmarks: the image's `size`, and the `scale` that turns their values into pixels.
     """
     split, unit = workspace.split(name), "none"
-    sizes = split.items[["width", "height"]].to_numpy()
     if split.modality == "image" and "targets" in split.given:
+        sizes = split.items[["width", "height"]].to_numpy()
         sample = np.s_[:: 1 + len(split) // 2000]
         setting = workspace.settings.landmarks
         unit = landmark_unit(split.given["targets"][sample], sizes[sample], setting)

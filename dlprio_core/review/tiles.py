@@ -19,8 +19,6 @@ from dlprio_core.review.store import Batch
 
 NEIGHBOURS = 5
 MOST_CANDIDATES = 20_000
-LAG = 0.01
-"""Neighbours' labels may lack this share of the log, or each key would have all of it read."""
 Source = Desk | Finds | Adjudication
 
 
@@ -149,7 +147,7 @@ def neighbours(desk: Desk | Adjudication, row: int, names: list[str]) -> list[di
             break
     else:
         return []
-    answers = Ledger.read(workspace, desk.store, reference, lag=LAG).answers
+    answers = Ledger.read(workspace, desk.store, reference, lagging=True).answers
     labels = np.where((answers >= 0) | is_dropped(answers), answers, workspace.labels(reference))
     if reference == desk.split:
         labels[row] = -1

@@ -62,11 +62,12 @@ def figure(
         if marked is not None:
             marker["opacity"] = np.where(np.isin(part, marked), 1, 0.08)
         claims = names[rates.claims[part].clip(max=len(names) - 1)]
+        hints = [f"{c} {p:.0%}" for c, p in zip(claims, rates.expected[part].tolist(), strict=True)]
         drawn.add_scattergl(
             x=places[part, 0],
             y=places[part, 1],
-            customdata=part.tolist(),
-            hovertext=[f"{c} {p:.0%}" for c, p in zip(claims, rates.expected[part], strict=True)],
+            customdata=part.astype(object),  # plotly would check a list entry by entry
+            hovertext=np.array(hints, object),
             hovertemplate="%{hovertext} risk<extra></extra>",
             mode="markers",
             name=name,
