@@ -258,3 +258,30 @@ def test_a_pools_spare_column_and_folders_need_not_be_labels(tmp_path, load):
     ).workspace
     assert list(workspace.labels("pool")) == [-1, -1]
     assert list(load(tmp_path / "data", label_column="none").labels("train")) == [-1, -1]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["text,label\na,one two,cat\nb,three,dog", "label,p_cat,p_dog\na,cat,.9,.1\nb,dog,.2,.8"],
+)
+def test_a_row_that_groups_the_columns_is_no_header(load, tmp_path, rest):
+    (tmp_path / "t.csv").write_text(f"Details,,Values\nid,{rest}")
+    assert labels_by_id(load(tmp_path / "t.csv")) == {"a": "cat", "b": "dog"}
+
+
+@pytest.mark.parametrize("cell", ["NaN", "n/a", "#DIV/0!", "inf"])
+def test_a_missing_or_failed_number_does_not_turn_targets_into_classes(load, tmp_path, cell):
+    (tmp_path / "t.csv").write_text(f"text,target\none,{cell}\ntwo,2.25\nthree,0.5")
+    if cell in ("NaN", "n/a"):
+        targets = load(tmp_path / "t.csv").split("train").given["targets"]
+        np.testing.assert_array_equal(targets[:, 0], [np.nan, 2.25, 0.5])
+        return
+    with pytest.raises(dp.DlprioError, match=f'row 2: the target "{cell}" is not a number'):
+        load(tmp_path / "t.csv")
+
+
+def test_a_wrong_label_is_blamed_on_the_file_that_gave_it(load, tmp_path):
+    (tmp_path / "t.csv").write_text("id,p_cat,p_dog\na,.9,.1\nb,.2,.8")
+    (tmp_path / "labels.csv").write_text("id,label\nb,dgo")
+    with pytest.raises(dp.DlprioError, match=r'labels\.csv, item "b": "dgo" is not one'):
+        load(tmp_path / "t.csv", labels=str(tmp_path / "labels.csv"))

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.analysis.rates import Group, Rates
-from dlprio_core.data.records import NO_VALUE
-from dlprio_core.data.targets import plain_numbers
+from dlprio_core.data.targets import NO_VALUE, plain_numbers
 from dlprio_core.review.claims import class_names
 
 MOST_VALUES, MOST_NUMBERS, RANGES = 40, 12, 6

@@ -26,7 +26,7 @@ from dlprio_core.files import array_key, digest, key_of, stamp, write_atomically
 from dlprio_core.progress import Progress
 from dlprio_core.settings import Reading
 
-VERSION = 5
+VERSION = 6
 
 
 def index_folder(path: Path, settings: Reading, cache: Path) -> Path:

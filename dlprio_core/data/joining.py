@@ -65,7 +65,9 @@ def join_labels(source: Source, path: Path, split: str, regression: bool) -> Non
             f'{path} labels no item of {split}, whose ids are like "{source.ids[0]}". {example}.'
         )
     source.labels, source.label_kind, source.targets = labels, found.label_kind, None
-    source.layout |= {"joined": True} | ({"label_columns": []} if source.guessed_column else {})
+    source.layout |= {"joined": path.name} | (
+        {"label_columns": []} if source.guessed_column else {}
+    )
     source.guessed_column = ""
     source.notices = [text for text in source.notices if "label" not in text.casefold()]
     source.notices.append(f"Labels are read from {path.name}.")

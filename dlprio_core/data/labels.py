@@ -140,7 +140,8 @@ def label_indices(split: Split, classes: Sequence[str]) -> IntArray:
             )
             if name == str(len(classes)) and "0" not in split.label_names:
                 hint = " These labels seem to start at 1. If so, set first_label = 1."
-            where = split.where(int(np.argmax((split.items["label"] == name).to_numpy())))
+            row, file = int(np.argmax(split.items["label"] == name)), split.layout.get("joined")
+            where = f'{file}, item "{split.ids[row]}"' if file else split.where(row)
             raise DlprioError(f'{where}: "{name}" is not one of the {len(classes)} classes.{hint}')
     codes = pd.Index(split.label_names, dtype=object).get_indexer(split.items["label"])
     return np.array([*(known[name] for name in split.label_names), UNLABELLED])[codes]

@@ -17,7 +17,6 @@ from dlprio_core.errors import DlprioError
 from dlprio_core.settings import Reading
 
 SAMPLE = 200
-NO_VALUE = ("", "na", "n/a", "nan", "null", "none")
 _OTHER_ROLES = {*columns.NAMES["label"].split(), *columns.NAMES["id"].split()}
 _PARTS_OF_A_TEXT = (
     "title headline question question1 question2 sentence1 sentence2 premise hypothesis".split()
@@ -174,7 +173,7 @@ def _repeats(cells: Sequence[str]) -> bool:
 
 
 def _is_numeric(cells: Sequence[str]) -> bool:
-    sample = [cell for cell in cells[:SAMPLE] if cell.casefold() not in NO_VALUE]
+    sample = [cell for cell in cells[:SAMPLE] if cell.casefold() not in targets.NO_VALUE]
     return 2 * sum(targets.parse(cell) is not None for cell in sample) > len(sample)
 
 
@@ -182,7 +181,7 @@ def _read_targets(table: Table, chosen: list[int]) -> FloatArray:
     rows: dict[int, list[float]] = {}
     plain = [targets.plain_numbers(table.cells[column]) for column in chosen]
     for row, cells in enumerate(zip(*plain, strict=True)):
-        if any(cell.casefold() in NO_VALUE for cell in cells):
+        if any(cell.casefold() in targets.NO_VALUE for cell in cells):
             continue
         for cell in cells:
             if targets.is_ambiguous(cell):

@@ -10,6 +10,8 @@ import numpy as np
 from dlprio_core.arrays import FloatArray
 
 MOST_NUMBERED_CLASSES = 20
+NO_VALUE = ("", "na", "n/a", "nan", "null", "none")
+_FAILED_NUMBER = re.compile(r"#[\w/]+[!?]?|[+-]?inf(inity)?", re.IGNORECASE)
 _FORMS = {
     mark: re.compile(
         rf"[+-]?(\d+|[1-9]\d{{0,2}}([{group}\s']\d{{3}})+)([{mark}]\d+)?([eE][+-]?\d+)?"
@@ -59,7 +61,7 @@ def is_ambiguous(cell: str) -> bool:
 
 def look_like_targets(cells: Sequence[str]) -> bool:
     """Lists of numbers, or many different numbers that are not all whole."""
-    filled = list(filter(None, cells))
+    filled = [c for c in cells if c.casefold() not in NO_VALUE and not _FAILED_NUMBER.fullmatch(c)]
     parsed = [parse(cell) for cell in plain_numbers(list(dict.fromkeys(filled))[:200])]
     lists = [values for values in parsed if values]
     if len(lists) < 0.9 * len(parsed) or all(value in (0, 1) for row in lists for value in row):

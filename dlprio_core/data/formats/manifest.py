@@ -39,6 +39,14 @@ def _above_texts(rows: Rows, first: int) -> int | None:
     return first if len(head) > 1 or (head[0].isascii() and " " not in head[0]) else None
 
 
+def _under_headings(rows: Rows, first: int) -> int:
+    """Skip a row of merged cells that only groups the columns, which the next row names."""
+    above, below = rows[first][1], rows[first + 1][1] if first + 1 < len(rows) else []
+    grouping = sum(map(bool, above)) < sum(map(bool, below))
+    named = sum(len(cell) > 1 and columns.is_known(cell) for cell in below)
+    return first + (grouping and named > max(1, sum(map(columns.is_known, above))))
+
+
 def _header_and_body(rows: Rows) -> tuple[list[str] | None, Rows]:
     with_file = [i for i, (_, row) in enumerate(rows[:200]) if any(map(records.names_file, row))]
     if with_file and 4 * len(with_file) >= len(rows[:200]) - 20:
@@ -49,7 +57,7 @@ def _header_and_body(rows: Rows) -> tuple[list[str] | None, Rows]:
         known = [i for i, (_, row) in enumerate(rows[:20]) if all(map(columns.is_known, row))]
         usual = min(2, sorted(filled)[len(filled) // 2])
         first = min([*known[:1], next(i for i, count in enumerate(filled) if count >= usual)])
-        header = _above_texts(rows, first)
+        header = _above_texts(rows, _under_headings(rows, first))
     return (None, rows[first:]) if header is None else (list(rows[header][1]), rows[header + 1 :])
 
 
