@@ -285,3 +285,26 @@ def test_a_wrong_label_is_blamed_on_the_file_that_gave_it(load, tmp_path):
     (tmp_path / "labels.csv").write_text("id,label\nb,dgo")
     with pytest.raises(dp.DlprioError, match=r'labels\.csv, item "b": "dgo" is not one'):
         load(tmp_path / "t.csv", labels=str(tmp_path / "labels.csv"))
+
+
+@pytest.mark.parametrize("channel", ["tweet", "message"])
+def test_a_header_with_a_gap_stays_above_values_that_could_name_columns(load, tmp_path, channel):
+    rows = [f"0,reset it,question,{channel}", "1,it crashes,bug,email", "2,why,question,tweet"]
+    (tmp_path / "t.csv").write_text("\n".join([",ask,label,channel", *rows]))
+    found = labels_by_id(load(tmp_path / "t.csv", input_column="ask"))
+    assert list(found.values()) == ["question", "bug", "question"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["(0, 10]", "(10, 20]"],
+        ["none", "[0, 10)", "[10, 20)"],
+        ["1 2", "2 3"] * 3,
+        ["none", "none", "1.1", "2.3"],
+    ],
+)
+def test_classes_that_hold_numbers_are_no_targets(load, tmp_path, labels):
+    rows = (f'some words {index},"{label}"' for index, label in enumerate(labels))
+    (tmp_path / "t.csv").write_text("\n".join(["text,label", *rows]))
+    assert list(labels_by_id(load(tmp_path / "t.csv")).values()) == labels

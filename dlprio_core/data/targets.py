@@ -11,7 +11,8 @@ from dlprio_core.arrays import FloatArray
 
 MOST_NUMBERED_CLASSES = 20
 NO_VALUE = ("", "na", "n/a", "nan", "null", "none")
-_FAILED_NUMBER = re.compile(r"#[\w/]+[!?]?|[+-]?inf(inity)?", re.IGNORECASE)
+_FAILED_NUMBER = re.compile(r"|nan|n/a|#[\w/]+[!?]?|[+-]?inf(inity)?", re.IGNORECASE)
+_INTERVAL = re.compile(r"\([^,]+,[^,]+\]|\[[^,]+,[^,]+\)")
 _FORMS = {
     mark: re.compile(
         rf"[+-]?(\d+|[1-9]\d{{0,2}}([{group}\s']\d{{3}})+)([{mark}]\d+)?([eE][+-]?\d+)?"
@@ -60,15 +61,20 @@ def is_ambiguous(cell: str) -> bool:
 
 
 def look_like_targets(cells: Sequence[str]) -> bool:
-    """Lists of numbers, or many different numbers that are not all whole."""
-    filled = [c for c in cells if c.casefold() not in NO_VALUE and not _FAILED_NUMBER.fullmatch(c)]
+    """Lists of numbers, or numbers that are not all whole; but not a few that keep recurring."""
+    filled = [cell for cell in cells if not _FAILED_NUMBER.fullmatch(cell)]
+    if any(map(_INTERVAL.fullmatch, filled[:200])):
+        return False
+    stated = [cell for cell in filled if cell.casefold() not in NO_VALUE]
+    if len(filled) - len(stated) == 1:  # "none" may be a class, but hardly of one item
+        filled = stated
     parsed = [parse(cell) for cell in plain_numbers(list(dict.fromkeys(filled))[:200])]
     lists = [values for values in parsed if values]
     if len(lists) < 0.9 * len(parsed) or all(value in (0, 1) for row in lists for value in row):
         return False
     fractions = any(not value.is_integer() for row in lists for value in row)
     if len({len(row) for row in lists}) == 1 and len(lists[0]) > 1:
-        return True
+        return len(lists) > MOST_NUMBERED_CLASSES or 2 * len(lists) > len(filled)
     return fractions and (len(lists) > MOST_NUMBERED_CLASSES or len(lists) == len(filled))
 
 

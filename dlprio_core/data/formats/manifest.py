@@ -22,20 +22,26 @@ def _above_files(rows: Rows, first: int) -> int | None:
     return first - 1 if wide else None
 
 
+def _recurring(rows: Rows, first: int) -> list[bool]:
+    """Whether each cell of that row comes again in its column."""
+    head, below = rows[first][1], [row for _, row in rows[first + 1 : first + 200]]
+    return [any(row != head and row[i : i + 1] == [c] for row in below) for i, c in enumerate(head)]
+
+
+def _is_value(cell: str, recurs: bool) -> bool:
+    sentence = cell.count(" ") > 3 or cell.endswith((*".!?", "\N{IDEOGRAPHIC FULL STOP}"))
+    return bool((cell and recurs) or parse(cell) or sentence)
+
+
 def _above_texts(rows: Rows, first: int) -> int | None:
     """The first full row is the header, unless it is like the rows below."""
-    head, below = rows[first][1], [row for _, row in rows[first + 1 : first + 200]]
-    recurs = [
-        any(row != head and row[i : i + 1] == [c] for row in below) for i, c in enumerate(head)
-    ]
+    head, recurs = rows[first][1], _recurring(rows, first)
     if any(len(c) > 1 and columns.is_known(c) and not r for c, r in zip(head, recurs, strict=True)):
         return first
     if list(head[-2:]) in (["0", "1"], [str(len(head) - 2), str(len(head) - 1)]) and len(head) > 1:
         return first  # the numbers of the classes, above their probabilities
-    for cell, again in zip(head, recurs, strict=True):
-        sentence = cell.count(" ") > 3 or cell.endswith((*".!?", "\N{IDEOGRAPHIC FULL STOP}"))
-        if (cell and again) or parse(cell) or sentence:
-            return None
+    if any(map(_is_value, head, recurs)):
+        return None
     return first if len(head) > 1 or (head[0].isascii() and " " not in head[0]) else None
 
 
@@ -44,7 +50,9 @@ def _under_headings(rows: Rows, first: int) -> int:
     above, below = rows[first][1], rows[first + 1][1] if first + 1 < len(rows) else []
     grouping = sum(map(bool, above)) < sum(map(bool, below))
     named = sum(len(cell) > 1 and columns.is_known(cell) for cell in below)
-    return first + (grouping and named > max(1, sum(map(columns.is_known, above))))
+    if not grouping or named <= max(1, sum(map(columns.is_known, above))):
+        return first
+    return first + (not any(map(_is_value, below, _recurring(rows, first + 1))))
 
 
 def _header_and_body(rows: Rows) -> tuple[list[str] | None, Rows]:
