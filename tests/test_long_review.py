@@ -1,5 +1,8 @@
 """What keeps a review quick after very many verdicts must not change its results."""
 
+import os
+import time
+
 import numpy as np
 import pytest
 
@@ -78,8 +81,9 @@ def test_peers_surprise_is_their_cushioned_mean():
 def test_a_thinned_fit_keeps_the_rarer_answers_and_the_totals(monkeypatch):
     monkeypatch.setattr(refit, "MOST_FITTED", 10)
     slots = np.r_[np.zeros(95, int), 1, 2, 1, 3, 1]
-    kept, counts = refit.thinned(slots)
+    kept, counts = refit.thinned(slots, 4)
     assert list(kept[10:]) == [95, 96, 97, 98, 99] and list(counts) == [9.5] * 10 + [1] * 5
+    assert len(refit.thinned(slots, 100)[0]) == 100
 
 
 @pytest.mark.parametrize("queue, split", [("failures", "pool"), ("faults", "train")])
@@ -94,3 +98,36 @@ def test_a_thinned_fit_expects_as_many_finds(tmp_path, monkeypatch, queue, split
     thin = Session(tmp_path / "p").desk(queue).ranked()[1].ranking.chances[3000:]
     assert not np.array_equal(thin, whole) and thin.sum() == pytest.approx(whole.sum(), rel=0.1)
     assert np.corrcoef(thin, whole)[0, 1] > 0.98
+
+
+def test_the_ledger_follows_a_source_that_was_indexed_again(tmp_path):
+    given, truth = clustered(300, seed=0)
+    train = write_npz(tmp_path / "x.npz", labels=truth, **given)
+    session = Session.create(tmp_path / "p", {"train": {"source": str(train)}})
+    session.desk("faults").ledger()
+    os.utime(train, (time.time() + 5,) * 2)
+    session.scan()
+    assert session.desk("faults").ledger().split.folder.exists()
+
+
+def test_a_new_batch_can_settle_items_under_adaptive_overlap(desk):
+    session = Session(desk.workspace.folder)
+    session.set({"team": {"overlap": 3, "adaptive": True}})
+    desk = session.desk("faults")
+    desk.record({str(row): str(label) for row, label in enumerate(desk.labels())}, "ana")
+    assert desk.ledger().decided.empty
+    desk.open_batch("bo", None)
+    afresh = Session(session.folder).desk("faults").ledger()
+    assert len(desk.ledger().decided) == len(afresh.decided) > 0
+
+
+def test_a_lagging_ledger_catches_up_at_the_next_batch_of_any_split(tmp_path):
+    given, truth = clustered(300, seed=0)
+    train = write_npz(tmp_path / "x.npz", labels=truth, **given)
+    pool = write_npz(tmp_path / "y.npz", **given)
+    sources = {"train": {"source": str(train)}, "pool": {"source": str(pool)}}
+    session = Session.create(tmp_path / "p", sources)
+    session.desk("faults").ledger()
+    session.desk("faults").record({"7": "2"}, "ana")
+    session.desk("failures").open_batch("ana", None)
+    assert Ledger.read(session.workspace, session.store, "train", lagging=True).answers[7] == 2

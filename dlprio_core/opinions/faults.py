@@ -23,14 +23,15 @@ PAIR_SPREAD = 1.0
 
 
 def _fit(
-    groups: IntArray, count: int, clues: list[Clue], rows: IntArray, slots: IntArray
+    groups: IntArray, count: int, classes: int, clues: list[Clue], rows: IntArray, slots: IntArray
 ) -> tuple[FloatArray, FloatArray]:
     """A weight per clue, and a bias for each of `count` groups.
 
     `rows` are known to be in `slots`, and `groups` is (rows, slots). How often such answers are
     slips is estimated as well, so that a careless annotator is believed less.
     """
-    (start, spreads), width, (kept, counts) = prior_of(clues), groups.shape[1], thinned(slots)
+    (start, spreads), width = prior_of(clues), groups.shape[1]
+    kept, counts = thinned(slots, classes)
     groups, rows, slots = groups[kept], rows[kept], slots[kept]
     seen, inverse = np.unique(groups, return_inverse=True)
     reviewed = Table(inverse.reshape(groups.shape), laid_out(clues, rows, width))
@@ -66,7 +67,7 @@ def true_classes(
     clues = [Clue(table.values, weights, slot=None), Clue(np.ones(len(known), bool), credit, 2.0)]
     clues, rows = [*clues, *flags], np.flatnonzero(known >= 0)
     slots = table.rows(rows).slots(known[rows])
-    fitted, bias = _fit(pairs(rows), classes**2, clues, rows, slots)
+    fitted, bias = _fit(pairs(rows), classes**2, classes, clues, rows, slots)
     if len(rows) and peers.shape[1]:
         reviewed = [replace(clue, values=clue.values[rows]) for clue in clues]
         probs = np.exp(weighed(reviewed, fitted, lambda part: bias.take(pairs(rows[part]))))
@@ -75,7 +76,7 @@ def true_classes(
         regional = regional_surprise(table, surprise, vectors, known)
         clues += [Clue(by_class, 0.5, 1.5, None), Clue(regional, 0.5, 1.5, None)]
         clues.append(Clue(by_label, 0.5, 1.5))
-        fitted, bias = _fit(pairs(rows), classes**2, clues, rows, slots)
+        fitted, bias = _fit(pairs(rows), classes**2, classes, clues, rows, slots)
     return weighed(clues, fitted, lambda part: bias.take(pairs(part)))
 
 
@@ -93,5 +94,6 @@ def chance(
 
     clues = [replace(clue, slot=1) for clue in (*clues, Clue(share, 4.0, 2.0))]
     slots = found[rows].astype(np.int64)
-    weights, bias = _fit(groups(rows), 2 + max(0, labels.max()), clues, rows, slots)
+    classes = 1 + max(0, labels.max())
+    weights, bias = _fit(groups(rows), 1 + classes, classes, clues, rows, slots)
     return np.exp(weighed(clues, weights, lambda part: bias.take(groups(part)))[:, 1], dtype=float)

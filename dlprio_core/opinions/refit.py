@@ -11,6 +11,7 @@ from dlprio_core.opinions.trust import Trust
 PEER_CUSHION = 3.0
 RIDGE = 2.0
 MOST_FITTED = 4000
+"""For up to ten classes. Each class has a bias to fit, so more classes need more."""
 
 
 def marked_peers(peers: IntArray, marked: BoolArray) -> tuple[IntArray, IntArray]:
@@ -83,17 +84,15 @@ def regional_surprise(
     return spread
 
 
-def thinned(slots: IntArray) -> tuple[IntArray, FloatArray]:
+def thinned(slots: IntArray, classes: int) -> tuple[IntArray, FloatArray]:
     """Which answers to fit on, and how many each stands for.
 
-    Some dozens of weights need no more than MOST_FITTED that upheld the claim, and as many others.
+    Those that upheld the claim and those that did not are thinned apart.
     """
-    counts = np.zeros(len(slots))
+    counts, most = np.zeros(len(slots)), MOST_FITTED * max(10, classes) // 10
     for kind in (slots == 0, slots != 0):
         if len(places := np.flatnonzero(kind)):
-            kept = places[
-                np.linspace(0, len(places), min(len(places), MOST_FITTED), False, dtype=int)
-            ]
+            kept = places[np.linspace(0, len(places), min(len(places), most), False, dtype=int)]
             counts[kept] = len(places) / len(kept)
     return np.flatnonzero(counts), counts[counts > 0]
 
@@ -126,7 +125,7 @@ def refit(
         precision = np.diag(spreads**-2.0)
         precision[: len(weights), : len(weights)] = trust.precision
         slots = table.rows(rows).slots(known[rows])
-        kept, counts = thinned(slots)
+        kept, counts = thinned(slots, len(bias))
         reviewed = Table(table.candidates[rows[kept]], laid_out(clues, rows[kept], probs.shape[1]))
         weights, bias = pool.fit(reviewed, slots[kept], counts, start, precision, bias)
     return weighed(clues, weights, lambda part: np.float32(bias).take(table.candidates[part]))

@@ -50,6 +50,7 @@ class _Kept(NamedTuple):
     state: object
     length: int
     last: str
+    batch: str
     ledger: "Ledger"
 
 
@@ -72,15 +73,18 @@ class Ledger:
         team: TeamSettings | None = None,
         lagging: bool = False,
     ) -> "Ledger":
-        """As the log stands; or, if `lagging`, as it stood not many verdicts ago."""
+        """As the log stands; or, if `lagging`, as it stood a few verdicts ago, in this batch."""
         team = team or (TeamSettings() if name == FINDS else workspace.settings.team)
-        state, (length, last) = (workspace.split(name).key, workspace.classes, team), store.extent()
+        split, (length, last), batch = workspace.split(name), store.extent(), store.last_batch_uid()
+        state = split.key, split.folder, workspace.classes, team, team.adaptive and batch
         kept = _KEPT.setdefault(store, {}).get(name)
-        near = kept and lagging and 0 < length - kept.length < max(LAG, LAG_SHARE * length)
-        if kept and kept.state == state and (kept.last == last or near):
-            return kept.ledger
+        if kept and kept.state == state:
+            near = kept.batch == batch and 0 < length - kept.length < max(LAG, LAG_SHARE * length)
+            if kept.last == last or (lagging and near):
+                _KEPT[store][name] = kept._replace(batch=batch)
+                return kept.ledger
         ledger = cls._of(workspace, store, name, team)
-        _KEPT[store][name] = _Kept(state, length, last, ledger)
+        _KEPT[store][name] = _Kept(state, length, last, batch, ledger)
         return ledger
 
     @classmethod

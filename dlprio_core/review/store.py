@@ -179,6 +179,9 @@ class Store:
         )
         return found[0] if found else (0, "")
 
+    def last_batch_uid(self) -> str:
+        return self.rows("SELECT max(rowid), uid FROM batches")[0][1] or ""
+
     def verdicts(self, split: str, batch: str | None = None) -> pd.DataFrame:
         """Every verdict that has been neither undone nor withdrawn, oldest first."""
         return self.query(
