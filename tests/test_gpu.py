@@ -137,17 +137,19 @@ def test_traces_attacks_and_guided_testing(both, tmp_path):
     assert len(sessions[1].workspace.split("finds"))
 
 
-def test_a_chain_takes_batches_to_its_model_but_leaves_their_lengths(gpu):
+def test_a_chain_takes_batches_to_its_model(gpu):
     class Packed(torch.nn.Module):
         def __init__(self):
             super().__init__()
             self.rnn = torch.nn.GRU(4, 6)
 
-        def forward(self, steps, lengths):
-            return self.rnn(torch.nn.utils.rnn.pack_padded_sequence(steps, lengths, True))
+        def forward(self, lengths, steps, gains, start):
+            steps = steps * gains[:, None, None]
+            return self.rnn(torch.nn.utils.rnn.pack_padded_sequence(steps, lengths, True), *start)
 
     torch.manual_seed(0)
-    model, batch = Packed(), (torch.randn(3, 7, 4), torch.tensor([7, 5, 2]))
+    model, start = Packed(), (torch.zeros(1, 3, 6),)
+    batch = torch.tensor([7, 5, 2]), torch.randn(3, 7, 4), torch.rand(3), start
     cpu, cuda = (dp.Chain.profile(model.to(d), [batch], 2).trace(batch) for d in ("cpu", "cuda"))
     for expected, found in zip(cpu, cuda, strict=True):
         np.testing.assert_allclose(found.points, expected.points, atol=1e-2)
@@ -174,6 +176,25 @@ def test_a_model_that_works_only_on_the_cpu_runs_there(both, tmp_path, caplog):
     assert "same device" in checks.device_notice(session.workspace) in caplog.text
     with pytest.raises(dp.DlprioError, match=r"fails on cuda .* works on the CPU"):
         both(samples.POINT_NET, train, devices=["cuda"])
+    (session := Session(session.folder, device="cpu")).scan()
+    assert checks.device_notice(session.workspace) == ""
+
+
+def test_a_model_that_trains_only_on_the_cpu_says_so(both, photos):
+    code = (
+        NET
+        + """
+class Noisy(nn.Sequential):
+    def forward(self, x):
+        return super().forward(x + 0.01 * torch.randn(x.shape) if self.training else x)
+plain, build = build, lambda: Noisy(*plain())
+"""
+    )
+    (session,) = both(code, *photos, devices=["auto"])
+    with pytest.raises(dp.DlprioError, match=r"cannot be trained on cuda .*same device"):
+        session.scan(mutants=True)
+    (session := Session(session.folder, device="cpu")).scan(mutants=True)
+    assert session.workspace.find("mutants", "train") is not None
 
 
 def test_a_model_that_works_nowhere_does_not_blame_the_device(both, photos):

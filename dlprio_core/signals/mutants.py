@@ -80,8 +80,7 @@ class Mutants(Signal):
             return "they are fine-tuned from a model on its inputs, and it has outputs alone"
         if not workspace.split(split).has_labels:
             return "it has no labels"
-        trainable = np.isfinite(workspace.signal("sample", split)["train_seconds"][0])
-        return None if trainable else "the model cannot be trained"
+        return str(workspace.signal("sample", split)["untrainable"][0]) or None
 
     def prepare(self, workspace: "Workspace", split: str) -> None:
         if workspace.modality != "image":

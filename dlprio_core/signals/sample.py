@@ -8,14 +8,15 @@ import pandas as pd
 
 from dlprio_core.arrays import IntArray, chunks
 from dlprio_core.data.outputs import as_logits
-from dlprio_core.errors import DlprioError
+from dlprio_core.errors import DlprioError, describe
+from dlprio_core.models import device
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
 
 if TYPE_CHECKING:
     from dlprio_core.signals.workspace import Workspace
 
-VERSION = 2
+VERSION = 3
 SIZE, CHECKED, SHOWN = 32, 300, 12
 CHECK_SECONDS = 20
 """A slow model is checked on fewer items, but on no fewer than SIZE."""
@@ -34,7 +35,8 @@ class Sample(Signal):
     """`logits` or `predictions` at `rows`; `seconds` and `train_seconds` (NaN if not) per item.
 
     Also the model's `dropout_layers`, `feature_width` (0 if it hides its layers), `namings` of its
-    classes, whether it is `recurrent`, any `notice`, and whatever shows how it sees its inputs.
+    classes, whether it is `recurrent`, any `notice`, why it is `untrainable`, and whatever shows
+    how it sees its inputs.
     """
 
     name = "sample"
@@ -44,7 +46,9 @@ class Sample(Signal):
         return None if workspace.runs_model(split) else "no model runs on it"
 
     def recipe(self, workspace: "Workspace", split: str) -> object:
-        return workspace.model_key, workspace.settings.mutants.last_layers, VERSION
+        # What failed on the GPU, or how long it took there, says nothing once it is switched off.
+        off = ["cpu"] * (workspace.device == "cpu" and device.has_driver())
+        return workspace.model_key, workspace.settings.mutants.last_layers, VERSION, *off
 
     def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
         from dlprio_core.models.finetune import Lesson, seconds_per_item
@@ -70,13 +74,16 @@ class Sample(Signal):
         kind = workspace.output_kind(outputs)
         wanted = np.zeros((len(data), outputs.shape[1]) if kind == "values" else len(data), np.int8)
         lesson = Lesson(data, parts[0], wanted, Objective(kind))
+        untrainable = ""
         try:
             seconds = seconds_per_item(network, lesson, workspace.settings.mutants.last_layers)
-        except Exception:  # a model that cannot be trained still serves every other signal
-            seconds = np.nan
+        except Exception as error:  # a model that cannot be trained still serves other signals
+            seconds, cause = np.nan, describe(error.__cause__ or error).rstrip(".")
+            untrainable = f"the model cannot be trained on {network.device} ({cause})"
         entry.put(
             **{workspace.scores: as_logits(outputs, kind)},
             train_seconds=np.array([seconds]),
+            untrainable=np.array([untrainable]),
             dropout_layers=np.array([len(network.dropout_layers)]),
             recurrent=np.array([is_recurrent(network.module)]),
             namings=np.array(network.loaded.namings, dtype=str),

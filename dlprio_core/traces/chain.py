@@ -1,6 +1,6 @@
 """The public face of a chain and of its traces."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.arrays import FloatArray, IntArray
-from dlprio_core.errors import DlprioError, describe
+from dlprio_core.errors import DlprioError
 from dlprio_core.files import write_atomically
 from dlprio_core.traces import grid as grids
 from dlprio_core.traces.dtmc import Coverage, Dtmc
@@ -48,39 +48,6 @@ def _codes(traces: Trace | Iterable[Trace], grid: Grid) -> Sequences:
     return Sequences.of([trace._codes for trace in listed])
 
 
-def _beside(model: Any, arguments: dict[Any, Any]) -> dict[Any, Any]:
-    """On the model's device, unless the caller has seen to that. Lengths stay, for packing."""
-    import torch
-    from torch.nn.utils.rnn import PackedSequence
-
-    device = next((parameter.device for parameter in model.parameters()), None)
-    movable = {k: v for k, v in arguments.items() if isinstance(v, torch.Tensor | PackedSequence)}
-    if device is None or any(value.data.device == device for value in movable.values()):
-        return arguments
-    lengths = [k for k, v in list(movable.items())[1:] if v.data.ndim == 1]
-    return arguments | {k: v.to(device) for k, v in movable.items() if k not in lengths}
-
-
-def _call(model: Any, batch: Any) -> None:
-    """In evaluation mode; the model is left as it was."""
-    whole = not isinstance(batch, tuple | list) or hasattr(batch, "batch_sizes")
-    modes = {part: part.training for part in model.modules()}
-    try:
-        model.eval()
-        if isinstance(batch, Mapping):
-            model(**_beside(model, dict(batch)))
-        else:
-            model(*_beside(model, dict(enumerate([batch] if whole else batch))).values())
-    except Exception as error:
-        raise DlprioError(
-            f"The model failed on a batch: {describe(error)}. A batch is the model's argument, "
-            "such as one tensor of inputs; or a tuple or dict of its arguments, without labels."
-        ) from error
-    finally:
-        for part, training in modes.items():
-            part.training = training
-
-
 class Chain:
     """A recurrent model as a Markov chain. Get one from `profile`, or from `Project.chain`."""
 
@@ -104,6 +71,7 @@ class Chain:
         """
         import torch
 
+        from dlprio_core.traces.calling import call
         from dlprio_core.traces.recording import Recorder
 
         grids.check(k, m)
@@ -116,7 +84,7 @@ class Chain:
 
         def hidden(batch: Any) -> Sequences:
             with torch.no_grad(), recorder.recording() as kept:
-                _call(model, batch)
+                call(model, batch)
             values, real = recorder.sequences(kept)
             return Sequences(values.float().cpu()[real].numpy(), real.sum(1).cumsum(0).numpy())
 
