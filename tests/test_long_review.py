@@ -2,10 +2,13 @@
 
 import os
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from dlprio_core.models.threads import one_thread
 from dlprio_core.opinions import refit
 from dlprio_core.opinions.pool import Table
 from dlprio_core.review import tiles
@@ -131,3 +134,21 @@ def test_a_lagging_ledger_catches_up_at_the_next_batch_of_any_split(tmp_path):
     session.desk("faults").record({"7": "2"}, "ana")
     session.desk("failures").open_batch("ana", None)
     assert Ledger.read(session.workspace, session.store, "train", lagging=True).answers[7] == 2
+
+
+def test_a_refit_takes_one_thread_and_the_last_to_finish_gives_the_others_back(desk):
+    def counts():
+        return {p["num_threads"] for p in threadpool_info() if "scipy_openblas" in p["prefix"]}
+
+    seen, rank = [], desk.ranker.rank
+    desk.fitter.ranker = replace(desk.ranker, rank=lambda e: seen.append(counts()) or rank(e))
+    first, second = one_thread(), one_thread()
+    with threadpool_limits(2, "blas"):
+        if counts() != {2}:
+            pytest.skip("NumPy has no OpenBLAS of its own")
+        desk.ranked()
+        assert seen == [{1}] and counts() == {2}
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert counts() == {1}
+        second.__exit__(None, None, None)
+        assert counts() == {2}

@@ -237,7 +237,7 @@ def read_labels(table: Table, settings: Reading, source: Source, used: list[int]
         if len(likely) == 1 and _repeats(table.cells[likely[0]]):
             label, source.guessed_column = likely[0], header[likely[0]]
         else:
-            source.notices += columns.no_label_notice([header[column] for column in spare])
+            source.notices += columns.no_label_notice([header[c] for c in spare if header[c]])
     if label is not None:
         if lists := [r for r, cell in enumerate(table.cells[label]) if _LIST.fullmatch(cell)]:
             raise DlprioError(

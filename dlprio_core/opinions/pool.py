@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dlprio_core.arrays import FloatArray, IntArray, log_softmax, pick, spans
+from dlprio_core.models.threads import one_thread
 
 CANDIDATES = 10
 BIAS_SPREAD = 0.3
@@ -53,6 +54,7 @@ class Table:
         return log_softmax(flat.reshape(self.candidates.shape) + bias[self.candidates])
 
 
+@one_thread()
 def fit(
     table: Table,
     slots: IntArray,

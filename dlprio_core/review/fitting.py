@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from dlprio_core.arrays import IntArray
 from dlprio_core.errors import DlprioError, NotReadyError
 from dlprio_core.files import array_key, key_of, replacing
+from dlprio_core.models.threads import one_thread
 from dlprio_core.rankers import STAND_INS
 from dlprio_core.rankers.base import Evidence, Ranker, Ranking, Reasons, is_open
 from dlprio_core.signals import SIGNALS
@@ -123,7 +124,8 @@ class Fitter:
             return kept
         if self.workspace.passive and self.ranker.slow:
             return kept or self._stand_in(answers)
-        ranking = self.ranker.rank(evidence)
+        with one_thread() if self.ranker.learns and not self.ranker.slow else nullcontext():
+            ranking = self.ranker.rank(evidence)
         taught = int((~is_open(answers)).sum())
         learnt = self.ranker.learns and ranking.method != STAND_INS[self.queue].name
         self._last = fit = Fit(ranking, taught if learnt else 0, evidence_key, answers_key)
