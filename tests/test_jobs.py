@@ -1,4 +1,6 @@
+import os
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -75,3 +77,21 @@ def test_an_upload_cannot_leave_the_project(tmp_path, name):
     with pytest.raises(dp.DlprioError, match="leaves its folder"):
         uploads.save(tmp_path / "p", [(name, b"x")])
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not Path("/proc/self/autogroup").exists(), reason="no autogroups")
+def test_the_worker_gives_way_only_while_someone_reviews(lane, tmp_path, monkeypatch):
+    data = write_images(tmp_path / "data", ["red/a.png", "green/b.png", "blue/c.png"])
+    stall = tmp_path / "stall"
+    code = f"import os, time\nwhile os.path.exists({str(stall)!r}): time.sleep(0.1)"
+    dp.Project.create(tmp_path / "p", data, None, write_net(tmp_path, code + NET), None, "none")
+    stall.touch()
+    monkeypatch.setattr("dlprio_core.jobs.lanes.PAUSE_SECONDS", 0.5)
+    lane.niceness = 3
+    lane.start("scan", tmp_path / "p", None)
+    group = Path(f"/proc/{lane._process.pid}/autogroup")
+    if not group.read_text() or not os.access(group, os.W_OK):
+        pytest.skip("no autogroups")
+    assert group.read_text().endswith("nice 0\n")
+    wait_for(lambda: lane.give_way() or group.read_text().endswith("nice 3\n"))
+    wait_for(lambda: group.read_text().endswith("nice 0\n"))

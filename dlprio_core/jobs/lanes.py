@@ -12,6 +12,9 @@ from typing import Any
 
 from dlprio_core.progress import Tracker
 
+PAUSE_SECONDS = 15.0
+"""After this long without a key, the annotators are taken to have stopped."""
+
 
 @dataclass
 class Job:
@@ -31,6 +34,13 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _set_session_niceness(process: "subprocess.Popen[str]", niceness: int) -> None:
+    """Linux shares the processor among sessions first, and only then by a process's niceness."""
+    if process.poll() is None:
+        with suppress(OSError):
+            Path(f"/proc/{process.pid}/autogroup").write_text(str(niceness))
+
+
 class Lane:
     """Runs one job at a time in a worker process.
 
@@ -42,7 +52,7 @@ class Lane:
         self.threads, self.niceness, self.warm = threads, niceness, warm
         self.job: Job | None = None
         self._process: subprocess.Popen[str] | None = None
-        self._lock = threading.Lock()
+        self._lock, self._keyed = threading.Lock(), threading.Event()
 
     @property
     def busy(self) -> bool:
@@ -60,7 +70,22 @@ class Lane:
             threading.Thread(
                 target=self._run, args=(self._process, job, order), daemon=True
             ).start()
+            threading.Thread(target=self._defer, args=(self._process, job), daemon=True).start()
             return job
+
+    def give_way(self) -> None:
+        """Someone is reviewing. Were the worker always last, any other program would starve it."""
+        if self.busy:
+            self._keyed.set()
+
+    def _defer(self, process: "subprocess.Popen[str]", job: Job) -> None:
+        while job.running:
+            if self._keyed.wait(1):
+                _set_session_niceness(process, self.niceness)
+                while self._keyed.is_set() and job.running:
+                    self._keyed.clear()
+                    job.ended.wait(PAUSE_SECONDS)
+                _set_session_niceness(process, 0)
 
     def cancel(self) -> None:
         """Kill the worker. What it had finished stays in the cache."""

@@ -9,7 +9,6 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,21 +61,13 @@ def _listen(orders: "queue.Queue[dict[str, Any]]", descriptor: int) -> None:
     os._exit(0)  # the server has gone, perhaps killed, and nothing may outlive it
 
 
-def _give_way(niceness: int) -> None:
-    """Linux shares the processor among sessions first, so this process's own must be nice too."""
-    if hasattr(os, "nice"):
-        os.nice(niceness)
-        if os.getsid(0) == os.getpid():
-            with suppress(OSError):
-                Path("/proc/self/autogroup").write_text(str(niceness))
-
-
 def main() -> None:
     # Keep the pipes to ourselves: a user's model may print, or read.
     replies, incoming = os.fdopen(os.dup(1), "w", buffering=1), os.dup(0)
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    _give_way(int(sys.argv[1]))
+    if hasattr(os, "nice"):
+        os.nice(int(sys.argv[1]))
     orders: queue.Queue[dict[str, Any]] = queue.Queue()
     threading.Thread(target=_listen, args=(orders, incoming), daemon=True).start()
     last = ("", 0.0)

@@ -82,6 +82,7 @@ def neighbours(call: Call, uid: str, position: int) -> Response:
 def events(call: Call) -> Response:
     if not isinstance(call.body, list):
         raise HTTPException(400, "Send a JSON list of events.")
+    current().work.give_way()
     try:
         refusals = apply_events(
             call.session.store, call.body, call.account.name, call.account.is_engineer
