@@ -64,3 +64,10 @@ def test_formulas_stay_text_and_read_back_exactly(tmp_path):
         ["007", classes[0]],
         ["@x", classes[1]],
     ]
+
+
+@pytest.mark.parametrize("format", ["csv", "verdicts", "duplicates"])
+def test_a_file_of_another_kind_is_not_made_a_folder(reviewed, tmp_path, format):
+    with pytest.raises(dp.DlprioError, match=r"suffix: \.csv, \.jsonl, \.parquet"):
+        reviewed.export(tmp_path / "results.xlsx", format=format)
+    assert not (tmp_path / "results.xlsx").exists()

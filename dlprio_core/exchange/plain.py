@@ -37,22 +37,29 @@ def _of_split(table: pd.DataFrame, request: Request) -> pd.DataFrame:
     return table[table["split"] == request.split.name] if request.split_name else table
 
 
+def _folder(out: Path) -> Path:
+    """`out`, unless it is meant as a file."""
+    if out.is_file() or (out.suffix[1:].isalpha() and not out.is_dir()):
+        kinds = ", ".join(ENCODERS)
+        raise DlprioError(f"{out} must be a folder, or end in the format's suffix: {kinds}.")
+    return out
+
+
 def all_tables(suffix: str, request: Request) -> dict[Path, bytes]:
     """One table of every item if `out` has the suffix, and otherwise a folder of tables."""
     workspace, store, out = request.workspace, request.store, request.out
     if out.suffix.lower() == suffix:
         files = {out: results.all_items(workspace, store)}
-    elif out.is_file() or (out.suffix[1:].isalpha() and not out.is_dir()):
-        raise DlprioError(f"{out} must be a folder, or a file that ends in {suffix}.")
     else:
         named = results.tables(workspace, store).items()
-        files = {(out / name).with_suffix(suffix): table for name, table in named}
+        files = {(_folder(out) / name).with_suffix(suffix): table for name, table in named}
     return {path: ENCODERS[suffix](_of_split(table, request)) for path, table in files.items()}
 
 
 def one_table(
     name: str, make: Callable[[Workspace, Store], pd.DataFrame], request: Request
 ) -> dict[Path, bytes]:
-    out = request.out if request.out.suffix.lower() in ENCODERS else request.out / f"{name}.csv"
+    out = request.out
+    out = out if out.suffix.lower() in ENCODERS else _folder(out) / f"{name}.csv"
     table = _of_split(make(request.workspace, request.store), request)
     return {out: ENCODERS[out.suffix.lower()](table)}
