@@ -18,7 +18,7 @@ from torchvision import transforms
 import dlprio_core as dp
 from dlprio_core.models import hub
 from dlprio_core.session import Session
-from tests.samples import CLASSES, NET, coloured, write_images, write_net
+from tests.samples import CLASSES, NET, coloured, write_images, write_net, write_npz
 
 NAMES = ["blue/a.png", "green/b.png", "red/c.png"]
 
@@ -210,3 +210,16 @@ def test_each_data_set_numbers_its_own_classes(tmp_path, folder, monkeypatch):
     monkeypatch.chdir(folder)
     dp.Project.create(tmp_path / "q", pd.DataFrame({"path": NAMES, "label": CLASSES}))
     assert list(Session(tmp_path / "q").workspace.split("train").ids) == NAMES
+
+
+def test_a_torchscript_model_is_fine_tuned_as_a_copy(tmp_path):
+    truth = np.arange(30) % 3
+    train = write_npz(tmp_path / "t.npz", images=coloured(truth), labels=truth, classes=CLASSES)
+    with warnings.catch_warnings(action="ignore"):
+        SAVERS["script.pt"](colour_net(), tmp_path / "script.pt")
+    model = {"spec": str(tmp_path / "script.pt"), "trust": True}
+    settings = {"train": {"source": str(train)}, "model": model, "embedder": {"name": "none"}}
+    workspace = Session.create(tmp_path / "p", settings | {"mutants": {"epochs": 1}}).workspace
+    mutants, logits = workspace.signal("mutants", "train"), workspace.signal("outputs", "train")
+    assert not np.allclose(mutants["outputs_output"], logits["logits"])
+    assert all(p.grad is None for p in workspace.network().module.parameters())

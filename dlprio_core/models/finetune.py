@@ -51,9 +51,12 @@ def _layers_in_order(network: Network, batch: Batch) -> list[nn.Module]:
 def _trainable_copy(network: Network, batch: Batch, last_layers: int) -> Network:
     """With `last_layers`, all is frozen before that many layers with a weight matrix."""
     twin = copy.copy(network)
-    # Moving a recurrent layer, even to where it is, lays its weights out for cuDNN again.
-    twin.module, twin.shrinking = copy.deepcopy(network.module).to(network.device), Shrinking()
+    with torch.no_grad():  # or a TorchScript copy's weights would pass their gradients back
+        # Moving a recurrent layer, even to where it is, lays its weights out for cuDNN again.
+        twin.module, twin.shrinking = copy.deepcopy(network.module).to(network.device), Shrinking()
     parameters = list(twin.module.parameters())
+    for parameter, original in zip(parameters, network.module.parameters(), strict=True):
+        parameter.requires_grad_(original.requires_grad)
     if not parameters:
         raise DlprioError("The model has no parameters, so it cannot be fine-tuned.")
     if last_layers:
