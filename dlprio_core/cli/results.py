@@ -52,7 +52,8 @@ def _gate(rows: list[dict[str, Any]], least: float, strict: bool) -> None:
     if row["accuracy_low"] < least and width > (WIDEST if row["audited"] >= FEWEST_AUDITS else 0.1):
         raise CheckFailed(f"{found}, which is too rough to judge by. {way_on}")
     if row["accuracy_low" if strict else "accuracy"] < least:
-        raise CheckFailed(f"{found}, which {'may be' if strict else 'is'} under {least:.2%}.")
+        verb = "is" if row["accuracy"] < least else "may be"
+        raise CheckFailed(f"{found}, which {verb} under {least:.2%}.")
     doubt = " But the interval reaches below that." * (row["accuracy_low"] < least)
     say(f"Passed: {found}, and must be at least {least:.2%}.{doubt}")
 

@@ -1,6 +1,7 @@
 """Reading a file of weights without running any of it, and loading it strictly."""
 
 import pickle
+import textwrap
 from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
@@ -107,5 +108,7 @@ def load_state(module: nn.Module, state: State, path: Path) -> None:
     try:
         module.load_state_dict(own_part(state, module.state_dict()), strict=True)
     except RuntimeError as error:
-        causes = [line.strip()[:200] for line in str(error).splitlines()[1:3]]
+        causes = [
+            textwrap.shorten(line, 200, placeholder=" ...") for line in str(error).splitlines()[1:3]
+        ]
         raise DlprioError(f"{path} does not fit this model. {' '.join(causes)}") from None

@@ -7,12 +7,27 @@ import streamlit as st
 
 from dlprio_core.errors import DlprioError
 from dlprio_core.files import key_of
-from dlprio_core.jobs.lanes import Lane
+from dlprio_core.jobs.lanes import Job, Lane
 from dlprio_core.progress import duration
 from dlprio_core.signals import SIGNALS
 from dlprio_core.signals.mutants import expected_seconds
 from dlprio_core.web import markup
 from dlprio_core.web.server import Server
+
+BACKGROUND = {
+    "demo": "Building the demo",
+    "scan": "Scanning",
+    "simulate": "Comparing methods",
+    "repair": "Repairing",
+    "version": "Adding a version",
+    "fuzz": "Guided testing",
+}
+
+
+def _title(job: Job) -> str:
+    """One worker serves every page, so a page may show a job that another page started."""
+    signals = " and ".join(SIGNALS[name].title for name in job.arguments.get("signals", ()))
+    return f"Computing the {signals}" if signals else BACKGROUND.get(job.name, "")
 
 
 @st.fragment(run_every=1)
@@ -22,7 +37,8 @@ def watch(lane: Lane, ready: Callable[[], bool] = lambda: False, cancel: bool = 
     if job is None or not job.running or ready():
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="center"):
-        markup.bar(str(job.tracker), job.tracker.share if job.tracker.total else None)
+        text = " · ".join(filter(None, (_title(job), str(job.tracker))))
+        markup.bar(text, job.tracker.share if job.tracker.total else None)
         if cancel and st.button("Cancel", icon=":material/close:"):
             lane.cancel()
             st.rerun()
@@ -66,6 +82,8 @@ def run_once(server: Server, name: str, order: dict[str, Any], ready: Callable[[
         if failed:
             outcome(server.work)
         if not failed or st.button("Try again", f"again-{key_of(order)}"):
+            if job and job.running and (job.name, job.arguments) != (name, order):
+                markup.muted("This waits for another job to finish:")
             server.start(name, **order)
             watch(server.work, ready)
 

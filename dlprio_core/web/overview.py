@@ -61,7 +61,10 @@ def _queue(server: Server, desk: Desk) -> None:
     markup.lead(seen.headline, seen.because, TONES.get(seen.advice, "info"))
     if len(seen.yields):
         with st.container(border=True):
-            markup.title("Yield per batch", "Ranked items are chosen, so theirs is no error rate.")
+            markup.title(
+                "Yield per batch",
+                "Ranked items are the likeliest finds, so this is not the error rate.",
+            )
             key = f"yield-{desk.queue}-{desk.split}"
             charts.show(charts.yield_bars(seen.yields, desk.queue), 270, key)
 

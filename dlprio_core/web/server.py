@@ -183,6 +183,8 @@ class Server:
 
     def first_queue(self) -> str:
         """Failures, unless the project can have none."""
+        if self.is_demo:  # its sources may not have been read yet
+            return "failures"
         with suppress(DlprioError):
             workspace = self.session.workspace
             if "pool" in workspace.split_names and not workspace.regression:

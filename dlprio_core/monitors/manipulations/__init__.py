@@ -51,7 +51,7 @@ MANIPULATIONS = {
         Manipulation("rotation", "image", 5, -180, 180, "degrees", True),
         Manipulation("zoom", "image", 0.05, -0.5, 1, "the share added", True),
         Manipulation("shear", "image", 5, -45, 45, "degrees", True),
-        Manipulation("mirror", "image", 1, 1, 1, "it has none", True),
+        Manipulation("mirror", "image", 1, 1, 1, "it takes no strength", True),
         Manipulation("erosion", "image", 0.25, 0, 10, "pixels"),
         Manipulation("dilation", "image", 0.25, 0, 10, "pixels"),
         Manipulation("jpeg", "image", 10, 0, 99, "100 less the quality"),
@@ -68,7 +68,7 @@ MANIPULATIONS = {
         Manipulation("delay", "audio", 0.02, -0.5, 0.5, "a share of the clip", True),
         Manipulation("speed", "audio", 0.03, -0.5, 1, "the share added", True),
         Manipulation("muffling", "audio", 0.15, 0, 0.95, "the share of the band cut off"),
-        Manipulation("polarity", "audio", 1, 1, 1, "it has none"),
+        Manipulation("polarity", "audio", 1, 1, 1, "it takes no strength"),
     )
 }
 
