@@ -100,7 +100,7 @@ class Lane:
             job.ended.wait(5)
 
     def _spawn(self) -> "subprocess.Popen[str]":
-        budget = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(self.threads))
+        budget = {"OMP_NUM_THREADS": str(self.threads)}  # which OpenBLAS reads too
         # Idle threads must sleep, not spin, or they take the cores from the page.
         environment = {"OMP_WAIT_POLICY": "PASSIVE", **budget, **os.environ}
         package = Path(__file__).parents[2]
