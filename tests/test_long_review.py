@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from dlprio_core.models.threads import one_thread
+from dlprio_core.models.threads import one_thread, solver_on_one_thread
 from dlprio_core.opinions import refit
 from dlprio_core.opinions.pool import Table
 from dlprio_core.review import tiles
@@ -148,6 +148,8 @@ def test_a_refit_takes_one_thread_and_the_last_to_finish_gives_the_others_back(d
             pytest.skip("NumPy has no OpenBLAS of its own")
         desk.ranked()
         assert seen == [{1}] and counts() == {2}
+        with solver_on_one_thread():
+            assert counts() == {1, 2}
         first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
         assert counts() == {1}
         second.__exit__(None, None, None)

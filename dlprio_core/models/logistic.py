@@ -7,6 +7,7 @@ the folds of a cross-validation together reads the vectors once per step, and no
 import numpy as np
 
 from dlprio_core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.models.threads import solver_on_one_thread
 
 C, STEPS, TOLERANCE = 3.0, 30, 2e-5
 MOST_COLUMNS = 512
@@ -58,6 +59,7 @@ def fit_logistic(
 
     options = {"maxiter": STEPS, "ftol": TOLERANCE}
     start = np.zeros(fits * classes * (width + 1))
-    both = unpacked(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
+    with solver_on_one_thread():
+        both = unpacked(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
     both = both.reshape(fits, classes, width + 1)
     return both[:, :, :-1].transpose(0, 2, 1), both[:, :, -1] + floor

@@ -1,4 +1,4 @@
-"""Keeping small linear algebra on one thread.
+"""Keeping BLAS threads out of each other's way.
 
 NumPy and SciPy each bring a BLAS whose threads spin while they wait. In an optimiser's loop the two
 take turns, and a refit on two cores took three times as long as on one.
@@ -6,9 +6,10 @@ take turns, and a refit on two cores took three times as long as on one.
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 
 from threadpoolctl import ThreadpoolController
 
@@ -36,3 +37,11 @@ def one_thread() -> Iterator[None]:
             _inside -= 1
             if not _inside:
                 _limit.close()
+
+
+def solver_on_one_thread() -> AbstractContextManager[object]:
+    """Only SciPy's BLAS, if it has its own, so that NumPy's large products keep every core."""
+    paths = [pool.filepath for pool in _pools().lib_controllers]
+    own = [path for path in paths if {"scipy", "scipy.libs"} & {*Path(path).parts[-3:-1]}]
+    limit: AbstractContextManager[object] = _pools().select(filepath=own).limit(limits=1)
+    return limit
