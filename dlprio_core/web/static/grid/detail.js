@@ -1,6 +1,7 @@
 // The large view of the focused item, with its neighbours and the answer buttons.
 
-const NEIGHBOUR_DELAY_MS = 90; // someone holding an arrow key needs none of them
+// Someone in a run of quick keys needs no neighbours until they pause.
+const [NEIGHBOUR_DELAY_MS, PAUSE_MS] = [90, 250];
 
 class Detail {
   constructor(sheet, api, inputs, commands) {
@@ -49,6 +50,8 @@ class Detail {
 
   showNeighbours(item) {
     clearTimeout(this.timer);
+    const delay = performance.now() - this.movedAt < PAUSE_MS ? PAUSE_MS : NEIGHBOUR_DELAY_MS;
+    this.movedAt = performance.now();
     if (this.fetched.has(item)) return this.drawNeighbours(this.fetched.get(item));
     this.near.replaceChildren();
     this.timer = setTimeout(async () => {
@@ -56,7 +59,7 @@ class Detail {
       const groups = await this.api.call(path).catch(() => null);
       if (groups) this.fetched.set(item, groups);
       if (groups && this.shown === item) this.drawNeighbours(groups);
-    }, NEIGHBOUR_DELAY_MS);
+    }, delay);
   }
 
   drawNeighbours(groups) {
