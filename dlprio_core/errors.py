@@ -12,6 +12,14 @@ class NotReadyError(DlprioError):
     """The result needs slow work that this process leaves to a worker."""
 
 
+class UndecidedError(DlprioError):
+    """A change would detach verdicts, and an engineer must say whether to keep them."""
+
+    def __init__(self, message: str, verdicts: int = 0, keepable: int = 0) -> None:
+        super().__init__(message)
+        self.verdicts, self.keepable = verdicts, keepable
+
+
 class ClusterError(DlprioError):
     """The fault is the Ray cluster's, and not the model's or the data's."""
 

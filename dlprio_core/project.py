@@ -86,8 +86,14 @@ class Project:
     def open(cls, path: PathLike, *, device: str | None = None) -> "Project":
         return cls(Session(path, device=device))
 
-    def scan(self, *, mutants: bool = False) -> None:
-        """Read the sources again and compute the signals. `mutants` adds the slow ones."""
+    def scan(
+        self, *, mutants: bool = False, keep_by_id: bool = False, detach: bool = False
+    ) -> None:
+        """Read the sources again and compute the signals. `mutants` adds the slow ones.
+
+        If a change would detach verdicts, `keep_by_id` keeps them and `detach` lets them go.
+        """
+        self._session.decide(keep_by_id, detach)
         self._session.scan(mutants)
 
     def queue(self, name: str, method: str = "fused", split: str | None = None) -> Queue:

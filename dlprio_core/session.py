@@ -5,6 +5,7 @@ import shutil
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from dlprio_core.models.spec import FORMS, stored_code
 from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.progress import Progress, silent
 from dlprio_core.rankers import find_ranker
+from dlprio_core.review import detaching, rosters
 from dlprio_core.review.answers import decode
 from dlprio_core.review.desk import DEFAULT_SPLITS, Desk
 from dlprio_core.review.ledger import Ledger
@@ -85,16 +87,19 @@ class Session:
         except BaseException:
             shutil.rmtree(root / "cache" if existed else root, ignore_errors=True)
             raise
-        return cls(root, progress, device)
+        session = cls(root, progress, device)
+        detaching.check_sweeping(session.workspace, session.store)
+        return session
 
     @property
     def workspace(self) -> Workspace:
         with self._lock:
-            state = stamp(self.folder / settings_file.FILE_NAME)
+            state = stamp(self.folder / settings_file.FILE_NAME), self.store.fact(detaching.DECIDED)
             if self._open is None or self._open[0] != state:
                 settings = settings_file.load(self.folder)
+                follow = partial(rosters.follow, self.store)
                 workspace = Workspace(
-                    self.folder, settings, self.progress, self.device, self.passive
+                    self.folder, settings, self.progress, self.device, self.passive, follow
                 )
                 self._open, self._desks = (state, workspace), {}
             return self._open[1]
@@ -109,6 +114,15 @@ class Session:
         """Change settings that need no trial."""
         settings_file.save(self.folder, self.workspace.settings.changed(changes))
 
+    def decide(self, keep_by_id: bool = False, detach: bool = False) -> None:
+        """Keep by id, or let go, the verdicts that the sources' present state would detach."""
+        if (keep_by_id or detach) and not self.passive:
+            self.workspace.refresh()
+        if keep_by_id:
+            detaching.decide(self.workspace, self.store, "keep")
+        if detach:
+            detaching.decide(self.workspace, self.store, "detach")
+
     def scan(self, mutants: bool = False, ray: str | None = None) -> None:
         workspace = self.workspace
         if ray:
@@ -121,11 +135,14 @@ class Session:
             raise DlprioError("This project has no data. Set train.source or pool.source.")
         if workspace.device != "auto":
             devices.accelerator(workspace.device)
+        workspace.refresh()
+        detaching.check_sweeping(workspace, self.store)
         workspace.scan(["mutants"] if mutants else [])
         if mutants:
             workspace.signal("mutants", "train")
         versions.keep(workspace)
-        for warning in warnings_for(workspace):
+        question = detaching.open_question(workspace, self.store)
+        for warning in filter(None, [*warnings_for(workspace), question]):
             log.warning("%s", warning)
 
     def desk(self, queue: str, split: str | None = None, method: str | None = None) -> Desk:
@@ -167,7 +184,7 @@ class Session:
         """The workspace of the traced model. `k` and `m` become the project's, if they work."""
         changes = {name: value for name, value in (("k", k), ("m", m)) if value is not None}
         trial = self.workspace.settings.changed({"traces": changes})
-        tracing.build(Workspace(self.folder, trial, self.progress, self.device).traced)
+        tracing.build(self.workspace.under(trial).traced)
         if changes:
             self.set({"traces": changes})
         return self.workspace.traced
@@ -239,6 +256,8 @@ class Session:
         top: int | None = None,
     ) -> list[Path]:
         desk, workspace = None, self.workspace
+        if format not in ("verdicts", "label-studio"):
+            self.check_exportable()
         if format == "label-studio":
             has_pool = "pool" in workspace.split_names and split != "train"
             desk = self.desk(queue or ("failures" if has_pool else "faults"), split)
@@ -246,6 +265,13 @@ class Session:
             raise DlprioError("Only the label-studio format exports a queue.")
         request = Request(workspace, self.store, Path(out).expanduser(), split, desk, top)
         return exchange.export(request, format, overwrite)
+
+    def check_exportable(self) -> None:
+        """Stop an export that would leave verdicts out unasked, and say which it does leave out."""
+        if question := detaching.open_question(self.workspace, self.store):
+            raise question
+        for name in self.workspace.split_names:
+            _warn_of_detached(Ledger.read(self.workspace, self.store, name))
 
     def import_answers(
         self, file: PathLike, split: str | None = None, annotator: str | None = None
@@ -265,17 +291,21 @@ class Session:
                 rows += [(name, v.item_id, v.annotator, decode(v.kind, v.value)) for v in latest]
                 continue
             ledger = Ledger.read(workspace, self.store, name)
-            if count := len(ledger.detached):
-                log.warning(
-                    "%s verdicts on %s are left out: their item or class has gone. "
-                    "`dlprio export --format verdicts` lists them.",
-                    count,
-                    name,
-                )
+            _warn_of_detached(ledger)
             for v in ledger.current.itertuples():
                 answer = classes[v.code] if v.kind == "class" else decode(v.kind, v.value)
                 rows.append((name, split.ids[v.row], v.annotator, answer))
         return pd.DataFrame(rows, columns=["split", "id", "annotator", "answer"], dtype=object)
+
+
+def _warn_of_detached(ledger: Ledger) -> None:
+    if count := len(ledger.detached):
+        log.warning(
+            "%s verdicts on %s are left out: their item or class has gone. "
+            "`dlprio export --format verdicts` lists them.",
+            count,
+            ledger.split.name,
+        )
 
 
 def _adopt(folder: Path, settings: Settings, progress: Progress, device: str | None) -> None:

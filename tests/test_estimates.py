@@ -121,9 +121,8 @@ def test_audits_survive_a_reordering_and_never_vouch_for_new_items(project, tmp_
 
 def test_audits_serve_a_later_model(project, tmp_path):
     review(project, 5)
-    write_npz(
-        tmp_path / "pool.npz", logits=np.eye(4)[(TRUTH[:2000] + (np.arange(2000) < 1200)) % 4]
-    )
+    logits = np.eye(4)[(TRUTH[:2000] + (np.arange(2000) < 1200)) % 4]
+    write_npz(tmp_path / "pool.npz", ids=np.arange(2000), logits=logits)
     project.scan()
     assert 0.2 < project.accuracy().low <= 0.4 <= project.accuracy().high < 0.6
 
@@ -170,7 +169,7 @@ def test_no_advice_to_stop_rests_on_another_model_or_on_fewer_items(project, tmp
     project.scan()
     assert (seen(project).advice, seen(project).because[:11]) == ("start", "1,000 items")
     assert project.accuracy().value < before
-    write_npz(tmp_path / "pool.npz", logits=2 * ARRAYS["logits"][:2000])
+    write_npz(tmp_path / "pool.npz", ids=np.arange(2000), logits=2 * ARRAYS["logits"][:2000])
     project.scan()
     assert (seen(project).advice, seen(project).because[:15]) == ("start", "The predictions")
 

@@ -30,7 +30,7 @@ def dismiss(workspace: Workspace, store: Store, members: pd.DataFrame, annotator
     """Record that these members are not copies. Returns the uid by which that can be undone."""
     action = Action(new_uid(), NOT_A_COPY, annotator)
     notes = [
-        (m.split, m.id, workspace.split(m.split).hashes[m.row], "") for m in members.itertuples()
+        (m.split, m.id, workspace.split(m.split).keys[m.row], "") for m in members.itertuples()
     ]
     store.append(action, notes=notes)
     return action.uid

@@ -147,7 +147,7 @@ def add_outputs(workspace: Workspace, path: Path, name: str = "") -> None:
 def add_model(workspace: Workspace, model: dict[str, Any], name: str = "") -> None:
     """Run the pool through the model with these settings changed. The project keeps its own."""
     settings = workspace.settings.changed({"model": model, "classes": workspace.classes})
-    other = Workspace(workspace.folder, settings, workspace.progress, workspace.device)
+    other = workspace.under(settings)
     if not other.runs_model("pool"):
         raise DlprioError(
             "Another model needs a pool of inputs, and weights need a model. Give the other "

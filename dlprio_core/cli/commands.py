@@ -74,6 +74,7 @@ def init(arguments: Namespace) -> None:
 
 def scan(arguments: Namespace) -> None:
     session = open_session(arguments)
+    session.decide(arguments.keep_by_id, arguments.detach)
     if arguments.mutants:
         _announce_mutants(session.workspace, "train")
     session.scan(arguments.mutants, arguments.ray)

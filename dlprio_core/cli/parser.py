@@ -159,6 +159,10 @@ def build_parser() -> Parser:
 
     scan = command("scan", commands.scan, "read the sources and compute the signals")
     scan.add_argument("--mutants", action="store_true", help="also train DFauLo's mutants (slow)")
+    keep_help = "keep the verdicts of items whose input or class has changed"
+    scan.add_argument("--keep-by-id", action="store_true", help=keep_help)
+    detach_help = "go on without the verdicts that a change detaches"
+    scan.add_argument("--detach", action="store_true", help=detach_help)
     ray_help = "spread the work over the Ray cluster at HOST:PORT, or auto; needs the ray extra"
     scan.add_argument("--ray", metavar="ADDRESS", help=ray_help)
 

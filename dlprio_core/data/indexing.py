@@ -18,7 +18,7 @@ from dlprio_core.data.formats import format_of
 from dlprio_core.data.joining import join_labels
 from dlprio_core.data.labels import is_index, spelling, unify
 from dlprio_core.data.modalities.base import Facts
-from dlprio_core.data.source import Source
+from dlprio_core.data.source import RowNumbers, Source
 from dlprio_core.data.split import Split
 from dlprio_core.data.targets import parse
 from dlprio_core.errors import DlprioError
@@ -26,7 +26,7 @@ from dlprio_core.files import array_key, digest, key_of, stamp, write_atomically
 from dlprio_core.progress import Progress
 from dlprio_core.settings import Reading
 
-VERSION = 6
+VERSION = 7
 
 
 def index_folder(path: Path, settings: Reading, cache: Path) -> Path:
@@ -152,9 +152,11 @@ def _fingerprints(hashes: list[str]) -> IntArray:
 
 def _write(source: Source, facts: list[Facts], path: Path, folder: Path) -> None:
     problems = {row: fact.problem for row, fact in enumerate(facts) if fact.problem}
+    nan_outputs: list[int] = []
     for name, array in source.given.items():
         broken = np.flatnonzero(~np.isfinite(array).all(axis=1))
         what = "outputs" if name == "logits" else name
+        nan_outputs += broken.tolist() if name == "logits" else []
         problems |= dict.fromkeys(broken.tolist(), f"its {what} hold NaN or infinity")
     if len(problems) == len(facts):
         raise DlprioError(
@@ -202,6 +204,8 @@ def _write(source: Source, facts: list[Facts], path: Path, folder: Path) -> None
         "label_names": sorted(set(filter(None, columns["label"]))),
         "notices": source.notices + notices,
         "set_aside": [(source.ids[row], problems[row]) for row in sorted(problems)],
+        "numbered": isinstance(source.ids, RowNumbers),
+        "nan_outputs": len(nan_outputs),
         "channels": max(fact.channels for fact in facts),
         "modality": source.inputs.modality if source.inputs else "",
         "side": int(items[["width", "height"]].max(axis=1).median()),

@@ -51,5 +51,9 @@ class Format:
     """Every file that `read` depends on: when one changes, the source is read again."""
 
 
+class RowNumbers(list[str]):
+    """The ids of a source that has none of its own. They shift when its rows do."""
+
+
 def row_numbers(count: int) -> list[str]:
-    return [str(row) for row in range(count)]
+    return RowNumbers(map(str, range(count)))

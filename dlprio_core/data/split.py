@@ -1,7 +1,7 @@
 """A split as the rest of dlprio sees it: checked items, read from their index in the cache."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.arrays import Arrays, IntArray
+from dlprio_core.data.identity import evidence
+from dlprio_core.data.identity.roster import Roster, Rows
 from dlprio_core.data.modalities import load_inputs
 from dlprio_core.data.source import LabelKind
 
@@ -28,6 +30,12 @@ class Split:
         self.label_names: list[str] = facts["label_names"]
         self.notices: list[str] = facts["notices"]
         self.set_aside: list[tuple[str, str]] = [tuple(pair) for pair in facts["set_aside"]]
+        self.nan_outputs: int = facts["nan_outputs"]
+        """How many of those were set aside because the model's outputs are not numbers."""
+        self.numbered: bool = facts["numbered"]
+        """Its ids are only row numbers."""
+        self.follow: Callable[[Split], Roster] | None = None
+        """Gives its roster, if it has a past."""
         self.channels: int = facts["channels"]
         self.side: int = facts["side"]
         """The median input's longer side, or its length."""
@@ -66,15 +74,25 @@ class Split:
         path = self.folder / "metadata.parquet"
         return pd.read_parquet(path).reset_index(drop=True) if path.exists() else self.items[[]]
 
-    @cached_property
-    def fingerprints(self) -> IntArray:
-        """64 bits that tell each item from every other, and follow its input. They are stored."""
-        return np.load(self.folder / "fingerprints.npy")
+    @property
+    def rows(self) -> Rows:
+        """All that can tell which item each row is."""
+        found = evidence.gather(self.items, self.numbered, self.inputs, self.given, self.metadata)
+        return Rows(self.ids, self.hashes, np.load(self.folder / "fingerprints.npy"), found)
 
     @cached_property
-    def _row_of_unique_hash(self) -> pd.Series:
-        unique = ~self.hashes.duplicated(keep=False) & (self.hashes != "")
-        return pd.Series(np.flatnonzero(unique), index=self.hashes[unique])
+    def roster(self) -> Roster:
+        return self.follow(self) if self.follow else Roster.first(self.rows)
+
+    @property
+    def keys(self) -> pd.Index:
+        """32 hex digits that each item keeps wherever its row moves. The log stores them."""
+        return self.roster.keys
+
+    @property
+    def fingerprints(self) -> IntArray:
+        """64 bits that do the same, for the lists of all items that audits and versions store."""
+        return self.roster.fingerprints
 
     @cached_property
     def _first_row_of_hash(self) -> pd.Series:
@@ -87,7 +105,11 @@ class Split:
 
     def rows_of(self, fingerprints: IntArray) -> IntArray:
         """Today's row of each fingerprint; -1 if its item has gone."""
-        return pd.Index(self.fingerprints).get_indexer(fingerprints)
+        return self.roster.rows_of(fingerprints)
+
+    def rows_of_keys(self, keys: Collection[str]) -> IntArray:
+        """Today's row of each key, or of each start of one if all are as long; -1 if none."""
+        return self.roster.rows_of_keys(keys)
 
     def row_of_hash(self, wanted: str) -> int | None:
         row = self._first_row_of_hash.get(wanted)
@@ -98,16 +120,6 @@ class Split:
         place = f"row {item['line']}" if item["line"] else f'item "{item["id"]}"'
         return f"{self.source}, {place}"
 
-    def locate(self, ids: pd.Series, hashes: pd.Series) -> IntArray:
-        """Today's row of each item that was stored with this id and hash; -1 if it has gone.
-
-        An id holds while its input is the same. Otherwise the item is followed to wherever its
-        input now is, provided that only one item has that input.
-        """
-        stored = hashes.to_numpy(dtype=object)
-        rows = self.ids.get_indexer(pd.Index(ids, dtype=object))
-        current = self.hashes.to_numpy()[rows]
-        same = (rows >= 0) & ((current == stored) | (current == "") | (stored == ""))
-        if not same.all():
-            rows[~same] = self._row_of_unique_hash.reindex(stored[~same], fill_value=-1)
-        return rows
+    def locate(self, ids: pd.Series, keys: pd.Series) -> IntArray:
+        """Today's row of each item that was stored with this id and key; -1 if it has gone."""
+        return self.roster.locate(ids, keys)

@@ -159,7 +159,7 @@ def import_answers(
     ):
         data, who = workspace.split(name), annotator or statement.annotator or ANNOTATOR
         stored = _stored(workspace, name, statement, classes)
-        verdict = Verdict(name, data.ids[row], data.hashes[row], *stored)
+        verdict = Verdict(name, data.ids[row], data.keys[row], *stored)
         earlier = places.setdefault((who, name, row), statement.where)
         if latest.setdefault((who, name, row), verdict) != verdict and earlier != statement.where:
             raise DlprioError(

@@ -47,7 +47,7 @@ class Adjudication:
                 likely = np.argsort(-workspace.signal("outputs", self.split)["logits"][row])[:2]
                 others = (workspace.classes[code] for code in [*named, *likely])
                 suggested[index] = next((name for name in others if name != claim), claim)
-        texts = {"item_id": split.ids[rows], "input_hash": split.hashes[rows], "reason": reasons}
+        texts = {"item_id": split.ids[rows], "input_hash": split.keys[rows], "reason": reasons}
         texts |= {"label": labels, "predicted": predicted, "suggested": suggested}
         return pd.DataFrame(texts, dtype=object)
 

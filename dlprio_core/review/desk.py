@@ -212,7 +212,7 @@ class Desk:
             )
             split = self.workspace.split(self.split)
             items = self.table(made.rows, fit.ranking).assign(
-                input_hash=split.hashes.to_numpy()[made.rows],
+                input_hash=split.keys.to_numpy()[made.rows],
                 draw_probability=made.probabilities,
                 audit=made.audit,
                 chance=chances[made.rows],

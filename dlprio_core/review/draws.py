@@ -17,7 +17,7 @@ def save(store: Store, batch: str, split: Split, rows: IntArray, frame: Frame) -
     members[rows] = True
     bits = zlib.compress(np.packbits(members).tobytes())
     with store.transaction() as connection:
-        key = split.inputs_key
+        key = split.roster.population
         if not connection.execute("SELECT 1 FROM populations WHERE key = ?", (key,)).fetchone():
             fingerprints = split.fingerprints.astype("<i8").tobytes()
             connection.execute("INSERT INTO populations VALUES (?, ?)", (key, fingerprints))
@@ -37,7 +37,7 @@ def load(store: Store, queue: str, split: Split) -> Iterator[tuple[str, Frame, B
     today: dict[str, IntArray] = {}
     for batch, population, bits, *facts in draws.itertuples(index=False):
         drawable = np.unpackbits(np.frombuffer(zlib.decompress(bits), np.uint8)).view(bool)
-        if population == split.inputs_key:
+        if population == split.roster.population:
             yield batch, Frame(*facts), drawable[: len(split)]
             continue
         if population not in today:

@@ -77,7 +77,7 @@ class Finds:
             facts = self.split.metadata.iloc[rows]
             items = facts.assign(
                 item_id=self.split.ids[rows],
-                input_hash=self.split.hashes[rows],
+                input_hash=self.split.keys[rows],
                 suggested=facts["seed_class"],
                 reason="Made from its seed by: "
                 + facts["mutations"]

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.arrays import BoolArray, IntArray
-from dlprio_core.data.labels import positions
 from dlprio_core.data.split import Split
 from dlprio_core.data.targets import value_code
 from dlprio_core.rankers.base import NO_ANSWER, UNSURE_CODE
 from dlprio_core.review.answers import CODES
 from dlprio_core.review.consensus import first_asked, tally, value_votes
+from dlprio_core.review.renaming import class_positions
 from dlprio_core.review.store import Store
 from dlprio_core.settings import FINDS, TeamSettings
 from dlprio_core.signals.workspace import Workspace
@@ -76,7 +76,7 @@ class Ledger:
         """As the log stands; or, if `lagging`, as it stood a few verdicts ago, in this batch."""
         team = team or (TeamSettings() if name == FINDS else workspace.settings.team)
         split, (length, last), batch = workspace.split(name), store.extent(), store.last_batch_uid()
-        state = split.key, split.folder, workspace.classes, team, team.adaptive and batch
+        state = split, workspace.classes, team, team.adaptive and batch
         kept = _KEPT.setdefault(store, {}).get(name)
         if kept and kept.state == state:
             near = kept.batch == batch and 0 < length - kept.length < max(LAG, LAG_SHARE * length)
@@ -90,7 +90,7 @@ class Ledger:
     @classmethod
     def _of(cls, workspace: Workspace, store: Store, name: str, team: TeamSettings) -> "Ledger":
         split, classes, log = workspace.split(name), workspace.classes, store.verdicts(name)
-        known = positions(log["value"].unique(), classes)
+        known = class_positions(store, log["value"].unique(), classes)
         rows, targets = split.locate(log["item_id"], log["input_hash"]), split.given.get("targets")
 
         def code(kind: str, value: str, row: int) -> int:
@@ -102,6 +102,8 @@ class Ledger:
 
         said = zip(log["kind"].tolist(), log["value"].tolist(), rows.tolist(), strict=True)
         codes = np.fromiter(starmap(code, said), np.int64, len(log))
+        is_class = (log["kind"] == "class") & (codes >= 0)
+        log.loc[is_class, "value"] = np.array(classes, dtype=object)[codes[is_class]]
         foreseen = team.adaptive and _foreseen(store, split, classes, team.doubt)[rows] == codes
         return cls(split, log.assign(row=rows, code=codes, foreseen=foreseen), team)
 

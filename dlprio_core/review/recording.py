@@ -44,7 +44,7 @@ def record(
             stored = encode_values(answer, targets.shape[1], item_id)
             if stored[0] == "wrong":  # it holds only while the values are those that it judged
                 stored = "wrong", spell(targets[row])
-        verdicts.append(Verdict(name, str(item_id), split.hashes[row], *stored))
+        verdicts.append(Verdict(name, str(item_id), split.keys[row], *stored))
     action = Action(new_uid(), RULING if ruling else "answer", annotator, origin, batch)
     if verdicts:
         store.append(action, verdicts)

@@ -107,7 +107,17 @@ _TEAMS = [
     )""",
 ]
 
-MIGRATIONS: list[Sequence[str]] = [_FIRST, _AUDITS, _TEAMS]
+_CHANGES = [
+    "CREATE TABLE rosters (split TEXT PRIMARY KEY, state TEXT NOT NULL, entries BLOB NOT NULL)",
+    "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    """CREATE TABLE models (
+        key TEXT PRIMARY KEY,
+        known_from INTEGER NOT NULL,
+        vouched INTEGER NOT NULL DEFAULT 0
+    )""",
+]
+
+MIGRATIONS: list[Sequence[str]] = [_FIRST, _AUDITS, _TEAMS, _CHANGES]
 """A database's `user_version` counts how many of these it has had."""
 
 

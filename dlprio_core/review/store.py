@@ -1,5 +1,6 @@
 """`review.sqlite`: the append-only log of verdicts, and the batches that were served."""
 
+import json
 import sqlite3
 import threading
 import time
@@ -49,6 +50,7 @@ class Verdict(NamedTuple):
     split: str
     item_id: str
     input_hash: str
+    """The item's key. For an input that has no copy, that is its hash."""
     kind: str
     value: str
 
@@ -166,6 +168,17 @@ class Store:
                 "INSERT INTO notes VALUES (?, ?, ?, ?, ?)", [(seq, *note) for note in notes]
             )
             return True
+
+    def fact(self, name: str, default: Any = None) -> Any:
+        """Read one of the few values, beside the log, that the project must remember."""
+        found = self.rows("SELECT value FROM facts WHERE name = ?", name)
+        return json.loads(found[0][0]) if found else default
+
+    def set_fact(self, name: str, value: object) -> None:
+        if self.fact(name) != value:
+            with self.transaction() as connection:
+                values = (name, json.dumps(value))
+                connection.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", values)
 
     def revision(self) -> int:
         """Grows with every action."""

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from dlprio_core.arrays import Arrays, FloatArray, IntArray
+from dlprio_core.data.identity.roster import Roster
 from dlprio_core.data.indexing import build_index, drop_other_indexes, index_folder
 from dlprio_core.data.labels import check_regression, class_list, label_indices
 from dlprio_core.data.locating import locate
@@ -43,7 +44,9 @@ class Workspace:
         progress: Progress = silent,
         device: str | None = None,
         passive: bool = False,
+        follow: Callable[[Split], Roster] | None = None,
     ) -> None:
+        self.follow = follow
         self.folder, self.settings = folder, settings
         self.progress, self.passive = progress, passive
         self.device = device or settings.device
@@ -81,10 +84,18 @@ class Workspace:
             settings = settings.model_copy(update={"labels": labels})
         folder = index_folder(path, settings, self.cache / "splits" / name)
         if folder.exists():
-            return Split(name, folder)
-        if self.passive and name != FINDS:
+            split = Split(name, folder)
+        elif self.passive and name != FINDS:
             raise NotReadyError(f"The {name} split is new or has changed, and needs a scan.")
-        return build_index(name, path, settings, folder, self.progress)
+        else:
+            split = build_index(name, path, settings, folder, self.progress)
+        split.follow = self.follow
+        return split
+
+    def under(self, settings: Settings) -> "Workspace":
+        """The same project with other settings."""
+        same = (self.progress, self.device, self.passive, self.follow)
+        return Workspace(self.folder, settings, *same)
 
     def reread(self, name: str) -> Split:
         with self._lock:
@@ -99,8 +110,9 @@ class Workspace:
         if not other.model:
             return self
         own = {"spec": other.model, "weights": other.weights, "feature_layer": ""}
-        settings = self.settings.changed({"model": own, "traces": {"model": "", "weights": ""}})
-        return Workspace(self.folder, settings, self.progress, self.device, self.passive)
+        return self.under(
+            self.settings.changed({"model": own, "traces": {"model": "", "weights": ""}})
+        )
 
     def is_current(self, name: str) -> bool:
         """Whether the source is still as it was when this workspace read it."""
@@ -309,8 +321,8 @@ class Workspace:
             if split in signal.splits
         ]
 
-    def scan(self, costly: Collection[str] = ()) -> None:
-        """Read the sources again, and compute every signal but the costly ones not named."""
+    def refresh(self) -> None:
+        """Read the sources again."""
         self._splits.clear()
         self._direct.clear()
         for stale in ("common_size", "traced"):
@@ -318,6 +330,9 @@ class Workspace:
         self.tidy()
         for split in self.split_names:
             self.labels(split)  # a wrong label should stop the scan before the slow part
+
+    def scan(self, costly: Collection[str] = ()) -> None:
+        """Compute every signal but the costly ones not named."""
         for name, split in self._plan(costly):
             if not self._ruled_out(name, split):
                 self.entry(name, split).skip(None)

@@ -1,0 +1,39 @@
+"""Changes that would detach verdicts: asking about them, and acting on the answer."""
+
+from dlprio_core.errors import UndecidedError
+from dlprio_core.review import renaming, rosters
+from dlprio_core.review.store import Store, new_uid
+from dlprio_core.signals.workspace import Workspace
+
+DECIDED = "decided"
+"""The store's fact that changes with every decision, so that other processes notice."""
+
+
+def check_sweeping(workspace: Workspace, store: Store) -> None:
+    """Stop if the sources' or the classes' present state must not take effect unasked."""
+    for name in workspace.split_names:
+        _ = workspace.split(name).roster
+    if doubt := renaming.doubt_about(workspace, store):
+        raise doubt
+    store.set_fact(renaming.CLASSES, workspace.classes)
+
+
+def open_question(workspace: Workspace, store: Store) -> UndecidedError | None:
+    """Return the first question about detached verdicts that nobody has answered."""
+    try:
+        for name in workspace.split_names:
+            split = workspace.split(name)
+            if doubt := rosters.doubt_about(store, split, split.roster):
+                return doubt
+    except UndecidedError as doubt:
+        return doubt
+    return renaming.doubt_about(workspace, store)
+
+
+def decide(workspace: Workspace, store: Store, decision: rosters.Decision) -> None:
+    """Answer every open question. Verdicts that are let go count again if their item returns."""
+    for name in workspace.split_names:
+        split = workspace.split(name)
+        split.roster = rosters.follow(store, split, decision)
+    renaming.decide(workspace, store, decision)
+    store.set_fact(DECIDED, new_uid())

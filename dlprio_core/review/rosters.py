@@ -1,0 +1,122 @@
+"""Keeping each split's roster in the database, in step with its source."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from dlprio_core.arrays import BoolArray
+from dlprio_core.data.identity import evidence, order
+from dlprio_core.data.identity.roster import Roster
+from dlprio_core.data.split import Split
+from dlprio_core.errors import UndecidedError
+from dlprio_core.review.store import Store
+
+Decision = Literal["keep", "detach"]
+WAYS_ON = (
+    "If they are the same items, `dlprio scan --keep-by-id` keeps their verdicts. If not, "
+    "`dlprio scan --detach` goes on without them. The Project page has both buttons."
+)
+FEWEST_SERVED = 50
+
+
+def _named_in_log(store: Store, name: str) -> pd.DataFrame:
+    return store.query(
+        "SELECT item_id, input_hash FROM verdicts WHERE split = ?1 "
+        "UNION SELECT item_id, input_hash FROM notes WHERE split = ?1 "
+        "UNION SELECT item_id, input_hash FROM served JOIN batches ON uid = batch WHERE split = ?1",
+        name,
+    )
+
+
+def _used(store: Store, name: str, roster: Roster) -> BoolArray:
+    named, used = _named_in_log(store, name), np.zeros(len(roster.entries) + 1, bool)
+    used[roster.entries_of(named["item_id"], named["input_hash"])] = True
+    return used[:-1]
+
+
+def doubt_about(store: Store, split: Split, roster: Roster) -> UndecidedError | None:
+    """Return the question to put to the engineer, if verdicts hang on items that are in doubt."""
+    if not roster.doubted.any():
+        return None
+    log = store.verdicts(split.name)
+    log["entry"] = roster.entries_of(log["item_id"], log["input_hash"])
+    log = log[np.r_[roster.doubted, False][log["entry"]]].drop_duplicates(["entry", "annotator"])
+    if log.empty:
+        return None
+    keepable = int((roster.successors[log["entry"]] >= 0).sum())
+    cause = "their inputs have changed" if split.inputs else "their rows cannot be recognised"
+    by = "row number" if split.numbered else "id"
+    text = (
+        f"The change to {split.source} detaches {len(log):,} verdict(s) on {split.name}, such as "
+        f'that on "{log["item_id"].iloc[0]}": {cause}. '
+    )
+    if keepable:
+        text += f"{keepable:,} of them can be kept by {by}. {WAYS_ON}"
+    else:
+        text += (
+            "Put the earlier file back, give its rows ids, scan, and then make the change. Or go "
+            "on without those verdicts: `dlprio scan --detach`, or the button on the Project page."
+        )
+    return UndecidedError(text, len(log), keepable)
+
+
+def _served_in_place(store: Store, split: Split) -> bool:
+    """Whether the rows that database 3 served by number still have predictions like those then."""
+    served = store.query(
+        "SELECT item_id, predicted FROM served JOIN batches ON uid = batch "
+        "WHERE split = ? AND input_hash = '' ORDER BY served.rowid",
+        split.name,
+    ).drop_duplicates("item_id", keep="last")
+    served = served.assign(row=split.ids.get_indexer(served["item_id"])).sort_values("row")
+    fewest = max(FEWEST_SERVED, order.ROWS_PER_VALUE * served["predicted"].nunique())
+    if len(served) < fewest or "logits" not in split.given:
+        return True
+    now = split.rows.evidence[evidence.PREDICTED].to_numpy()[served["row"]]
+    return order.rows_kept([(evidence.of_texts(served["predicted"]), now)]) > 0
+
+
+def _first(store: Store, split: Split) -> tuple[Roster, bool]:
+    """Make a split's first roster, which also accounts for a log that database 3 wrote."""
+    roster, named = Roster.first(split.rows), _named_in_log(store, split.name)
+    if split.numbered and not split.inputs and not _served_in_place(store, split):
+        return roster.unrecognised(), True
+    lost = named[(roster.entries_of(named["item_id"], named["input_hash"]) < 0)]
+    lost = lost.assign(row=split.ids.get_indexer(lost["item_id"]))
+    lost = lost[(lost["input_hash"] != "") & (lost["row"] >= 0)].drop_duplicates("input_hash")
+    if lost.empty or (split.numbered and len(lost) < len(named) / 2):  # deleted rows, most likely
+        return roster, False
+    return roster.with_replaced(lost["input_hash"].tolist(), lost["row"].to_numpy()), False
+
+
+def _save(store: Store, split: Split, roster: Roster) -> None:
+    with store.transaction() as connection:
+        values = (split.name, split.folder.name, roster.content())
+        connection.execute("INSERT OR REPLACE INTO rosters VALUES (?, ?, ?)", values)
+
+
+def follow(store: Store, split: Split, decision: Decision | None = None) -> Roster:
+    """Bring the stored roster up to the split's state, and return it.
+
+    A sweeping change that would detach verdicts takes effect only with a `decision`.
+    """
+    query = "SELECT state, entries FROM rosters WHERE split = ?"
+    while True:
+        stored = store.rows(query, split.name)
+        state, sweeping = stored[0][0] if stored else None, False
+        if state is None:
+            roster, sweeping = _first(store, split)
+        else:
+            roster = Roster.load(stored[0][1])
+        if state not in (None, split.folder.name):
+            roster, sweeping = roster.following(split.rows, _used(store, split.name, roster))
+        if decision and roster.doubted.any():
+            roster, state = roster.decided(keep=decision == "keep"), None
+        elif sweeping and (doubt := doubt_about(store, split, roster)):
+            raise doubt
+        if state == split.folder.name:
+            return roster
+        with store.transaction():  # matching takes too long to keep verdicts waiting for it
+            if store.rows(query, split.name) == stored:
+                _save(store, split, roster)
+                return roster
