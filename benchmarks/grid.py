@@ -16,7 +16,7 @@ from playwright.sync_api import Page, expect, sync_playwright
 from benchmarks import datasets, nets
 from benchmarks.subjects import SUBJECTS
 from dlprio_core.session import Session
-from tests.browser.harness import CHROMIUM_FLAGS, App, find_chromium, tiles
+from tests.browser.harness import CHROMIUM_FLAGS, TOKEN, App, find_chromium, tiles
 
 BATCHES, CLICKS = 4, 10
 WATCH_KEYS = """() => {
@@ -95,7 +95,7 @@ def main() -> None:
         page.set_default_timeout(120_000)
         found = {}
         with App("serve", session.folder) as app:
-            page.goto(f"{app.url}/faults")
+            page.goto(f"{app.url}/faults?token={TOKEN}")
             tiles(page)
             page.evaluate(WATCH_KEYS)
             found["Idle"] = review(page)

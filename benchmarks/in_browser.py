@@ -87,7 +87,7 @@ def main() -> None:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=CHROMIUM_FLAGS)
         page = browser.new_page(viewport={"width": 1366, "height": 768})
         with App("serve", folder / "cifar") as app:
-            page.goto(app.url)
+            page.goto(app.link)
             load_and_scan(page, subject, folder)
             finds = {}
             for queue, link in (("failures", "Failures"), ("faults", "Data faults")):

@@ -57,9 +57,8 @@ def _launch(
             f"Port {ports[0]} is in use, or not yours to open. Choose another --port."
         )
     reached = LOOPBACK if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    say(f"dlprio is starting at http://{reached}:{port} (Ctrl-C stops it)")
     if host != LOOPBACK:
-        say(f"It listens on {host} without TLS. docs/teams.md shows how to put a proxy in front.")
+        say(f"Serving on {host} without TLS. docs/teams.md shows how to put a proxy in front.")
     # As flags, these outrank whatever a user's own Streamlit settings say.
     options = {
         "server.address": host,

@@ -1,30 +1,39 @@
 """Storing what the grid's outbox sends. An event may arrive many times, and counts once."""
 
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from dlprio_core.data.targets import parse
 from dlprio_core.review import adjudication
 from dlprio_core.review.store import RULING, Action, Batch, Store, Verdict, new_uid
 
 Uid = Annotated[str, Field(min_length=8, max_length=64)]
-LONGEST_NOTE = 2000
+LONGEST_NOTE, LONGEST_CLASS, LONGEST_VALUES = 2000, 2000, 100_000
+"""In characters."""
+MOST_ENTRIES = 2000
+"""The largest batch."""
 WITH_VALUE = ("class", "values", "wrong")
 
 
 class Entry(BaseModel):
     position: Annotated[int, Field(ge=0)]
     kind: Literal["class", "values", "wrong", "unusable", "ambiguous", "unsure"]
-    value: str = ""
+    value: Annotated[str, Field(max_length=LONGEST_VALUES)] = ""
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        if self.kind == "class" and len(self.value) > LONGEST_CLASS:
+            raise ValueError(f"a class name may have at most {LONGEST_CLASS:,} characters")
+        return self
 
 
 class Event(BaseModel):
     uid: Uid
     batch: Uid
     kind: Literal["answer", "undo", "note", "finish"]
-    entries: list[Entry] = []
+    entries: Annotated[list[Entry], Field(max_length=MOST_ENTRIES, fail_fast=True)] = []
     only_unanswered: bool = False
     """Set by "Confirm the rest", which must not overwrite what another tab has answered."""
     undoes: Uid | None = None
@@ -91,8 +100,8 @@ def apply_events(
         for raw in events:
             try:
                 refusals.append(apply(Event.model_validate(raw)))
-            except ValidationError:
-                refusals.append("it is not a valid event")
+            except ValidationError as error:
+                refusals.append(f"it is not a valid event ({error.errors()[0]['msg']})")
     return refusals
 
 

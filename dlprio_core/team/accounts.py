@@ -42,6 +42,11 @@ def own_name() -> str:
         return "local"
 
 
+def sole_engineer() -> Account:
+    """Return the account of whoever works on a project that has none."""
+    return Account(own_name(), "engineer")
+
+
 def folded(name: str) -> str:
     """Two names that differ only in case or in Unicode form are one."""
     return unicodedata.normalize("NFKC", name.strip()).casefold()

@@ -1,7 +1,7 @@
 """The one door to every route and socket, Streamlit's own included."""
 
 from ipaddress import ip_address
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
@@ -10,13 +10,18 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dlprio_core.errors import DlprioError, explain
-from dlprio_core.team.accounts import Account
+from dlprio_core.team.accounts import Account, sole_engineer
 from dlprio_core.web import access, sign_in
 from dlprio_core.web.server import current
 
 LOCAL_NAMES = ("127.0.0.1", "localhost", "::1")
 FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 POLICY_VIOLATION = 1008
+UNCACHED = {"Cache-Control": "no-store"}
+NEEDS_LINK = (
+    "Open the link that dlprio printed when it started, which ends in ?token=… If you no longer "
+    "have it, start dlprio again."
+)
 
 
 def is_own_page(headers: Headers) -> bool:
@@ -38,14 +43,42 @@ def is_local(connection: HTTPConnection) -> bool:
     return named_locally and from_here and not any(h in connection.headers for h in FORWARDING)
 
 
+def _wants_page(connection: HTTPConnection) -> bool:
+    at_top = connection.scope["path"].count("/") == 1
+    return at_top and "text/html" in connection.headers.get("accept", "")
+
+
 def _refusal(connection: HTTPConnection, status: int, message: str) -> Response:
-    path = connection.scope["path"]
-    if "text/html" not in connection.headers.get("accept", "") or path.count("/") > 1:
-        return JSONResponse({"error": message}, status, {"Cache-Control": "no-store"})
-    if status == 401:  # relative, so that it holds under a proxy's sub-path
-        wanted = f"?next={path[1:]}" if path[1:] in access.PAGES else ""
-        return RedirectResponse(f"sign-in{wanted}", 303, {"Cache-Control": "no-store"})
-    return sign_in.notice(message, status)
+    if _wants_page(connection):
+        return sign_in.notice(message, status)
+    return JSONResponse({"error": message}, status, UNCACHED)
+
+
+def _to_sign_in(connection: HTTPConnection) -> Response:
+    if not _wants_page(connection):
+        message = "You are not signed in, or your sign-in has expired."
+        return JSONResponse({"error": message, "signIn": True}, 401, UNCACHED)
+    page = connection.scope["path"][1:]
+    wanted = f"?next={page}" if page in access.PAGES else ""
+    return RedirectResponse(f"sign-in{wanted}", 303, UNCACHED)  # relative, for a proxy's sub-path
+
+
+def _without_token(connection: HTTPConnection) -> Response:
+    """Send the browser on to the same page, so that the token leaves its address bar."""
+    query = connection.url.remove_query_params("token").query
+    page = f"./{quote(connection.scope['path'][1:])}"
+    return RedirectResponse(f"{page}?{query}" if query else page, 303, UNCACHED)
+
+
+def _refusal_without_accounts(connection: HTTPConnection, needed: access.Level) -> Response | None:
+    admission = current().admission
+    if not is_local(connection):
+        hint = "Make one with `dlprio user add`."
+        message = f"Without accounts, dlprio answers only on 127.0.0.1. {hint}"
+        return _refusal(connection, 403, message)
+    if needed == "anyone" or admission.has_cookie(connection) or admission.has_token(connection):
+        return None
+    return _refusal(connection, 401, NEEDS_LINK)
 
 
 def _admit(connection: HTTPConnection) -> Account | Response | None:
@@ -55,16 +88,14 @@ def _admit(connection: HTTPConnection) -> Account | Response | None:
         hint = "Behind a proxy, pass on the Host header with its port."
         return _refusal(connection, 403, f"dlprio answers only its own pages. {hint}")
     try:
-        if not (is_local(connection) or server.has_accounts()):
-            hint = "Make one with `dlprio user add`."
-            message = f"Without accounts, dlprio answers only on 127.0.0.1. {hint}"
-            return _refusal(connection, 403, message)
-        account = server.account(connection.cookies)
+        if not server.has_accounts():
+            return _refusal_without_accounts(connection, needed) or sole_engineer()
+        account = server.signed_in(connection.cookies)
     except (DlprioError, OSError) as error:
         local = is_local(connection)
         return _refusal(connection, 503, explain(error) if local else "The project cannot be read.")
     if account is None and needed != "anyone":
-        return _refusal(connection, 401, "You are not signed in, or your sign-in has expired.")
+        return _to_sign_in(connection)
     if account and needed == "engineer" and not account.is_engineer:
         return _refusal(connection, 403, "This is for engineers.")
     return account
@@ -93,10 +124,15 @@ class Door:
             return await (send(closing) if is_socket else admitted(scope, receive, send))
         if is_socket:
             _resume_only_own(scope, admitted)
+        admission = current().admission
+        by_link = not is_socket and admission.has_token(connection)
 
-        async def send_unframed(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message)["X-Frame-Options"] = "SAMEORIGIN"
+                headers = MutableHeaders(scope=message)
+                headers["X-Frame-Options"] = "SAMEORIGIN"
+                if by_link:
+                    headers.append("Set-Cookie", admission.new_cookie(connection))
             await send(message)
 
         async def receive_while_admitted() -> Message:
@@ -110,4 +146,5 @@ class Door:
             return {"type": "websocket.disconnect", "code": POLICY_VIOLATION}
 
         scope["account"] = admitted
-        await self.app(scope, receive_while_admitted if is_socket else receive, send_unframed)
+        app = _without_token(connection) if by_link and _wants_page(connection) else self.app
+        await app(scope, receive_while_admitted if is_socket else receive, send_with_headers)

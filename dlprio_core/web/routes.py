@@ -1,9 +1,8 @@
 """What the grid asks of the server. Internal: these routes may change between releases."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -22,10 +21,12 @@ from dlprio_core.review.store import Batch
 from dlprio_core.session import Session
 from dlprio_core.settings import FINDS
 from dlprio_core.team.accounts import Account
+from dlprio_core.web import bodies
 from dlprio_core.web.server import current
 
 KEPT = {"Cache-Control": "private, max-age=86400, immutable", "X-Content-Type-Options": "nosniff"}
 PRIVATE = {"Cache-Control": "no-store"}
+MOST_EVENTS = 1000
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Call:
     session: Session
     account: Account
     """From the cookie, and from nothing else that the request says."""
-    body: Any
+    query: Mapping[str, str]
+    body: bytes
 
 
 def _batch(call: Call, uid: str) -> tuple[tiles.Source, Batch]:
@@ -80,15 +82,16 @@ def neighbours(call: Call, uid: str, position: int) -> Response:
 
 
 def events(call: Call) -> Response:
-    if not isinstance(call.body, list):
-        raise HTTPException(400, "Send a JSON list of events.")
+    sent = bodies.parse_json(call.body)
+    if not isinstance(sent, list) or len(sent) > MOST_EVENTS:
+        raise HTTPException(400, f"Send a JSON list of at most {MOST_EVENTS:,} events.")
     current().work.give_way()
     try:
         refusals = apply_events(
-            call.session.store, call.body, call.account.name, call.account.is_engineer
+            call.session.store, sent, call.account.name, call.account.is_engineer
         )
     except NotYours as error:
-        raise HTTPException(403, str(error)) from error
+        return JSONResponse({"error": str(error), "signIn": True}, 403)
     return JSONResponse({"refusals": refusals})
 
 
@@ -108,22 +111,28 @@ def shown(call: Call, split: str, digest: str, form: str) -> Response:
     return Response(content, media_type=kind, headers=KEPT)
 
 
+def _session_of(token: str) -> Session:
+    server = current()
+    if token != server.token:
+        raise HTTPException(409, "The server has another project open.")
+    return server.session
+
+
 def _endpoint(handle: Callable[..., Response]) -> Callable[[Request], Awaitable[Response]]:
-    def run(account: Account, body: Any, token: str, **parameters: Any) -> Response:
-        server = current()
-        if token != server.token:
-            raise HTTPException(409, "The server has another project open.")
-        return handle(Call(server.session, account, body), **parameters)
+    def run(request: Request, body: bytes) -> Response:
+        parameters = dict(request.path_params)
+        session = _session_of(parameters.pop("token"))
+        return handle(
+            Call(session, request.scope["account"], request.query_params, body), **parameters
+        )
 
     async def endpoint(request: Request) -> Response:
         try:
-            body = await request.json() if await request.body() else None
-        except ValueError:
-            return JSONResponse({"error": "The body is not JSON."}, 400)
-        try:
-            return await run_in_threadpool(
-                run, request.scope["account"], body, **request.path_params
-            )
+            body = b""
+            if request.method == "POST":  # nothing is read that is meant for another project
+                await run_in_threadpool(_session_of, request.path_params["token"])
+                body = await bodies.read(request, bodies.MOST_JSON_BYTES)
+            return await run_in_threadpool(run, request, body)
         except HTTPException as error:
             return JSONResponse({"error": error.detail}, error.status_code)
         except (DlprioError, OSError) as error:

@@ -21,8 +21,10 @@ from dlprio_core.review import adjudication
 from dlprio_core.review.desk import Desk, Selection
 from dlprio_core.review.store import FILE_NAME, Batch, Store
 from dlprio_core.session import Session
-from dlprio_core.team.accounts import Account, Accounts, own_name
+from dlprio_core.team.accounts import Account, Accounts, sole_engineer
 from dlprio_core.team.attempts import Attempts
+from dlprio_core.web import launching
+from dlprio_core.web.admission import Admission
 from dlprio_core.web.roots import Roots
 
 DEFAULT_FOLDER = "dlprio-project"
@@ -31,7 +33,7 @@ DEFAULT_FOLDER = "dlprio-project"
 class Server:
     def __init__(self, folder: Path, device: str | None, roots: Sequence[Path] = ()) -> None:
         self.folder, self.device = folder.expanduser().resolve(), device
-        self._roots, self.attempts = roots, Attempts()
+        self._roots, self.attempts, self.admission = roots, Attempts(), Admission()
         self._accounts: Accounts | None = None
         self._serving: FileLock | None = None
         self.drawn_for: dict[str, Account] = {}
@@ -83,9 +85,10 @@ class Server:
         return settings.TeamSettings().sign_in_hours
 
     def account(self, cookies: Mapping[str, str]) -> Account | None:
-        """Whose browser this is. Without accounts, whoever is at this machine is the engineer."""
-        if not self.has_accounts():
-            return Account(own_name(), "engineer")
+        """Whose browser this is. Without accounts, whoever the door lets in is the engineer."""
+        return self.signed_in(cookies) if self.has_accounts() else sole_engineer()
+
+    def signed_in(self, cookies: Mapping[str, str]) -> Account | None:
         return self.accounts.signed_in(cookies.get(self.cookie_name, ""))
 
     @property
@@ -241,5 +244,10 @@ async def lifespan(_app: object) -> AsyncIterator[None]:
     with suppress(DlprioError):  # the pages show it
         if server.is_demo and server.needs_scan():
             server.scan()
-    yield
+    token: str | None = server.admission.token
+    with suppress(DlprioError):
+        if server.has_accounts():
+            token = None
+    with launching.announced(token):
+        yield
     server.stop_jobs()

@@ -6,12 +6,13 @@ from urllib.parse import parse_qsl
 
 from jinja2 import Template
 from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from dlprio_core.errors import DlprioError, explain
-from dlprio_core.web import STATIC
+from dlprio_core.web import STATIC, bodies
 from dlprio_core.web.access import ANNOTATORS_PAGES, PAGES
 from dlprio_core.web.server import current
 
@@ -23,13 +24,13 @@ def _template() -> Template:
     return Template((STATIC / "door.html").read_text(encoding="utf-8"), autoescape=True)
 
 
-def _page(status: int, **fields: str) -> Response:
+def _page(status: int, **fields: object) -> Response:
     html = _template().render(icon=(STATIC / "icon.svg").read_text(), **fields)
     return HTMLResponse(html, status, {"Cache-Control": "no-store"})
 
 
 def notice(problem: str, status: int) -> Response:
-    return _page(status, title="dlprio", problem=problem)
+    return _page(status, title="dlprio", problem=problem, way_back=status != 401)
 
 
 def _form(status: int = 200, problem: str = "", name: str = "") -> Response:
@@ -70,10 +71,10 @@ async def sign_in(request: Request) -> Response:
         return RedirectResponse("./", 303)
     if request.method != "POST":
         return _form()
-    body = b""
-    async for part in request.stream():
-        if len(body := body + part) > LONGEST_FORM:
-            return _form(413, "That is too long for a name and a password.")
+    try:
+        body = await bodies.read(request, LONGEST_FORM)
+    except HTTPException:
+        return _form(413, "That is too long for a name and a password.")
     fields = dict(parse_qsl(body.decode(errors="replace")))
     name = fields.get("name", "")
     try:

@@ -3,7 +3,7 @@ import os
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.browser.harness import CHROMIUM_FLAGS, find_chromium
+from tests.browser.harness import CHROMIUM_FLAGS, find_chromium, with_token
 
 expect.set_options(timeout=90_000)
 
@@ -25,7 +25,7 @@ def page(chromium):
         viewport={"width": 1366, "height": 768}, ignore_https_errors=True
     )
     context.set_default_timeout(90_000)
-    page, errors, requests = context.new_page(), [], []
+    page, errors, requests = with_token(context.new_page()), [], []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.append(request.url))
     yield page

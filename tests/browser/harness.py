@@ -11,6 +11,7 @@ import httpx
 import numpy as np
 
 COMMAND = (sys.executable, "-m", "dlprio_core.cli")
+TOKEN = "the-tests-own"
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 ON_SCREEN = """(chart, points) => {
     const {xaxis, yaxis} = chart._fullLayout, box = chart.getBoundingClientRect();
@@ -38,14 +39,15 @@ class App:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.command = [*command, *map(str, arguments), "--port", str(self.port), "--no-browser"]
-        self.cwd = cwd
+        self.link = f"{self.url}/?token={TOKEN}"
+        self.options = {"cwd": cwd, "env": os.environ | {"DLPRIO_TOKEN": TOKEN}}
 
     @staticmethod
     def run(*arguments):
         subprocess.run([*COMMAND, *map(str, arguments)], check=True)
 
     def start(self):
-        self.process = subprocess.Popen(self.command, cwd=self.cwd)
+        self.process = subprocess.Popen(self.command, **self.options)
         deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
             try:
@@ -65,6 +67,19 @@ class App:
 
     def __exit__(self, *error):
         self.kill()
+
+
+def with_token(page):
+    """Have the page visit each address of an `App` as its printed link would: with the token."""
+    visit = page.goto
+
+    def goto(url, **options):
+        if url.startswith("http://127.0.0.1"):
+            url = str(httpx.URL(url).copy_add_param("token", TOKEN))
+        return visit(url, **options)
+
+    page.goto = goto
+    return page
 
 
 def tiles(page, timeout=180):

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 from dlprio_core.team.accounts import Accounts
 from dlprio_core.web.access import PAGES
-from tests.browser.harness import App, free_port, tiles
+from tests.browser.harness import TOKEN, App, free_port, tiles
 from tests.browser.people import PASSWORD, client, sign_in, team_project
 
 pytestmark = pytest.mark.browser
@@ -116,6 +116,7 @@ def test_the_name_comes_from_the_cookie_and_a_batch_is_only_its_owners(tmp_path)
         assert bo.post(f"{api}/events", json=[event | {"annotator": "ana"}]).status_code == 403
         elsewhere = {"Origin": "http://other.test"}
         assert ana.post(f"{api}/events", json=[event], headers=elsewhere).status_code == 403
+        assert client(app).get("/api/me", params={"token": TOKEN}).status_code == 401
         assert session.verdicts().empty
         ana.post(f"{api}/events", json=[event | {"annotator": "bo"}])
         assert list(session.verdicts()["annotator"]) == ["ana"]
@@ -126,7 +127,8 @@ def test_the_name_comes_from_the_cookie_and_a_batch_is_only_its_owners(tmp_path)
 
         for name in ("ana", "bo", "eve"):
             Accounts(session.store).remove(name)
-        assert bo.get("/api/me").json()["role"] == "engineer"
+        assert bo.get("/api/me").status_code == 401
+        assert bo.get("/api/me", params={"token": TOKEN}).json()["role"] == "engineer"
         for through in ({"Host": "other.test"}, {"X-Forwarded-For": "127.0.0.1"}):
             assert bo.get("/api/me", headers=through).status_code == 403
 

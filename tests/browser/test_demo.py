@@ -23,7 +23,7 @@ def built(chromium, tmp_path_factory):
     demo.prepare(folder)
     Session(folder).set({"mutants": {"epochs": 1}})
     with App("demo", "--dir", folder) as app, chromium.new_page() as page:
-        page.goto(app.url)
+        page.goto(app.link)
         expect(page.get_by_text("We planted 300 wrong labels")).to_be_visible()
         expect(page.get_by_role("progressbar")).to_be_visible()
         assert len(tiles(page)) == 200

@@ -1,3 +1,7 @@
+import json
+from contextlib import closing
+from http.client import HTTPConnection
+
 import httpx
 import numpy as np
 import psutil
@@ -6,7 +10,7 @@ from playwright.sync_api import expect
 
 import dlprio_core as dp
 from dlprio_core.session import Session
-from tests.browser.harness import App, tiles
+from tests.browser.harness import TOKEN, App, tiles
 from tests.samples import coloured, write_npz
 
 pytestmark = pytest.mark.browser
@@ -142,9 +146,52 @@ def test_the_server_listens_on_loopback_and_answers_only_its_own_pages(grid, pag
     events = image.split("inputs/")[0] + "events"
     foreign = [{"Host": "other.test"}, {"Origin": "http://other.test"}, {"Origin": "null"}]
     with httpx.Client(trust_env=False) as client:
+        client.get(app.link)
         for method, url in (("GET", image), ("POST", events), ("GET", app.url)):
             assert client.request(method, url, json=[]).status_code == 200
             for headers in [*foreign, {"Sec-Fetch-Site": "cross-site"}]:
                 assert client.request(method, url, json=[], headers=headers).status_code == 403
         assert client.post(events, content="{").status_code == 400
         assert client.post(f"{app.url}/api/other/events", json=[]).status_code == 409
+
+
+def test_a_request_beyond_a_limit_is_refused_and_stores_nothing(served):
+    app, folder = served
+    store = Session(folder).store
+    with httpx.Client(base_url=app.url, trust_env=False, timeout=60) as client:
+        api = f"/api/{client.get('/api/me', params={'token': TOKEN}).json()['token']}"
+        batch, before = client.post(f"{api}/queues/faults/lease").json()["batch"], store.revision()
+        cookie = "; ".join(map("=".join, client.cookies.items()))
+
+        def status_without_a_body(path, cookie):
+            """The 200 MB are promised and never sent, so an answer shows that none was awaited."""
+            with closing(HTTPConnection("127.0.0.1", app.port, timeout=60)) as connection:
+                connection.request(
+                    "POST", path, None, {"Content-Length": 2 * 10**8, "Cookie": cookie}
+                )
+                return connection.getresponse().status
+
+        assert status_without_a_body(f"{api}/events", "") == 401
+        assert status_without_a_body("/api/other/events", cookie) == 409
+        assert status_without_a_body(f"{api}/events", cookie) == 413
+
+        def reply_to(content):
+            return client.post(f"{api}/events", content=content).text
+
+        def answer(value, count=1):
+            entries = [{"position": 0, "kind": "class", "value": value}] * count
+            return json.dumps(
+                [{"uid": "u" * 8, "batch": batch, "kind": "answer", "entries": entries}]
+            )
+
+        assert "at most 8,000,000 bytes" in reply_to(answer("x" * 2 * 10**7))
+        assert "at most 8,000,000 bytes" in reply_to(
+            iter([b" " * 10**6] * 9)
+        )  # of no stated length
+        assert "at most 2,000 characters" in reply_to(answer("x" * 2001))
+        assert "at most 2000 items" in reply_to(answer("x", 2001))
+        assert "at most 1,000 events" in reply_to(json.dumps([{}] * 1001))
+        assert "not a valid event" in reply_to(answer("half an emoji \ud83d"))
+        for depth in (17, 100_000):
+            assert "at most 16 deep" in reply_to("[" * depth + "]" * depth)
+    assert store.revision() == before

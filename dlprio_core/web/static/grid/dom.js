@@ -43,7 +43,7 @@ class Api {
     const reply = await response.json().catch(() => null);
     if (response.ok && reply) return reply;
     const message = reply?.error ?? (response.status > 501 ? "The server cannot be reached." : `The server answered ${response.status}.`);
-    throw Object.assign(new Error(message), { signIn: [401, 403].includes(response.status) });
+    throw Object.assign(new Error(message), { status: response.status, signIn: Boolean(reply?.signIn) });
   }
 }
 

@@ -4,6 +4,7 @@
 
 const RETRY_MS = 1000;
 const MOST_PER_POST = 200;
+const TOO_LARGE = 413;
 
 class Outbox {
   /** One per project, person and tab. It outlives the grid, and delivers after a change of page. */
@@ -52,14 +53,27 @@ class Outbox {
     this.flush();
   }
 
+  /** What is too large for one request goes in halves. One such event must not hold up the rest. */
+  async post(events) {
+    try {
+      const { refusals } = await this.api.call("events", events);
+      this.refused.push(...refusals.filter(Boolean));
+    } catch (error) {
+      if (error.status !== TOO_LARGE) throw error;
+      if (events.length === 1) return this.refused.push("it covers too many items at once");
+      const half = Math.ceil(events.length / 2);
+      await this.post(events.slice(0, half));
+      await this.post(events.slice(half));
+    }
+  }
+
   async flush() {
     if (this.sending) return;
     this.sending = true;
     for (let keys; (keys = this.keys().slice(0, MOST_PER_POST)).length; ) {
       try {
         const waiting = keys.map((key) => [key, this.read(key)]).filter(([, event]) => event);
-        const { refusals } = await this.api.call("events", waiting.map(([, event]) => event));
-        this.refused.push(...refusals.filter(Boolean));
+        await this.post(waiting.map(([, event]) => event));
         for (const [key] of waiting) this.unwritten.delete(key) || localStorage.removeItem(key);
         this.problem = null;
         this.onChange();
