@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dlprio_core.data import workbooks
 from dlprio_core.errors import DlprioError
@@ -18,6 +18,13 @@ SUFFIXES = (".csv", ".tsv", ".txt", *workbooks.SUFFIXES)
 DELIMITERS = ",;\t|"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
+
+
+class Cells(NamedTuple):
+    rows: list[list[str]]
+    delimiter: str
+    quoted: bool
+    """Quotes enclose cells, and are not part of the text."""
 
 
 def protect(cell: str) -> str:
@@ -76,24 +83,24 @@ def _rows(text: str, delimiter: str, **options: Any) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **options)
 
 
-def _checked_rows(text: str, delimiter: str, path: Path) -> list[list[str]]:
+def _checked_rows(text: str, delimiter: str, path: Path) -> Cells:
     """A stray quote must not swallow the rows below it."""
     sound: list[list[str]] = []
     with suppress(csv.Error):
         sound.extend(_rows(text, delimiter, strict=True))
         swallowed = any("\n" in cell and "\t" in cell for row in sound for cell in row)
         if delimiter != "\t" or not swallowed:
-            return sound
+            return Cells(sound, delimiter, quoted=True)
         bare = [row for row in _rows(text, delimiter, quoting=csv.QUOTE_NONE) if row]
         if len({len(row) for row in bare}) > 1:  # so its quotes are meant
-            return sound
+            return Cells(sound, delimiter, quoted=True)
     if delimiter == "\t":  # tab-separated text is often written with no quoting at all
-        return list(_rows(text, delimiter, quoting=csv.QUOTE_NONE))
+        return Cells(list(_rows(text, delimiter, quoting=csv.QUOTE_NONE)), delimiter, quoted=False)
     rows = list(_rows(text, delimiter))
     for line, row in enumerate(rows[len(sound) :], start=len(sound) + 1):
         if any("\n" in cell for cell in row):
             raise DlprioError(f"{path}, row {line}: a quote is opened and never closed.")
-    return rows
+    return Cells(rows, delimiter, quoted=True)
 
 
 def _delimiter(text: str, path: Path) -> str:
@@ -109,13 +116,13 @@ def _delimiter(text: str, path: Path) -> str:
     return max(DELIMITERS, key=agreement)
 
 
-def read_cells(path: Path) -> tuple[list[list[str]], str]:
-    """Every row as it is written, and the delimiter."""
+def read_cells(path: Path) -> Cells:
+    """Return every row, blank ones too, and how they are written."""
     text = read_text(path)
     try:
         hint = re.match(r"sep=(.)\s*\n", text)
         delimiter = hint[1] if hint else _delimiter(text, path)
-        return _checked_rows(text, delimiter, path), delimiter
+        return _checked_rows(text, delimiter, path)
     except csv.Error as error:
         raise DlprioError(f"{path} is not valid CSV ({error}). Check its quotes.") from None
 
@@ -125,7 +132,7 @@ def read_rows(path: Path) -> list[tuple[int, Sequence[str]]]:
     if path.suffix.lower() in workbooks.SUFFIXES:
         rows = workbooks.read_sheet(path)
     else:
-        rows = [[unprotect(cell.strip()) for cell in row] for row in read_cells(path)[0]]
+        rows = [[unprotect(cell.strip()) for cell in row] for row in read_cells(path).rows]
     return [
         (line, row)
         for line, row in enumerate(rows, start=1)

@@ -31,6 +31,7 @@ COLUMNS = [
     "note",
 ]
 LOG_COLUMNS = ["split", "id", "annotator", "kind", "answer", "origin", "time", "current", "ruling"]
+DROPPED = ("unusable", "ambiguous", "wrong")
 UNSETTLED = ("pending", "disputed")
 
 

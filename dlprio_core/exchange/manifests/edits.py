@@ -1,0 +1,95 @@
+"""What the verdicts change in a source's table, whichever format it has."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Any
+
+from dlprio_core.data import columns
+from dlprio_core.data.labels import is_index, positions
+from dlprio_core.data.targets import parse, spell
+from dlprio_core.exchange.request import Request
+from dlprio_core.exchange.results import DROPPED
+
+_JSON_NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?"
+_JSON_NUMBERS = re.compile(rf"{_JSON_NUMBER}|\[{_JSON_NUMBER}(, {_JSON_NUMBER})*\]")
+
+
+@dataclass(frozen=True)
+class Edits:
+    """Rows go by the numbers that their reader gave them, and columns by position from 0."""
+
+    header: list[str]
+    """With the name of the added column, if there is one."""
+    header_line: int
+    """0 if the header is no row of the file."""
+    added: int | None
+    """The column for the labels, if the table had none."""
+    cells: dict[int, dict[int, str]]
+    """By row and column, the cells that change."""
+    dropped: set[int]
+    are_values: bool
+    """The labels are a regression's numbers."""
+
+    @property
+    def columns(self) -> set[int]:
+        """Return the columns in which any cell changes."""
+        return {column for row in self.cells.values() for column in row}
+
+    def of_row(self, line: int) -> dict[int, str]:
+        """Return a row's new cells, which in the header is the name of the added column."""
+        if line == self.header_line and self.added is not None:
+            return {self.added: self.header[self.added]}
+        return self.cells.get(line, {})
+
+
+def like(text: str, example: object) -> Any:
+    """Return a cell as the type that its column holds."""
+    if isinstance(example, bool) and text.casefold() in ("true", "false"):
+        return text.casefold() == "true"
+    is_numeric = isinstance(example, int | float | list) and _JSON_NUMBERS.fullmatch(text)
+    return json.loads(text) if is_numeric else text
+
+
+def _as_written(request: Request, width: int) -> Callable[[str], list[str]]:
+    """Return what turns a label into its cells, in the table's own spelling or numbering."""
+    workspace, used = request.workspace, request.split.label_names
+    if workspace.regression:
+        return lambda text: [text] if width == 1 else [spell([v]) for v in parse(text) or []]
+    classes, first = workspace.classes, workspace.settings.first_label
+    own = {classes[index]: name for name, index in positions(used, classes).items()}
+    if used and all(map(is_index, used)) and (first or not any(map(is_index, classes))):
+        own = {name: str(index + first) for index, name in enumerate(classes)}
+    return lambda name: [own.get(name, name)]
+
+
+def _free_name(header: list[str]) -> str:
+    names = chain(["label"], (f"label_{number}" for number in count(2)))
+    taken = set(map(columns.plain, header))
+    return next(name for name in names if columns.plain(name) not in taken)
+
+
+def edits_of(request: Request) -> Edits:
+    split, items = request.split, request.items()
+    header, lines = split.layout["header"], split.items["line"].to_numpy()
+    places = split.layout["label_columns"] or [len(header)]
+    write = _as_written(request, len(places))
+    # Labels that came from another file are in no cell of this one.
+    written = [""] * len(items) if "joined" in split.layout else items["given_label"].tolist()
+    cells = {}
+    for line, label, before in zip(lines.tolist(), items["label"], written, strict=True):
+        if label and label != before:
+            old = dict(zip(places, write(before), strict=True)) if before else {}
+            new = zip(places, write(label), strict=True)
+            cells[line] = {column: text for column, text in new if text != old.get(column)}
+    added = len(header) if cells and not split.layout["label_columns"] else None
+    return Edits(
+        header if added is None else [*header, _free_name(header)],
+        split.layout.get("header_line", 0),
+        added,
+        cells,
+        set(lines[items["status"].isin(DROPPED)].tolist()),
+        request.workspace.regression,
+    )
