@@ -1,9 +1,14 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
 import dlprio_core as dp
 from dlprio_core.data.tables import read_rows
-from tests.samples import write_npz
+from tests.samples import coloured, labels_by_id, write_images, write_npz
 
 
 @pytest.fixture
@@ -71,3 +76,108 @@ def test_a_file_of_another_kind_is_not_made_a_folder(reviewed, tmp_path, format)
     with pytest.raises(dp.DlprioError, match=r"suffix: \.csv, \.jsonl, \.parquet"):
         reviewed.export(tmp_path / "results.xlsx", format=format)
     assert not (tmp_path / "results.xlsx").exists()
+
+
+def states_during(monkeypatch, folder, copies, run):
+    """Copy `folder` before each step that changes the disk, as `kill -9` would leave it there."""
+    taken = []
+
+    def watched(step):
+        def call(path, *more, **options):
+            if not watching and folder in Path(path).parents:
+                watching.append(True)
+                taken.append(shutil.copytree(folder, copies / str(len(taken))))
+                watching.clear()
+            return step(path, *more, **options)
+
+        return call
+
+    watching = []
+    with monkeypatch.context() as patch:
+        for name in ("replace", "rename", "unlink", "mkdir", "rmdir"):
+            patch.setattr(os, name, watched(getattr(os, name)))
+        run()
+    by_visible_files = {tuple(sorted(p.name for p in s.glob("out/[!.]*"))): s for s in taken}
+    return list(by_visible_files.values())
+
+
+def contents(folder):
+    return {str(p.relative_to(folder)): p.is_file() and p.read_bytes() for p in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("overwrite", [True, False])
+def test_a_killed_export_mixes_no_tables_and_is_finished_by_running_it_again(
+    reviewed, tmp_path, monkeypatch, overwrite
+):
+    place, old = tmp_path / "place", {}
+    place.mkdir()
+    if overwrite:
+        old = {path.name: path.read_bytes() for path in reviewed.export(place / "out")}
+    reviewed.queue("failures").record({"d": "cat", "c": dp.UNUSABLE}, annotator="ana")
+    states = states_during(
+        monkeypatch, place, tmp_path, lambda: reviewed.export(place / "out", overwrite=overwrite)
+    )
+    for state in states:
+        tables = (state / "out").glob("*.csv")
+        assert len({path.read_bytes() == old.get(path.name) for path in tables}) <= 1
+        reviewed.export(state / "out", overwrite=overwrite)
+        assert contents(state) == contents(place)
+    assert len(states) >= 4
+
+
+def test_a_killed_folder_export_is_finished_by_running_it_again(tmp_path, monkeypatch):
+    train = write_npz(tmp_path / "t.npz", images=coloured([0, 1]), labels=["a", "b"])
+    project, place = dp.Project.create(tmp_path / "p", train, embedder="none"), tmp_path / "place"
+    (place / "out").mkdir(parents=True)
+    states = states_during(
+        monkeypatch,
+        place,
+        tmp_path,
+        lambda: project.export(place / "out", "folder", overwrite=True),
+    )
+    whole = contents(place)
+    for state in (*states, place):
+        assert contents(state / "out") in ({}, contents(place / "out"))
+        project.export(state / "out", "folder", overwrite=True)
+        assert contents(state) == whole
+    (place / "out/mine.txt").write_text("")
+    with pytest.raises(dp.DlprioError, match="new or empty"):
+        project.export(place / "out", "folder", overwrite=True)
+
+
+@pytest.mark.parametrize("format", ["folder", "fiftyone"])
+def test_every_name_gets_a_place_of_its_own_on_any_disk(tmp_path, load, format):
+    classes = ["a/b", "a%2Fb", "CON", "Cat", "cat", "README.md", "é" * 200, "é" * 201]
+    ids = ["é" * 300, "é" * 301, "nul", "COM1.x.png", "x.png", "y/x.png/x.png", "z/" * 3000 + "x"]
+    labels = [*classes, *["cat"] * len(ids)]
+    images = coloured([0] * len(labels))
+    train = write_npz(
+        tmp_path / "t.npz",
+        images=images,
+        ids=[*"abcdefgh", *ids],
+        labels=list(map(classes.index, labels)),
+        classes=classes,
+    )
+    (out,) = dp.Project.create(tmp_path / "p", train, embedder="none").export(
+        tmp_path / "o", format
+    )
+    paths = [path.relative_to(out) for path in out.rglob("*")]
+    assert len({str(path).casefold() for path in paths}) == len(paths)
+    assert not {path.name.split(".")[0].upper() for path in paths} & {"CON", "NUL", "COM1"}
+    assert sum((out / path).is_file() and path.suffix == ".png" for path in paths) == len(labels)
+    if format == "fiftyone":
+        assert sorted(labels_by_id(load(out)).values()) == sorted(labels)
+        return
+    rows = [json.loads(line) for line in (out / "metadata.jsonl").read_text().splitlines()]
+    folders = {(row["label"], row["file_name"].split("/")[0]) for row in rows}
+    assert len(folders) == len({folder for _, folder in folders}) == len(classes)
+    assert {("a/b", "a%2Fb"), ("a%2Fb", "a%252Fb"), ("CON", "%43ON"), ("cat", "cat~2")} < folders
+
+
+def test_moved_and_unmoved_files_of_a_class_share_its_folder(tmp_path):
+    folder = write_images(tmp_path / "data", ["a:b/1.png", "c/2?.png", "c/3.png"])
+    project = dp.Project.create(tmp_path / "p", folder, embedder="none")
+    project.queue("faults").record({"c/2?.png": "a:b"}, annotator="ana")
+    (out,) = project.export(tmp_path / "out", "folder")
+    found = sorted(str(path.relative_to(out)) for path in out.rglob("*.png"))
+    assert found == ["a%3Ab/1.png", "a%3Ab/2%3F.png", "c/3.png"]

@@ -1,15 +1,14 @@
 """Results out, and other tools' labels in. A new export is a function and a line in a table."""
 
-import shutil
-import uuid
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from filelock import FileLock
+
 from dlprio_core.errors import DlprioError, did_you_mean
-from dlprio_core.exchange import folders, label_studio, manifests, plain, results
+from dlprio_core.exchange import folders, label_studio, manifests, plain, results, writing
 from dlprio_core.exchange.request import Request
-from dlprio_core.files import write_atomically
 from dlprio_core.settings import resolved_path
 
 FILES: dict[str, Callable[[Request], dict[Path, bytes]]] = {
@@ -19,7 +18,7 @@ FILES: dict[str, Callable[[Request], dict[Path, bytes]]] = {
     "verdicts": partial(plain.one_table, "verdicts", results.verdict_log),
     "duplicates": partial(plain.one_table, "duplicates", results.duplicate_groups),
 }
-FOLDERS: dict[str, Callable[[Request], folders.Files]] = {
+FOLDERS: dict[str, Callable[[Request], writing.Files]] = {
     "folder": folders.class_folders,
     "fiftyone": folders.fiftyone,
 }
@@ -39,22 +38,10 @@ def _check_place(request: Request, path: Path, is_data: bool) -> None:
                 )
 
 
-def _write_folder(request: Request, files: folders.Files) -> None:
-    out = request.out
-    _check_place(request, out, is_data=True)
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise DlprioError(f"{out} exists. This format is written only to a new or empty folder.")
-    draft = out.resolve().with_name(f".{uuid.uuid4().hex[:12]}")
-    try:
-        for done, (path, content) in enumerate(files):
-            request.workspace.progress("Copying the files", done, len(request.split))
-            (draft / path).parent.mkdir(parents=True, exist_ok=True)
-            (draft / path).write_bytes(content)
-        if out.exists():
-            out.rmdir()
-        draft.rename(out)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+def _counted(request: Request, files: writing.Files) -> writing.Files:
+    for done, file in enumerate(files):
+        request.workspace.progress("Copying the files", done, len(request.split))
+        yield file
 
 
 def export(request: Request, name: str | None, overwrite: bool) -> list[Path]:
@@ -64,14 +51,15 @@ def export(request: Request, name: str | None, overwrite: bool) -> list[Path]:
     if name not in FORMATS:
         hint = did_you_mean(name, FORMATS)
         raise DlprioError(f'There is no export format "{name}". Use {", ".join(FORMATS)}.{hint}')
+    one_at_a_time = FileLock(request.workspace.cache / "export.lock")  # they could share a draft
     if name in FOLDERS:
-        _write_folder(request, FOLDERS[name](request))
+        _check_place(request, request.out, is_data=True)
+        with one_at_a_time:
+            writing.write_folder(request.out, _counted(request, FOLDERS[name](request)), overwrite)
         return [request.out]
     files = FILES[name](request)
     for path in files:
         _check_place(request, path, is_data=path.suffix == ".parquet")
-        if path.exists() and not overwrite:
-            raise DlprioError(f"{path} exists. Choose another path, or overwrite it with --force.")
-    for path, content in files.items():
-        write_atomically(path, content)
+    with one_at_a_time:
+        writing.write_files(files, overwrite)
     return list(files)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -11,19 +10,14 @@ import pandas as pd
 from dlprio_core.data import modalities
 from dlprio_core.data.split import Split
 from dlprio_core.errors import DlprioError
+from dlprio_core.exchange.file_names import Places, class_folder_names
 from dlprio_core.exchange.request import Request
-from dlprio_core.review.answers import CODES
+from dlprio_core.exchange.results import DROPPED
+from dlprio_core.exchange.writing import Files
 
-Files = Iterator[tuple[PurePosixPath, bytes]]
+METADATA, README = "metadata.jsonl", "README.md"
 ONE_SPLIT = b'---\nconfigs:\n- config_name: default\n  data_files: "**"\n---\n'
 """Without it, the datasets library takes a file called train.png for a split."""
-DROPPED = set(CODES) - {"unsure"}
-
-
-def safe_name(name: str) -> str:
-    """A name that every file system takes as one visible file. What it cannot hold is %-escaped."""
-    unsafe = r'[\x00-\x1f<>:"/\\|?*]|^\.|[. ]$'
-    return re.sub(unsafe, lambda found: f"%{ord(found[0]):02X}", name)
 
 
 def _inputs(split: Split, rows: pd.Index) -> Iterator[tuple[int, list[str], bytes]]:
@@ -40,31 +34,10 @@ def _inputs(split: Split, rows: pd.Index) -> Iterator[tuple[int, list[str], byte
         if split.paths:
             parts = list(Path(os.path.relpath(split.paths[row], root)).parts)
         else:
-            parts = [safe_name(part) for part in split.ids[row].split("/") if part] or ["item"]
-            parts[-1] += "" if modalities.by_name(parts[-1]) else suffix
+            parts = [part for part in split.ids[row].split("/") if part] or ["item"]
+            named = modalities.by_name(parts[-1])
+            parts[-1] += "" if named and named.modality == split.modality else suffix
         yield row, parts, content
-
-
-class _Names:
-    """Gives each file its own name, under as few of its old folders as keep it apart."""
-
-    def __init__(self, by_stem: bool = False) -> None:
-        self._by_stem = by_stem
-        self._taken: set[str] = set()
-
-    def place(self, folder: str, parts: list[str], row: int) -> PurePosixPath:
-        options = [parts[-depth:] for depth in range(1, len(parts) + 1)] + [
-            [f"row-{row}", parts[-1]]
-        ]
-        for option in options:
-            path = PurePosixPath(folder, *option)
-            key = str(
-                path.with_suffix("") if self._by_stem else path
-            ).casefold()  # as some disks do
-            if key not in self._taken:
-                self._taken.add(key)
-                break
-        return path
 
 
 def _kept(request: Request) -> pd.DataFrame:
@@ -76,28 +49,29 @@ def _kept(request: Request) -> pd.DataFrame:
 
 def class_folders(request: Request) -> Files:
     """As torchvision's ImageFolder and Hugging Face's imagefolder read them."""
-    items, names = _kept(request), _Names()
+    items, places = _kept(request), Places()
     items, lines = items[items["label"] != ""], []
     if items.empty:
         raise DlprioError(f"No item of {request.split.name} has a label yet.")
+    folders = class_folder_names(request.workspace.classes, reserved=(METADATA, README))
     unmoved_first = items.sort_values("fault", kind="stable").index  # they keep their paths
     for row, parts, content in _inputs(request.split, unmoved_first):
         label, given = items.at[row, "label"], items.at[row, "given_label"]
         stays = label == given and parts[0] == label and len(parts) > 1
-        path = names.place("/".join(parts[:-1]) if stays else safe_name(label), parts, row)
+        path = places.place(folders[label], parts[1:] if stays else parts, row, whole=stays)
         lines.append(
             json.dumps({"file_name": str(path), "label": label, "id": items.at[row, "id"]})
         )
         yield path, content
-    yield PurePosixPath("metadata.jsonl"), "".join(f"{line}\n" for line in lines).encode()
-    yield PurePosixPath("README.md"), ONE_SPLIT
+    yield PurePosixPath(METADATA), "".join(f"{line}\n" for line in lines).encode()
+    yield PurePosixPath(README), ONE_SPLIT
 
 
 def fiftyone(request: Request) -> Files:
-    items, names, classes = _kept(request), _Names(by_stem=True), request.workspace.classes
+    items, places, classes = _kept(request), Places(by_stem=True), request.workspace.classes
     index_of, labels = {name: index for index, name in enumerate(classes)}, {}
     for row, parts, content in _inputs(request.split, items.index):
-        path = names.place("data", parts, row)
+        path = places.place("data", parts, row)
         labels[str(path.relative_to("data").with_suffix(""))] = index_of.get(items.at[row, "label"])
         yield path, content
     yield PurePosixPath("labels.json"), json.dumps({"classes": classes, "labels": labels}).encode()
