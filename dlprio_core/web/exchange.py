@@ -19,10 +19,12 @@ FORMATS = {
     "jsonl": "JSONL tables",
     "parquet": "Parquet tables",
 }
+TABLES = ("jsonl", "parquet")
+"""The formats that can hold every split."""
 MOST_DOWNLOADED = 10**9
 
 
-def _packed(server: Server, name: str, split: str) -> tuple[str, bytes]:
+def _packed(server: Server, name: str, split: str | None) -> tuple[str, bytes]:
     """One file as it is, and several as a zip."""
     with tempfile.TemporaryDirectory(dir=server.session.workspace.cache) as scratch:
         out, buffer = Path(scratch) / "out", io.BytesIO()
@@ -35,13 +37,18 @@ def _packed(server: Server, name: str, split: str) -> tuple[str, bytes]:
         with zipfile.ZipFile(buffer, "w") as archive:
             for file in files:
                 archive.write(file, file.relative_to(out))
-        return f"{split}-{name}.zip", buffer.getvalue()
+        return f"{split or 'dlprio'}-{name}.zip", buffer.getvalue()
 
 
 def other_formats(server: Server) -> None:
     with st.popover("Other formats", icon=":material/drive_file_move:"), frame.showing_errors():
         name = st.selectbox("Format", list(FORMATS), format_func=FORMATS.__getitem__)
-        split = st.selectbox("Split", server.session.workspace.split_names)
+        splits = server.session.workspace.split_names
+        split = st.selectbox(
+            "Split",
+            [None, *splits] if name in TABLES else splits,
+            format_func=lambda split: split or "All",
+        )
         path = server.roots.path(st.text_input("Write to", placeholder="Empty: download it"))
         if not st.button("Export", type="primary"):
             return
