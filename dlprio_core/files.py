@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path, PurePath, PurePosixPath
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,13 @@ def write_atomically(path: Path, content: bytes) -> None:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
+
+
+def save_array(path: Path, array: NDArray[Any]) -> None:
+    """Write an `.npy` file. A full disk raises the system's own error."""
+    with path.open("wb") as file:
+        # Given a real file, NumPy writes it from C, and says only how many bytes were left over.
+        np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
 
 
 def digest(content: bytes | memoryview) -> str:

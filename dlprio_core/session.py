@@ -47,7 +47,8 @@ PATHS = "train pool train_labels pool_labels model weights transform tokenizer l
 class Session:
     """An open project, with all that dlprio's own pages and commands need. Not public.
 
-    It follows edits to `project.toml`. A `passive` session leaves slow work to a worker.
+    It follows edits to `project.toml`, and damage to the cache.
+    A `passive` session leaves slow work to a worker.
     """
 
     def __init__(
@@ -95,7 +96,7 @@ class Session:
     def workspace(self) -> Workspace:
         with self._lock:
             state = stamp(self.folder / settings_file.FILE_NAME), self.store.fact(detaching.DECIDED)
-            if self._open is None or self._open[0] != state:
+            if self._open is None or self._open[0] != state or not self._open[1].is_intact():
                 settings = settings_file.load(self.folder)
                 follow = partial(rosters.follow, self.store)
                 workspace = Workspace(

@@ -12,11 +12,13 @@ from typing import IO
 
 from filelock import FileLock
 
+from dlprio_core.data.seals import check_seal, write_seal
 from dlprio_core.errors import DlprioError, describe
 from dlprio_core.files import inner_parts, key_of
 from dlprio_core.progress import Progress
 
 SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+FILES = "files"
 MOST_FILES = 20_000_000
 MOST_EXPANSION, FREE_EXPANSION = 200, 10**9
 """An archive may grow to this many times its size, or to this many bytes, whichever is more."""
@@ -84,22 +86,23 @@ def _members(archive: Path) -> Iterator[tuple[tuple[str, ...], int, IO[bytes]]]:
 
 
 def unpack(archive: Path, folder: Path, progress: Progress) -> None:
-    """All of it or nothing. Earlier archives beside `folder` are dropped."""
+    """Unpack all of it into `folder / FILES`, or nothing. Earlier archives are dropped."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.parent / "lock"):
-        if folder.exists():
+        if check_seal(folder):
             return
         draft, total = folder.with_name("draft"), 0
         for other in filter(Path.is_dir, folder.parent.iterdir()):
             shutil.rmtree(other)
-        draft.mkdir()
+        (files := draft / FILES).mkdir(parents=True)
         try:
             for count, (parts, size, content) in enumerate(_members(archive), start=1):
                 progress(f"Unpacking {archive.name}", count, 0)
                 check_size(archive, total := total + size, count)
-                draft.joinpath(*parts).parent.mkdir(parents=True, exist_ok=True)
-                with draft.joinpath(*parts).open("wb") as file:
+                files.joinpath(*parts).parent.mkdir(parents=True, exist_ok=True)
+                with files.joinpath(*parts).open("wb") as file:
                     shutil.copyfileobj(content, file)
+            write_seal(draft, filter(Path.is_file, files.rglob("*")))
             draft.rename(folder)
         except (*_DAMAGE, NotImplementedError) as error:
             raise DlprioError(f"{archive} is damaged or cut short ({describe(error)}).") from None

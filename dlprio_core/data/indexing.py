@@ -18,11 +18,12 @@ from dlprio_core.data.formats import format_of
 from dlprio_core.data.joining import join_labels
 from dlprio_core.data.labels import is_index, spelling, unify
 from dlprio_core.data.modalities.base import Facts
+from dlprio_core.data.seals import check_seal, write_seal
 from dlprio_core.data.source import RowNumbers, Source
 from dlprio_core.data.split import Split
 from dlprio_core.data.targets import parse
 from dlprio_core.errors import DlprioError
-from dlprio_core.files import array_key, digest, key_of, stamp, write_atomically
+from dlprio_core.files import array_key, digest, key_of, save_array, stamp, write_atomically
 from dlprio_core.progress import Progress
 from dlprio_core.settings import Reading
 
@@ -41,7 +42,8 @@ def build_index(
 ) -> Split:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.parent / "lock"):
-        if not folder.exists():
+        if not check_seal(folder):
+            shutil.rmtree(folder, ignore_errors=True)
             step = f"Reading {name}"
             progress(step, 0, 0)
             source = _read(name, path, settings)
@@ -53,6 +55,7 @@ def build_index(
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
             _write(source, facts, path, draft)
+            write_seal(draft, draft.iterdir())
             draft.rename(folder)
         return Split(name, folder)
 
@@ -117,12 +120,19 @@ def _check_ids(source: Source, path: Path) -> None:
             )
 
 
+def _read_memo(path: Path) -> dict[str, list[Any]]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, ValueError):  # a first scan, or a damaged file
+        return {}
+
+
 def _examine(source: Source, cache: Path, step: str, progress: Progress) -> list[Facts]:
     """Decode and hash every input. A file that has not changed since last time is not read."""
     memo_path, inputs, count = cache / f"files-{VERSION}.json", source.inputs, len(source.ids)
     assert inputs is not None
     keys = [f"{path}|{stamp(Path(path))}" for path in source.paths]
-    memo = json.loads(memo_path.read_bytes()) if keys and memo_path.exists() else {}
+    memo = _read_memo(memo_path) if keys else {}
 
     def examine(row: int) -> Facts:
         return Facts(*memo[keys[row]]) if keys and keys[row] in memo else inputs.examine(row)
@@ -178,7 +188,7 @@ def _write(source: Source, facts: list[Facts], path: Path, folder: Path) -> None
     hashes = (
         columns["hash"] if source.inputs else [digest(i.encode()) for i in items["id"].tolist()]
     )
-    np.save(folder / "fingerprints.npy", _fingerprints(hashes))
+    save_array(folder / "fingerprints.npy", _fingerprints(hashes))
     header = source.layout.get("header", [])
     labelling = {header[column] for column in source.layout.get("label_columns", [])}
     others = {
@@ -191,7 +201,7 @@ def _write(source: Source, facts: list[Facts], path: Path, folder: Path) -> None
     given = {name: array[rows] if problems else array for name, array in source.given.items()}
     given |= {} if source.targets is None else {"targets": source.targets[rows]}
     for name, array in given.items():
-        np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
+        save_array(folder / f"{name}.npy", np.ascontiguousarray(array))
     if source.inputs:
         source.inputs.save(folder, rows)
     given_keys = {name: array_key(array) for name, array in given.items()}

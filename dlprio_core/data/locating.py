@@ -10,6 +10,7 @@ from dlprio_core.data.formats.folder import is_clutter
 from dlprio_core.data.modalities import by_name
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.records import names_file
+from dlprio_core.data.seals import check_seal
 from dlprio_core.data.tables import SUFFIXES, read_rows
 from dlprio_core.errors import DlprioError, NotReadyError
 from dlprio_core.progress import Progress
@@ -63,10 +64,11 @@ def locate(path: Path, cache: Path, progress: Progress, passive: bool) -> Path:
     if archive is None:
         return path
     folder = archives.folder_for(archive, cache)
-    if not folder.exists():
+    if not check_seal(folder):
         if passive:
-            raise NotReadyError(f"{archive.name} is new or has changed, and needs a scan.")
+            raise NotReadyError(f"{archive.name} is not unpacked as it is now, and needs a scan.")
         archives.unpack(archive, folder, progress)
+    folder /= archives.FILES
     if path == archive:
         return source_among(folder, str(archive))
     inside = path.relative_to(archive)

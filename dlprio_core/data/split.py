@@ -13,13 +13,18 @@ from dlprio_core.arrays import Arrays, IntArray
 from dlprio_core.data.identity import evidence
 from dlprio_core.data.identity.roster import Roster, Rows
 from dlprio_core.data.modalities import load_inputs
+from dlprio_core.data.seals import check_seal
 from dlprio_core.data.source import LabelKind
+from dlprio_core.errors import NotReadyError
 
 
 class Split:
     """`items` has id, label, hash, line, width and height. Without inputs, a hash is empty."""
 
     def __init__(self, name: str, folder: Path) -> None:
+        if (seal := check_seal(folder)) is None:
+            raise NotReadyError(f"The {name} split's index is damaged, and needs a scan.")
+        self.seal = seal
         facts = json.loads((folder / "split.json").read_text(encoding="utf-8"))
         self.name, self.folder = name, folder
         self.source: str = facts["source"]

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file, save_file
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import nn
 
 from dlprio_core.arrays import IntArray, chunks
 from dlprio_core.data.split import Split
 from dlprio_core.errors import DlprioError
-from dlprio_core.files import replacing
+from dlprio_core.files import write_atomically
 from dlprio_core.models.device import Shrinking, free_memory
 from dlprio_core.models.network import Batch, Network
 from dlprio_core.models.objective import Objective
@@ -108,8 +109,16 @@ def _optimiser(parameters: list[nn.Parameter], settings: MutantSettings) -> torc
 
 def save_tensors(tensors: dict[str, Any], path: Path) -> None:
     """Copied first: the format takes neither shared nor strided memory."""
-    with replacing(path) as temporary:
-        save_file({k: v.detach().cpu().contiguous().clone() for k, v in tensors.items()}, temporary)
+    copies = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
+    write_atomically(path, save(copies))  # the library's own writer hides a full disk's error
+
+
+def load_checkpoint(path: Path) -> dict[str, torch.Tensor] | None:
+    """Return its tensors; or None if it is missing or damaged, so that training starts again."""
+    try:
+        return load(path.read_bytes())
+    except (FileNotFoundError, SafetensorError):
+        return None
 
 
 def _save(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer, step: int) -> None:
@@ -120,9 +129,9 @@ def _save(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer, step:
     save_tensors({**tensors, "run/step": torch.tensor(step)}, path)
 
 
-def _resume(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer) -> int:
+def _resume(saved: dict[str, Any], module: nn.Module, optimiser: torch.optim.Optimizer) -> int:
     parts: dict[str, dict[str, Any]] = {}
-    for key, value in load_file(path).items():
+    for key, value in saved.items():
         owner, _, name = key.partition("/")
         parts.setdefault(owner, {})[name] = value
     module.load_state_dict(parts.pop("model"), strict=False)
@@ -145,7 +154,7 @@ def fine_tune(
     twin = _trainable_copy(network, example, settings.last_layers)
     parameters = [parameter for parameter in twin.module.parameters() if parameter.requires_grad]
     optimiser, generator = _optimiser(parameters, settings), np.random.default_rng(seed)
-    start = _resume(checkpoint, twin.module, optimiser) if checkpoint.exists() else 0
+    start = _resume(state, twin.module, optimiser) if (state := load_checkpoint(checkpoint)) else 0
     epochs = (generator.permutation(lesson.rows) for _ in range(settings.epochs))
     steps = (rows for epoch in epochs for rows in chunks(epoch, settings.batch_size))
     done, saved = 0, time.monotonic()

@@ -20,6 +20,7 @@ from dlprio_core.signals import SIGNALS
 from dlprio_core.signals.workspace import Workspace
 
 VERSION = 1
+_DAMAGE = (OSError, EOFError, ValueError, KeyError, BadZipFile)
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ def _save(fit: Fit, memory: dict[str, Any], path: Path) -> None:
 
 
 def _load(path: Path) -> Fit | None:
-    with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as saved:
+    with suppress(*_DAMAGE), np.load(path) as saved:
         templates, method, note, *facts = json.loads(str(saved["facts"]))
         reasons = Reasons(templates, saved["numbers"], saved["choice"])
         return Fit(Ranking(saved["scores"], saved["suggested"], reasons.of, method, note), *facts)
@@ -167,7 +168,7 @@ def _load(path: Path) -> Fit | None:
 
 def _load_memory(path: Path, evidence_key: str) -> dict[str, Any]:
     """A slow ranker's memory is arrays, so that the next worker can start from it."""
-    with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as saved:
+    with suppress(*_DAMAGE), np.load(path) as saved:
         if json.loads(str(saved["facts"]))[-2] == evidence_key:
             return {k.removeprefix("memory_"): saved[k] for k in saved if k.startswith("memory_")}
     return {}

@@ -10,35 +10,70 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import psutil
-from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
 
 from dlprio_core.arrays import Arrays, BoolArray, IntArray, chunks
-from dlprio_core.files import key_of, replacing, write_atomically
+from dlprio_core.data import seals
+from dlprio_core.files import key_of, replacing, save_array, write_atomically
+from dlprio_core.signals.array_file import ArrayFile
 
 CHECKPOINT_SECONDS = 10.0
+KEPT = ("_hashes.npy", "_names.npy")
+"""The bookkeeping that a finished entry keeps, to lend its rows to another."""
 Results = Callable[[IntArray], Generator[tuple[IntArray, Arrays], None, None]]
 """Rows in; chunks of them with their values out, in any order."""
 
 
 class Entry:
-    """Lives in `<signal>/<recipe>/<inputs>`. Names that start with `_` are its own bookkeeping."""
+    """Lives in `<signal>/<recipe>/<inputs>`. Names that start with `_` are its own bookkeeping.
+
+    While it is computed, `written` lists its arrays. Afterwards its seal does.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     @property
     def done(self) -> bool:
-        return (self.folder / "done").exists()
+        """Whether it is finished, and still whole."""
+        return seals.check_seal(self.folder) is not None
+
+    @property
+    def was_done(self) -> bool:
+        """Whether it was ever finished. Two files say so, since either may be the one lost."""
+        return (self.folder / "done").exists() or (self.folder / seals.FILE_NAME).exists()
 
     def finish(self) -> None:
-        write_atomically(self.folder / "done", b"")
+        files = list(self.folder.glob("*.npy"))
+        scratch = [file for file in files if file.name[0] in "._" and file.name not in KEPT]
+        seals.write_seal(self.folder, [file for file in files if file not in scratch])
+        (self.folder / "done").touch()
+        for file in [*scratch, self.folder / "written"]:
+            file.unlink(missing_ok=True)
+
+    def drop_damaged(self) -> None:
+        """Empty an entry that is not done, unless all that it holds is fit to resume from."""
+        seal, written = self.folder / seals.FILE_NAME, self.folder / "written"
+        names = {file.stem for file in self.folder.glob("[!.]*.npy")}
+        if written.exists():
+            names.update(written.read_text(encoding="utf-8", errors="replace").splitlines())
+        if seal.exists() or not all(map(self._is_readable, names)):
+            # The evidence of the damage goes last, in case this is interrupted.
+            for file in [*self.folder.glob("*.npy"), written, seal]:
+                file.unlink(missing_ok=True)
+
+    def _is_readable(self, name: str) -> bool:
+        try:
+            self.get(name)
+        except (FileNotFoundError, ValueError, EOFError):
+            return False
+        return True
 
     @property
     def skipped(self) -> str | None:
         """Why the last attempt was given up."""
         path = self.folder / "skipped"
-        return path.read_text(encoding="utf-8") if path.exists() else None
+        return path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
 
     def skip(self, reason: str | None) -> None:
         if reason is None:
@@ -51,8 +86,12 @@ class Entry:
 
     def put(self, **arrays: NDArray[Any]) -> None:
         for name, array in arrays.items():
+            is_new = not self.has(name)
             with replacing(self.folder / f"{name}.npy") as temporary:
-                np.save(temporary, array, allow_pickle=False)
+                save_array(temporary, array)
+            if is_new:
+                with (self.folder / "written").open("a", encoding="utf-8") as written:
+                    written.write(f"{name}\n")
 
     def get(self, name: str) -> NDArray[Any]:
         return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
@@ -69,14 +108,15 @@ class Entry:
         try:
             resuming, safe = True, np.array(self.get("_filled"))
             rows_of = _Rows(self.folder, len(hashes), resume=True)
-        except (OSError, ValueError, EOFError):  # a first run, or one ruined by a power cut
+        except (OSError, ValueError, EOFError):  # a first run, or a damaged one
             resuming, safe = False, np.zeros(len(hashes), bool)
             rows_of = _Rows(self.folder, len(hashes), resume=False)
             (self.folder / "_names.npy").unlink(missing_ok=True)
             self.put(_hashes=hashes.to_numpy().astype("S32"))
             self._borrow(hashes, rows_of, safe)
             self._checkpoint(rows_of, safe)
-        filled = self._live_marks(safe, resuming)
+        marks = self._live_marks(safe, resuming)
+        filled = np.load(marks.path)
         saved, count = time.monotonic(), int(filled.sum())
         report(count, len(filled))
         try:
@@ -84,6 +124,7 @@ class Entry:
                 for rows, values in stream:
                     rows_of.write(rows, values)
                     filled[rows] = True
+                    marks.write(rows, filled[rows])
                     count += len(rows)
                     if time.monotonic() - saved > CHECKPOINT_SECONDS:
                         self._checkpoint(rows_of, filled)
@@ -92,28 +133,29 @@ class Entry:
         finally:
             self._checkpoint(rows_of, filled)
 
-    def _live_marks(self, safe: BoolArray, resuming: bool) -> BoolArray:
+    def _live_marks(self, safe: BoolArray, resuming: bool) -> ArrayFile:
         """Marks that are set after every chunk, without waiting for the disk.
 
         Like the rows themselves, they outlive a killed process but not a power cut. So they count
         only until the machine restarts; after that, the last checkpoint does.
         """
-        name = f"_live-{key_of(platform.node(), psutil.boot_time())}"
-        if not (resuming and self.has(name)):
+        path = self.folder / f"_live-{key_of(platform.node(), psutil.boot_time())}.npy"
+        if not (resuming and path.exists()):
             for stale in self.folder.glob("_live-*"):
                 stale.unlink()
-            self.put(**{name: safe})
-        return open_memmap(self.folder / f"{name}.npy", "r+")
+            with replacing(path) as temporary:
+                save_array(temporary, safe)
+        return ArrayFile(path)
 
     def _checkpoint(self, rows_of: "_Rows", filled: BoolArray) -> None:
         for array in rows_of.arrays.values():
-            array.flush()
+            array.sync()
         self.put(_filled=filled)
 
     def _borrow(self, hashes: pd.Index, rows_of: "_Rows", filled: BoolArray) -> None:
         for folder in self.folder.parent.iterdir():
             other = Entry(folder)
-            if not folder.is_dir() or not other.done or not other.has("_names"):
+            if not folder.is_dir() or not other.has("_names") or not other.done:
                 continue
             known, first = np.unique(other.get("_hashes").astype(str), return_index=True)
             found = pd.Index(known, dtype=object).get_indexer(hashes)
@@ -128,15 +170,15 @@ class _Rows:
 
     def __init__(self, folder: Path, count: int, resume: bool) -> None:
         self.folder, self.count = folder, count
-        self.arrays: dict[str, np.memmap[Any, Any]] = {}
+        self.arrays: dict[str, ArrayFile] = {}
         if resume and (folder / "_names.npy").exists():
             for name in np.load(folder / "_names.npy").tolist():
-                self.arrays[name] = open_memmap(folder / f"{name}.npy", "r+")
+                self.arrays[name] = ArrayFile(folder / f"{name}.npy")
 
     def write(self, rows: IntArray, values: Arrays) -> None:
         for name, block in values.items():
             if name not in self.arrays:
                 path, shape = self.folder / f"{name}.npy", (self.count, *block.shape[1:])
-                self.arrays[name] = open_memmap(path, "w+", block.dtype, shape)
+                self.arrays[name] = ArrayFile.create(path, block.dtype, shape)
                 Entry(self.folder).put(_names=np.array(list(self.arrays), dtype=str))
-            self.arrays[name][rows] = block
+            self.arrays[name].write(rows, block)

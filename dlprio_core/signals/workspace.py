@@ -17,6 +17,7 @@ from dlprio_core.data.indexing import build_index, drop_other_indexes, index_fol
 from dlprio_core.data.labels import check_regression, class_list, label_indices
 from dlprio_core.data.locating import locate
 from dlprio_core.data.outputs import OutputKind, output_kind
+from dlprio_core.data.seals import Seal, check_seal
 from dlprio_core.data.split import Split
 from dlprio_core.errors import DlprioError, NotReadyError
 from dlprio_core.files import key_of
@@ -58,6 +59,7 @@ class Workspace:
         self.costly = [name for name, signal in SIGNALS.items() if signal.costly]
         self._splits: dict[str, Split] = {}
         self._signals: dict[Path, Arrays] = {}
+        self._seals: dict[Path, Seal] = {}
         self._direct: dict[Path, Arrays] = {}
         self._predicted: dict[str, tuple[FloatArray, IntArray]] = {}
         self._classes: tuple[object, list[str]] | None = None
@@ -83,10 +85,10 @@ class Workspace:
             labels = str(resolved_path(settings.labels, self.folder))
             settings = settings.model_copy(update={"labels": labels})
         folder = index_folder(path, settings, self.cache / "splits" / name)
-        if folder.exists():
+        if check_seal(folder):
             split = Split(name, folder)
         elif self.passive and name != FINDS:
-            raise NotReadyError(f"The {name} split is new or has changed, and needs a scan.")
+            raise NotReadyError(f"The {name} split is new, changed or damaged, and needs a scan.")
         else:
             split = build_index(name, path, settings, folder, self.progress)
         split.follow = self.follow
@@ -117,6 +119,15 @@ class Workspace:
     def is_current(self, name: str) -> bool:
         """Whether the source is still as it was when this workspace read it."""
         return self.split(name).key == self._read(name).key
+
+    def is_intact(self) -> bool:
+        """Whether every file of the cache that this workspace has opened is still as it was.
+
+        If not, it must be used no more: reading a mapped file past its new end kills the process.
+        """
+        seals = [*self._seals.values(), *(split.seal for split in list(self._splits.values()))]
+        traced = vars(self).get("traced", self)
+        return all(seal.holds() for seal in seals) and (traced is self or traced.is_intact())
 
     def tidy(self) -> None:
         """Drop the indexes of earlier states of the sources."""
@@ -258,7 +269,10 @@ class Workspace:
         return Entry(self.cache / "signals" / name / recipe / self.split(split).inputs_key)
 
     def find(self, name: str, split: str, compute: bool = False) -> Arrays | None:
-        """The signal's arrays. None if it has an obstacle, or is missing and not to be computed."""
+        """The signal's arrays. None if it has an obstacle, or is missing and not to be computed.
+
+        One that was computed and then damaged is computed again, as the results relied on it.
+        """
         if self.obstacle(name, split):
             return None
         compute = compute and not self.passive
@@ -268,15 +282,16 @@ class Workspace:
         if (arrays := SIGNALS[name].direct(self, split, compute)) is not None:
             self._direct[self.entry(name, split).folder / split] = arrays
             return arrays
-        if compute and not entry.done:
+        if entry.folder in self._signals:
+            return self._signals[entry.folder]
+        if not self.passive and (compute or entry.was_done) and not entry.done:
             SIGNALS[name].prepare(self, split)
             entry = self.entry(name, split)
             if not self.obstacle(name, split):
                 self._compute(name, split, entry)
-        if not entry.done:
+        if (seal := check_seal(entry.folder)) is None:
             return None
-        if entry.folder not in self._signals:
-            self._signals[entry.folder] = entry.arrays()
+        self._seals[entry.folder], self._signals[entry.folder] = seal, entry.arrays()
         return self._signals[entry.folder]
 
     def signal(self, name: str, split: str) -> Arrays:
@@ -293,6 +308,7 @@ class Workspace:
         with FileLock(entry.folder / "lock"):
             if entry.done:
                 return
+            entry.drop_damaged()
             try:
                 SIGNALS[name].compute(self, split, entry)
             except SkipSignal as reason:
@@ -316,14 +332,23 @@ class Workspace:
         return [
             (name, split)
             for name, signal in SIGNALS.items()
-            if not signal.costly or name in costly
             for split in self.split_names
             if split in signal.splits
+            and (not signal.costly or name in costly or self._was_done(name, split))
         ]
+
+    def _was_done(self, name: str, split: str) -> bool:
+        if not (self.cache / "signals" / name).exists():
+            return False
+        try:
+            return not self._ruled_out(name, split) and self.entry(name, split).was_done
+        except DlprioError:  # its settings no longer work, which matters only once it is asked for
+            return False
 
     def refresh(self) -> None:
         """Read the sources again."""
         self._splits.clear()
+        self._signals.clear()
         self._direct.clear()
         for stale in ("common_size", "traced"):
             vars(self).pop(stale, None)
@@ -332,7 +357,7 @@ class Workspace:
             self.labels(split)  # a wrong label should stop the scan before the slow part
 
     def scan(self, costly: Collection[str] = ()) -> None:
-        """Compute every signal but the costly ones not named."""
+        """Compute every signal but the costly ones that nobody has asked for."""
         for name, split in self._plan(costly):
             if not self._ruled_out(name, split):
                 self.entry(name, split).skip(None)

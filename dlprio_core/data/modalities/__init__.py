@@ -1,8 +1,9 @@
 """The kinds of input. A new one is a file here and a line in MODALITIES."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path, PurePath
+from pathlib import Path
 
 import numpy as np
 
@@ -19,7 +20,7 @@ _BY_SUFFIX = {suffix: kind for kind in MODALITIES.values() for suffix in kind.su
 
 
 def by_name(name: str) -> type[Encoded] | None:
-    return _BY_SUFFIX.get(PurePath(name).suffix.lower())
+    return _BY_SUFFIX.get(os.path.splitext(name)[1].lower())  # noqa: PTH122 (a Path takes longer)
 
 
 def commonest(names: Iterable[str]) -> type[Encoded] | None:

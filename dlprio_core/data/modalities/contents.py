@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dlprio_core.arrays import IntArray, Pixels
+from dlprio_core.files import save_array
 
 
 class Contents(ABC):
@@ -49,7 +50,7 @@ class Packed(Contents):
     def save(self, folder: Path, rows: IntArray) -> None:
         with (folder / "inputs.packed").open("wb") as file:
             lengths = [file.write(self.read(int(row))) for row in rows]
-        np.save(folder / "inputs.ends.npy", np.cumsum(lengths))
+        save_array(folder / "inputs.ends.npy", np.cumsum(lengths))
 
 
 def load_contents(folder: Path) -> Contents:

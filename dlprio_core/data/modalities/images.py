@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from dlprio_core.arrays import FloatArray, IntArray, Pixels
 from dlprio_core.data.modalities.base import Encoded, Facts, Inputs
-from dlprio_core.files import digest
+from dlprio_core.files import digest, save_array
 from dlprio_core.settings import DEFAULT_EMBEDDER
 
 SUFFIXES = frozenset(
@@ -108,7 +108,7 @@ class ArrayImages(Images):
 
     def save(self, folder: Path, rows: IntArray) -> None:
         whole = len(rows) == len(self.array)
-        np.save(folder / "images.npy", self.array if whole else self.array[rows])
+        save_array(folder / "images.npy", self.array if whole else self.array[rows])
 
     def pixels(
         self, rows: IntArray, channels: int, size: tuple[int, int] | None = None

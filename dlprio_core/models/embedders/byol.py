@@ -7,14 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
 from dlprio_core.arrays import IntArray, Pixels
 from dlprio_core.models.device import reduced_precision
 from dlprio_core.models.embedders.images import ImageEmbedder
-from dlprio_core.models.finetune import save_tensors
+from dlprio_core.models.finetune import load_checkpoint, save_tensors
 from dlprio_core.models.networks.images import as_tensor
 
 WIDTHS = (32, 64, 128, 256)
@@ -100,8 +99,8 @@ def train_byol(
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
         model = Byol().to(device)
-        if checkpoint.exists():
-            model.load_state_dict(load_file(checkpoint))
+        if state := load_checkpoint(checkpoint):
+            model.load_state_dict(state)
         optimiser = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad])
         per_epoch = math.ceil(count / BATCH)
         for epoch in range(int(model.epochs_done), epochs):
