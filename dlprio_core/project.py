@@ -1,6 +1,5 @@
 """The public face of a project."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,12 @@ from dlprio_core import notebook
 from dlprio_core.analysis.tracing import public_chain
 from dlprio_core.errors import DlprioError
 from dlprio_core.models.spec import OBJECTS
+from dlprio_core.review import unfinished
 from dlprio_core.review.estimates import Estimates
 from dlprio_core.review.estimator import Interval
 from dlprio_core.review.fitting import check_available
 from dlprio_core.review.queue import Queue
 from dlprio_core.session import PathLike, Session, source_changes
-from dlprio_core.settings import FILE_NAME
 from dlprio_core.signals.outputs import uses_probe
 from dlprio_core.traces.chain import Chain
 
@@ -59,17 +58,12 @@ class Project:
 
         A split is a path, a torch Dataset or a dict of arrays. Code is a spec or the live object.
         """
-        root = Path(path).expanduser()
         given = {"train": train, "pool": pool, "model": model, "weights": weights, "loss": loss}
         given |= {"train_labels": train_labels, "pool_labels": pool_labels}
         given |= {"transform": transform, "tokenizer": tokenizer}
-        own = root / OBJECTS
-        if own.exists() or (root / FILE_NAME).exists():
-            raise DlprioError(
-                f"{root} is a project already, or has `{OBJECTS}`. Choose another folder."
-            )
-        written = own if root.exists() else root
-        try:
+        with unfinished.creating(path) as root:
+            if (own := root / OBJECTS).exists():
+                raise DlprioError(f"{root} has `{OBJECTS}` of its own. Choose another folder.")
             kept, named = notebook.keep(given, own, any(map(np.size, (size, mean, std))))
             changes = source_changes(root, kept)
             changes["task"] = task
@@ -78,9 +72,6 @@ class Project:
             changes["classes"] = named if classes is None else list(classes)
             changes |= {"embedder": {"name": embedder}} if embedder else {}
             return cls(Session.create(root, changes, device=device))
-        except BaseException:
-            shutil.rmtree(written, ignore_errors=True)
-            raise
 
     @classmethod
     def open(cls, path: PathLike, *, device: str | None = None) -> "Project":

@@ -1,7 +1,6 @@
 """An open project folder: what the pages, the command line and `Project` all work through."""
 
 import logging
-import shutil
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -29,7 +28,7 @@ from dlprio_core.models.spec import FORMS, stored_code
 from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.progress import Progress, silent
 from dlprio_core.rankers import find_ranker
-from dlprio_core.review import detaching, rosters
+from dlprio_core.review import detaching, rosters, unfinished
 from dlprio_core.review.answers import decode
 from dlprio_core.review.desk import DEFAULT_SPLITS, Desk
 from dlprio_core.review.ledger import Ledger
@@ -60,6 +59,7 @@ class Session:
     ) -> None:
         self.folder = Path(folder).expanduser().resolve()
         self.progress, self.device, self.passive = progress, device, passive
+        unfinished.check(self.folder)
         settings_file.load(self.folder).changed({"device": device or "auto"})
         self.store = Store(self.folder)
         self._lock = threading.RLock()
@@ -75,21 +75,10 @@ class Session:
         device: str | None = None,
     ) -> "Session":
         """Make a project. If its sources or model are refused, nothing is left behind."""
-        root = Path(folder).expanduser().resolve()
-        if (root / settings_file.FILE_NAME).exists():
-            raise DlprioError(f"{root} is a project already. Open it, or choose another folder.")
-        if root.is_file() or (root / "cache").exists():
-            raise DlprioError(
-                f"{root} is a file, or has a `cache` of its own. Choose another folder."
-            )
-        existed = root.exists()
-        try:
+        with unfinished.creating(folder) as root:
             _adopt(root, Settings().changed(changes), progress, device)
-        except BaseException:
-            shutil.rmtree(root / "cache" if existed else root, ignore_errors=True)
-            raise
-        session = cls(root, progress, device)
-        detaching.check_sweeping(session.workspace, session.store)
+            session = cls(root, progress, device)
+            detaching.check_sweeping(session.workspace, session.store)
         return session
 
     @property
@@ -97,6 +86,7 @@ class Session:
         with self._lock:
             state = stamp(self.folder / settings_file.FILE_NAME), self.store.fact(detaching.DECIDED)
             if self._open is None or self._open[0] != state or not self._open[1].is_intact():
+                unfinished.check(self.folder)
                 settings = settings_file.load(self.folder)
                 follow = partial(rosters.follow, self.store)
                 workspace = Workspace(

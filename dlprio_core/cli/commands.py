@@ -12,6 +12,7 @@ from dlprio_core.cli.output import ProgressLine, print_table, say
 from dlprio_core.data.columns import NoSuchColumn
 from dlprio_core.files import write_atomically
 from dlprio_core.progress import duration
+from dlprio_core.review import unfinished
 from dlprio_core.session import PATHS, Session, source_changes
 from dlprio_core.settings import SPLITS
 from dlprio_core.signals.mutants import expected_seconds
@@ -42,6 +43,12 @@ def _announce_mutants(workspace: Workspace, split: str) -> None:
 
 
 def init(arguments: Namespace) -> None:
+    with unfinished.creating(arguments.project):
+        _create_and_check(arguments)
+    say(f"Created {arguments.project}. Next: dlprio serve {arguments.project}")
+
+
+def _create_and_check(arguments: Namespace) -> None:
     folder = arguments.project
     changes = source_changes(folder, {name: getattr(arguments, name) for name in PATHS})
     changes |= {"task": arguments.task, "first_label": arguments.first_label}
@@ -69,7 +76,6 @@ def init(arguments: Namespace) -> None:
     if workspace.split_names:
         preflight.time_embedder(workspace)
         say(preflight.forecast(workspace))
-    say(f"Created {folder}. Next: dlprio serve {folder}")
 
 
 def scan(arguments: Namespace) -> None:

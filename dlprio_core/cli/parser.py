@@ -309,4 +309,6 @@ def build_parser() -> Parser:
     restore.add_argument(
         "--force", action="store_true", help="move a present project's files aside"
     )
+    restore.add_argument("--trust", action="store_true", help="let the backup's code run")
+    command("trust", team.trust, "let the code that came with a restored backup run")
     return parser

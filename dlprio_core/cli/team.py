@@ -11,6 +11,10 @@ from dlprio_core import settings
 from dlprio_core.cli.output import print_table, say
 from dlprio_core.errors import DlprioError
 from dlprio_core.exchange import backup as backups
+from dlprio_core.exchange import backup_contents, restoring
+from dlprio_core.models import spec
+from dlprio_core.models.trust import grant
+from dlprio_core.review import unfinished
 from dlprio_core.review.store import FILE_NAME, Store
 from dlprio_core.session import Session
 from dlprio_core.team import withdrawal
@@ -79,14 +83,31 @@ def withdraw(arguments: Namespace) -> None:
 
 def backup(arguments: Namespace) -> None:
     folder = arguments.project.expanduser().resolve()
+    unfinished.check(folder)
     if not (folder / FILE_NAME).exists():  # with verdicts, settings that do not load are no bar
         settings.load(folder)
     out = arguments.out.expanduser() if arguments.out else Path.cwd()
-    say(f"Wrote {backups.back_up(Store(folder), out)}. Your data and model are not in it.")
+    written, held = backups.back_up(Store(folder), out)
+    say("\n".join([f"Wrote {written}.", *backup_contents.summary(folder, held)]))
 
 
 def restore(arguments: Namespace) -> None:
-    folder = arguments.project.expanduser()
-    if aside := backups.restore(arguments.file.expanduser(), folder, arguments.force):
+    folder, file = arguments.project.expanduser(), arguments.file.expanduser()
+    for aside in restoring.restore(file, folder, arguments.force, arguments.trust):
         say(f"The files that were there are in {aside}.")
-    say(f"Restored {folder}. Next: dlprio scan {folder}")
+    if waiting := spec.awaiting_trust(settings.load(folder), folder.resolve()):
+        say(
+            f"Restored {folder}. Its verdicts can be exported now, but this code will not run "
+            f"until you trust it: {', '.join(waiting)}. If you trust whoever made the backup, "
+            f"next: dlprio trust {folder}"
+        )
+    else:
+        say(f"Restored {folder}. Next: dlprio scan {folder}")
+
+
+def trust(arguments: Namespace) -> None:
+    folder = arguments.project.expanduser().resolve()
+    unfinished.check(folder)
+    waiting = spec.awaiting_trust(settings.load(folder), folder)
+    grant(folder)
+    say(f"Trusted {', '.join(waiting)}." if waiting else "The settings name no untrusted code.")

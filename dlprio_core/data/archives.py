@@ -12,6 +12,7 @@ from typing import IO
 
 from filelock import FileLock
 
+from dlprio_core.data.limits import check_size
 from dlprio_core.data.seals import check_seal, write_seal
 from dlprio_core.errors import DlprioError, describe
 from dlprio_core.files import inner_parts, key_of
@@ -19,9 +20,6 @@ from dlprio_core.progress import Progress
 
 SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 FILES = "files"
-MOST_FILES = 20_000_000
-MOST_EXPANSION, FREE_EXPANSION = 200, 10**9
-"""An archive may grow to this many times its size, or to this many bytes, whichever is more."""
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError)
 
 
@@ -34,15 +32,6 @@ def archive_in(path: Path) -> Path | None:
 def folder_for(archive: Path, cache: Path) -> Path:
     status = archive.stat()
     return cache / key_of(archive.name, status.st_size, status.st_mtime_ns)
-
-
-def check_size(archive: Path, size: int, files: int) -> None:
-    limit = max(FREE_EXPANSION, MOST_EXPANSION * archive.stat().st_size)
-    if size > limit or files > MOST_FILES:
-        raise DlprioError(
-            f"{archive} would unpack to more than {limit / 1e9:,.1f} GB or {MOST_FILES:,} files, "
-            "which is the limit for an archive of its size. If it is sound, unpack it yourself."
-        )
 
 
 def _checked(archive: Path, name: str, plain: bool) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from dlprio_core.data.archives import check_size
+from dlprio_core.data.limits import check_size
 from dlprio_core.errors import DlprioError, describe
 
 SUFFIXES = (".xlsx", ".xlsm")

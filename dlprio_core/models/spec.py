@@ -1,13 +1,15 @@
 """Finding the files that a model's settings name, without running any of them."""
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
 
 from dlprio_core.errors import DlprioError
 from dlprio_core.files import file_key, key_of
-from dlprio_core.settings import ModelSettings, resolved_path, stored_path
+from dlprio_core.models.trust import UntrustedError, untrusted
+from dlprio_core.settings import ModelSettings, Settings, resolved_path, stored_path
 
 LIBRARIES = {"spec": ("hf", "timm", "torchvision"), "tokenizer": ("hf",)}
 WHOLE = (".pt", ".pth", ".pt2", ".ts", ".torchscript", ".pkl")
@@ -139,10 +141,62 @@ def place_of(setting: str, text: str) -> str:
 
 
 def find_code(setting: str, settings: ModelSettings, folder: Path, text: str = "") -> Code | None:
-    """`text` is the value of a setting that is not the model's own."""
+    """Find the code that a setting names, and refuse it if it awaits trust.
+
+    `text` is the value of a setting that is not the model's own.
+    """
     text = getattr(settings, setting, text)
     if not text:
         return None
+    code = _locate(setting, text, settings, folder)
+    if _awaits_trust(setting, text, code, folder):
+        raise UntrustedError(f'"{text}"', folder)
+    return code
+
+
+def _awaits_trust(setting: str, text: str, code: Code, folder: Path) -> bool:
+    """Whether it lies in a backup's files, or could run what does.
+
+    The user's own code elsewhere on the machine needs none. A saved object always does, since the
+    `trust` beside it in the settings is only the backup's word.
+    """
+    backup = untrusted(folder)
+    if backup is None or (code.library and not code.hub):
+        return False
+    if code.hub:
+        return Path(code.name).is_absolute() and backup.brought([Path(code.name)], folder)
+    if backup.brought(filter(None, [code.search_path, code.file and code.file.parent]), folder):
+        return True
+    if text not in backup.named:
+        return False
+    if not code.name or code.file is None or not code.file.is_file():
+        return True
+    if code.search_path and not code.search_path.is_dir():  # Python imports from a zip, too
+        return True
+    # A tokenizer is handed the backup's texts, and Python has functions that would run them.
+    installed = (Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix))
+    return setting == "tokenizer" and any(map(code.file.resolve().is_relative_to, installed))
+
+
+def named_code(settings: Settings) -> list[tuple[str, str]]:
+    """Return every setting that names code, as `find_code` calls it, with its value."""
+    named = [(setting, getattr(settings.model, setting)) for setting in FORMS]
+    named += [("spec", settings.traces.model), ("states", settings.traces.states)]
+    named += [("relations", settings.relations.own)]
+    return [(setting, text) for setting, text in named if text]
+
+
+def awaiting_trust(settings: Settings, folder: Path) -> list[str]:
+    """Return the code that the settings name, and that may not run until it is trusted."""
+    waiting = []
+    for setting, text in named_code(settings):
+        with suppress(DlprioError):  # code that is missing is reported when it is needed
+            if _awaits_trust(setting, text, _locate(setting, text, settings.model, folder), folder):
+                waiting.append(text)
+    return waiting
+
+
+def _locate(setting: str, text: str, settings: ModelSettings, folder: Path) -> Code:
     library, name = _in_library(setting, text)
     if library:
         local = resolved_path(name, folder)

@@ -14,9 +14,10 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 
 from dlprio_core.errors import DlprioError
+from dlprio_core.review import database, unfinished
 from dlprio_core.review.schema import migrate
 
-FILE_NAME = "review.sqlite"
+FILE_NAME = database.FILE_NAME
 Origin = Literal["person", "imported", "simulated"]
 State = Literal["open", "finished", "closed"]
 """Being answered; showing its summary; left behind for the next batch."""
@@ -33,7 +34,7 @@ SERVED_COLUMNS = [
     "chance",
 ]
 _UNWRITTEN = {
-    "SQLITE_FULL": "the disk that holds {} is full",
+    "SQLITE_FULL": "the disk that holds {} is full (No space left on device)",
     "SQLITE_IOERR_WRITE": "the disk that holds {} is full, over its quota or failing",
 }
 RULING = "ruling"
@@ -102,25 +103,39 @@ class Store:
         self._local = threading.local()
         # SQLite's own waiting is by polling, in which one of many threads can starve.
         self._writing = threading.Lock()
+        unfinished.check_restored(folder)
+        with self._explaining():
+            database.create_if_new(self.path)
+        database.check_present(self.path)
         with self._connection() as connection:
+            database.check_length(connection, self.path)
             migrate(connection, self.path)
-            self.uid: str = connection.execute("SELECT uid FROM identity").fetchone()[0]
+            self.uid = database.identity(connection)
+        database.witness(folder, self.uid)
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
         if current := getattr(self._local, "connection", None):
             yield current
             return
+        with self._explaining(), closing(database.connect(self.path)) as connection:
+            connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("PRAGMA synchronous = FULL")
+            yield connection
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
         try:
-            with closing(sqlite3.connect(self.path, 30, isolation_level=None)) as connection:
-                connection.execute("PRAGMA foreign_keys = ON")
-                connection.execute("PRAGMA synchronous = FULL")
-                yield connection
+            yield
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
             raise
         except sqlite3.DatabaseError as error:
-            if cause := _UNWRITTEN.get(getattr(error, "sqlite_errorname", "")):
+            if cause := _UNWRITTEN.get(name := getattr(error, "sqlite_errorname", "")):
                 raise DlprioError(f"Nothing can be saved: {cause.format(FILE_NAME)}.") from error
+            unfinished.check_restored(self.path.parent)
+            database.check_present(self.path)
+            if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                raise database.lost(self.path, f"cannot be used ({error})") from error
             raise DlprioError(f"{self.path} cannot be used: {error}.") from error
 
     @contextmanager
