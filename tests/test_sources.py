@@ -18,7 +18,7 @@ import dlprio_core as dp
 from dlprio_core import files
 from dlprio_core.analysis.checks import warnings_for
 from dlprio_core.arrays import softmax
-from dlprio_core.data import archives
+from dlprio_core.data import limits
 from dlprio_core.data.formats import format_of
 from dlprio_core.data.joining import matcher
 from dlprio_core.session import Session
@@ -64,7 +64,7 @@ def test_an_archive_that_leaves_its_folder_or_swells_is_refused(tmp_path, load, 
     with zipfile.ZipFile(tmp_path / "big.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.png", bytes(10**6))
     (tmp_path / "cut.zip").write_bytes((tmp_path / "big.zip").read_bytes()[:500])
-    monkeypatch.setattr(archives, "FREE_EXPANSION", 1000)
+    monkeypatch.setattr(limits, "FREE_EXPANSION", 1000)
     causes = {
         "up.zip": "outside",
         "drive.zip": "outside",
