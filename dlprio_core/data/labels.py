@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.arrays import IntArray
+from dlprio_core.data.limits import MOST_CLASSES
 from dlprio_core.data.split import Split
 from dlprio_core.errors import DlprioError, did_you_mean
 
 UNLABELLED = -1
-MOST_CLASSES = 100_000
+MOST_UNUSED, FREE_UNUSED = 10, 1000
+"""Class indices may skip this many numbers for each that they use, or this many in all."""
 
 
 def spelling(label: str) -> str:
@@ -68,6 +70,11 @@ def class_list(
     namings: Sequence[list[str]] = (),
 ) -> list[str]:
     """The classes in the order of the model's `width` outputs, for which it may have names."""
+    if width is not None and width > MOST_CLASSES:
+        raise DlprioError(
+            f"The model has {width:,} outputs, and the limit is {MOST_CLASSES:,} classes. Check "
+            "that the outputs have one row per item."
+        )
     used = {name for split in splits for name in split.label_names}
     fitting = (names for names in namings if len(positions(used, names)) == len(used))
     configured = configured or next(fitting, [])
@@ -76,6 +83,11 @@ def class_list(
         classes = list(configured) or max(declared, key=len)
     else:
         classes = _infer(splits, width)
+    if len(classes) > MOST_CLASSES:
+        raise DlprioError(
+            f"There are {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. Check that "
+            "the labels are classes, and not ids or numbers to predict."
+        )
     repeated = [name for name, count in Counter(classes).items() if count > 1]
     if repeated:
         raise DlprioError(f'The class "{repeated[0]}" is listed twice. Name each class once.')
@@ -105,7 +117,20 @@ def _infer(splits: Sequence[Split], width: int | None) -> list[str]:
     count = max(numbers, default=-1) + 1
     if named and ((len(numbers) == width and count > width) or width is None):
         return [str(number) for number in sorted(numbers)]
-    return [str(index) for index in range(min(count, MOST_CLASSES) if width is None else width)]
+    if width is None and count - len(numbers) > max(FREE_UNUSED, MOST_UNUSED * len(numbers)):
+        split = next(split for split in labelled if str(count - 1) in split.label_names)
+        raise DlprioError(
+            f"{_place_of(str(count - 1), split)}: the label {count - 1} would make {count:,} "
+            f"classes, of which only {len(numbers):,} are used. Correct it, or make it -1 for no "
+            "label. If it is right, set `classes` to all their names, or save the labels as text."
+        )
+    return [str(index) for index in range(count if width is None else width)]
+
+
+def _place_of(label: str, split: Split) -> str:
+    """Return the file and row of the first item with this label."""
+    row, file = int(np.argmax(split.items["label"] == label)), split.layout.get("joined")
+    return f'{file}, item "{split.ids[row]}"' if file else split.where(row)
 
 
 def positions(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
@@ -140,8 +165,7 @@ def label_indices(split: Split, classes: Sequence[str]) -> IntArray:
             )
             if name == str(len(classes)) and "0" not in split.label_names:
                 hint = " These labels seem to start at 1. If so, set first_label = 1."
-            row, file = int(np.argmax(split.items["label"] == name)), split.layout.get("joined")
-            where = f'{file}, item "{split.ids[row]}"' if file else split.where(row)
+            where = _place_of(name, split)
             raise DlprioError(f'{where}: "{name}" is not one of the {len(classes)} classes.{hint}')
     codes = pd.Index(split.label_names, dtype=object).get_indexer(split.items["label"])
     return np.array([*(known[name] for name in split.label_names), UNLABELLED])[codes]

@@ -7,6 +7,7 @@ import numpy as np
 
 from dlprio_core.data import columns
 from dlprio_core.data.formats import format_of, npz
+from dlprio_core.data.limits import Allowance
 from dlprio_core.data.records import is_prose, names_file
 from dlprio_core.data.source import Source, row_numbers
 from dlprio_core.data.tables import SUFFIXES, read_rows
@@ -78,10 +79,11 @@ def _table(path: Path, split: str) -> Source:
 
 def _array(path: Path, regression: bool) -> Source:
     try:
-        array = np.load(path, allow_pickle=False)
+        array = np.load(path, mmap_mode="r")  # which refuses a header that promises too much
     except (ValueError, EOFError):
         raise DlprioError(f"{path} is not an array of numbers or text.") from None
     count = len(array) if array.ndim else 0
+    Allowance(path, "give one label per item").check_rows(count)
     source = Source(row_numbers(count), [None] * count)
     if regression:
         source.targets = npz.read_targets(array, path)

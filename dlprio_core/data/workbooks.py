@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from dlprio_core.data.limits import check_size
+from dlprio_core.data.limits import CELL_BYTES, Allowance, check_size
 from dlprio_core.errors import DlprioError, describe
 
 SUFFIXES = (".xlsx", ".xlsm")
@@ -41,7 +41,7 @@ def _text(cell: Any) -> str:
         value = int(value)
     if type(value) is int and re.fullmatch("0+", cell.number_format or ""):
         return f"{value:0{len(cell.number_format)}}"
-    return "" if value is None else str(value).strip()
+    return str(value).strip()
 
 
 def read_sheet(path: Path) -> list[list[str]]:
@@ -49,6 +49,12 @@ def read_sheet(path: Path) -> list[list[str]]:
     try:
         for sheet in workbook.worksheets:
             sheet.reset_dimensions()  # some writers state them wrongly
-        return [[_text(cell) for cell in row] for row in first_sheet(workbook).iter_rows()]
+        # A few bytes can name a far cell, or one long text again and again.
+        allowance, rows = Allowance(path, "save it as CSV"), []
+        for cells in first_sheet(workbook).iter_rows():
+            rows.append(row := ["" if cell.value is None else _text(cell) for cell in cells])
+            allowance.spend(CELL_BYTES * len(row) + len("".join(row)))
+            allowance.check_rows(len(rows))
+        return rows
     finally:
         workbook.close()

@@ -1,10 +1,9 @@
 """Folders that describe themselves: Hugging Face's with metadata, and FiftyOne's."""
 
-import json
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from dlprio_core.data import modalities, tables
+from dlprio_core.data import json_text, modalities, tables
 from dlprio_core.data.formats import folder, jsonl, manifest
 from dlprio_core.data.modalities.contents import Files
 from dlprio_core.data.source import Format, Source
@@ -55,7 +54,7 @@ def _fiftyone_label(value: Any, classes: list[str], where: str) -> str | None:
 def _read_fiftyone(path: Path, settings: Reading) -> Source:
     file = path / "labels.json"
     try:
-        content = json.loads(tables.read_text(file))
+        content = json_text.parse(tables.read_text(file), str(file))
         classes = [str(name) for name in content.get("classes") or []]
         labels = {**content["labels"]}
     except (ValueError, KeyError, TypeError, AttributeError):

@@ -6,10 +6,12 @@ import re
 import struct
 import zlib
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from dlprio_core.arrays import Pixels
+from dlprio_core.data.limits import Allowance
 from dlprio_core.data.modalities.images import ArrayImages
 from dlprio_core.data.source import Format, Source, row_numbers
 from dlprio_core.errors import DlprioError
@@ -18,23 +20,28 @@ from dlprio_core.settings import Reading
 _NAME = re.compile(r"(idx\d?([-.]ubyte)?|ubyte)(\.gz)?$", re.IGNORECASE)
 
 
-def read_array(path: Path) -> Pixels:
-    content = path.read_bytes()
-    try:
-        if content.startswith(b"\x1f\x8b"):
-            content = gzip.decompress(content)
-        if content[:3] != b"\0\0\x08":
-            raise DlprioError(f"{path} is not an IDX file of unsigned bytes.")
-        shape = struct.unpack_from(f">{content[3]}I", content, 4)
-    except (OSError, EOFError, zlib.error, struct.error, IndexError):
-        raise DlprioError(f"{path} is damaged or cut short. Copy it again.") from None
-    values = np.frombuffer(content, np.uint8, offset=4 + 4 * len(shape))
-    if len(values) != math.prod(shape):
-        raise DlprioError(
-            f"{path} should hold {math.prod(shape):,} values, but holds {len(values):,}. "
-            "Copy it again."
-        )
+def _read_stream(file: BinaryIO | gzip.GzipFile, path: Path) -> Pixels:
+    head = file.read(4)
+    if head[:3] != b"\0\0\x08":
+        raise DlprioError(f"{path} is not an IDX file of unsigned bytes.")
+    shape = struct.unpack(f">{head[3]}I", file.read(4 * head[3]))
+    count, allowance = math.prod(shape), Allowance(path, "unzip it yourself")
+    allowance.spend(count)
+    allowance.check_rows(shape[0])
+    values = np.frombuffer(file.read(count + 1), np.uint8)
+    if len(values) != count:
+        found = "more" if len(values) > count else f"{len(values):,}"
+        raise DlprioError(f"{path} should hold {count:,} values, but holds {found}. Copy it again.")
     return values.reshape(shape)
+
+
+def read_array(path: Path) -> Pixels:
+    with path.open("rb") as file:
+        is_zipped = file.peek(2).startswith(b"\x1f\x8b")
+        try:
+            return _read_stream(gzip.GzipFile(fileobj=file) if is_zipped else file, path)
+        except (OSError, EOFError, zlib.error, struct.error, IndexError, ValueError):
+            raise DlprioError(f"{path} is damaged or cut short. Copy it again.") from None
 
 
 def _label_file(path: Path) -> Path | None:

@@ -5,7 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from dlprio_core.data import records, tables
+from dlprio_core.data import json_text, records, tables
+from dlprio_core.data.limits import CELL_BYTES, Allowance
 from dlprio_core.data.source import Format, Source
 from dlprio_core.errors import DlprioError
 from dlprio_core.settings import Reading
@@ -18,11 +19,11 @@ def read_objects(path: Path) -> dict[int, Any]:
     text, line = tables.read_text(path), 1
     try:
         if text.lstrip().startswith("["):
-            return dict(enumerate(json.loads(text), start=1))
+            return dict(enumerate(json_text.parse(text, str(path)), start=1))
         found = {}
         for line, part in enumerate(io.StringIO(text, newline=None), start=1):
             if part.strip():
-                found[line] = json.loads(part.strip())
+                found[line] = json_text.parse(part.strip(), f"{path}, line {line}")
         return found
     except json.JSONDecodeError as error:
         raise DlprioError(
@@ -39,6 +40,7 @@ def read(path: Path, settings: Reading) -> Source:
         if not isinstance(value, dict):
             raise DlprioError(f'{path}, row {line} must be an object, as in {{"text": "..."}}.')
     header = list(dict.fromkeys(key for value in objects.values() for key in value))
+    Allowance(path, "give its objects the same keys").spend(CELL_BYTES * len(header) * len(objects))
     cells = [[records.as_cell(value.get(key)) for value in objects.values()] for key in header]
     return records.to_source(records.Table(path, header, cells, list(objects)), settings)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dlprio_core.data import columns, records, tables
+from dlprio_core.data.limits import CELL_BYTES, Allowance
 from dlprio_core.data.source import Format, Source
 from dlprio_core.data.targets import parse
 from dlprio_core.errors import DlprioError
@@ -102,6 +103,7 @@ def read(path: Path, settings: Reading) -> Source:
                 f"{path}, row {line} has {len(row)} cells, but the table has {len(header)} "
                 "columns. Put quotes around a value that holds the separator."
             )
+    Allowance(path, "remove its empty columns").spend(CELL_BYTES * len(header) * len(body))
     cells = [[row[i] if i < len(row) else "" for _, row in body] for i in range(len(header))]
     table = records.Table(path, header, cells, [line for line, _ in body])
     source = records.to_source(table, settings)

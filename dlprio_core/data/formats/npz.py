@@ -1,7 +1,5 @@
 """NumPy's `.npz`: a model's outputs from any framework, its inputs, or both."""
 
-import zipfile
-import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlprio_core.arrays import Arrays, FloatArray
+from dlprio_core.data.formats import npz_arrays
+from dlprio_core.data.limits import CELL_BYTES
 from dlprio_core.data.modalities.images import ArrayImages
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.outputs import as_logits, output_kind
@@ -24,34 +24,25 @@ KEYS = (*INPUTS, "labels", "targets", "ids", "classes")
 
 def _load(path: Path) -> tuple[Arrays, list[str]]:
     """The arrays that we know, and the names of the others."""
-    if not zipfile.is_zipfile(path):
-        raise DlprioError(f"{path} is not an .npz file, or is cut short. Write it with np.savez.")
-    arrays = {}
-    with np.load(path, allow_pickle=False) as archive:
-        for key in (key for key in KEYS if key in archive.files):
-            try:
-                arrays[key] = np.asarray(archive[key])
-            except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-                if "allow_pickle" not in str(error):
-                    raise DlprioError(f"{path}: `{key}` is damaged ({error}).") from None
-                raise DlprioError(
-                    f"{path}: `{key}` holds Python objects, which can run code when loaded. "
-                    f"Save it as np.asarray({key}, dtype=str), or as numbers."
-                ) from None
-        return arrays, [key for key in archive.files if key not in KEYS]
+    with npz_arrays.opened(path) as archive:
+        known = [key for key in KEYS if key in archive.members]
+        for key in known:
+            archive.check(key, least_itemsize=1 if key == "images" else 4)
+        others = [key for key in archive.members if key not in KEYS]
+        return {key: archive.read(key) for key in known}, others
 
 
 def _metadata(path: Path, names: list[str], count: int) -> dict[str, list[str]]:
     """Those of the other arrays that have one plain value per item."""
     found = {}
-    with np.load(path, allow_pickle=False) as archive:
+    with npz_arrays.opened(path) as archive:
         for name in names:
-            if archive.zip.infolist()[archive.files.index(name)].file_size > 1024 * (count + 1):
+            if archive.members[name].file_size > 1024 * (count + 1):
                 continue  # too large for that, and slow to read
-            with suppress(ValueError, zipfile.BadZipFile, zlib.error, EOFError):
-                array = np.asarray(archive[name])
-                if array.shape in ((count,), (count, 1)):
-                    values = array.ravel()
+            with suppress(npz_arrays.UnreadableError):
+                if archive.shape(name) in ((count,), (count, 1)):
+                    archive.check(name, least_itemsize=CELL_BYTES)
+                    values = archive.read(name).ravel()
                     plain = values.astype(str) if values.dtype.kind in "fM" else values
                     found[name] = _texts(plain, name, path)
     return found

@@ -1,13 +1,13 @@
 """Parquet, in Hugging Face's layout or with a column of encoded files, paths or text."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dlprio_core.data import columns, modalities, records
+from dlprio_core.data import columns, json_text, modalities, records
+from dlprio_core.data.formats.parquet_sizes import check_shards
 from dlprio_core.data.modalities.contents import Packed
 from dlprio_core.data.source import Format, Source, row_numbers
 from dlprio_core.errors import DlprioError, describe
@@ -25,6 +25,7 @@ def read_table(path: Path) -> pa.Table:
     if len(groups & {"train", "test", "validation"}) > 1:
         raise DlprioError(f"{path} holds several splits ({', '.join(sorted(groups))}). Give one.")
     try:
+        check_shards(path, shards)
         return pa.concat_tables([pq.ParquetFile(shard).read() for shard in shards])
     except (pa.ArrowException, OSError) as error:
         raise DlprioError(f"{path} cannot be read as Parquet ({describe(error)}).") from None
@@ -39,8 +40,14 @@ def _is_embedded(kind: pa.DataType) -> bool:
 
 
 def features_of(table: pa.Table) -> dict[str, Any]:
-    metadata = json.loads((table.schema.metadata or {}).get(b"huggingface", b"{}"))
-    return dict(metadata.get("info", {}).get("features", {}))
+    """Return what Hugging Face's metadata says of each column."""
+    text, where = (table.schema.metadata or {}).get(b"huggingface", b"{}"), "The Parquet metadata"
+    try:
+        return dict(json_text.parse(text.decode(), where).get("info", {}).get("features", {}))
+    except (ValueError, TypeError, AttributeError):
+        raise DlprioError(
+            f'{where} under "huggingface" is damaged. Write the file again.'
+        ) from None
 
 
 def _text_cells(column: pa.ChunkedArray) -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from dlprio_core.arrays import FloatArray, IntArray
+from dlprio_core.data.limits import most_bytes
 from dlprio_core.data.modalities.base import Encoded, Facts
 from dlprio_core.files import digest
 
@@ -75,7 +76,12 @@ class Clips(Encoded):
         return {b"RIFF": ".wav", b"fLaC": ".flac", b"OggS": ".ogg"}.get(content[:4], ".mp3")
 
     def examine_content(self, content: bytes) -> Facts:
+        import soundfile
+
         try:
+            header, limit = soundfile.info(io.BytesIO(content)), most_bytes(len(content))
+            if 4 * header.frames * header.channels > limit:
+                return Facts(problem=f"it would unpack to more than {limit / 1e9:,.1f} GB")
             samples, rate = decode(content)
         except (RuntimeError, ValueError):
             return Facts(problem="it is damaged, or is not audio in a known format")
