@@ -22,6 +22,7 @@ from benchmarks.subjects import SUBJECTS
 from dlprio_core.arrays import Arrays, IntArray
 from dlprio_core.rankers.base import Evidence, Ranking
 from dlprio_core.rankers.explain import failure_ranking
+from dlprio_core.review.accuracy import Accuracy
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.estimates import Estimates
 from dlprio_core.review.estimator import wilson
@@ -73,7 +74,7 @@ def _runs(
                 assert rest is not None
                 held = rest.low <= finds[estimates.unknown].sum() <= rest.high
                 if desk.queue == "failures":
-                    accuracy = estimates.accuracy()
+                    accuracy = Accuracy(estimates).interval()
                     assert accuracy is not None
                     held &= accuracy.low - 1e-9 <= 1 - finds.mean() <= accuracy.high + 1e-9
                 plain, width = wilson(audits["find"].sum(), len(audits)), rest.high - rest.low

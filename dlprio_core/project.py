@@ -12,7 +12,7 @@ from dlprio_core.analysis.tracing import public_chain
 from dlprio_core.errors import DlprioError
 from dlprio_core.models.spec import OBJECTS
 from dlprio_core.review import unfinished
-from dlprio_core.review.estimates import Estimates
+from dlprio_core.review.accuracy import Accuracy
 from dlprio_core.review.estimator import Interval
 from dlprio_core.review.fitting import check_available
 from dlprio_core.review.queue import Queue
@@ -78,14 +78,22 @@ class Project:
         return cls(Session(path, device=device))
 
     def scan(
-        self, *, mutants: bool = False, keep_by_id: bool = False, detach: bool = False
+        self,
+        *,
+        mutants: bool = False,
+        keep_by_id: bool = False,
+        detach: bool = False,
+        held_out: bool = False,
     ) -> None:
         """Read the sources again and compute the signals. `mutants` adds the slow ones.
 
         If a change would detach verdicts, `keep_by_id` keeps them and `detach` lets them go.
+        `held_out` vouches that the model was not trained on any verdict on the pool.
         """
         self._session.decide(keep_by_id, detach)
         self._session.scan(mutants)
+        if held_out:
+            self._session.vouch()
 
     def queue(self, name: str, method: str = "fused", split: str | None = None) -> Queue:
         """The "failures" queue over the pool, or the "faults" queue over train or the pool."""
@@ -100,12 +108,13 @@ class Project:
     def accuracy(self) -> Interval | None:
         """The model's accuracy on the pool: `value`, and the 95% interval `low` to `high`.
 
-        None until there are audit verdicts, unless every item's class is known.
+        None until there are audit verdicts that the model cannot have learnt, unless every item's
+        class is known.
         """
         desk = self._session.desk("failures")
         if uses_probe(desk.workspace, "pool"):
             raise DlprioError("This project has no model, only a stand-in, and so no accuracy.")
-        return Estimates(desk).accuracy()
+        return Accuracy.of(desk).interval()
 
     def report(self, out: PathLike | None = None) -> Path:
         """Write one HTML file of the results, by default `report.html` in the project."""

@@ -28,7 +28,7 @@ from dlprio_core.models.spec import FORMS, stored_code
 from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.progress import Progress, silent
 from dlprio_core.rankers import find_ranker
-from dlprio_core.review import detaching, rosters, unfinished
+from dlprio_core.review import detaching, exposure, rosters, unfinished
 from dlprio_core.review.answers import decode
 from dlprio_core.review.desk import DEFAULT_SPLITS, Desk
 from dlprio_core.review.ledger import Ledger
@@ -79,6 +79,7 @@ class Session:
             _adopt(root, Settings().changed(changes), progress, device)
             session = cls(root, progress, device)
             detaching.check_sweeping(session.workspace, session.store)
+            exposure.meet_own(session.workspace, session.store)
         return session
 
     @property
@@ -98,7 +99,7 @@ class Session:
     def configure(self, changes: dict[str, Any]) -> None:
         """Change the data or the model. The settings stay as they were unless the new ones work."""
         with suppress(DlprioError):  # the present settings may be the ones that do not work
-            versions.keep(self.workspace)
+            exposure.keep_own(self.workspace, self.store)
         _adopt(self.folder, self.workspace.settings.changed(changes), self.progress, self.device)
 
     def set(self, changes: dict[str, Any]) -> None:
@@ -131,10 +132,18 @@ class Session:
         workspace.scan(["mutants"] if mutants else [])
         if mutants:
             workspace.signal("mutants", "train")
-        versions.keep(workspace)
+        exposure.keep_own(workspace, self.store)
         question = detaching.open_question(workspace, self.store)
         for warning in filter(None, [*warnings_for(workspace), question]):
             log.warning("%s", warning)
+
+    def vouch(self) -> None:
+        """Take the engineer's word that the present model has learnt no verdict on the pool."""
+        if (version := exposure.meet_own(self.workspace, self.store)) is None:
+            raise DlprioError(
+                "This project has no model with a pool, so there is none to vouch for."
+            )
+        exposure.vouch(self.store, version)
 
     def desk(self, queue: str, split: str | None = None, method: str | None = None) -> Desk:
         workspace = self.workspace
@@ -175,7 +184,9 @@ class Session:
         """The workspace of the traced model. `k` and `m` become the project's, if they work."""
         changes = {name: value for name, value in (("k", k), ("m", m)) if value is not None}
         trial = self.workspace.settings.changed({"traces": changes})
-        tracing.build(self.workspace.under(trial).traced)
+        traced = self.workspace.under(trial).traced
+        traced.reload_model()
+        tracing.build(traced)
         if changes:
             self.set({"traces": changes})
         return self.workspace.traced
@@ -193,6 +204,7 @@ class Session:
         weights: PathLike | None = None,
         outputs: PathLike | None = None,
         title: str = "",
+        held_out: bool = False,
     ) -> None:
         """Keep another model's predictions on the pool, to hold against the same verdicts."""
         workspace = self.desk("failures").workspace
@@ -201,13 +213,15 @@ class Session:
                 "Give the other version's outputs, or its model and weights; not both."
             )
         workspace.signal("outputs", "pool")
-        versions.keep(workspace)
+        exposure.keep_own(workspace, self.store)
         if outputs:
-            versions.add_outputs(workspace, Path(outputs).expanduser(), title)
-            return
-        changes = stored_code("spec", model, self.folder) if model else {}
-        changes["weights"] = stored_path(weights, self.folder) if weights else ""
-        versions.add_model(workspace, changes, title)
+            added = versions.add_outputs(workspace, self.store, Path(outputs).expanduser(), title)
+        else:
+            changes = stored_code("spec", model, self.folder) if model else {}
+            changes["weights"] = stored_path(weights, self.folder) if weights else ""
+            added = versions.add_model(workspace, self.store, changes, title)
+        if held_out:
+            exposure.vouch(self.store, added)
 
     def simulate(
         self,
@@ -267,6 +281,7 @@ class Session:
     def import_answers(
         self, file: PathLike, split: str | None = None, annotator: str | None = None
     ) -> Imported:
+        exposure.meet_own(self.workspace, self.store)
         return import_answers(self.workspace, self.store, Path(file).expanduser(), split, annotator)
 
     def verdicts(self) -> pd.DataFrame:
@@ -305,6 +320,7 @@ def _adopt(folder: Path, settings: Settings, progress: Progress, device: str | N
         raise DlprioError("Weights need a model to go into. Give the model as file.py:name.")
     trial = Workspace(folder, settings, progress, device)
     _ = trial.model, trial.loss, trial.modality
+    trial.reload_model()
     for split in trial.split_names:
         trial.labels(split)
         trial.find("outputs", split)  # checks any outputs that the source brings

@@ -25,6 +25,7 @@ FORMAT = 1
 SPLITS = ("train", "pool")
 FINDS = "finds"
 """The folder of what guided testing found. It is read and reviewed like a split, but not ranked."""
+FIRST_AUDIT_SHARE = 0.1
 DEFAULT_EMBEDDER = "timm:resnet18.a1_in1k"
 
 Task = Literal["auto", "classification", "regression"]
@@ -88,15 +89,17 @@ class EmbedderSettings(Section):
 
 class ReviewSettings(Section):
     batch_size: Annotated[int, Field(gt=0, le=2000)] = 200
-    audit_share: Annotated[float, Field(ge=0, le=1)] = 0.1
+    audit_share: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = "auto"
+    held_out: bool = False
     mode: Literal["find", "measure"] = "find"
     failures_method: str = "fused"
     faults_method: str = "fused"
     pinned: Annotated[list[str], Field(max_length=10)] = []
 
     def audits(self, share: float | None = None) -> int:
-        """How many of a batch's items are audit items."""
-        return int((self.audit_share if share is None else share) * self.batch_size + 0.5)
+        """How many of a batch's items are audit items; by default, of the first batch's."""
+        first = FIRST_AUDIT_SHARE if self.audit_share == "auto" else self.audit_share
+        return int((first if share is None else share) * self.batch_size + 0.5)
 
 
 class TeamSettings(Section):
@@ -232,7 +235,9 @@ def _validate(values: dict[str, Any], where: str) -> Settings:
         return Settings.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
-        name = ".".join(part for part in first["loc"] if isinstance(part, str))
+        # Where a setting may be of several types, the place ends in the one that was tried.
+        parts = [part for part in first["loc"] if isinstance(part, str)]
+        name = ".".join(p for p in parts if not p.startswith(("constrained-", "literal[")))
         if first["type"] == "extra_forbidden":
             raise DlprioError(f'{where}: "{name}" is not a setting. Check its spelling.') from None
         if first["type"] == "missing":

@@ -1,4 +1,3 @@
-import json
 import sqlite3
 from contextlib import closing
 
@@ -119,14 +118,6 @@ def test_audits_survive_a_reordering_and_never_vouch_for_new_items(project, tmp_
     assert after.low <= FAILS.sum() - after.found <= after.high < 700
 
 
-def test_audits_serve_a_later_model(project, tmp_path):
-    review(project, 5)
-    logits = np.eye(4)[(TRUTH[:2000] + (np.arange(2000) < 1200)) % 4]
-    write_npz(tmp_path / "pool.npz", ids=np.arange(2000), logits=logits)
-    project.scan()
-    assert 0.2 < project.accuracy().low <= 0.4 <= project.accuracy().high < 0.6
-
-
 def test_measuring_draws_the_whole_batch_and_narrows_the_interval(project):
     project._session.set({"review": {"mode": "measure"}})
     review(project, 2, method="fused")
@@ -154,7 +145,11 @@ def test_the_advice_follows_the_yield(project, tmp_path):
     assert seen(project).advice == "continue"
     clean = dp.Project.create(tmp_path / "clean", pool=tmp_path / "pool.npz")
     review(clean, 1, lambda row: str(PREDICTED[row]))
-    assert seen(clean).headline == "This looks nearly clean."
+    assert seen(clean).advice == "audit" and "is 80% audit items" in seen(clean).because
+    assert seen(clean).figures[2][1] == "up to 300"
+    review(clean, 1, lambda row: str(PREDICTED[row]))
+    assert (seen(clean).headline, seen(clean).audited) == ("This looks nearly clean.", 180)
+    assert clean.queue("failures").estimate().high <= 0.02 * 2000
     hidden = dp.Project.create(tmp_path / "hidden", pool=tmp_path / "pool.npz")
     surest = set(map(int, hidden.queue("failures", "deepgini").ranking()["id"][-600:]))
     review(hidden, 2, lambda row: str((PREDICTED[row] + (row in surest)) % 4))
@@ -180,14 +175,6 @@ def test_no_advice_to_stop_while_the_top_batch_is_open(project):
     assert seen(project).advice == "wait"
 
 
-def test_a_few_audits_pass_no_gate(project, tmp_path, capsys):
-    queue = project.queue("failures")
-    queue.record({i: str(PREDICTED[int(i)]) for i in queue.next_batch("ana")["id"][:40]}, "ana")
-    assert project.accuracy().value > 0.9
-    assert main(["status", str(tmp_path / "p"), "--fail-under", "0.9"]) == 1
-    assert "too rough" in capsys.readouterr().err
-
-
 def test_one_unsure_item_leaves_the_accuracy_within_one_item(small):
     answers = {"a": "cat", "b": "dog", "c": "cat", "d": dp.UNSURE}
     small.queue("failures").record(answers, "ana")
@@ -205,21 +192,6 @@ def test_outputs_that_are_nan_count_as_wrong(tmp_path):
 def test_figures_are_rounded_outwards():
     assert counts(Interval(1234.5, 871.2, 2210.9)) == ("1,200", "800 to 2,300")
     assert shares(Interval(0.9123, 0.89991, 0.92001)) == ("91.2%", "89.9% to 92.1%")
-
-
-def test_the_gate_passes_fails_and_never_guesses(project, tmp_path, capsys):
-    def gate(*flags):
-        return main(["status", str(tmp_path / "p"), "--json", *flags]), *capsys.readouterr()
-
-    code, _, err = gate("--fail-under", "0.1")
-    assert code == 1 and "not known" in err
-    review(project, 3)
-    accuracy = project.accuracy()
-    (row,) = json.loads(gate()[1])
-    assert (row["accuracy"], row["audited"]) == (pytest.approx(accuracy.value, abs=1e-6), 60)
-    between = f"{50 * (accuracy.low + accuracy.value)}%"
-    assert [gate("--fail-under", x)[0] for x in ("0.5", between, "99")] == [0, 0, 1]
-    assert gate("--fail-under", between, "--strict")[0] == 1
 
 
 def test_a_labelled_pool_has_an_exact_accuracy_that_verdicts_correct(tmp_path):

@@ -22,10 +22,9 @@ def test_wilson_is_scipys():
 
 
 @pytest.mark.parametrize("hits", [0, 1, 6, 39])
-def test_with_no_help_and_the_worst_surprise_it_is_clopper_pearson(hits, monkeypatch):
-    monkeypatch.setattr(estimator, "SURPRISE", 1)
-    ours = remaining([even([1] * hits + [0] * (40 - hits))], 99_960)
-    theirs = binomtest(hits, 40).proportion_ci()
+def test_with_no_help_and_the_worst_surprise_it_is_clopper_pearson(hits):
+    ours = remaining([even([1] * hits + [0] * (40 - hits))], 99_960, 0, estimator.ONE_SIDED)
+    theirs = binomtest(hits, 40).proportion_ci(0.9)
     expected = 100_000 * np.array([hits / 40, theirs.low, theirs.high]) - hits
     assert (ours.value, ours.low, ours.high) == pytest.approx(expected, abs=800)
 

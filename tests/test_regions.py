@@ -152,7 +152,7 @@ def test_a_replaced_model_stays_as_a_version(small, session, tmp_path):
     small.scan()
     shutil.rmtree(tmp_path / "small/cache")
     desk = Session(tmp_path / "small").desk("failures")
-    (before, after), own = versions.versions(desk.workspace)
+    (before, after), own = versions.versions(desk)
     changes = versions.Changes.between(before.predicted, after.predicted, desk.known())
     assert own is after
     assert [list(rows) for rows in vars(changes).values()] == [[3], [2], [1], [0]]
@@ -172,9 +172,9 @@ def test_other_weights_or_a_table_join_as_versions(tmp_path, capsys, monkeypatch
     lines = [line.rpartition('",')[2] for line in capsys.readouterr().out.splitlines()[-3:]]
     third = "0.333333"
     assert lines == [
-        "True,3,1.0,1.0,1.0,0,0,0",
-        f"False,3,{third},{third},{third},0,2,0",
-        "False,2,,,,0,1,0",
+        "True,3,1.0,1.0,1.0,0,0,0,0",
+        f"False,3,{third},{third},{third},0,2,0,0",
+        "False,2,,,,0,1,0,0",
     ]
     assert (tmp_path / "p/project.toml").read_text() == settings
     (tmp_path / "v3.csv").write_text("id,label\na.png,bleu")

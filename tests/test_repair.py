@@ -5,6 +5,7 @@ import pytest
 
 import dlprio_core as dp
 from dlprio_core.analysis.metrics import paired_interval
+from dlprio_core.analysis.repair import last_repair
 from dlprio_core.cli import main
 from dlprio_core.session import Session
 from tests.samples import CLASSES, NET, POINT_NET, coloured, dotted, write_net, write_npz
@@ -46,6 +47,21 @@ def test_the_repair_beats_more_training_and_its_weights_load(tmp_path, capsys):
     assert (session.desk("failures").predicted() == TRUTH[:31]).all()
     with pytest.raises(dp.DlprioError, match="overwrites nothing"):
         session.repair(out=report["weights"])
+
+
+def test_a_repair_knows_where_it_came_from_and_the_pools_verdicts_judge_its_model(tmp_path):
+    project, session = create(tmp_path, np.full(31, -1)), Session(tmp_path / "p")
+    correct(project)
+    project.queue("failures").record({str(i): CLASSES[TRUTH[i]] for i in range(31)}, "ana")
+    np.save(tmp_path / "truth.npy", TRUTH[:31])
+    weights = session.repair(tmp_path / "truth.npy").weights
+    assert last_repair(session.workspace, session.store)[1] == ""
+    project.queue("faults").record({"1": dp.UNUSABLE}, "ana")
+    assert "the verdicts changed" in last_repair(session.workspace, session.store)[1]
+    session.configure({"model": {"weights": weights}})
+    project.scan()
+    assert "now uses the repaired model" in last_repair(session.workspace, session.store)[1]
+    assert project.accuracy().value == 1
 
 
 def test_ranked_verdicts_never_serve_as_held_out_labels(tmp_path):

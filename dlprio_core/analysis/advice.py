@@ -8,11 +8,11 @@ import pandas as pd
 from dlprio_core.analysis.wording import counts, number
 from dlprio_core.review.estimates import Estimates
 from dlprio_core.review.estimator import Interval
+from dlprio_core.review.yields import FEWEST, RECENT, ranked_items
 
-RECENT, FEWEST = 100, 30
 WORTH, CLEAN, ADDED = 0.05, 0.02, 0.05
 Advice = Literal[
-    "start", "wait", "adjudicate", "continue", "switch", "stop", "clean", "done", "measure"
+    "start", "wait", "adjudicate", "continue", "switch", "audit", "stop", "clean", "done", "measure"
 ]
 HEADLINES: dict[Advice, str] = {
     "start": "Review a batch first.",
@@ -20,6 +20,7 @@ HEADLINES: dict[Advice, str] = {
     "adjudicate": "Adjudicate the disputes first.",
     "continue": "Another batch is worth it.",
     "switch": "The ranking has run dry, but {noun} may remain.",
+    "audit": "The ranking has run dry, but it takes more audits to stop.",
     "stop": "You can stop.",
     "clean": "This looks nearly clean.",
     "done": "Nothing is left to review.",
@@ -30,19 +31,25 @@ HEADLINES: dict[Advice, str] = {
 def _too_few(estimates: Estimates, enough: int) -> str:
     if (estimates.served["model_version"] != estimates.desk.model_version()).any():
         return "The predictions have changed, so earlier batches do not foretell the next."
+    if (estimates.served["answered"] & ~estimates.served["judged"]).any():
+        return "Too few answers so far say whether a claim is right, so nothing is known."
     return f"It takes {enough} verdicts on ranked items, given in batches, to judge their yield."
 
 
 def _dry(estimates: Estimates, ranked: pd.Series, rest: Interval | None) -> tuple[Advice, str]:
     """Once the ranking finds little, it is for the audits to say whether anything is left."""
     noun, waiting = estimates.desk.queue, estimates.desk.waiting().sum()
-    left = "With no audit verdicts, nothing is known of the items not reviewed."
-    if rest:
-        left = "The audits put those unfound at {1}.".format(*counts(rest))
-        met = estimates.served.query("audit")["find"].any() and rest.value > max(5, CLEAN * waiting)
-        if met or rest.low > max(5, CLEAN / 4 * waiting):
-            ways = "Look under Regions, try another method or embedder, or audit more."
-            return "switch", f"{left} {ways}"
+    if rest is None:
+        return "audit", "With no audit verdicts, nothing is known of the items not reviewed."
+    left = "The audits put those unfound at {1}.".format(*counts(rest))
+    met = estimates.served.query("audit")["find"].any() and rest.value > max(5, CLEAN * waiting)
+    if met or rest.low > max(5, CLEAN / 4 * waiting):
+        ways = "Look under Regions, try another method or embedder, or audit more."
+        return "switch", f"{left} {ways}"
+    if rest.high > (few := max(5, CLEAN * estimates.eligible.sum())):
+        share = estimates.desk.audit_share()
+        coming = f"The next batch is {share:.0%} audit items."
+        return "audit", f"{left} To stop, that must end below {few:,.0f}. {coming}"
     if ranked.sum() <= CLEAN * len(ranked):
         held = f"The {len(ranked):,} most suspicious items held {number(ranked.sum(), noun)}"
         return "clean", f"{held}, so another batch would find few or none. {left}"
@@ -60,15 +67,16 @@ def advise(estimates: Estimates, rest: Interval | None) -> tuple[Advice, str]:
             f"Annotators disagree on {number(disputed, 'items')}; see the Team page.",
         )
     if not waiting:
-        return "done", "Every item has a verdict, or came with its label."
+        unsure = int(estimates.unknown.sum())
+        left = f" Nothing is known of {number(unsure, 'unsure items')}." if unsure else ""
+        return "done", f"Every item has a verdict, or came with its label.{left}"
     if desk.audit_share() == 1:
         more = "Four times as many audit verdicts would halve the interval."
         return "measure", more if estimates.audited else "The first one gives an estimate."
     if estimates.added > ADDED * waiting:
         return "start", f"{estimates.added:,} items have been added since the last one."
-    ours = (served["model_version"] == desk.model_version()) & (served["selection"] == "")
-    top = served[ours & served["latest"] & ~served["audit"] & (served["row"] >= 0)]
-    ranked = top["find"][top["answered"]]
+    top = ranked_items(served, desk.model_version())
+    ranked = top["find"][top["judged"]]
     if len(ranked) < FEWEST and pending:
         return "wait", f"Further opinions are needed on {number(pending, 'items')}."
     if len(ranked) < FEWEST:

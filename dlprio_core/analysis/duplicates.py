@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from dlprio_core.arrays import IntArray
 from dlprio_core.rankers.base import is_open
 from dlprio_core.review.claims import class_names, given_names
+from dlprio_core.review.exposure import NOT_A_COPY, standing_groups
 from dlprio_core.review.findings import is_dropped
 from dlprio_core.review.ledger import Ledger
 from dlprio_core.review.store import Action, Store, new_uid
@@ -13,17 +13,6 @@ from dlprio_core.signals.workspace import Workspace
 
 COLUMNS = ["group", "split", "id", "label", "given_label", "dropped", "conflict", "leak"]
 COLUMNS += ["conflict_open", "leak_open"]
-NOT_A_COPY = "not a copy"
-"""The kind of action that takes items out of their group."""
-
-
-def standing_groups(workspace: Workspace, store: Store, name: str) -> IntArray:
-    """(items,): each item's group, or -1 if it has none or someone has said that it is no copy."""
-    groups = np.array(workspace.signal("copies", name)["groups"])
-    marks = store.notes(name, NOT_A_COPY)
-    rows = workspace.split(name).locate(marks["item_id"], marks["input_hash"])
-    groups[rows[rows >= 0]] = -1
-    return groups
 
 
 def dismiss(workspace: Workspace, store: Store, members: pd.DataFrame, annotator: str) -> str:

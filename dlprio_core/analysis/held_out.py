@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dlprio_core.analysis.duplicates import standing_groups
 from dlprio_core.analysis.truth import answers_in
 from dlprio_core.arrays import IntArray
 from dlprio_core.data.targets import parse
 from dlprio_core.data.truth import read_truth
 from dlprio_core.errors import DlprioError
+from dlprio_core.review.exposure import copied_from_train
 from dlprio_core.review.store import Store
 from dlprio_core.signals.workspace import Workspace
 
@@ -52,8 +52,7 @@ def held_out(workspace: Workspace, store: Store, truth: Path | None) -> HeldOut:
             "The pool has too few labels to measure a repair on. Give it labels, or give a truth "
             "file. Verdicts cannot serve, because a ranking chose their items."
         )
-    own, trained_on = (standing_groups(workspace, store, name) for name in ("pool", "train"))
-    leaked = (own[rows] >= 0) & np.isin(own[rows], trained_on)
+    leaked = copied_from_train(workspace, store)[rows]
     kept = ~leaked & ~workspace.signal("outputs", "pool")["broken"][rows]
     if kept.sum() < FEWEST:
         raise DlprioError("The pool's labelled items are copies of training items. Give new ones.")

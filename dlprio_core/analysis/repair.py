@@ -18,6 +18,7 @@ from dlprio_core.data.outputs import OutputKind, as_logits
 from dlprio_core.data.targets import parse
 from dlprio_core.errors import DlprioError
 from dlprio_core.files import array_key, key_of, write_atomically
+from dlprio_core.review import exposure
 from dlprio_core.review.findings import is_dropped, is_fault
 from dlprio_core.review.ledger import Ledger
 from dlprio_core.review.store import Store
@@ -127,6 +128,7 @@ def repair(
     labels = workspace.labels("train")
     seed = workspace.settings.seed
     ledger = Ledger.read(workspace, store, "train")
+    origin = _origin(workspace, ledger)
     outputs = workspace.signal("outputs", "train")
     settings = workspace.settings.mutants
     settings = settings.model_copy(update={"epochs": epochs or settings.epochs})
@@ -164,7 +166,10 @@ def repair(
         epochs=settings.epochs,
         weights=str(out),
     )
-    write_atomically(workspace.folder / FOLDER / "last.json", json.dumps(asdict(result)).encode())
+    adopted = workspace.under(workspace.settings.changed({"model": {"weights": str(out)}}))
+    exposure.note_trained(workspace, store, adopted)
+    facts = asdict(result) | {"origin": origin | {"repaired": adopted.model_key}}
+    write_atomically(workspace.folder / FOLDER / "last.json", json.dumps(facts).encode())
     return result
 
 
@@ -172,8 +177,24 @@ def _report(workspace: Workspace, name: str, total: int, done: int) -> None:
     workspace.progress(f"Fine-tuning on the {name} data", done, total)
 
 
-def last_repair(workspace: Workspace) -> Repair | None:
+def _origin(workspace: Workspace, ledger: Ledger) -> dict[str, str]:
+    """Name what a repair comes from."""
+    verdicts = ledger.decided.sort_values("row")[["row", "kind", "value"]].to_numpy().tolist()
+    data = [workspace.split(name).key for name in workspace.split_names]
+    return {"model": workspace.model_key, "data": key_of(data), "verdicts": key_of(verdicts)}
+
+
+def last_repair(workspace: Workspace, store: Store) -> tuple[Repair, str] | None:
+    """Return the last repair, and a sentence on what has changed since; empty if nothing has."""
     try:
-        return Repair(**json.loads((workspace.folder / FOLDER / "last.json").read_bytes()))
+        facts = json.loads((workspace.folder / FOLDER / "last.json").read_bytes())
+        then, result = facts.pop("origin", None), Repair(**facts)
     except (OSError, ValueError, TypeError):
         return None
+    if then is None:
+        return result, "It is not known which model and verdicts this repair came from."
+    now = _origin(workspace, Ledger.read(workspace, store, "train"))
+    if now["model"] == then["repaired"]:
+        return result, "The project now uses the repaired model. The first figure is the old one's."
+    changed = " and the ".join(name for name in now if now[name] != then[name])
+    return result, f"Since this repair, the {changed} changed." if changed else ""

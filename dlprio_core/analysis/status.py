@@ -28,6 +28,7 @@ class QueueStatus:
     pending: int
     """Those of the waiting items that have some of their opinions."""
     disputed: int
+    set_aside: int
 
 
 def split_status(workspace: Workspace, split: str) -> SplitStatus:
@@ -51,4 +52,5 @@ def queue_status(desk: Desk) -> QueueStatus:
         detached=len(ledger.detached),
         pending=len(ledger.rows_in("pending")),
         disputed=len(ledger.rows_in("disputed")),
+        set_aside=len(set_aside(desk.workspace, desk.split)),
     )

@@ -1,13 +1,10 @@
 """The pool's predictions by each version of a model, held against the same verdicts."""
 
-import json
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -20,29 +17,17 @@ from dlprio_core.data.source import row_numbers
 from dlprio_core.data.tables import SUFFIXES
 from dlprio_core.data.truth import read_truth
 from dlprio_core.errors import DlprioError, did_you_mean
-from dlprio_core.files import array_key, key_of, replacing
+from dlprio_core.files import array_key
 from dlprio_core.rankers.base import NO_ANSWER
+from dlprio_core.review import exposure
+from dlprio_core.review import versions as kept
+from dlprio_core.review.accuracy import Accuracy
 from dlprio_core.review.desk import Desk
-from dlprio_core.review.estimates import Estimates
 from dlprio_core.review.estimator import Interval
+from dlprio_core.review.store import Store
+from dlprio_core.review.versions import Version
 from dlprio_core.settings import Reading
-from dlprio_core.signals.outputs import uses_probe
 from dlprio_core.signals.workspace import Workspace
-
-FOLDER = "versions"
-
-
-@dataclass(frozen=True)
-class Version:
-    key: str
-    name: str
-    kept_at: float
-    predicted: IntArray
-    """For today's pool and classes; -1 for an item that this version has not seen."""
-
-    @property
-    def title(self) -> str:
-        return f"{self.name}, {time.strftime('%Y-%m-%d %H:%M', time.localtime(self.kept_at))}"
 
 
 @dataclass(frozen=True)
@@ -61,44 +46,6 @@ class Changes:
         waiting = both & (known == NO_ANSWER) & (before != after)
         kinds = judged & ~was & now, judged & was & ~now, judged & ~was & ~now, waiting
         return cls(*map(np.flatnonzero, kinds))
-
-
-def _path(workspace: Workspace, key: str) -> Path:
-    return workspace.folder / FOLDER / f"{key}.npz"
-
-
-def _save(workspace: Workspace, key: str, name: str, predicted: IntArray, rename: bool) -> None:
-    facts = {"name": name, "kept_at": time.time()}
-    with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(_path(workspace, key)) as old:
-        facts = json.loads(str(old["facts"])) | ({"name": name} if rename else {})
-    with replacing(_path(workspace, key)) as temporary:
-        np.savez_compressed(
-            temporary,
-            facts=json.dumps(facts),
-            classes=np.array(workspace.classes),
-            fingerprints=workspace.split("pool").fingerprints,
-            predicted=predicted.astype(np.int32),
-        )
-
-
-def _own(workspace: Workspace) -> Version | None:
-    """The project's model, if it has classified a pool. A stand-in is no version of anything."""
-    if "pool" not in workspace.split_names or workspace.regression or uses_probe(workspace, "pool"):
-        return None
-    if (outputs := workspace.find("outputs", "pool")) is None:
-        return None
-    predicted = np.where(outputs.get("broken", False), -1, outputs["logits"].argmax(axis=1))
-    if not workspace.runs_model("pool"):
-        return Version(array_key(predicted), workspace.split("pool").source, 0, predicted)
-    model = workspace.settings.model
-    name = Path(model.weights or model.spec).name
-    return Version(key_of(workspace.model_key), name, 0, predicted)
-
-
-def keep(workspace: Workspace, name: str = "") -> None:
-    """Remember the present model's predictions, for when it has been replaced."""
-    if own := _own(workspace):
-        _save(workspace, own.key, name or own.name, own.predicted, rename=bool(name))
 
 
 def _read_predictions(workspace: Workspace, path: Path) -> IntArray:
@@ -139,12 +86,14 @@ def _read_predictions(workspace: Workspace, path: Path) -> IntArray:
     return predicted
 
 
-def add_outputs(workspace: Workspace, path: Path, name: str = "") -> None:
+def add_outputs(workspace: Workspace, store: Store, path: Path, name: str = "") -> Version:
     predicted = _read_predictions(workspace, path)
-    _save(workspace, array_key(predicted), name or path.name, predicted, rename=bool(name))
+    version = Version(array_key(predicted), name or path.name, time.time(), predicted)
+    exposure.keep(workspace, store, version, rename=bool(name))
+    return version
 
 
-def add_model(workspace: Workspace, model: dict[str, Any], name: str = "") -> None:
+def add_model(workspace: Workspace, store: Store, model: dict[str, Any], name: str = "") -> Version:
     """Run the pool through the model with these settings changed. The project keeps its own."""
     settings = workspace.settings.changed({"model": model, "classes": workspace.classes})
     other = workspace.under(settings)
@@ -153,42 +102,48 @@ def add_model(workspace: Workspace, model: dict[str, Any], name: str = "") -> No
             "Another model needs a pool of inputs, and weights need a model. Give the other "
             "version's outputs instead."
         )
+    other.reload_model()
     other.signal("outputs", "pool")
-    keep(other, name)
+    exposure.keep_own(other, store, name)
+    version = kept.own(other)
+    assert version is not None
+    return version
 
 
-def versions(workspace: Workspace) -> tuple[list[Version], Version | None]:
+def versions(desk: Desk) -> tuple[list[Version], Version | None]:
     """All of them, oldest first; and the one that is the project's model now."""
-    found, own, pool = [], _own(workspace), workspace.split("pool")
-    for path in (workspace.folder / FOLDER).glob("[0-9a-f]*.npz"):
-        with suppress(OSError, EOFError, ValueError, KeyError, BadZipFile), np.load(path) as saved:
-            facts, names = json.loads(str(saved["facts"])), saved["classes"].tolist()
-            today = np.r_[pd.Index(workspace.classes).get_indexer(names), -1][saved["predicted"]]
-            rows, predicted = pool.rows_of(saved["fingerprints"]), np.full(len(pool), -1)
-            predicted[rows[rows >= 0]] = today[rows >= 0]
-            predicted = own.predicted if own and own.key == path.stem else predicted
-            found.append(Version(path.stem, facts["name"], facts["kept_at"], predicted))
-    if own and own.key not in {version.key for version in found}:
-        found.append(Version(own.key, own.name, time.time(), own.predicted))
-    found.sort(key=lambda version: version.kept_at)
-    return found, next((version for version in found if own and version.key == own.key), None)
+    own = exposure.meet_own(desk.workspace, desk.store)
+    found = {version.key: version for version in kept.stored(desk.workspace, desk.store)}
+    if own:
+        own = found[own.key] = replace(found.get(own.key, own), predicted=own.predicted)
+    return list(found.values()), own
+
+
+def changes(desk: Desk, before: Version | None, after: Version) -> Changes:
+    """Compare two versions on the items that can judge both. None is the project's stand-in."""
+    where = (desk.workspace, desk.store)
+    unfair = exposure.copied_from_train(*where)
+    for version in (before, after):
+        unfair |= exposure.learnable(*where, version)
+    earlier = before.predicted if before else desk.predicted()
+    return Changes.between(earlier, np.where(unfair, -1, after.predicted), desk.known())
 
 
 def table(desk: Desk) -> pd.DataFrame:
     """A row per version, with what it `fixes` and `breaks` against the project's model."""
-    (every, own), estimates, rows = versions(desk.workspace), Estimates(desk), []
+    (every, own), rows = versions(desk), []
     for version in every:
-        changes = Changes.between(desk.predicted(), version.predicted, desk.known())
-        accuracy = estimates.accuracy(version.predicted)
+        changed, accuracy = changes(desk, own, version), Accuracy.of(desk, version)
         rows.append(
             {
                 "version": version.title,
                 "current": version is own,
                 "items": int((version.predicted >= 0).sum()),
-                **Interval.columns(accuracy, "accuracy"),
-                "fixes": len(changes.fixed),
-                "breaks": len(changes.broke),
-                "differs_unreviewed": len(changes.open),
+                **Interval.columns(accuracy.interval(), "accuracy"),
+                "fixes": len(changed.fixed),
+                "breaks": len(changed.broke),
+                "differs_unreviewed": len(changed.open),
+                "may_have_learnt": int(accuracy.estimates.learnable.sum()),
             }
         )
     return pd.DataFrame(rows, dtype=object)

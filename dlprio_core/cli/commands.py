@@ -84,6 +84,8 @@ def scan(arguments: Namespace) -> None:
     if arguments.mutants:
         _announce_mutants(session.workspace, "train")
     session.scan(arguments.mutants, arguments.ray)
+    if arguments.held_out:
+        session.vouch()
     _summarise(session.workspace)
 
 

@@ -227,9 +227,9 @@ def build_parser() -> Parser:
     taken.add_argument("--annotator", metavar="NAME", help="default: as the file says")
 
     status = command("status", results.status, "print each queue's counts and estimates")
-    gate_help = "exit with 1 if the model's accuracy on the pool is lower, or not known"
+    gate_help = "exit with 1 unless the audits show that the model's accuracy reaches this"
     status.add_argument("--fail-under", metavar="ACCURACY", type=_accuracy, help=gate_help)
-    strict_help = "hold the low end of the 95%% interval to that, not the estimate"
+    strict_help = "hold the low end of the 95%% interval to that too"
     status.add_argument("--strict", action="store_true", help=strict_help)
     json_flag(status)
 
@@ -246,6 +246,9 @@ def build_parser() -> Parser:
     name_help = "for the version added, or else the current one; default: its file's"
     versions.add_argument("--name", metavar="NAME", default="", help=name_help)
     json_flag(versions)
+    held_out_help = "vouch that the model was not trained on any verdict on the pool"
+    for sub in (scan, status, versions):
+        sub.add_argument("--held-out", action="store_true", help=held_out_help)
 
     monitor = family("monitor", "calibrate the runtime monitors, and save them for production")
     guard = command("export", monitors.export, "save the boxes and relations for a Guard", monitor)

@@ -85,6 +85,8 @@ def render(desks: Sequence[Desk]) -> bytes:
         name=workspace.folder.name,
         date=time.strftime("%Y-%m-%d"),
         model=Path(model.weights or model.spec).name,
+        version=desks[0].model_version()[:8],
+        verdicts=sum(len(desk.ledger().current) for desk in {d.split: d for d in desks}.values()),
         splits=[workspace.split(name) for name in workspace.split_names],
         warnings=warnings_for(workspace),
         sections=[_section(desk) for desk in desks],

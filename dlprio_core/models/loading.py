@@ -19,6 +19,7 @@ from dlprio_core.models.saved import is_sealed, load_saved
 from dlprio_core.models.spec import Code, ModelSpec
 from dlprio_core.models.weights import load_state, read_state
 
+SIBLING = "__imported_by_a_model__"
 TOKENIZERS = ("tokenize", "tokenizer", "tokenise", "tokeniser")
 
 
@@ -27,6 +28,7 @@ def load_model(spec: ModelSpec, modality: str) -> zoo.Loaded:
     code, state = spec.code, read_state(spec.weights) if spec.weights else None
     if code.library in ("timm", "torchvision") and modality != "image":
         raise DlprioError(f"A {code.library} model takes images, but the inputs are {modality}.")
+    _forget_siblings()
     with _importable(code.search_path), torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         if code.hub:
@@ -80,11 +82,28 @@ def _importable(folder: Path | None) -> Iterator[None]:
     sys.path[:0] = [str(folder)] if folder else []
     sys.dont_write_bytecode = True
     importlib.invalidate_caches()
+    before = set(sys.modules)
     try:
         with redirect_stdout(sys.stderr):
             yield
     finally:
         sys.path[:], sys.dont_write_bytecode = path, no_bytecode
+        for name in sys.modules.keys() - before:
+            if folder and _is_sibling(name, folder):
+                setattr(sys.modules[name], SIBLING, True)
+
+
+def _is_sibling(name: str, folder: Path) -> bool:
+    top, file = name.partition(".")[0], getattr(sys.modules[name], "__file__", None) or ""
+    is_there = Path(file) == folder / f"{top}.py" or folder / top in Path(file).parents
+    return is_there and file.endswith(".py") and top != "dlprio_core"
+
+
+def _forget_siblings() -> None:
+    """Have the files that a model imported run afresh, since they may have been edited."""
+    for name, module in list(sys.modules.items()):
+        if type(module) is types.ModuleType and SIBLING in vars(module):
+            del sys.modules[name]
 
 
 def _module_name(code: Code) -> str:

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.arrays import BoolArray, FloatArray, IntArray, log_softmax, pick
-from dlprio_core.files import key_of
 from dlprio_core.models.variety import varied
 from dlprio_core.rankers.base import NO_ANSWER, Kept, Ranker, Ranking, is_open
-from dlprio_core.review import draws
+from dlprio_core.review import draws, exposure, yields
 from dlprio_core.review.claims import Names, class_names, given_names, predicted_names
 from dlprio_core.review.composing import Composition, compose
 from dlprio_core.review.findings import is_failure, is_fault
@@ -55,7 +54,8 @@ class Desk:
         """
         outputs = self.workspace.signal_key("outputs", self.split)
         batches = self.store.rows("SELECT count(*) FROM batches")
-        state = self.store.revision(), batches, self.workspace.split(self.split).key, outputs, also
+        batches += self.store.rows("SELECT * FROM models")
+        state = self.store.revision(), batches, self.workspace.split(self.split), outputs, also
         kept = self._kept.get(name)
         if kept is None or kept[0] != state:
             kept = self._kept[name] = state, compute()
@@ -145,10 +145,7 @@ class Desk:
         return table
 
     def model_version(self) -> str:
-        workspace = self.workspace
-        if workspace.runs_model(self.split) and workspace.model:
-            return workspace.model.key()
-        return key_of(workspace.signal_key("outputs", self.split))
+        return self.workspace.model_version(self.split)
 
     def items(self, batch: Batch) -> pd.DataFrame:
         return served_items(self.store, self.workspace.split(self.split), batch)
@@ -183,6 +180,9 @@ class Desk:
             rows if only is None else rows[only.members[rows]],
             self.chances(fit.ranking),
         )
+        share = 0 if only else self.audit_share()
+        if self.split == "pool":
+            exposure.meet_own(self.workspace, self.store)
         with self.store.transaction():
             held = self.held_batch(annotator)
             if held and (replacing is None or held.uid != replacing.uid):
@@ -192,7 +192,7 @@ class Desk:
             begun, fresh = self._free(rows, annotator, leases.leased)
             if not len(begun) + len(fresh):
                 return None
-            made = self._compose(begun, fresh, chances, 0 if only else self.audit_share(), earlier)
+            made = self._compose(begun, fresh, chances, share, earlier)
             leases.take(made.rows)
             batch = Batch(
                 uid=new_uid(),
@@ -228,7 +228,14 @@ class Desk:
         return self.queue == "failures" and self.workspace.settings.review.mode == "measure"
 
     def audit_share(self) -> float:
-        return 1.0 if self.measuring else self.workspace.settings.review.audit_share
+        settings = self.workspace.settings.review
+        if self.measuring:
+            return 1.0
+        if settings.audit_share != "auto":
+            return settings.audit_share
+        lately = 10 + 10 * yields.RECENT // settings.batch_size
+        where = (self.store, self.ledger(), self.queue, self.workspace.classes)
+        return yields.audit_share(yields.served_items(*where, lately), self.model_version())
 
     def _free(
         self, ranked: IntArray, annotator: str, leased: IntArray

@@ -1,7 +1,6 @@
-"""What a queue's audits say: the finds that remain, and the model's accuracy on the pool."""
+"""What a queue's audits say of the items that nobody has judged."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,18 @@ from numpy.typing import NDArray
 
 from dlprio_core.arrays import BoolArray, FloatArray, IntArray
 from dlprio_core.rankers.base import NO_ANSWER, is_open
-from dlprio_core.review import draws
+from dlprio_core.review import draws, exposure, yields
 from dlprio_core.review.desk import Desk
-from dlprio_core.review.estimator import Frame, Interval, Sample, remaining
-from dlprio_core.review.findings import is_dropped, is_failure
+from dlprio_core.review.estimator import TWO_SIDED, Confidence, Frame, Interval, Sample, remaining
+from dlprio_core.review.versions import Version
 
 MOST_DISPUTED = 0.1
 """Up to this share of an audit, disputed items are treated like unsure ones."""
 UNSETTLED = ("pending", "disputed")
 FEW = 0.02
 """So few unknown items, beside the known ones, need no audit: each may simply be either."""
+FEW_UNSURE = 0.5
+"""The same, once all of them have been answered, and no audit could tell more."""
 
 
 @dataclass(frozen=True)
@@ -30,23 +31,37 @@ class _Audit:
     places: IntArray
     """Where in `served` the audit items are that the annotator came to."""
     drawn: int
+    weeded: bool
+    """Its items have left the source far more often than those that they stand for."""
 
 
 class Estimates:
-    """As the desk's verdicts stand now."""
+    """As the desk's verdicts stand now, by the audits that can judge the model or a `version`."""
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, version: Version | None = None) -> None:
         self.desk, self.ledger = desk, desk.ledger()
         self.answers, self.eligible = self.ledger.answers, desk.eligible()
         self.unknown = self.eligible & is_open(self.answers)
+        self.served = yields.served_items(
+            desk.store, self.ledger, desk.queue, desk.workspace.classes
+        )
+        self.own, self.learnable = None, np.zeros(len(self.answers), bool)
+        if desk.queue == "failures":
+            self.own = exposure.meet_own(desk.workspace, desk.store)
+            self.learnable = exposure.learnable(desk.workspace, desk.store, version or self.own)
+        self.version = version or self.own
         self._audits: list[_Audit] = []
         self.audited_batches = self.skipped_batches = 0
+        self._gather_audits()
+
+    def _gather_audits(self) -> None:
         served, ledger = self.served, self.ledger
         batches, reached = served.groupby("batch", sort=False).indices, self._reached()
-        audit = served["audit"].to_numpy()
-        skipped = (~served["answered"] & (served["row"] >= 0)).to_numpy()
-        pending, disputed = (np.isin(served["row"], ledger.rows_in(s)) for s in UNSETTLED)
-        for uid, frame, members in draws.load(desk.store, desk.queue, ledger.split):
+        audit, rows = served["audit"].to_numpy(), served["row"].to_numpy()
+        skipped = ~served["answered"].to_numpy() & (rows >= 0)
+        learnable = self.learnable[rows] & (rows >= 0)
+        pending, disputed = (np.isin(rows, ledger.rows_in(state)) for state in UNSETTLED)
+        for uid, frame, members in draws.load(self.desk.store, self.desk.queue, ledger.split):
             if uid not in batches:  # it was served a moment ago, in another thread
                 continue
             self.audited_batches += 1
@@ -54,30 +69,13 @@ class Estimates:
             if pending[drawn].any() or disputed[drawn].sum() > MOST_DISPUTED * len(drawn):
                 continue  # those that settle first are the easy ones, and no fair sample
             places = drawn[reached[drawn]]
+            if not len(places) or learnable[drawn].any():
+                continue
             if 2 * skipped[places].sum() > len(places):  # someone answered only what caught the eye
                 self.skipped_batches += 1
-            elif len(places):
-                self._audits.append(_Audit(frame, members, uid, places, len(drawn)))
-
-    @cached_property
-    def served(self) -> pd.DataFrame:
-        """Every item of every batch, with today's `row`, and whether it is `answered`, a `find`."""
-        served = self.desk.store.query(
-            "SELECT batch, selection, model_version, position, item_id, input_hash, audit, chance, "
-            "draw_probability FROM served JOIN batches ON uid = batch "
-            "WHERE queue = ? AND split = ? ORDER BY batches.rowid, position",
-            self.desk.queue,
-            self.desk.split,
-        ).astype({"position": int, "audit": bool, "chance": float, "draw_probability": float})
-        rows = self.ledger.split.locate(served["item_id"], served["input_hash"])
-        answers = np.where(rows >= 0, self.answers[rows], NO_ANSWER)
-        chosen = pd.Series(rows)[served["draw_probability"] > 0]  # not for a further opinion
-        return served.assign(
-            row=rows,
-            answered=(answers != NO_ANSWER) & ~np.isin(rows, self.ledger.rows_in("disputed")),
-            find=self.desk.is_find(rows, answers),
-            latest=served.index.isin(chosen.drop_duplicates(keep="last").index),
-        )
+                continue
+            weeded = (rows[places] < 0).mean() > 2 * (1 - members.sum() / frame.size)
+            self._audits.append(_Audit(frame, members, uid, places, len(drawn), weeded))
 
     def _reached(self) -> BoolArray:
         """The served items up to the last answer of their batch.
@@ -98,8 +96,8 @@ class Estimates:
 
     @property
     def audited(self) -> int:
-        """The audit verdicts on which the estimates rest."""
-        return int(self._of_audits("answered").sum())
+        """The audit verdicts on which the estimates rest: those that say whether a claim holds."""
+        return int(self._of_audits("judged").sum())
 
     @property
     def audit_rows(self) -> list[int]:
@@ -116,9 +114,8 @@ class Estimates:
     def _chances(self, known: FloatArray, missed: BoolArray) -> FloatArray:
         """For items that an audit missed. One never served is no safer than items were at first."""
         frame = self._audits[-1].frame
-        usual = (known.sum() + frame.expected) / (
-            (self.eligible & ~self.unknown).sum() + frame.size
-        )
+        reviewed = self.eligible & ~self.unknown
+        usual = (known[reviewed].sum() + frame.expected) / (reviewed.sum() + frame.size)
         doubt = self.desk.own_chances()[missed].mean() if missed.any() else 0
         chances, present = np.full(len(known), max(usual, doubt)), self.served.query("row >= 0")
         chances[present["row"].to_numpy()] = present["chance"].to_numpy()
@@ -128,28 +125,37 @@ class Estimates:
         """The ranker's last figure, scaled down as far as its last batch fell short of it."""
         last = self._audits[-1]
         batch = self.served[self.served["batch"] == last.batch]
-        seen = batch[batch["answered"]]
+        seen = batch[batch["judged"]]
         kept = min(1.0, (seen["find"].sum() + 0.1) / (seen["chance"].sum() + 0.1))
         return kept * last.frame.expected * (last.members & self.unknown).sum() / last.frame.size
 
-    def _unknown_sum(self, outcomes: FloatArray, own_finds: bool = True) -> Interval | None:
-        """The sum of the unknown items' outcomes, given those of the others."""
-        count = int(self.unknown.sum())
-        if not count or not self._audits:
-            waits = (self.answers[self.unknown] == NO_ANSWER).any()
-            few = not waits or count <= FEW * (self.desk.known() != NO_ANSWER).sum()
-            return Interval(count / 2, 0.0, float(count)) if few else None
-        known = np.where(self.eligible & ~self.unknown, outcomes, 0.0)
-        seen = np.r_[np.where(self.unknown, np.nan, known), 0.0]  # an item that has gone is -1
-        chances = self._chances(known, self.unknown & ~self._audits[-1].members)
+    def _unaudited_sum(self, unknown: BoolArray) -> Interval | None:
+        """Allow each unknown item to be either, if they are few beside the known ones."""
+        count, known = int(unknown.sum()), int((self.desk.known() != NO_ANSWER).sum())
+        share = FEW if (self.answers[unknown] == NO_ANSWER).any() else FEW_UNSURE
+        return Interval(count / 2, 0.0, float(count)) if count <= share * known else None
+
+    def unknown_sum(
+        self,
+        outcomes: FloatArray,
+        unknown: BoolArray,
+        confidence: Confidence = TWO_SIDED,
+        own_finds: bool = True,
+    ) -> Interval | None:
+        """Estimate the sum of the `unknown` items' outcomes, given those of all others."""
+        if not unknown.any() or not self.audited:
+            return self._unaudited_sum(unknown)
+        known = np.where(unknown, 0.0, outcomes)
+        seen = np.r_[np.where(unknown, np.nan, known), 0.0]  # an item that has gone is -1
+        chances = self._chances(known, unknown & ~self._audits[-1].members)
         columns = [self.served[name].to_numpy() for name in ("row", "chance", "draw_probability")]
         samples, counted = [], np.flatnonzero(known)
         for audit in self._audits:
             rows, foreseen, probabilities = (column[audit.places] for column in columns)
-            missed = np.flatnonzero(self.unknown & ~audit.members)
+            missed = np.flatnonzero(unknown & ~audit.members)
             sample = Sample(
                 audit.frame,
-                seen[rows],
+                np.where((rows < 0) & audit.weeded, np.nan, seen[rows]),
                 foreseen,
                 probabilities,
                 audit.drawn,
@@ -158,34 +164,14 @@ class Estimates:
                 missed_chances=float(chances[missed].sum()),
             )
             samples.append(sample)
-        return remaining(samples, count, self._expected() if own_finds else 0)
+        expected = self._expected() if own_finds else 0
+        return remaining(samples, int(unknown.sum()), expected, confidence)
 
     def remaining(self) -> Interval | None:
-        """The finds among the items that have no verdict, or only UNSURE."""
-        if not self._audits and (not self.audited_batches or self.desk.waiting().any()):
+        """Estimate the finds among the items that have no verdict, or only UNSURE."""
+        if not self.audited and (not self.audited_batches or self.desk.waiting().any()):
             return None
-        finds = self.desk.is_find(np.arange(len(self.answers)), self.answers)
-        return self._unknown_sum(finds.astype(float))
-
-    def accuracy(self, predicted: IntArray | None = None) -> Interval | None:
-        """Of the model, or of other predictions, on the pool's items that have a class."""
-        predicted = self.desk.predicted() if predicted is None else predicted
-        if (predicted < 0)[self.desk.sound()].any():
-            return None
-        own = bool((predicted == self.desk.predicted()).all())
-        known = self.desk.known()
-        failed, dropped = is_failure(known, predicted), is_dropped(known)
-        counted = len(known)
-        failures = int(((failed | ~self.desk.sound()) & ~dropped).sum())  # NaN is never right
-        rest = self._unknown_sum(failed.astype(float), own)
-        if rest is None or counted == dropped.sum():
-            return None
-        rate = (failures + rest.value) / (counted - dropped.sum())
-        if dropped.any():
-            # The usual linearised ratio: a dropped item is taken to fail at the overall rate.
-            unseen = self._unknown_sum(dropped.astype(float), False) or rest
-            rate = min(1, (failures + rest.value) / max(1, counted - dropped.sum() - unseen.value))
-            rest = self._unknown_sum(failed + rate * dropped, own) or rest
-        sure = failures + rate * dropped.sum()
-        shares = (1 - (sure + part) / counted for part in (rest.value, rest.high, rest.low))
-        return Interval(*(float(np.clip(share, 0, 1)) for share in shares))
+        finds = self.desk.is_find(np.arange(len(self.answers)), self.desk.known())
+        if self.desk.queue == "faults":  # one that the source has mended stands for others still
+            finds[self.served["row"][self.served["find"]].to_numpy()] = True
+        return self.unknown_sum(finds.astype(float), self.unknown)

@@ -9,9 +9,17 @@ from dlprio_core.arrays import FloatArray, IntArray, chunks
 
 RESAMPLES = 4000
 BLOCK = 400
-TAIL = 0.025
-SURPRISE = 0.75
-"""How often a bound's imagined item goes against it. 0.5 gives mid-p, and 1 Clopper-Pearson."""
+
+
+@dataclass(frozen=True)
+class Confidence:
+    tail: float
+    """How often each bound may be wrong."""
+    surprise: float
+    """How often a bound's imagined item goes against it. 0.5 is mid-p, and 1 Clopper-Pearson."""
+
+
+TWO_SIDED, ONE_SIDED = Confidence(0.025, 0.75), Confidence(0.05, 1.0)
 
 
 @dataclass(frozen=True)
@@ -92,15 +100,15 @@ def _slope(outcomes: FloatArray, chances: FloatArray, weights: FloatArray) -> fl
 
 
 def _quantile(
-    deviations: FloatArray, weights: FloatArray, against: float, towards: float, level: float
+    deviations: FloatArray, weights: FloatArray, imagined: FloatArray, level: float
 ) -> float:
-    """Of the Bayesian bootstrap of a weighted mean, with one more item at either extreme.
+    """Of the Bayesian bootstrap of a weighted mean, with one more, `imagined`, item in each draw.
 
     That item keeps the interval honest when the sample has met no surprise yet.
     """
     generator, count = np.random.default_rng(0), len(deviations)
     extra = generator.standard_exponential(RESAMPLES) * (weights @ weights)
-    top = extra * np.where(np.arange(RESAMPLES) < SURPRISE * RESAMPLES, against, towards)
+    top = extra * imagined
     bottom = extra.copy()
     for part in chunks(np.arange(count), BLOCK):
         masses = generator.standard_exponential((RESAMPLES, len(part)), np.float32)
@@ -109,7 +117,12 @@ def _quantile(
     return float(np.quantile(top / bottom, level))
 
 
-def remaining(samples: Sequence[Sample], unknown: int, expected: float = 0.0) -> Interval:
+def remaining(
+    samples: Sequence[Sample],
+    unknown: int,
+    expected: float = 0.0,
+    confidence: Confidence = TWO_SIDED,
+) -> Interval:
     """The sum of the outcomes of the `unknown` items.
 
     `expected` is the ranker's own figure, which stands in while it is too small for the audits
@@ -142,10 +155,13 @@ def remaining(samples: Sequence[Sample], unknown: int, expected: float = 0.0) ->
         ends = [shares @ (start + reach), shares @ (start - slope * typical * reach)]
         high, low = (np.array(ends) - mean) * (weights @ unsampled)
         against, towards = (high, low) if fill else (low, high)
-        return mean + _quantile((each - mean) * unsampled, weights, against, towards, level)
+        surprised = np.arange(RESAMPLES) < confidence.surprise * RESAMPLES
+        imagined = np.where(surprised, against, towards)
+        return mean + _quantile((each - mean) * unsampled, weights, imagined, level)
 
-    low = float(np.clip(bound(0, TAIL), 0, unknown))
-    high = float(np.clip(bound(1, 1 - TAIL) + shares @ [s.missed for s in samples], low, unknown))
+    low = float(np.clip(bound(0, confidence.tail), 0, unknown))
+    unaudited = shares @ [sample.missed for sample in samples]
+    high = float(np.clip(bound(1, 1 - confidence.tail) + unaudited, low, unknown))
     resolution = float(shares @ reach * (weights @ weights))
     value = float(weights @ terms(guessed) + shares @ [s.missed_chances for s in samples])
     # An early audit can fall short of what has been found since. The bound is then still one step.

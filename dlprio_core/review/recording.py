@@ -7,6 +7,7 @@ import pandas as pd
 from dlprio_core.data.split import Split
 from dlprio_core.data.targets import spell
 from dlprio_core.errors import DlprioError, did_you_mean
+from dlprio_core.review import exposure
 from dlprio_core.review.answers import encode, encode_values
 from dlprio_core.review.store import RULING, Action, Origin, Store, Verdict, new_uid
 from dlprio_core.signals.workspace import Workspace
@@ -47,5 +48,7 @@ def record(
         verdicts.append(Verdict(name, str(item_id), split.keys[row], *stored))
     action = Action(new_uid(), RULING if ruling else "answer", annotator, origin, batch)
     if verdicts:
+        if name == "pool":
+            exposure.meet_own(workspace, store)
         store.append(action, verdicts)
     return action.uid

@@ -24,7 +24,7 @@ from dlprio_core.files import key_of
 from dlprio_core.models import spec
 from dlprio_core.progress import Progress, silent
 from dlprio_core.settings import FINDS, SPLITS, Settings, resolved_path
-from dlprio_core.signals import SIGNALS
+from dlprio_core.signals import SIGNALS, editions
 from dlprio_core.signals.base import SkipSignal
 from dlprio_core.signals.cache import Entry
 
@@ -180,26 +180,53 @@ class Workspace:
     def loss(self) -> spec.Code | None:
         return spec.find_code("loss", self.settings.model, self.folder)
 
+    def _edition_key(self) -> str | None:
+        if (model := self.model) is None:
+            return None
+        edition = editions.present(self.folder, model)
+        return model.key() if edition == editions.FIRST else key_of(model.key(), edition)
+
     @property
     def model_key(self) -> str:
         """Covers what the model is fed as well as the model."""
-        model, rate = self.model, self._all()[0].rate
-        return key_of(model and model.key(), self.channels, rate, self.regression)
+        return key_of(self._edition_key(), self.channels, self._all()[0].rate, self.regression)
+
+    def model_version(self, split: str) -> str:
+        """Name where the split's outputs come from, as batches record it."""
+        edition = self._edition_key() if self.runs_model(split) else None
+        return edition or key_of(self.signal_key("outputs", split))
 
     def runs_model(self, split: str) -> bool:
         """Whether the split's outputs come from the model, and not from its source."""
         return bool(self.split(split).inputs and self.settings.model.spec)
 
-    def network(self) -> "Network":
+    def _load_model(self) -> bool:
+        """Load the model, and return whether it has changed behind its files' backs."""
         from dlprio_core.models.networks import open_network
 
         model = self.model
         assert model is not None
-        if self._network is None or self._network[0] != self.model_key:
-            self.progress("Loading the model", 0, 0)
-            splits = [split for split in self._all() if split.inputs]
-            network = open_network(model, splits, self.device, self.regression)
-            self._network = (self.model_key, network)
+        self.progress("Loading the model", 0, 0)
+        splits = [split for split in self._all() if split.inputs]
+        network = open_network(model, splits, self.device, self.regression)
+        changed = not self.passive and editions.recheck(self, model, network)
+        self._network = (self.model_key, network)
+        return changed
+
+    def reload_model(self) -> None:
+        """Load the model afresh, so that outputs which it no longer gives are computed again."""
+        self._network = None
+        if any(map(self.runs_model, self.split_names)):
+            self._load_model()
+
+    def network(self) -> "Network":
+        loaded = self._network is not None and self._network[0] == self.model_key
+        if not loaded and self._load_model():
+            raise NotReadyError(
+                "The model's outputs have changed since the last scan, though its own files have "
+                "not. Scan again."
+            )
+        assert self._network is not None
         return self._network[1]
 
     @property
@@ -346,13 +373,14 @@ class Workspace:
             return False
 
     def refresh(self) -> None:
-        """Read the sources again."""
+        """Read the sources and load the model again."""
         self._splits.clear()
         self._signals.clear()
         self._direct.clear()
         for stale in ("common_size", "traced"):
             vars(self).pop(stale, None)
         self.tidy()
+        self.reload_model()
         for split in self.split_names:
             self.labels(split)  # a wrong label should stop the scan before the slow part
 

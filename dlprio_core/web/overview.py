@@ -7,8 +7,9 @@ import streamlit as st
 from dlprio_core.analysis.outlook import outlook
 from dlprio_core.errors import NotReadyError
 from dlprio_core.exchange import report
+from dlprio_core.review import versions
 from dlprio_core.review.desk import Desk
-from dlprio_core.web import charts, frame, markup, review
+from dlprio_core.web import charts, exposure_panel, frame, markup, review
 from dlprio_core.web.queue_header import TITLES
 from dlprio_core.web.server import Server, current
 
@@ -59,6 +60,8 @@ def _queue(server: Server, desk: Desk) -> None:
             st.page_link(f"pages/{desk.queue}.py", label=f"Review {desk.queue}")
     markup.figures(seen.figures)
     markup.lead(seen.headline, seen.because, TONES.get(seen.advice, "info"))
+    if desk.queue == "failures":
+        exposure_panel.draw(desk, versions.own(desk.workspace))
     if len(seen.yields):
         with st.container(border=True):
             markup.title(
@@ -78,7 +81,13 @@ def _settings(server: Server, desk: Desk) -> None:
     )
     with st.form("audits", border=False):
         share = st.number_input(
-            "Audit items, % of a batch", 0.0, 100.0, 100.0 * settings.audit_share, 5.0, "%g"
+            "Audit items, % of a batch",
+            0.0,
+            100.0,
+            None if settings.audit_share == "auto" else 100.0 * settings.audit_share,
+            5.0,
+            "%g",
+            placeholder="Empty: 10, rising as the yield falls",
         )
         mode: str = settings.mode
         if desk.queue == "failures":
@@ -88,6 +97,7 @@ def _settings(server: Server, desk: Desk) -> None:
             index = list(MODES).index(mode)
             mode = st.radio("Aim", list(MODES), index, MODES.__getitem__, help=about)
         if st.form_submit_button("Use from the next batch"):
-            server.session.set({"review": {"audit_share": share / 100, "mode": mode}})
+            chosen = "auto" if share is None else share / 100
+            server.session.set({"review": {"audit_share": chosen, "mode": mode}})
             st.session_state["audits-saved"] = True
             st.rerun()

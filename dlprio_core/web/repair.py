@@ -25,8 +25,8 @@ def draw() -> None:
         else:
             job_panel.outcome(server.work)
             _form(server)
-    if result := repair.last_repair(workspace):
-        _result(result)
+    if last := repair.last_repair(workspace, server.session.store):
+        _result(*last)
 
 
 def _form(server: Server) -> None:
@@ -61,7 +61,9 @@ def _form(server: Server) -> None:
         st.rerun()
 
 
-def _result(result: Repair) -> None:
+def _result(result: Repair, since: str) -> None:
+    if since:
+        markup.notice(since, "warning")
     accuracy = result.measure == "accuracy"
 
     def level(value: float) -> str:
@@ -72,7 +74,7 @@ def _result(result: Repair) -> None:
 
     low, high = change(result.gain_low), change(result.gain_high)
     figures = [
-        ("Before", level(result.before), f"{result.measure} of your model"),
+        ("Before", level(result.before), f"{result.measure} of the model that was repaired"),
         ("Control", level(result.control), f"after {result.epochs} more epoch(s), uncorrected"),
         ("Repaired", level(result.repaired), "after as many, with the verdicts applied"),
         (

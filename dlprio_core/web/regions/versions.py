@@ -2,19 +2,21 @@
 
 import streamlit as st
 
+from dlprio_core.analysis.outlook import accuracy_words
 from dlprio_core.analysis.rates import Rates
-from dlprio_core.analysis.versions import Changes, Version, versions
-from dlprio_core.analysis.wording import shares
+from dlprio_core.analysis.versions import changes as changes_between
+from dlprio_core.analysis.versions import versions
 from dlprio_core.arrays import IntArray
 from dlprio_core.errors import DlprioError
-from dlprio_core.review.estimates import Estimates
-from dlprio_core.web import frame, gallery, job_panel, markup
+from dlprio_core.review.accuracy import Accuracy
+from dlprio_core.review.versions import Version
+from dlprio_core.web import exposure_panel, frame, gallery, job_panel, markup
 from dlprio_core.web.regions import panel
 from dlprio_core.web.server import Server
 
 
 def draw(server: Server, rates: Rates) -> None:
-    every, own = versions(rates.desk.workspace)
+    every, own = versions(rates.desk)
     job = server.work.job if server.work.job and server.work.job.name == "version" else None
     if job and job.running:
         job_panel.watch(server.work)
@@ -41,15 +43,16 @@ def _compare(server: Server, rates: Rates, every: list[Version], own: Version | 
         )
     )
     desk, figures = rates.desk, []
-    changes = Changes.between(before.predicted, after.predicted, desk.known())
+    changes = changes_between(desk, before, after)
     for name, version in (("Accuracy before", before), ("Accuracy after", after)):
-        accuracy = Estimates(desk).accuracy(version.predicted)
-        unknown = "Not known", "It takes audit verdicts, and a prediction for every item."
-        figures.append((name, *(shares(accuracy) if accuracy else unknown)))
+        accuracy = Accuracy.of(desk, version)
+        figures.append((name, *accuracy_words(accuracy.interval(), accuracy.estimates.audited)))
     figures.append(
         ("Fixed", f"{len(changes.fixed):,}", f"{len(changes.still_wrong):,} still wrong")
     )
     markup.figures([*figures, ("Broke", f"{len(changes.broke):,}", "among the items known")])
+    for version in {version.key: version for version in (before, after)}.values():
+        exposure_panel.draw(desk, version)
     if len(changes.open):
         with st.container(horizontal=True, vertical_alignment="center"):
             net, more = len(changes.fixed) - len(changes.broke), len(changes.open)

@@ -1,0 +1,79 @@
+"""What batches found, by the claims that they showed, and how many audit items that calls for."""
+
+import numpy as np
+import pandas as pd
+
+from dlprio_core.arrays import BoolArray
+from dlprio_core.data.targets import parse, value_code
+from dlprio_core.rankers.base import NO_ANSWER, is_open
+from dlprio_core.review.findings import is_dropped
+from dlprio_core.review.ledger import Ledger
+from dlprio_core.review.renaming import class_positions
+from dlprio_core.review.store import Store
+from dlprio_core.settings import FIRST_AUDIT_SHARE
+
+RECENT, FEWEST = 100, 30
+"""The yield is that of the last RECENT ranked items, once there are FEWEST."""
+SHARES_BELOW = ((0.02, 0.8), (0.05, 0.5), (0.1, 0.25))
+"""Under each yield, the share of a batch that is better spent on audit items."""
+
+
+def _found(store: Store, ledger: Ledger, served: pd.DataFrame, classes: list[str]) -> BoolArray:
+    """Mark the items whose answer differs from the claim that they were served with."""
+    answers = served["answer"].to_numpy()
+    if classes:
+        known = pd.Series(class_positions(store, served["claim"].dropna().unique(), classes))
+        return (answers >= 0) & (
+            answers != known.reindex(served["claim"], fill_value=-1).to_numpy()
+        )
+    values = ledger.decided.set_index("row")["value"].reindex(served["row"])
+    said = zip(answers.tolist(), values.tolist(), served["claim"].tolist(), strict=True)
+    return np.array([a >= 0 and value_code(v, np.array(parse(c))) > 0 for a, v, c in said], bool)
+
+
+def served_items(
+    store: Store, ledger: Ledger, queue: str, classes: list[str], last_batches: int = -1
+) -> pd.DataFrame:
+    """List every item of a queue's batches, as it was served and with these columns more.
+
+    `row` is today's, or -1. An item that is `answered` is `judged` too, unless the answer says
+    nothing of the claim; it is a `find` by the claim of its time, whatever has changed since.
+    `latest` marks an item's last serving.
+    """
+    served = store.query(
+        "SELECT batch, selection, model_version, position, item_id, input_hash, audit, chance, "
+        "draw_probability, CASE queue WHEN 'faults' THEN label ELSE predicted END AS claim "
+        "FROM served JOIN batches ON uid = batch WHERE batches.rowid IN "
+        "(SELECT rowid FROM batches WHERE queue = ? AND split = ? ORDER BY rowid DESC LIMIT ?) "
+        "ORDER BY batches.rowid, position",
+        queue,
+        ledger.split.name,
+        last_batches,
+    ).astype({"position": int, "audit": bool, "chance": float, "draw_probability": float})
+    rows = ledger.split.locate(served["item_id"], served["input_hash"])
+    answers = np.where(rows >= 0, ledger.answers[rows], NO_ANSWER)
+    served = served.assign(row=rows, answer=answers)
+    faulty = is_dropped(answers) & (queue == "faults")
+    chosen = pd.Series(rows)[served["draw_probability"] > 0]  # not for a further opinion
+    return served.assign(
+        answered=(answers != NO_ANSWER) & ~np.isin(rows, ledger.rows_in("disputed")),
+        judged=~is_open(answers) & ((answers >= 0) | faulty),
+        find=_found(store, ledger, served, classes) | faulty,
+        latest=served.index.isin(chosen.drop_duplicates(keep="last").index),
+    )
+
+
+def ranked_items(served: pd.DataFrame, model_version: str) -> pd.DataFrame:
+    """Keep those that came from the top of the whole queue, under this model."""
+    ours = (served["model_version"] == model_version) & (served["selection"] == "")
+    return served[ours & served["latest"] & ~served["audit"] & (served["row"] >= 0)]
+
+
+def audit_share(served: pd.DataFrame, model_version: str) -> float:
+    """Raise the share as the ranking runs dry, since only audits can justify stopping."""
+    ranked = ranked_items(served, model_version)
+    recent = ranked["find"][ranked["judged"]].tail(RECENT)
+    if len(recent) < FEWEST:
+        return FIRST_AUDIT_SHARE
+    shares = (share for below, share in SHARES_BELOW if recent.mean() < below)
+    return next(shares, FIRST_AUDIT_SHARE)
