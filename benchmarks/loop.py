@@ -51,10 +51,11 @@ class Loop:
         said = subprocess.run(run, capture_output=True, text=True, check=False).stderr
         return said.splitlines()[-1].removeprefix("dlprio: ")
 
-    def show(self, step: str, project: dp.Project, right: BoolArray, counted: BoolArray) -> None:
+    def show(self, step: str, project: dp.Project, right: BoolArray, unlearnt: BoolArray) -> None:
         accuracy, rest = project.accuracy(), project.queue("failures").estimate()
         unreviewed = np.delete(right, project.verdicts()["id"].astype(int))
-        print(f"{step}\n  accuracy: {accuracy}; truly {right[counted].mean():.4f}")
+        truth = f"{right.mean():.4f} on the pool, {right[unlearnt].mean():.4f} on unlearnt items"
+        print(f"{step}\n  accuracy: {accuracy}; truly {truth}")
         print(f"  {rest}; truly {(~unreviewed).sum()} remain")
         for least in THRESHOLDS:
             print(f"  --fail-under {least}: {self.gate(least)}", flush=True)
@@ -80,7 +81,7 @@ def run(loop: Loop) -> None:
     project.scan()
     unlearnt = ~np.isin(np.arange(POOL), learnt)
     print(f"Retrained on {len(learnt)} exported labels: {right[learnt].mean():.4f} on those")
-    loop.show("The second model, on the items that it has not learnt", project, right, unlearnt)
+    loop.show("The second model", project, right, unlearnt)
 
     asked = re.search(r"about ([\d,]+) more audits", loop.gate(THRESHOLDS[0]))
     assert asked

@@ -133,9 +133,12 @@ class Session:
         if mutants:
             workspace.signal("mutants", "train")
         exposure.keep_own(workspace, self.store)
-        question = detaching.open_question(workspace, self.store)
-        for warning in filter(None, [*warnings_for(workspace), question]):
+        for warning in warnings_for(workspace):
             log.warning("%s", warning)
+        if question := detaching.open_question(workspace, self.store):
+            log.warning("%s", question)
+        else:
+            self._warn_of_detached()
 
     def vouch(self) -> None:
         """Take the engineer's word that the present model has learnt no verdict on the pool."""
@@ -275,8 +278,11 @@ class Session:
         """Stop an export that would leave verdicts out unasked, and say which it does leave out."""
         if question := detaching.open_question(self.workspace, self.store):
             raise question
-        for name in self.workspace.split_names:
-            _warn_of_detached(Ledger.read(self.workspace, self.store, name))
+        self._warn_of_detached()
+
+    def _warn_of_detached(self) -> None:
+        for notice in detaching.notices(self.workspace, self.store):
+            log.warning("%s", notice)
 
     def import_answers(
         self, file: PathLike, split: str | None = None, annotator: str | None = None
@@ -297,21 +303,12 @@ class Session:
                 rows += [(name, v.item_id, v.annotator, decode(v.kind, v.value)) for v in latest]
                 continue
             ledger = Ledger.read(workspace, self.store, name)
-            _warn_of_detached(ledger)
+            if notice := detaching.notice(name, len(ledger.detached)):
+                log.warning("%s", notice)
             for v in ledger.current.itertuples():
                 answer = classes[v.code] if v.kind == "class" else decode(v.kind, v.value)
                 rows.append((name, split.ids[v.row], v.annotator, answer))
         return pd.DataFrame(rows, columns=["split", "id", "annotator", "answer"], dtype=object)
-
-
-def _warn_of_detached(ledger: Ledger) -> None:
-    if count := len(ledger.detached):
-        log.warning(
-            "%s verdicts on %s are left out: their item or class has gone. "
-            "`dlprio export --format verdicts` lists them.",
-            count,
-            ledger.split.name,
-        )
 
 
 def _adopt(folder: Path, settings: Settings, progress: Progress, device: str | None) -> None:

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import dlprio_core as dp
 from dlprio_core.cli import main
@@ -219,3 +220,37 @@ def test_a_class_that_the_settings_rename_can_keep_its_verdicts(tmp_path):
         project.scan()
     project.scan(keep_by_id=True)
     assert list(project.verdicts()["answer"]) == ["bee", "sea"]
+
+
+def test_files_that_were_all_converted_ask_first_and_keep_their_verdicts_by_name(tmp_path):
+    data = write_images(tmp_path / "data", ["red/a.png", "red/b.png", "green/c.png", "blue/d.png"])
+    project = dp.Project.create(tmp_path / "p", data, embedder="none")
+    project.queue("faults", "random").record({"red/b.png": "blue"}, "ana")
+    for path in list(data.glob("*/*.png")):
+        Image.open(path).save(path.with_suffix(".jpg"))
+        path.unlink()
+    with pytest.raises(dp.DlprioError, match="1 of them can be kept by id"):
+        project.scan()
+    project.scan(keep_by_id=True)
+    assert project.verdicts()[["id", "answer"]].to_numpy().tolist() == [["red/b.jpg", "blue"]]
+
+
+def test_a_pool_of_other_items_is_scanned_but_an_export_asks_about_the_old_verdicts(tmp_path):
+    project = reviewed(tmp_path, write_npz(tmp_path / "t.npz", probs=probs()[EVERY], ids=EVERY))
+    write_npz(tmp_path / "t.npz", probs=probs()[COUNT:], ids=EVERY + COUNT)
+    project.scan()
+    with pytest.raises(dp.DlprioError, match=r"detaches 200 verdict.*their ids have gone"):
+        project.export(tmp_path / "out")
+    project.scan(detach=True)
+    assert project.export(tmp_path / "out") and project.verdicts().empty
+
+
+@pytest.mark.parametrize("rows", [np.arange(COUNT + 50), np.arange(COUNT - 50)])
+def test_new_outputs_keep_their_verdicts_when_rows_come_or_go_at_the_end(tmp_path, rows):
+    project = dp.Project.create(
+        tmp_path / "p", pool=write_npz(tmp_path / "t.npz", probs=probs()[EVERY])
+    )
+    project.queue("failures").record({str(i): str(TRUTH[i]) for i in EVERY[:300:2]}, "ana")
+    write_npz(tmp_path / "t.npz", probs=probs(1)[rows])
+    project.scan()
+    assert_followed(project, EVERY[:300])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import ceil, sqrt
 from typing import Literal
 
+from dlprio_core.analysis.advice import ADDED
 from dlprio_core.analysis.wording import number
 from dlprio_core.review.accuracy import Accuracy
 from dlprio_core.review.estimator import ONE_SIDED, Interval
@@ -40,7 +41,7 @@ def _words(interval: Interval) -> str:
 def _not_known(accuracy: Accuracy, least: float, estimate: Interval | None) -> Gate:
     estimates = accuracy.estimates
     waiting = int((estimates.desk.waiting() & ~accuracy.copies).sum())
-    audited = 0 if estimates.added else estimates.audited
+    audited = 0 if estimates.added > ADDED * waiting else estimates.audited
     more = audits_needed(least, estimate.value if estimate else None, audited, waiting)
     so_far = f" So far {_words(estimate)}." if estimate else ""
     if more:

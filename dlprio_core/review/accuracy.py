@@ -25,18 +25,24 @@ class Accuracy:
 
     def __init__(self, estimates: Estimates) -> None:
         desk, version = estimates.desk, estimates.version
-        self.estimates, self._pool = estimates, estimates.ledger.split
+        self.estimates = estimates
         self.copies = exposure.copied_from_train(desk.workspace, desk.store)
-        self._is_own = version is None or version.key == (estimates.own or version).key
+        own = estimates.own
+        self._is_own = version is None or (own is not None and version.key == own.key)
         predicted = desk.predicted() if version is None or self._is_own else version.predicted
-        self._complete = bool((predicted >= 0)[desk.sound()].all())
-        known, counted = desk.known(), ~self.copies
-        self._dropped = is_dropped(known) & counted
-        self._failed = (is_failure(known, predicted) | ~desk.sound()) & counted & ~self._dropped
-        self._unknown = estimates.unknown & counted
+        known, sound, pool = desk.known(), desk.sound(), estimates.ledger.split
+        self._complete = bool((predicted >= 0)[sound].all())
+        # No queue serves an item on which the project's model gives NaN, whatever another gives.
+        self._counted = ~self.copies & (sound | self._is_own)
+        self._dropped = is_dropped(known) & self._counted
+        self._failed = (is_failure(known, predicted) | ~sound) & self._counted & ~self._dropped
+        self._unknown = estimates.unknown & self._counted
         self.unknown = int(self._unknown.sum())
-        self.unread = len(self._pool.set_aside) - self._pool.nan_outputs
-        """Items that were set aside for another cause than their outputs. Each may be either."""
+        self._nan_rows = pool.nan_outputs if self._is_own else 0
+        self.unread = (
+            len(pool.set_aside) - self._nan_rows + int((~self._counted & ~self.copies).sum())
+        )
+        """Items that were set aside, and not for this model's outputs. Each may be either."""
 
     @classmethod
     def of(cls, desk: Desk, version: Version | None = None) -> "Accuracy":
@@ -63,7 +69,7 @@ class Accuracy:
         return self._least_favourable(lambda _: everything) if self._complete else None
 
     def _least_favourable(self, unknown: Unknown) -> Interval | None:
-        counted, learnable = ~self.copies, self.estimates.learnable
+        counted, learnable = self._counted, self.estimates.learnable
         fair = self._among(counted & (~learnable | self._unknown), unknown)
         whole = self._among(counted, unknown) if learnable.any() else fair
         if fair is None or whole is None:
@@ -72,8 +78,8 @@ class Accuracy:
         return Interval(*(min(getattr(fair, side), getattr(whole, side)) for side in sides))
 
     def _among(self, items: BoolArray, unknown: Unknown) -> Interval | None:
-        failures = int((self._failed & items).sum()) + self._pool.nan_outputs
-        usable = int((items & ~self._dropped).sum()) + self._pool.nan_outputs
+        failures = int((self._failed & items).sum()) + self._nan_rows
+        usable = int((items & ~self._dropped).sum()) + self._nan_rows
         if not usable:
             return None
 

@@ -2,7 +2,9 @@
 
 from dlprio_core.errors import UndecidedError
 from dlprio_core.review import renaming, rosters
+from dlprio_core.review.ledger import Ledger
 from dlprio_core.review.store import Store, new_uid
+from dlprio_core.settings import SPLITS
 from dlprio_core.signals.workspace import Workspace
 
 DECIDED = "decided"
@@ -28,6 +30,25 @@ def open_question(workspace: Workspace, store: Store) -> UndecidedError | None:
     except UndecidedError as doubt:
         return doubt
     return renaming.doubt_about(workspace, store)
+
+
+def notice(split: str, count: int) -> str:
+    if not count:
+        return ""
+    return (
+        f"{count:,} verdicts on {split} are left out: their item or class has gone. "
+        "`dlprio export --format verdicts` lists them."
+    )
+
+
+def notices(workspace: Workspace, store: Store) -> list[str]:
+    """Say how many verdicts are detached in each split, or belong to one that has gone."""
+    found = []
+    for name in SPLITS:
+        present = name in workspace.split_names
+        left_out = Ledger.read(workspace, store, name).detached if present else store.verdicts(name)
+        found.append(notice(name, len(left_out)))
+    return list(filter(None, found))
 
 
 def decide(workspace: Workspace, store: Store, decision: rosters.Decision) -> None:

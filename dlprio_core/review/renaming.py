@@ -29,7 +29,7 @@ def _lost(workspace: Workspace, store: Store) -> pd.Series:
     names = [name for (name,) in stored]
     known, renamed = class_positions(store, names, workspace.classes), store.fact(RENAMED, {})
     gone = [name for name in names if name not in known and renamed.get(name, "") is not None]
-    if not gone or workspace.regression:
+    if not gone or not workspace.classes:
         return pd.Series(dtype=int)
     log = pd.concat([store.verdicts(name).assign(split=name) for name in workspace.split_names])
     log = log.drop_duplicates(["split", "input_hash", "item_id", "annotator"], keep="last")

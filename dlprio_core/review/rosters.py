@@ -46,17 +46,20 @@ def doubt_about(store: Store, split: Split, roster: Roster) -> UndecidedError | 
         return None
     keepable = int((roster.successors[log["entry"]] >= 0).sum())
     cause = "their inputs have changed" if split.inputs else "their rows cannot be recognised"
-    by = "row number" if split.numbered else "id"
+    if not (keepable or split.numbered):
+        cause = "their ids have gone"
     text = (
         f"The change to {split.source} detaches {len(log):,} verdict(s) on {split.name}, such as "
         f'that on "{log["item_id"].iloc[0]}": {cause}. '
     )
     if keepable:
+        by = "row number, if no row has moved" if split.numbered else "id"
         text += f"{keepable:,} of them can be kept by {by}. {WAYS_ON}"
     else:
+        with_ids = "give its rows ids, scan, and make the change again"
         text += (
-            "Put the earlier file back, give its rows ids, scan, and then make the change. Or go "
-            "on without those verdicts: `dlprio scan --detach`, or the button on the Project page."
+            f"To keep them, put the earlier data back, {with_ids if split.numbered else 'and scan'}"
+            ". To go on without them, run `dlprio scan --detach`, or say so on the Project page."
         )
     return UndecidedError(text, len(log), keepable)
 

@@ -16,6 +16,7 @@ from dlprio_core.data.modalities.texts import Texts
 Digests = NDArray[np.uint64]
 """One per row. 0 means that the row has no such evidence."""
 ID, INPUT, WORDS, LABEL, PREDICTED = "id", "input", "words", "label", "predicted"
+STEM = "stem"
 OUTPUTS, FEATURES, EMBEDDINGS = "outputs", "features", "embeddings"
 COLUMN = "column:"
 """Starts the name of each of the source's other columns."""
@@ -94,6 +95,8 @@ def gather(
         found[ID] = of_texts(items["id"])
     if inputs:
         found[INPUT] = of_texts(items["hash"])
+    if inputs and inputs.paths:
+        found[STEM] = of_texts(re.sub(r".*[/\\]|\.[^./\\]*$", "", path) for path in inputs.paths)
     if isinstance(inputs, Texts) and numbered:
         found[WORDS] = of_texts(map(_words, inputs.texts(np.arange(len(items)))))
     found |= _outputs(given)

@@ -201,6 +201,18 @@ def _without_inputs(
     return pairs, ~pairs.old_paired & np.isin(found.old, found.new[pairs.old_of < 0])
 
 
+def _add_likely(likely: Pairs, old: pd.DataFrame, new: pd.DataFrame, named: bool) -> None:
+    """Pair rows that have changed by their ids, file names or other columns; else by place."""
+    for name in _shared(old, new, kinds.ID) + _shared(old, new, kinds.STEM):
+        likely.add(old[name].to_numpy(), new[name].to_numpy())
+    if likely.count == min(len(old), len(new)):
+        return
+    if found := _identifier(old, new, _shared(old, new, kinds.COLUMN)):
+        likely.add(found.old, found.new)
+    if not named or (not likely.count and _rows_in_order(old, new)):
+        likely.add_between(np.ones(len(old), np.uint64), np.ones(len(new), np.uint64))
+
+
 def match(old: pd.DataFrame, new: pd.DataFrame, ids_count_rows: bool = False) -> Match:
     """Match two tables of evidence. Ids that only count the rows give way to other evidence."""
     named, alike = bool(_shared(old, new, kinds.ID)), np.zeros(len(old), bool)
@@ -212,18 +224,14 @@ def match(old: pd.DataFrame, new: pd.DataFrame, ids_count_rows: bool = False) ->
     for name in _shared(old, new, kinds.WORDS):
         likely.add(old[name].to_numpy(), new[name].to_numpy(), "as many")
     respelt = likely.count > same.count
-    if named:
-        likely.add(old[kinds.ID].to_numpy(), new[kinds.ID].to_numpy())
-    elif likely.count < min(len(old), len(new)):
-        if found := _identifier(old, new, _shared(old, new, kinds.COLUMN)):
-            likely.add(found.old, found.new)
-        likely.add_between(np.ones(len(old), np.uint64), np.ones(len(new), np.uint64))
-        if alike.any() and (same.old_of[: same.count] == np.arange(same.count)).all():
-            places = [np.arange(1, len(side) + 1, dtype=np.uint64) for side in (old, new)]
-            likely.add(np.where(alike, places[0], np.uint64(0)), places[1])
-    # Without ids, nothing shows whether a source that is mostly new has new items or new values.
-    unrecognised = not named and 2 * same.count < min(len(old), len(new))
+    _add_likely(likely, old, new, named)
+    if alike.any() and (same.old_of[: same.count] == np.arange(same.count)).all():
+        places = [np.arange(1, len(side) + 1, dtype=np.uint64) for side in (old, new)]
+        likely.add(np.where(alike, places[0], np.uint64(0)), places[1])
+    # A source that is mostly new may hold other items, or the same ones written in another way.
+    unrecognised = 2 * same.count < min(len(old), len(new))
     in_doubt = ~same.old_paired & (likely.old_paired | alike | unrecognised)
-    many = in_doubt.all() or in_doubt.sum() > max(2, len(old) / 100)
+    changed = in_doubt & (likely.old_paired | (not named))
+    many = changed.all() or changed.sum() > max(2, len(old) / 100)
     others = np.where(same.old_of < 0, likely.old_of, -1)
     return Match(same.old_of, others, in_doubt, bool(many or respelt or alike.any()))
