@@ -2,8 +2,10 @@
 
 from functools import partial
 
+import pandas as pd
 import streamlit as st
 
+from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT
 from dlprio_core.exchange import results
 from dlprio_core.exchange.previews import previews
 from dlprio_core.web import exchange, markup
@@ -14,17 +16,23 @@ ABOUT = {
     "confirmed-failures.csv": "Pool items that the model got wrong.",
     "dropped-and-unsure.csv": "Dropped, unsure and unsettled items.",
     "verdicts.csv": "Who said what, and when.",
+    results.OTHER_NOTES: "Notes that no other table holds.",
 }
 
 server = current()
 session = server.session
-tables = partial(results.tables, session.workspace, session.store)
+
+
+def tables() -> dict[str, pd.DataFrame]:
+    session.check_exportable()  # a download comes later than its page
+    return results.offered(session.workspace, session.store)
 
 
 def csv_of(name: str) -> bytes:
     return results.csv_bytes(tables()[name])
 
 
+session.check_exportable()
 with st.container(horizontal=True, vertical_alignment="center"):
     markup.heading("Export", "Under your own ids. Your source files are never changed.")
     exchange.importing(server)
@@ -37,6 +45,10 @@ with st.container(horizontal=True, vertical_alignment="center"):
         type="primary",
         icon=":material/download:",
     )
+if detached := results.detached_count(session.workspace, session.store):
+    markup.notice(
+        f"{detached:,} verdict(s) are only in verdicts.csv: their item or class has gone."
+    )
 for column, (name, (count, _)) in zip(st.columns(len(shown)), shown.items(), strict=True):
     with column.container(border=True, height="stretch"):
         markup.figure(name, f"{count:,}", ABOUT[name])
@@ -44,5 +56,7 @@ for column, (name, (count, _)) in zip(st.columns(len(shown)), shown.items(), str
             "Download", partial(csv_of, name), name, "text/csv", key=f"get-{name[:-4]}"
         )
 for tab, (_, first) in zip(st.tabs(list(shown)), shown.values(), strict=True):
-    tab.dataframe(first, hide_index=True, height=400)
+    tab.dataframe(
+        first.drop(columns=[FINGERPRINT, SNAPSHOT], errors="ignore"), hide_index=True, height=400
+    )
 st.caption("The previews show up to 1,000 rows, with changed labels first.")

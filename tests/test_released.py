@@ -3,6 +3,7 @@
 `python -m tests.test_released` writes today's.
 """
 
+import csv
 import json
 import shutil
 from dataclasses import asdict
@@ -72,7 +73,25 @@ def write_todays():
 @pytest.mark.parametrize("kept", sorted({*FORMATS.glob("*"), TODAY}), ids=lambda path: path.name)
 def test_a_project_of_each_released_format_opens_whole(kept, tmp_path):
     expected = json.loads((kept / "expected.json").read_text())
-    assert contents(shutil.copytree(kept, tmp_path / "p")) == expected
+    found = contents(shutil.copytree(kept, tmp_path / "p"))
+    then, now = expected.pop("exports"), found.pop("exports")
+    assert found == expected and now.keys() == then.keys()
+    for name, lines in then.items():  # columns may have been added at the end
+        rows = list(csv.reader(lines))
+        assert [row[: len(rows[0])] for row in csv.reader(now[name])] == rows
+
+
+@pytest.mark.parametrize("kept", sorted(FORMATS.glob("*")), ids=lambda path: path.name)
+def test_the_tables_that_each_release_exported_still_import(kept, tmp_path):
+    project = dp.Project.open(shutil.copytree(kept, tmp_path / "p"))
+    exports = json.loads((kept / "expected.json").read_text())["exports"]
+    for name, lines in exports.items():
+        (tmp_path / name).write_text("\n".join(lines))
+        assert project.import_verdicts(tmp_path / name) == 0
+    table = tmp_path / "corrected-labels.csv"
+    table.write_text(table.read_text().replace("pool,14,3,", "pool,14,1,"))
+    assert project.import_verdicts(table) == 1
+    assert "pool,14,1," in project.export(tmp_path / "all.csv")[0].read_text()
 
 
 @pytest.mark.parametrize("version", range(1, len(schema.MIGRATIONS)))

@@ -5,14 +5,20 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
+from dlprio_core.data.exported import DIGITS, FINGERPRINT, SNAPSHOT, key_in
 from dlprio_core.data.formats.folder import SPLIT_NAMES
+from dlprio_core.data.identity.evidence import counts_rows
 from dlprio_core.data.source import Source
 from dlprio_core.data.truth import read_truth
 from dlprio_core.errors import DlprioError
 
+LONGEST_PATH = 4096
+
 
 def _endings(item: str) -> list[str]:
     """A path, then its shorter and shorter endings, then its name without a suffix."""
+    if len(item) > LONGEST_PATH:
+        return [item]
     path = PurePosixPath(unicodedata.normalize("NFC", item).replace("\\", "/"))
     endings = ["/".join(path.parts[start:]) for start in range(len(path.parts))]
     return endings + ([path.stem] if path.suffix[1:2].isalpha() else [])
@@ -42,12 +48,33 @@ def matcher(ids: Sequence[str], paths: Sequence[str] = ()) -> Callable[[str], in
     return row_of
 
 
+def _by_content(source: Source, rows: list[int], keys: list[str]) -> list[int]:
+    """Return the rows that an export's fingerprints mean, where its ids are row numbers.
+
+    A fingerprint may not tell, as for a second copy. Then its number holds, if no row has moved.
+    """
+    assert source.inputs is not None
+    starts = [source.inputs.examine(row).hash[:DIGITS] for row in range(len(source.ids))]
+    first = {start: row for row, start in reversed(list(enumerate(starts))) if start}
+    found = [
+        row if not key or (row >= 0 and starts[row] == key) else first.get(key, -1)
+        for row, key in zip(rows, keys, strict=True)
+    ]
+    in_place = all(now == row >= 0 or now < 0 <= row for now, row in zip(found, rows, strict=True))
+    return rows if in_place else found
+
+
 def join_labels(source: Source, path: Path, split: str, regression: bool) -> None:
     """Replace the source's labels with those of a separate file."""
     found, row_of = read_truth(path, split, regression), matcher(source.ids, source.paths)
     labels: list[str | None] = [None] * len(source.ids)
     unknown, rows = [], [row_of(item) for item in found.ids]
+    keys = list(map(key_in, found.metadata.get(FINGERPRINT, [])))
+    if any(keys) and source.inputs and counts_rows(source.ids):
+        rows = _by_content(source, rows, keys)
     for name, cells in found.metadata.items():
+        if any(keys) and name in (FINGERPRINT, SNAPSHOT):
+            continue
         by_row = dict(zip(rows, cells, strict=True))
         source.metadata.setdefault(name, [by_row.get(row, "") for row in range(len(labels))])
     for item, label, row in zip(found.ids, found.labels, rows, strict=True):

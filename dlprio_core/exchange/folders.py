@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from dlprio_core.data import modalities
+from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT
 from dlprio_core.data.split import Split
 from dlprio_core.errors import DlprioError
 from dlprio_core.exchange.file_names import Places, class_folder_names
@@ -59,9 +60,8 @@ def class_folders(request: Request) -> Files:
         label, given = items.at[row, "label"], items.at[row, "given_label"]
         stays = label == given and parts[0] == label and len(parts) > 1
         path = places.place(folders[label], parts[1:] if stays else parts, row, whole=stays)
-        lines.append(
-            json.dumps({"file_name": str(path), "label": label, "id": items.at[row, "id"]})
-        )
+        known_by = {name: items.at[row, name] for name in ("id", FINGERPRINT, SNAPSHOT)}
+        lines.append(json.dumps({"file_name": str(path), "label": label, **known_by}))
         yield path, content
     yield PurePosixPath(METADATA), "".join(f"{line}\n" for line in lines).encode()
     yield PurePosixPath(README), ONE_SPLIT

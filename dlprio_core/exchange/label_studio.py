@@ -1,19 +1,16 @@
-"""Label Studio's JSON: a queue as tasks with predictions, and its annotations as answers."""
+"""Label Studio's JSON: a queue as tasks with predictions."""
 
 import base64
 import json
 import mimetypes
-import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-from urllib.parse import parse_qs, quote, unquote, urlsplit
+from urllib.parse import quote
 
+from dlprio_core.data.exported import fingerprints
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.split import Split
 from dlprio_core.errors import DlprioError
 from dlprio_core.exchange.request import Request
-from dlprio_core.exchange.statement import Statement
 
 CONTROL = "label"
 
@@ -44,6 +41,7 @@ def tasks(request: Request) -> dict[Path, bytes]:
         data = {split.modality: _input(split, row, is_own_file)} if split.inputs else {}
         data |= {"dlprio_id": item.id, "dlprio_split": split.name, "reason": item.reason}
         data |= {"given_label": item.label or "", "suggested": item.suggested}
+        data |= {"dlprio_fingerprint": fingerprints([split.keys[row]])[0]}
         result = {"from_name": CONTROL, "to_name": split.modality or "image", "type": "choices"}
         prediction = {
             "model_version": f"dlprio {desk.queue} ({fit.ranking.method})",
@@ -53,35 +51,3 @@ def tasks(request: Request) -> dict[Path, bytes]:
         tasks.append({"data": data, "predictions": [prediction]})
     path = out if out.suffix.lower() == ".json" else out / f"{desk.queue}-tasks.json"
     return {path: json.dumps(tasks, ensure_ascii=False, indent=1).encode()}
-
-
-def _names(task: dict[str, Any]) -> list[str]:
-    """What the task's item may be called here, likeliest first."""
-    data = task["data"]
-    names = [str(data[key]) for key in ("dlprio_id", "id") if key in data]
-    for url in (str(data[key]) for key in ("image", "audio") if key in data):
-        if not url.startswith("data:"):
-            parts = urlsplit(url)
-            path = parse_qs(parts.query).get("d", [unquote(parts.path)])[0]
-            # An uploaded file gains a prefix, and Label Studio's own folders.
-            uploaded = re.fullmatch(r".*/upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)", path)
-            names.append(uploaded[1] if uploaded else path)
-    return names[:1] if "dlprio_id" in data else names
-
-
-def statements(content: list[Any], path: Path) -> Iterator[Statement]:
-    for number, task in enumerate(content, start=1):
-        where = f"{path}, task {number}"
-        try:
-            for annotation in task.get("annotations") or []:
-                results = annotation.get("result") or []
-                choices = [c for part in results for c in part["value"].get("choices", [])]
-                if annotation.get("was_cancelled") or not choices:
-                    continue
-                who = annotation.get("completed_by")
-                who = who.get("email") or who.get("id") if isinstance(who, dict) else who
-                name = f"label-studio-{who}" if isinstance(who, int) else who
-                split, text = task["data"].get("dlprio_split"), task["data"].get("text")
-                yield Statement(where, _names(task), list(map(str, choices)), name, split, text)
-        except (KeyError, TypeError, AttributeError):
-            raise DlprioError(f"{where} is not as in Label Studio's JSON export.") from None

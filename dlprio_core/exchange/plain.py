@@ -48,12 +48,16 @@ def _folder(out: Path) -> Path:
 def all_tables(suffix: str, request: Request) -> dict[Path, bytes]:
     """One table of every item if `out` has the suffix, and otherwise a folder of tables."""
     workspace, store, out = request.workspace, request.store, request.out
+    encode = ENCODERS[suffix]
     if out.suffix.lower() == suffix:
-        files = {out: results.all_items(workspace, store)}
-    else:
-        named = results.tables(workspace, store).items()
-        files = {(_folder(out) / name).with_suffix(suffix): table for name, table in named}
-    return {path: ENCODERS[suffix](_of_split(table, request)) for path, table in files.items()}
+        return {out: encode(_of_split(results.all_items(workspace, store), request))}
+    files = {}
+    for name, whole in results.tables(workspace, store).items():
+        path, table = (_folder(out) / name).with_suffix(suffix), _of_split(whole, request)
+        # An earlier export's notes must not stay beside this one's tables.
+        if name != results.OTHER_NOTES or len(table) or path.exists():
+            files[path] = encode(table)
+    return files
 
 
 def one_table(

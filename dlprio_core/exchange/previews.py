@@ -4,7 +4,7 @@ from weakref import WeakKeyDictionary
 
 import pandas as pd
 
-from dlprio_core.exchange.results import tables
+from dlprio_core.exchange.results import offered
 from dlprio_core.review.store import Store
 from dlprio_core.signals.workspace import Workspace
 
@@ -29,6 +29,6 @@ def previews(workspace: Workspace, store: Store) -> Previews:
     ]
     state, kept = (store.uid, store.revision(), splits), _KEPT.get(workspace)
     if kept is None or kept[0] != state:
-        whole = tables(workspace, store)
+        whole = offered(workspace, store)
         kept = _KEPT[workspace] = state, {n: (len(t), _changes_first(t)) for n, t in whole.items()}
     return kept[1]

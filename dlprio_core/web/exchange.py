@@ -76,3 +76,5 @@ def importing(server: Server) -> None:
                 f"Imported {result.added:,} verdicts; {result.already_there:,} were there already."
             )
             markup.notice(text, "success")
+            for notice in result.notices:
+                markup.notice(notice, "warning")

@@ -1,0 +1,160 @@
+"""Taking in labels and verdicts from a table or another tool: all or nothing, and once."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from dlprio_core.errors import DlprioError
+from dlprio_core.exchange.importing import edits, locating, reading, storing
+from dlprio_core.exchange.importing.edits import Claim
+from dlprio_core.exchange.importing.history import History, action_numbers
+from dlprio_core.exchange.importing.locating import Found
+from dlprio_core.exchange.importing.shifts import check_unmoved
+from dlprio_core.exchange.importing.statement import Statement, refusal
+from dlprio_core.exchange.importing.storing import Answer
+from dlprio_core.exchange.importing.vocabulary import Vocabulary
+from dlprio_core.review.claims import given_names
+from dlprio_core.review.store import Store
+from dlprio_core.signals.workspace import Workspace
+
+log = logging.getLogger("dlprio")
+ANNOTATOR = "imported"
+_TO_STORE = ("answer", "edit", "copy")
+_LEFT_OUT = {
+    "gone": "answer(s) were left out, since their items have gone or changed",
+    "emptied": 'edited row(s) give no answer, and were left out; "unusable" drops an item',
+    "overtaken": "row(s) are as they were exported, so their items keep their later verdicts",
+}
+Located = list[tuple[Claim, Found]]
+
+
+@dataclass(frozen=True)
+class Imported:
+    added: int
+    already_there: int
+    notices: list[str]
+    """What was not imported, and why."""
+
+
+def _claim(statement: Statement, words: Vocabulary, actions: dict[str, int]) -> Claim:
+    row = statement.exported
+    if row is None:
+        return Claim("answer", statement)
+    if row.snapshot:
+        return edits.by_snapshot(statement, row, row.snapshot, words, actions)
+    return edits.by_columns(statement, row, words)
+
+
+def _check_found(claims: Located, names: Sequence[str]) -> None:
+    """Refuse an answer that fits no item or two, unless its item was there and has gone."""
+    wanted = [(claim.statement, found) for claim, found in claims if claim.role in _TO_STORE]
+    for statement, found in wanted:
+        if len(found.places) != 1 and not locating.has_gone(statement, found):
+            raise locating.not_one_item(statement, found, names)
+    if wanted and not any(found.places for _, found in claims):
+        first = wanted[0][0]
+        raise refusal(
+            first.where,
+            f"{first.item.name} has gone from {' and '.join(names)}, or its input has changed; and "
+            "so has every other item in the file. Put them back and scan. To give the "
+            "answers to whatever has those ids now, import a table of just id and label.",
+        )
+
+
+def _with_history(
+    workspace: Workspace, claims: Located, histories: dict[str, History], words: Vocabulary
+) -> Located:
+    """Settle the rows of an export without snapshots, whose own cells left it open."""
+    given = cache(lambda name: given_names(workspace, name, np.arange(len(workspace.split(name)))))
+    settled = []
+    for claim, found in claims:
+        exported = claim.statement.exported
+        if claim.role == "copy" and exported and not exported.snapshot and len(found.places) == 1:
+            ((name, row),) = found.places
+            claim = edits.by_history(claim, row, given(name)[row], histories[name], words)
+        settled.append((claim, found))
+    return settled
+
+
+def _answers(claims: Located, words: Vocabulary, annotator: str | None) -> dict[str, list[Answer]]:
+    """Return each split's answers, one for each annotator and item."""
+    latest: dict[tuple[str, str, int], Answer] = {}
+    for claim, found in claims:
+        if claim.role not in _TO_STORE or not found.places:
+            continue
+        statement, ((name, row),) = claim.statement, found.places
+        who = annotator or statement.annotator or ANNOTATOR
+        answer = Answer(who, row, words.stored(statement, name), claim)
+        earlier = latest.get((name, who, row), answer)
+        if earlier.said != answer.said and earlier.claim.statement.where != statement.where:
+            raise DlprioError(
+                f"{earlier.claim.statement.where} and {statement.place} give "
+                f"{statement.item.name} different answers from {who}. Keep one."
+            )
+        latest[name, who, row] = answer
+    by_split: dict[str, list[Answer]] = {}
+    for (name, _, _), answer in latest.items():
+        by_split.setdefault(name, []).append(answer)
+    return by_split
+
+
+def _why_left_out(
+    claim: Claim, found: Found, histories: dict[str, History], words: Vocabulary
+) -> str:
+    """Return a key of _LEFT_OUT, or "" if the project says what the row says."""
+    statement = claim.statement
+    if claim.role in _TO_STORE:
+        return "" if found.places else "gone"
+    if claim.role == "emptied":
+        return "emptied"
+    if len(found.places) != 1 or not statement.exported or statement.exported.in_log:
+        return ""
+    ((name, row),) = found.places
+    now, shown = histories[name].consensus.get(row), statement.choices[0]
+    is_open = now is None or now[0] == "unsure"
+    return "" if is_open or words.find(shown, statement.special, name) == now else "overtaken"
+
+
+def _notices(claims: Located, histories: dict[str, History], words: Vocabulary) -> list[str]:
+    left_out: dict[str, list[Statement]] = {}
+    for claim, found in claims:
+        if why := _why_left_out(claim, found, histories, words):
+            left_out.setdefault(why, []).append(claim.statement)
+    return [
+        f"{len(rows):,} {_LEFT_OUT[why]}. The first is {rows[0].item.name}, in {rows[0].place}."
+        for why, rows in left_out.items()
+    ]
+
+
+def import_answers(
+    workspace: Workspace, store: Store, path: Path, split: str | None, annotator: str | None
+) -> Imported:
+    """Store the file's answers that are news. Of dlprio's own exports, those are the edits."""
+    words, names = Vocabulary(workspace, store), [split] if split else workspace.split_names
+    statements = [
+        s for s in reading.read(path, words) if not split or s.item.split in (None, split)
+    ]
+    if not statements:
+        raise DlprioError(f"{path} holds no answers.")
+    places = locating.locate([workspace.split(name) for name in names], statements)
+    with store.transaction():
+        actions, histories = action_numbers(store), {n: History(workspace, store, n) for n in names}
+        claims = [(_claim(s, words, actions), f) for s, f in zip(statements, places, strict=True)]
+        check_unmoved(workspace, claims, histories, words)
+        claims = _with_history(workspace, claims, histories, words)
+        _check_found(claims, names)
+        notices = _notices(claims, histories, words)
+        added, known = 0, sum(claim.role == "repeat" for claim, _ in claims)
+        for name, answers in _answers(claims, words, annotator).items():
+            new = [
+                answer for answer in answers if storing.is_news(answer, histories[name], actions)
+            ]
+            storing.append(new, histories[name].ledger, workspace.classes, store)
+            added, known = added + len(new), known + len(answers) - len(new)
+    for notice in notices:
+        log.warning("%s", notice)
+    return Imported(added, known, notices)

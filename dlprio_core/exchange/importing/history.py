@@ -1,0 +1,93 @@
+"""What a project has been told about each item, which decides whether an answer is news."""
+
+from functools import cached_property
+
+import pandas as pd
+
+from dlprio_core.exchange.importing.vocabulary import Stored
+from dlprio_core.exchange.snapshots import action_mark
+from dlprio_core.review.ledger import Ledger
+from dlprio_core.review.renaming import class_positions
+from dlprio_core.review.store import Store
+from dlprio_core.signals.workspace import Workspace
+
+
+def _said(kind: str, value: str) -> Stored:
+    """Return an answer without the values that a "wrong" was said of."""
+    return kind, "" if kind == "wrong" else value
+
+
+def action_numbers(store: Store) -> dict[str, int]:
+    """Return each action's place in the log by its mark, undone and withdrawn ones too."""
+    return {action_mark(uid): seq for uid, seq in store.rows("SELECT uid, seq FROM actions")}
+
+
+class History:
+    """One split's verdicts, by row."""
+
+    def __init__(self, workspace: Workspace, store: Store, name: str) -> None:
+        self._workspace, self._store = workspace, store
+        self.ledger = Ledger.read(workspace, store, name)
+
+    @cached_property
+    def consensus(self) -> dict[int, Stored]:
+        return {v.row: _said(v.kind, v.value) for v in self.ledger.decided.itertuples()}
+
+    @cached_property
+    def standing(self) -> dict[tuple[str, int], Stored]:
+        """By annotator and row, the latest answer."""
+        return {(v.annotator, v.row): _said(v.kind, v.value) for v in self.ledger.log.itertuples()}
+
+    @cached_property
+    def imported(self) -> dict[tuple[str, int], tuple[Stored, str]]:
+        """By annotator and row, the latest imported answer and its action's mark."""
+        log = self.ledger.log[self.ledger.log["origin"] == "imported"]
+        latest = log.drop_duplicates(["annotator", "row"], keep="last").itertuples()
+        return {(v.annotator, v.row): (_said(v.kind, v.value), action_mark(v.uid)) for v in latest}
+
+    @cached_property
+    def _ever(self) -> pd.DataFrame:
+        """Every verdict, even if undone or withdrawn, since an export may have been made before."""
+        split, classes = self.ledger.split, self._workspace.classes
+        log = self._store.query(
+            "SELECT item_id, input_hash, verdicts.kind, value, annotator, origin "
+            "FROM verdicts JOIN actions ON action = seq WHERE split = ?",
+            split.name,
+        )
+        known = class_positions(self._store, log["value"].unique(), classes)
+        today = {name: classes[index] for name, index in known.items()}
+        said = [_said(v.kind, today.get(v.value, v.value)) for v in log.itertuples()]
+        return log.assign(row=split.locate(log["item_id"], log["input_hash"]), said=said)
+
+    @cached_property
+    def _ever_by_row(self) -> dict[int, list[tuple[Stored, str, str]]]:
+        found: dict[int, list[tuple[Stored, str, str]]] = {}
+        for verdict in self._ever.itertuples():
+            found.setdefault(verdict.row, []).append(
+                (verdict.said, verdict.annotator, verdict.origin)
+            )
+        return found
+
+    @cached_property
+    def _ever_by_id(self) -> set[tuple[str, Stored]]:
+        return set(zip(self._ever["item_id"], self._ever["said"], strict=True))
+
+    def knows(self, row: int) -> bool:
+        return row in self._ever_by_row
+
+    def has_heard(
+        self,
+        row: int,
+        answer: Stored | None,
+        annotator: str | None = None,
+        origin: str | None = None,
+    ) -> bool:
+        """Whether the item has ever had this answer; from this annotator and origin, if given."""
+        return any(
+            said == answer and annotator in (None, who) and origin in (None, how)
+            for said, who, how in self._ever_by_row.get(row, [])
+        )
+
+    def was_another_items(self, item_id: str, row: int, answer: Stored | None) -> bool:
+        """Whether this answer was given under this id, but not to the item that has the id now."""
+        return (item_id, answer) in self._ever_by_id and not self.has_heard(row, answer)

@@ -1,0 +1,64 @@
+"""Noticing that rows have moved since an export that names its items by row number alone."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from dlprio_core.data.targets import parse
+from dlprio_core.exchange.importing.edits import Claim
+from dlprio_core.exchange.importing.history import History
+from dlprio_core.exchange.importing.locating import Found
+from dlprio_core.exchange.importing.statement import quoted, refusal
+from dlprio_core.exchange.importing.vocabulary import Vocabulary
+from dlprio_core.review.claims import Names, given_names, predicted_names
+from dlprio_core.signals.workspace import Workspace
+
+
+def check_unmoved(
+    workspace: Workspace,
+    claims: Sequence[tuple[Claim, Found]],
+    histories: dict[str, History],
+    words: Vocabulary,
+) -> None:
+    """Refuse the file if any row, edited or not, describes another item than its number has now."""
+
+    @cache
+    def today(name: str) -> tuple[Names, Names | None]:
+        rows, scanned = np.arange(len(workspace.split(name))), workspace.find("outputs", name)
+        predicted = None if scanned is None else predicted_names(workspace, name, rows)
+        return given_names(workspace, name, rows), predicted
+
+    def same(then: str, now: str | None, name: str) -> bool:
+        if words.regression and (a := parse(then)) and (b := parse(now or "")):
+            return len(a) == len(b) and np.allclose(a, b, rtol=1e-4, atol=0)
+        return words.find(words.as_exported(then), False, name) == words.find(
+            now or "", False, name
+        )
+
+    def sign_of_a_move(claim: Claim, name: str, row: int) -> str:
+        statement, (given, predicted) = claim.statement, today(name)
+        item, said = statement.item, (statement.choices or [""])[0]
+        # The source may have taken the row's correction since.
+        if item.given and not any(same(text, given[row], name) for text in (item.given, said)):
+            return f"had the given_label {quoted(item.given)}, but now has another"
+        guess = "" if item.given else item.predicted
+        if guess and predicted is not None and not same(guess, predicted[row], name):
+            return f"was predicted as {quoted(guess)}, but now is not"
+        answer = words.find(said, statement.special, name) if claim.role == "copy" else None
+        if answer and histories[name].was_another_items(item.id, row, answer):
+            return "has a verdict that now belongs to another row"
+        return ""
+
+    for claim, found in claims:
+        statement = claim.statement
+        is_ours = statement.exported.current if statement.exported else statement.item.is_task
+        if found.by_number and is_ours:
+            signs = [sign_of_a_move(claim, *place) for place in found.places] or ["has gone"]
+            if all(signs):
+                raise refusal(
+                    statement.where,
+                    f"item {statement.item.name} {signs[0]}. The file names items only by row "
+                    "number, and the rows seem to have moved. Export again and repeat the edits; "
+                    "or, if no row has moved, import a table of just the edited ids and labels.",
+                )

@@ -1,0 +1,59 @@
+"""What an exported row said, in a cell of its own, so that an import can tell what was edited.
+
+It holds digests, which a spreadsheet's Replace All and its number formats both leave alone.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from dlprio_core.data.targets import parse, spell
+from dlprio_core.files import digest
+
+STATUSES = (
+    *("unreviewed", "confirmed", "corrected", "labelled", "pending", "disputed"),
+    *("unusable", "ambiguous", "wrong", "unsure", "class", "values"),
+)
+"""An item's status, or a verdict's kind. Exports hold their positions: only add at the end."""
+VALUE_DIGITS = 7
+"""A spreadsheet rounds a regression's values to not many more."""
+_SNAPSHOT = re.compile(r"s([0-9a-f])-([0-9a-f]{8})(?:-([0-9a-f]{12}))?")
+
+
+class Snapshot(NamedTuple):
+    status: str
+    label: str
+    """As `label_mark` gives it."""
+    action: str
+    """The `action_mark` of the latest verdict that the row took into account, or ""."""
+
+    @classmethod
+    def read(cls, cell: str) -> "Snapshot | None":
+        found = _SNAPSHOT.fullmatch(cell.lower())
+        if not found or int(found[1], 16) >= len(STATUSES):
+            return None
+        return cls(STATUSES[int(found[1], 16)], found[2], found[3] or "")
+
+
+def label_mark(label: str, regression: bool) -> str:
+    values = parse(label) if regression else None
+    text = spell(values, VALUE_DIGITS) if values else label
+    return digest(text.encode(errors="surrogatepass"))[:8]
+
+
+def action_mark(uid: str) -> str:
+    return digest(uid.encode())[:12]
+
+
+def snapshots(
+    statuses: Iterable[str], labels: Iterable[str], uids: Iterable[str], regression: bool
+) -> list[str]:
+    """Return each row's cell. A row that no verdict went into has an empty uid."""
+
+    @cache
+    def cell(status: str, label: str, uid: str) -> str:
+        said = f"s{STATUSES.index(status):x}-{label_mark(label, regression)}"
+        return f"{said}-{action_mark(uid)}" if uid else said
+
+    return list(map(cell, statuses, labels, uids))
