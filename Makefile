@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CONDA ?= micromamba
+VERSION_label-studio ?= 1.23.2
+VERSION_fiftyone ?= 1.22.1
 
-.PHONY: demo test lint
+.PHONY: demo test lint interop
 
 demo: .venv/.app
 	$(BIN)/dlprio demo $(ARGS)
@@ -14,6 +17,17 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+interop: .venv/.dev .interop/label-studio/.ready .interop/fiftyone/.ready .interop/mongodb/bin/mongod
+	$(BIN)/python -m pytest interop $(ARGS)
+
+.interop/%/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install '$*==$(VERSION_$*)'
+	touch $@
+
+.interop/mongodb/bin/mongod:
+	$(CONDA) create --yes --prefix $(CURDIR)/.interop/mongodb --override-channels --channel conda-forge mongodb
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "dlprio needs Python 3.11 or newer: make PYTHON=python3.11")'

@@ -1,0 +1,1 @@
+"""Checks against the real Label Studio and FiftyOne. Run them with `make interop`."""
