@@ -41,7 +41,8 @@ def describe(error: BaseException) -> str:
 def explain(error: DlprioError | OSError) -> str:
     """The one message that a user sees for a mistake, or for a file that the system refused."""
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
-        return "No space left on the disk. Free some, and try again. The work done so far is kept."
+        where = f" for {error.filename}" if error.filename else ""
+        return f"No space left on the disk{where}. Free some, and try again."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return str(error)
