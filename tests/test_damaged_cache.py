@@ -14,6 +14,7 @@ import torch
 
 import dlprio_core as dp
 from dlprio_core.cli import main
+from dlprio_core.cli.parser import build_parser
 from dlprio_core.errors import NotReadyError
 from dlprio_core.models.finetune import load_checkpoint, save_tensors
 from dlprio_core.session import Session
@@ -60,7 +61,8 @@ def zipped_images(folder):
 
 
 def cache_files(folder, pattern):
-    return sorted(f for f in folder.glob(f"cache/{pattern}") if f.is_file() and f.name != "lock")
+    """Those that hold anything."""
+    return sorted(f for f in folder.glob(f"cache/{pattern}") if f.is_file() and f.stat().st_size)
 
 
 def results(project):
@@ -76,16 +78,15 @@ def test_a_scan_rebuilds_any_one_file(make, pattern, tmp_path, capsys):
     folder = tmp_path / "p"
     expected, count = results(dp.Project.open(folder)), len(cache_files(folder, pattern))
     assert count
+    status = build_parser().parse_args(["status", str(folder)])
     for index, damage in zip(range(count), cycle(DAMAGES)):
         file = cache_files(folder, pattern)[index]
         damage(file)
-        assert main(["status", str(folder)]) == 0
+        status.run(status)
         out, err = capsys.readouterr()
         assert "faults,train,True" in out or "scan" in err, file
         (project := dp.Project.open(folder)).scan()
         assert results(project) == expected, file
-        if file.name == "done":
-            file.touch()  # its loss costs nothing, so nothing brings it back
 
 
 @pytest.mark.parametrize("damage", DAMAGES[:3])

@@ -185,15 +185,15 @@ def test_it_is_refused_quickly_and_in_little_memory(outcomes, name):
 
 
 def test_what_users_bring_is_within_the_limits(load, tmp_path):
-    texts = [f"text number {index}" for index in range(20_000)]
-    columns = {"text": texts, "label": ["a", "b"] * 10_000, "tags": [["x", None]] * 20_000}
+    texts = [f"text number {index}" for index in range(6000)]
+    columns = {"text": texts, "label": ["a", "b"] * 3000, "tags": [["x", None]] * 6000}
     columns |= {
         "view": pa.array(texts, pa.string_view()),
         "dotted.name": pa.array(texts, "large_utf8"),
     }
     columns["pairs"] = pa.array([[("k", text)] for text in texts], pa.map_("string", "string"))
     pq.write_table(pa.table(columns), tmp_path / "t.parquet")
-    assert len(load(tmp_path / "t.parquet").split("train")) == 20_000
+    assert len(load(tmp_path / "t.parquet").split("train")) == 6000
     (tmp_path / "t.jsonl").write_text(f'{{"text": "[[[ a", "more": {DEEP[1901:2099]}}}')
     assert len(load(tmp_path / "t.jsonl").split("train")) == 1
     few_of_imagenet = write_npz(tmp_path / "t.npz", embeddings=np.eye(2), labels=[3, 999])

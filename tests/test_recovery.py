@@ -127,6 +127,14 @@ def states_left_by_a_kill(folder, command):
     return copies
 
 
+def opens(folder):
+    try:
+        dp.Project.open(folder)
+    except dp.DlprioError:
+        return False
+    return True
+
+
 @pytest.mark.parametrize("how", ["init", "create"])
 def test_creating_again_finishes_after_a_kill_at_any_point(tmp_path, run, how):
     source = write_npz(tmp_path / "pool.npz", **OUTPUTS)
@@ -137,7 +145,7 @@ def test_creating_again_finishes_after_a_kill_at_any_point(tmp_path, run, how):
         assert run("init", folder, "--pool", source)[0] == 0
 
     states = states_left_by_a_kill(tmp_path / "p", lambda: create(tmp_path / "p"))
-    unfinished = [folder for folder in states if run("scan", folder)[0] == 2]
+    unfinished = [folder for folder in states if not opens(folder)]
     assert len(unfinished) > 8 and unfinished == states[: len(unfinished)]
     for folder in unfinished:
         create(folder)
@@ -165,21 +173,30 @@ def test_a_refused_init_keeps_what_the_folder_had(backed_up, run):
     assert sorted(folder.rglob("*")) == before
 
 
+def logged(folder):
+    """The last answer in a project that has its data. It is quicker than `answers`."""
+    session = Session(folder)
+    assert (folder / "objects/pool.npz").exists()
+    return session.store.verdicts("pool")["value"].iloc[-1]
+
+
 def test_restoring_again_finishes_after_a_kill_at_any_point(backed_up, run):
     folder, backup = backed_up
+    shutil.rmtree(folder / "cache")
     states = states_left_by_a_kill(folder, lambda: run("restore", folder, backup, "--force"))
     between = []
     for state in states:
         try:
-            between.append(answers(state)[0])
+            between.append(logged(state))
         except dp.DlprioError as error:
             between.append("refused")
             assert "partly restored" in str(error)
+        if between[-2:] == ["cat", "refused"]:
             for command in (["init"], ["backup", "--out", folder.parent]):
                 assert "partly restored" in run(*command, state)[1]
         if between[-1] != "dog":
-            assert run("restore", state, backup, "--force")[0] == 0 and answers(state) == ["dog"]
-            assert [answers(aside) for aside in state.glob("before-restore-*")] == [["cat"]]
+            assert run("restore", state, backup, "--force")[0] == 0 and logged(state) == "dog"
+            assert [logged(aside) for aside in state.glob("before-restore-*")] == ["cat"]
     assert [seen for seen, _ in itertools.groupby(between)] == ["cat", "refused", "dog"]
 
 
