@@ -8,7 +8,7 @@ import pytest
 
 import dlprio_core as dp
 from dlprio_core.data.tables import read_rows
-from tests.samples import coloured, labels_by_id, write_images, write_npz
+from tests.samples import CLASSES, coloured, labels_by_id, write_images, write_net, write_npz
 
 
 @pytest.fixture
@@ -172,6 +172,15 @@ def test_every_name_gets_a_place_of_its_own_on_any_disk(tmp_path, load, format):
     folders = {(row["label"], row["file_name"].split("/")[0]) for row in rows}
     assert len(folders) == len({folder for _, folder in folders}) == len(classes)
     assert {("a/b", "a%2Fb"), ("a%2Fb", "a%252Fb"), ("CON", "%43ON"), ("cat", "cat~2")} < folders
+
+
+def test_a_file_whose_name_is_not_utf8_is_exported(tmp_path):
+    folder = write_images(tmp_path / "data", [os.fsdecode(b"red/caf\xe9.png"), "blue/b.png"])
+    project = dp.Project.create(
+        tmp_path / "p", folder, None, write_net(tmp_path), embedder="none", classes=CLASSES
+    )
+    assert len(list(project.export(tmp_path / "out", "folder")[0].glob("red/caf%*.png"))) == 1
+    assert "caf%E9.png" in project.export(tmp_path / "t.json", "label-studio")[0].read_text()
 
 
 def test_moved_and_unmoved_files_of_a_class_share_its_folder(tmp_path):

@@ -3,6 +3,7 @@
 import base64
 import json
 import mimetypes
+import os
 from pathlib import Path
 from urllib.parse import quote
 
@@ -21,7 +22,8 @@ def _input(split: Split, row: int, is_own_file: bool) -> str:
     if isinstance(split.inputs, Texts):
         return split.inputs.text(row)
     if split.paths and is_own_file:
-        return f"/data/local-files/?d={quote(Path(split.paths[row]).as_posix().lstrip('/'))}"
+        path = os.fsencode(Path(split.paths[row]).as_posix().lstrip("/"))
+        return f"/data/local-files/?d={quote(path)}"
     content, suffix = split.inputs.original(row)
     kind = mimetypes.types_map.get(suffix, f"{split.modality}/{suffix[1:]}")
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"

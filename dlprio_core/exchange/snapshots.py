@@ -5,7 +5,7 @@ It holds digests, which a spreadsheet's Replace All and its number formats both 
 
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from dlprio_core.data.targets import parse, spell
@@ -28,14 +28,16 @@ class Snapshot(NamedTuple):
     action: str
     """The `action_mark` of the latest verdict that the row took into account, or ""."""
 
-    @classmethod
-    def read(cls, cell: str) -> "Snapshot | None":
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def read(cell: str) -> "Snapshot | None":
         found = _SNAPSHOT.fullmatch(cell.lower())
         if not found or int(found[1], 16) >= len(STATUSES):
             return None
-        return cls(STATUSES[int(found[1], 16)], found[2], found[3] or "")
+        return Snapshot(STATUSES[int(found[1], 16)], found[2], found[3] or "")
 
 
+@lru_cache(maxsize=4096)
 def label_mark(label: str, regression: bool) -> str:
     values = parse(label) if regression else None
     text = spell(values, VALUE_DIGITS) if values else label

@@ -141,19 +141,19 @@ def import_answers(
     if not statements:
         raise DlprioError(f"{path} holds no answers.")
     places = locating.locate([workspace.split(name) for name in names], statements)
-    with store.transaction():
-        actions, histories = action_numbers(store), {n: History(workspace, store, n) for n in names}
-        claims = [(_claim(s, words, actions), f) for s, f in zip(statements, places, strict=True)]
-        check_unmoved(workspace, claims, histories, words)
-        claims = _with_history(workspace, claims, histories, words)
-        _check_found(claims, names)
-        notices = _notices(claims, histories, words)
-        added, known = 0, sum(claim.role == "repeat" for claim, _ in claims)
-        for name, answers in _answers(claims, words, annotator).items():
-            new = [
-                answer for answer in answers if storing.is_news(answer, histories[name], actions)
-            ]
-            storing.append(new, histories[name].ledger, workspace.classes, store)
+    actions, histories = action_numbers(store), {n: History(workspace, store, n) for n in names}
+    claims = [(_claim(s, words, actions), f) for s, f in zip(statements, places, strict=True)]
+    check_unmoved(workspace, claims, histories, words)
+    claims = _with_history(workspace, claims, histories, words)
+    _check_found(claims, names)
+    notices, by_split = _notices(claims, histories, words), _answers(claims, words, annotator)
+    added, known = 0, sum(claim.role == "repeat" for claim, _ in claims)
+    with store.transaction():  # reviewers wait for this part alone, so it reads the log afresh
+        actions = action_numbers(store)
+        for name, answers in by_split.items():
+            history = History(workspace, store, name)
+            new = [answer for answer in answers if storing.is_news(answer, history, actions)]
+            storing.append(new, history.ledger, workspace.classes, store)
             added, known = added + len(new), known + len(answers) - len(new)
     for notice in notices:
         log.warning("%s", notice)
