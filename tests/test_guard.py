@@ -28,7 +28,6 @@ from tests.samples import (
     write_tone,
 )
 
-VERDICTS = np.array(["accept", "uncertain", "reject"])
 LEFT_NET = NET.replace("nn.AdaptiveAvgPool2d(1)", "nn.AvgPool2d((8, 4), 8)")
 """It looks at the left half alone."""
 
@@ -48,6 +47,7 @@ def halves(labels, seed):
 POOL = halves(np.arange(90) % 3, 1)
 POOL[:6, :, 3] = POOL[:6, :, 4:][:, :, 0] = [255, 0, 0]
 POOL[:6, :, :3] = [10, 100, 0]  # green, until the red is shifted, blurred or dilated into view
+BLACK = np.zeros_like(POOL[:1])
 
 
 @pytest.fixture(scope="module")
@@ -94,19 +94,18 @@ def test_violations_lead_the_metamorphic_queue(project):
 
 
 @pytest.mark.parametrize("layer", ["logits", "features"])
-def test_the_guard_says_what_the_project_does_from_any_thread(project, tmp_path, layer):
-    project._session.set({"boxes": {"layer": layer, "enlargement": 0.1}})
+def test_the_guard_says_the_same_of_any_form_of_input_from_any_thread(project, tmp_path, layer):
+    project._session.set({"boxes": {"layer": layer}})
     model, workspace = built(LEFT_NET)[0], project._session.workspace
-    guard, boxed = guard_of(project, tmp_path, model), workspace.signal("boxes", "pool")["verdicts"]
+    guard, images = guard_of(project, tmp_path, model), np.r_[POOL, BLACK]
     broken = workspace.signal("violations", "pool")["broken"].any(axis=1)
-    expected = list(VERDICTS[np.maximum(boxed, broken)])
-    assert {"accept", "reject"} <= set(expected)
+    expected = ["uncertain"] * 6 + ["accept"] * 84 + ["reject"]
     with ThreadPoolExecutor(6) as pool:
-        singly = list(pool.map(guard, map(Image.fromarray, POOL)))
-    for results in (singly, guard(POOL), guard(torch.tensor(POOL).permute(0, 3, 1, 2) / 255)):
+        singly = list(pool.map(guard, map(Image.fromarray, images)))
+    for results in (singly, guard(images), guard(torch.tensor(images).permute(0, 3, 1, 2) / 255)):
         assert [result.verdict for result in results] == expected
-        assert [bool(result.broken) for result in results] == list(broken)
-    assert singly[0].prediction == "green" and "leave the nearest box" in singly[0].reason
+        assert [bool(result.broken) for result in results[:90]] == list(broken)
+    assert singly[0].prediction == "green" and "outside its box" in singly[-1].reason
     pickle.dumps(model)  # its hooks hold nothing of the guard's
 
 
@@ -121,7 +120,7 @@ def test_only_the_chosen_share_of_calls_is_policed(project, tmp_path):
     model, calls = built(LEFT_NET)[0], []
     model.register_forward_hook(lambda *_: calls.append(1))
     guard = guard_of(project, tmp_path, model, police=0.25)
-    guard._random.seed(0)
+    guard._random.seed(0), calls.clear()
     policed = sum(guard(POOL[9]).policed for _ in range(200))
     assert 30 < policed < 70 and len(calls) == 200 + 2 * policed
 
@@ -129,8 +128,8 @@ def test_only_the_chosen_share_of_calls_is_policed(project, tmp_path):
 def test_flagged_inputs_load_as_a_pool(project, tmp_path):
     guard = guard_of(project, tmp_path, log=tmp_path / "flagged")
     with ThreadPoolExecutor(4) as pool:
-        results, *_ = pool.map(guard, [POOL] * 4)
-    flagged = {POOL[k].tobytes() for k, result in enumerate(results) if result.verdict != "accept"}
+        results, *_ = pool.map(guard, [images := np.r_[POOL, BLACK]] * 4)
+    flagged = {images[k].tobytes() for k, found in enumerate(results) if found.verdict != "accept"}
     split = dp.Project.create(tmp_path / "q", pool=tmp_path / "flagged")._session.workspace.split(
         "pool"
     )
@@ -198,8 +197,7 @@ def test_a_model_from_any_framework_is_guarded_by_its_outputs(tmp_path):
     )
     project = dp.Project.create(tmp_path / "p", *paths)
     guard = guard_of(project, tmp_path, lambda rows: pool["logits"][rows])
-    expected = VERDICTS[project._session.workspace.signal("boxes", "pool")["verdicts"]]
-    assert [result.verdict for result in guard(np.arange(100))] == list(expected)
+    assert [r.prediction for r in guard(np.arange(100))] == list(map(str, pool["logits"].argmax(1)))
     assert guard_of(project, tmp_path, lambda _: np.full((1, 4), np.nan))(0)[0].verdict == "reject"
     with pytest.raises(dp.DlprioError, match="has 3 outputs"):
         guard_of(project, tmp_path, lambda _: np.zeros((1, 3)))(0)
@@ -261,7 +259,11 @@ def test_one_logit_is_read_the_same_way_in_any_batch_and_a_softmax_is_noticed(
     train = write_npz(tmp_path / "t.npz", logits=logits, labels=(logits[:, 0] > 0).astype(int))
     (result,) = guard_of(dp.Project.create(tmp_path / "q", train), tmp_path, np.array)([[0.3]])
     assert result.prediction == "1"
-    guard_of(project, tmp_path, built(LEFT_NET)[0].append(torch.nn.Softmax(1)))(POOL)
+    with_softmax = built(LEFT_NET)[0].append(torch.nn.Softmax(1)).eval()
+    assert guard_of(project, tmp_path, with_softmax)(POOL[9]).verdict == "accept"
+    assert "without its softmax" not in caplog.text  # its features are watched
+    hidden = built(LEFT_NET)[0].eval()
+    guard_of(project, tmp_path, lambda batch: hidden(batch).softmax(1))(POOL)
     assert "without its softmax" in caplog.text
 
 
@@ -286,8 +288,11 @@ def test_landmarks_are_guarded_by_equivariance(tmp_path):
     assert not guard_of(project, tmp_path, built(POINT_NET)[0], relations=dp.relation("blur", 0.3))(
         images[0]
     ).broken
-    stuck = guard_of(project, tmp_path, lambda batch: torch.ones(len(batch), 4))(images[0])
-    assert stuck.broken == ("shift", "mirror")
+    darkened = dp.Relation("darkened", lambda image: image.point(lambda _: 0), np.allclose)
+    policed = guard_of(project, tmp_path, built(POINT_NET)[0], relations=darkened)
+    assert policed(images[0]).broken == ("darkened",)
+    with pytest.raises(dp.DlprioError, match="guards another model"):
+        guard_of(project, tmp_path, lambda batch: torch.ones(len(batch), 4))
 
 
 def test_only_a_guards_file_is_loaded_or_replaced(project, tmp_path):

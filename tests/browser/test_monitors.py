@@ -8,7 +8,7 @@ import dlprio_core as dp
 from dlprio_core.session import Session
 from tests.browser.harness import App, click_point
 from tests.samples import CLASSES, encoded
-from tests.test_guard import LEFT_NET, POOL, built, scanned  # noqa: F401
+from tests.test_guard import BLACK, LEFT_NET, POOL, built, scanned  # noqa: F401
 
 pytestmark = pytest.mark.browser
 
@@ -41,6 +41,7 @@ def test_the_monitors_page_from_verdicts_to_a_guard(page, scanned, tmp_path):  #
 
         page.get_by_role("button", name="Guard").click()
         page.get_by_role("button", name="Make the file").click()
+        expect(page.get_by_text("not known, since the pool has too few")).to_be_visible()
         with page.expect_download() as download:
             page.get_by_role("button", name="Download").click()
-        assert dp.Guard(download.value.path(), built(LEFT_NET)[0])(POOL[0]).verdict == "reject"
+        assert dp.Guard(download.value.path(), built(LEFT_NET)[0])(BLACK[0]).verdict == "reject"

@@ -1,6 +1,6 @@
 """Taking a batch through the model in the way that the guard's project did."""
 
-import logging
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from dlprio_core.arrays import FloatArray, log_softmax
-from dlprio_core.data.outputs import OutputKind, as_logits, is_normalised, output_kind
+from dlprio_core.data.outputs import OutputKind, as_logits, output_kind
 from dlprio_core.errors import DlprioError
 from dlprio_core.models import tapping
 from dlprio_core.models.tokens import Tokens
@@ -17,16 +17,16 @@ from dlprio_core.monitors import pictures
 from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.monitors.relations import as_array
 
-log = logging.getLogger("dlprio")
-
 
 class Feeder:
     def __init__(
         self, saved: Saved, model: Callable[..., Any], prepare: Callable[[Any], Any] | None
     ) -> None:
         self.saved, self.model, self.prepare = saved, model, prepare
-        self.facts, self.device, self._warned = saved.feeding or {}, None, False
+        self.facts, self.device, self._precision = saved.feeding or {}, None, torch.float32
         self._tokens: Tokens | None = None
+        self.kind: OutputKind | None = None
+        """What the model's outputs are, once enough of them have shown it."""
         if not callable(model):
             raise DlprioError(f"The model is {type(model).__name__}, which cannot be called.")
         reads_text = saved.modality == "text" and not isinstance(model, nn.Module)
@@ -37,11 +37,26 @@ class Feeder:
             )
         if isinstance(model, nn.Module):
             self.device = next((p.device for p in model.eval().parameters()), None)
-            if saved.layer == "features" and saved.feeding is not None:
-                try:
-                    tapping.tap(model, saved.feature_layer)
-                except AttributeError:
-                    raise DlprioError(f'The model has no layer "{saved.feature_layer}".') from None
+            precisions = (p.dtype for p in model.parameters() if p.is_floating_point())
+            self._precision = next(precisions, torch.float32)
+            if saved.feature_width and saved.feeding is not None:
+                self._tap(model)
+
+    def _tap(self, model: nn.Module) -> None:
+        """Listen for the model's features, for as long as this feeder lives."""
+        try:
+            hooks = tapping.tap(model, self.saved.feature_layer)
+        except (AttributeError, RuntimeError):  # the second is a scripted model's
+            if self.saved.layer == "features":
+                raise DlprioError(f'The model has no layer "{self.saved.feature_layer}".') from None
+            return
+        for hook in hooks:
+            weakref.finalize(self, hook.remove)
+
+    def _placed(self, given: Any) -> Tensor:
+        """Return a tensor on the model's device and, unless it holds integers, in its precision."""
+        tensor = torch.as_tensor(given).to(self.device)
+        return tensor.to(self._precision) if tensor.dtype == torch.float32 else tensor
 
     def _images(self, batch: Tensor) -> Tensor:
         if self.prepare:
@@ -60,7 +75,8 @@ class Feeder:
         if prepare and modality == "text":
             module = self.model if isinstance(self.model, nn.Module) else nn.Identity()
             self._tokens = self._tokens or Tokens(prepare, batch[0], module)
-            return self._tokens(batch, self.device)
+            tokens, named = self._tokens(batch, self.device)
+            return list(map(self._placed, tokens)), {k: self._placed(v) for k, v in named.items()}
         if modality == "image":
             given = self._images(batch)
         elif prepare:
@@ -68,61 +84,67 @@ class Feeder:
         else:
             given = batch[:, None] if self.facts["channel"] else batch
         if isinstance(given, Mapping):
-            return [], {key: torch.as_tensor(value).to(self.device) for key, value in given.items()}
-        return [torch.as_tensor(given).to(self.device)], {}
+            return [], {key: self._placed(value) for key, value in given.items()}
+        return [self._placed(given)], {}
 
-    def _scores(self, outputs: FloatArray) -> FloatArray:
-        """In the form that the boxes were built on, which one row alone could not show."""
+    def _kind_of(self, outputs: FloatArray) -> OutputKind:
         saved = self.saved
         if not saved.classes:
-            return outputs
+            return "values"
         if outputs.shape[1] == 1:
-            kind: OutputKind = "one prob" if saved.normalised else "one logit"
-            return as_logits(outputs, kind)
-        scores = as_logits(outputs, output_kind(outputs))
-        if saved.normalised:
-            with np.errstate(invalid="ignore"):
-                return log_softmax(scores)
-        if (
-            saved.boxes
-            and saved.layer == "logits"
-            and not self._warned
-            and is_normalised(scores, 1e-5)
-        ):
-            self._warned = True
-            log.warning(
-                "The model gives probabilities, but the boxes were built on logits and will reject "
-                "nearly everything. Give the guard the model without its softmax."
-            )
-        return scores
+            return "one prob" if saved.normalised else "one logit"
+        if self.kind:
+            return self.kind
+        # A few logits near a boundary, such as 0.4 and 0.58, can pass for rounded probabilities.
+        expects_logits = saved.limits and not saved.normalised
+        if expects_logits and not np.allclose(outputs.sum(axis=1), 1, rtol=0, atol=1e-6):
+            return "logits"
+        return output_kind(outputs)
 
-    def run(self, batch: Any) -> tuple[FloatArray, FloatArray]:
-        """Logits or values; and what the boxes watch."""
-        saved, (arguments, named) = self.saved, self._arguments(batch)
-        with torch.no_grad(), tapping.listening() as received:
-            result = self.model(*arguments, **named)
-        if saved.layer == "features" and not received:
-            result, received = self._with_features(result)
-        if isinstance(result, np.ndarray | list) or hasattr(result, "numpy"):
-            result = result if isinstance(result, Tensor) else torch.tensor(np.asarray(result))
-        count = len(batch) if saved.feeding is not None else None
-        outputs = tapping.scores_of(result, count, not saved.classes)
-        scores = self._scores(outputs.float().cpu().numpy())
+    def scores(self, outputs: FloatArray) -> FloatArray:
+        """Return outputs in the form that the boxes were built on: logits, or values."""
+        saved, scores = self.saved, as_logits(outputs, self._kind_of(outputs))
         if scores.shape[1] != saved.width:
             raise DlprioError(
                 f"The model has {scores.shape[1]} outputs, but the guard's had {saved.width}."
             )
-        if saved.layer != "features":
-            return scores, scores
-        features = tapping.features_of(received, outputs).float().cpu().numpy()
-        if saved.boxes and features.shape[1] != saved.boxes.low.shape[1]:
-            raise DlprioError("The model's features are not as wide as those that the boxes watch.")
-        return scores, features
+        with np.errstate(invalid="ignore"):
+            return log_softmax(scores) if saved.classes and saved.normalised else scores
 
-    def _with_features(self, result: Any) -> tuple[Any, list[Tensor]]:
-        if not isinstance(result, tuple) or len(result) != 2:
-            raise DlprioError(
-                "The boxes watch the model's features, so it must be an nn.Module, or return "
-                "(outputs, features)."
-            )
-        return result[0], [torch.tensor(as_array(result[1]))]
+    def run(self, batch: Any) -> tuple[FloatArray, FloatArray | None]:
+        """Return the model's own outputs; and its features, if they are as wide as the boxes."""
+        saved, (arguments, named) = self.saved, self._arguments(batch)
+        with torch.no_grad(), tapping.listening() as received:
+            result = self.model(*arguments, **named)
+        if isinstance(result, tuple) and len(result) == 2:
+            if saved.feature_width and not received:
+                received = _as_features(result[1])
+            result = getattr(result, "logits", result[0])
+        if isinstance(result, np.ndarray | list) or hasattr(result, "numpy"):
+            result = result if isinstance(result, Tensor) else torch.tensor(np.asarray(result))
+        count = len(batch) if saved.feeding is not None else None
+        outputs = tapping.scores_of(result, count, not saved.classes)
+        return outputs.float().cpu().numpy(), self._features(received, outputs)
+
+    def _features(self, received: list[Tensor], outputs: Tensor) -> FloatArray | None:
+        width = self.saved.feature_width
+        if width and received:
+            features = tapping.features_of(received, outputs).float().cpu().numpy()
+            if features.shape[1] == width:
+                return features
+        if self.saved.layer != "features":
+            return None
+        raise DlprioError(
+            "The model's features are not as wide as those that the boxes watch."
+            if received
+            else "The boxes watch the model's features, so it must be an nn.Module, or return "
+            "(outputs, features)."
+        )
+
+
+def _as_features(given: Any) -> list[Tensor]:
+    """Return the second of a model's two results as `tapping` would, unless it is no array."""
+    try:
+        return [given.detach() if isinstance(given, Tensor) else torch.tensor(as_array(given))]
+    except (TypeError, ValueError, RuntimeError):
+        return []

@@ -11,12 +11,15 @@ from typing import Any, Literal
 import numpy as np
 
 from dlprio_core.arrays import FloatArray, softmax
+from dlprio_core.data.outputs import is_normalised
 from dlprio_core.errors import DlprioError, describe
 from dlprio_core.monitors.boxes import ACCEPTED, REJECTED, UNCERTAIN
 from dlprio_core.monitors.guard.feeding import Feeder
 from dlprio_core.monitors.guard.flagged import FlaggedLog
 from dlprio_core.monitors.guard.inputs import Inputs
+from dlprio_core.monitors.guard.recognising import Recogniser
 from dlprio_core.monitors.guard.saved import Saved
+from dlprio_core.monitors.guard.surges import Surges
 from dlprio_core.monitors.manipulations import find
 from dlprio_core.monitors.policing import Relation, checked, equal
 from dlprio_core.monitors.relations import BuiltIn, relation
@@ -70,7 +73,9 @@ class Guard:
         self._saved = saved = Saved.load(Path(file).expanduser())
         self._feeder, self._share = Feeder(saved, model, prepare), police
         self._inputs = Inputs(saved, self._feeder.device)
+        self._recogniser = Recogniser(Path(file), saved, self._feeder, self._inputs)
         self._boxes = saved.boxes and saved.boxes.padded(ROUNDING)
+        self._surges, self._warned = Surges(), False
         own = {each.name: _suited(each, saved) for each in checked(relations)}
         self._relations = own | {
             name: relation(name, strength, **saved.matching)
@@ -109,7 +114,7 @@ class Guard:
         for name, each in self._relations.items():
             try:
                 for rows, follow_ups in self._inputs.follow_ups(each, batch):
-                    after = self._said(self._feeder.run(follow_ups)[0])
+                    after = self._said(self._feeder.scores(self._feeder.run(follow_ups)[0]))
                     for row, other in zip(rows, after, strict=True):
                         given = self._inputs.item(batch, row) if each.moves else None
                         broken[row] += [] if each.kept(given, said[row], other) else [name]
@@ -118,20 +123,47 @@ class Guard:
                 whole = False
         return whole
 
+    def _watch(self, scores: FloatArray, features: FloatArray | None) -> list[tuple[int, str]]:
+        """Return each item's monitor verdict and its reason, before any relation has run."""
+        saved, boxes, predicted = self._saved, self._boxes, scores.argmax(axis=1)
+        if features is not None and (saved.layer == "features" or self._recogniser.knows_features):
+            layer, vectors = "features", features
+        else:
+            layer, vectors = "logits", scores
+            self._notice_softmax(scores)
+        if boxes:
+            rows = zip(boxes.verdicts(vectors, predicted).tolist(), vectors, predicted, strict=True)
+            return [(code, boxes.reason(vector, own, code, layer)) for code, vector, own in rows]
+        if not saved.limits:
+            return [(ACCEPTED, "")] * len(scores)
+        noun = "outputs" if layer == "logits" else layer
+        judged = saved.limits[layer].judge(scores, vectors, noun)
+        self._surges.add(len(judged), sum(code == REJECTED for code, _ in judged))
+        return judged
+
+    def _notice_softmax(self, scores: FloatArray) -> None:
+        saved = self._saved
+        boxes = saved.limits["logits"].boxes if saved.limits else saved.boxes
+        if boxes and not saved.normalised and not self._warned and is_normalised(scores, 1e-5):
+            self._warned = True
+            log.warning(
+                "The model gives probabilities, but the boxes were built on logits and will reject "
+                "nearly everything. Give the guard the model without its softmax."
+            )
+
     def _judge(self, batch: Any, policed: bool) -> list[Result]:
         saved = self._saved
-        scores, watched = self._feeder.run(batch)
-        said, predicted = self._said(scores), scores.argmax(axis=1)
-        boxes, broken = self._boxes, [list[str]() for _ in said]
-        codes = boxes.verdicts(watched, predicted) if boxes else np.full(len(said), ACCEPTED)
+        outputs, features = self._feeder.run(batch)
+        scores = self._feeder.scores(outputs)
+        self._recogniser.check_call(scores, features)
+        said, watched = self._said(scores), self._watch(scores, features)
+        broken = [list[str]() for _ in said]
         policed = policed and self._police(batch, said, broken)
         with np.errstate(invalid="ignore"):
             probabilities = softmax(scores) if saved.classes else None
         results = []
-        for row, code in enumerate(codes.tolist()):
-            reasons = (
-                [boxes.reason(watched[row], predicted[row], code, saved.layer)] if boxes else []
-            )
+        for row, (code, first_reason) in enumerate(watched):
+            reasons = [first_reason] if first_reason else []
             if broken[row]:
                 changes = f"Its prediction changes under: {', '.join(broken[row])}."
                 reasons, code = [changes, *reasons * (code != ACCEPTED)], max(code, UNCERTAIN)
