@@ -1,4 +1,4 @@
-"""What the guard detects beside a softmax threshold, what it costs, and what violations add.
+"""What the published monitors detect, what a guard costs, and what violations add.
 
 python -m benchmarks.monitors DATA [--part detection|cost|ranking]
 """
@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from safetensors.torch import load_file
 
 import dlprio_core as dp
 from benchmarks import datasets, nets
@@ -28,6 +27,8 @@ from dlprio_core.analysis.monitoring import relation_table
 from dlprio_core.analysis.simulation import replay
 from dlprio_core.analysis.truth import Truth
 from dlprio_core.arrays import Arrays, Pixels
+from dlprio_core.monitors.boxes import ACCEPTED, REJECTED
+from dlprio_core.monitors.guard.limits import sureness
 from dlprio_core.monitors.manipulations import MANIPULATIONS
 from dlprio_core.rankers import find_ranker
 from dlprio_core.session import Session
@@ -54,34 +55,34 @@ def guard_of(session: Session, model: torch.nn.Module, **options: Any) -> dp.Gua
 
 
 def detection(data: Path) -> None:
-    subject, model = SUBJECTS["fashion"](data), nets.grey()
-    model.load_state_dict(load_file(subject.weights()))
-    session = open_subject(subject, DEFAULT_EMBEDDER, 96, 0)
-    print(relation_table(session.workspace)[["relation", "false_alarms", "in_force"]].to_string())
+    subject = SUBJECTS["fashion"](data)
     clean, truth = subject.inputs(subject.pool_rows), subject.dataset.labels[subject.pool_rows]
     images = np.concatenate([clean, corrupted(clean), datasets.mnist(data).images[60_000:]])
     group, truth = np.repeat(np.arange(3), len(clean)), np.r_[truth, truth, truth]
+    session = project(
+        "monitors",
+        {
+            "train": {"images": subject.inputs(subject.train_rows), "labels": subject.train_labels},
+            "pool": {"images": images},
+        },
+        model={"spec": subject.model, "weights": str(subject.weights())},
+    )
+    print(relation_table(session.workspace)[["relation", "false_alarms", "in_force"]].to_string())
     flags = {}
     for layer in ("logits", "features"):
         session.set({"boxes": {"layer": layer}})
-        for police in (0, 1):
-            guard = guard_of(session, model, police=police)
-            results = [found for part in np.array_split(images, 100) for found in guard(part)]
-            verdicts = np.array([result.verdict for result in results])
-            if police:
-                flags[f"Boxes on {layer} and relations: not accepted"] = verdicts != "accept"
-                flags["Relations alone"] = np.array([bool(result.broken) for result in results])
-            else:
-                flags[f"Boxes on {layer}: rejected"] = verdicts == "reject"
-                flags[f"Boxes on {layer}: not accepted"] = verdicts != "accept"
-    probs = np.array([result.probabilities for result in results], np.float64)
-    wrong, sureness = probs.argmax(axis=1) != truth, probs.max(axis=1)
+        verdicts = session.workspace.signal("boxes", "pool")["verdicts"]
+        flags[f"Boxes on {layer}: rejected"] = verdicts == REJECTED
+        flags[f"Boxes on {layer}: not accepted"] = verdicts != ACCEPTED
+    flags["Relations"] = session.workspace.signal("violations", "pool")["broken"].any(axis=1)
+    logits = session.workspace.signal("outputs", "pool")["logits"]
+    wrong, odds = logits.argmax(axis=1) != truth, sureness(logits)
     right = (group == 0) & ~wrong
     sets = {"misclassified": (group == 0) & wrong, "corrupted": group == 1, "foreign": group == 2}
     sets["corrupted and misclassified"] = (group == 1) & wrong
     table = {}
     for name, flagged in flags.items():
-        unsure = sureness < np.quantile(sureness[right], flagged[right].mean())
+        unsure = odds < np.quantile(odds[right], flagged[right].mean())
         table[name] = {"false alarms": f"{100 * flagged[right].mean():.1f}"}
         for title, rows in sets.items():
             table[name][title] = (
@@ -105,10 +106,10 @@ def _ratio(call: Callable[[], object], bare: Callable[[], object]) -> float:
 
 def cost(data: Path) -> None:
     cifar = datasets.cifar10(data)
-    train: Arrays = {"images": cifar.images[:1000], "labels": cifar.labels[:1000]}
+    pool: Arrays = {"images": cifar.images[:300]}
     scaling = {"size": 224, "mean": 0.45, "std": 0.25}
     model_settings = {"spec": f"{nets.__file__}:resnet18", **scaling}
-    session = project("resnet", {"train": train}, model=model_settings, relations={"use": []})
+    session = project("resnet", {"pool": pool}, model=model_settings, relations={"use": []})
     model = session.workspace.network().module
     large = np.array([Image.fromarray(image).resize((224, 224)) for image in cifar.images[-BATCH:]])
     batch = as_batch(large).contiguous()
@@ -117,10 +118,8 @@ def cost(data: Path) -> None:
     def bare() -> None:
         model((batch - 0.45) / 0.25)
 
-    for layer in ("features", "logits"):
-        session.set({"boxes": {"layer": layer}})
-        guard = guard_of(session, model)
-        print(f"Boxes on {layer}: {_ratio(partial(guard, batch), bare):.3f} inferences", flush=True)
+    guard = guard_of(session, model)
+    print(f"With no relation: {_ratio(partial(guard, batch), bare):.3f} inferences", flush=True)
     names = [name for name, made in MANIPULATIONS.items() if made.modality == "image"]
     for chosen in (["sharpen"], ["rotation"], ["blur", "jpeg", "shift", "zoom"], names):
         guard = guard_of(session, model, relations=map(dp.relation, chosen))
