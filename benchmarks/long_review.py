@@ -61,7 +61,7 @@ def main() -> None:
     scanned, truth = synthetic.desk("faults", 100_000, 128, 10)
     scanned.workspace.scan()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, unreviewed = Path(scratch) / "p", shutil.ignore_patterns("review.sqlite")
+        folder, unreviewed = Path(scratch) / "p", shutil.ignore_patterns("review.*")
         session = Session(shutil.copytree(scanned.workspace.folder, folder, ignore=unreviewed))
         quick, desk = session.desk("faults", None, "loss"), session.desk("faults")
         for count in counts:

@@ -253,7 +253,7 @@ def load(folder: Path) -> Settings:
         raise DlprioError(
             f"{folder} is not a project: it has no {FILE_NAME}. Create one with `dlprio init`."
         ) from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise DlprioError(f"{path} is not valid TOML in UTF-8: {error}.") from None
     if isinstance(values.get("format"), int) and values["format"] > FORMAT:
         raise DlprioError(f"{path} was written by a newer dlprio. Upgrade dlprio to open it.")

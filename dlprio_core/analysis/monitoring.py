@@ -156,9 +156,11 @@ def try_input(workspace: Workspace, file: Path) -> None:
 
 def tried(workspace: Workspace, file: Path) -> dict[str, Any] | None:
     """`inputs`, the original first; `in_force`; and `box`: verdict, reason, class and vector."""
-    if not (path := _try_path(workspace, file)).exists():
+    path = _try_path(workspace, file)
+    try:
+        result: dict[str, Any] = {"in_force": [], **json.loads(path.read_bytes())}
+    except (FileNotFoundError, ValueError):  # not tried yet, or damaged
         return None
-    result: dict[str, Any] = {"in_force": [], **json.loads(path.read_bytes())}
     listed = [
         Shown(title, base64.b64decode(text), *rest) for title, text, *rest in result["inputs"]
     ]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.lib.format import open_memmap
 
 from dlprio_core.arrays import FloatArray, chunks
+from dlprio_core.signals.array_file import ArrayFile
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.tracing.base import OfTraces, axes_of, profiled_rows
 from dlprio_core.traces.grid import Axes
@@ -61,13 +61,10 @@ class Points(OfTraces):
             entry.put(**{f"_points{index}": joined.values, f"_lengths{index}": joined.lengths})
         ends = np.cumsum(np.concatenate([entry.get(f"_lengths{k}") for k in range(len(parts))]))
         shape, done = (int(ends[-1]), axes.directions.shape[1]), 0
-        points = open_memmap(entry.folder / "points.npy", "w+", np.float32, shape)
+        points = ArrayFile.create(entry.folder / "points.npy", np.float32, shape)
         for index in range(len(parts)):
             block = entry.get(f"_points{index}")
-            points[done : done + len(block)] = block
+            points.write(np.arange(done, done + len(block)), block)
             done += len(block)
-        points.flush()
+        points.sync()
         entry.put(ends=ends)
-        entry.finish()
-        for part_file in entry.folder.glob("_*.npy"):
-            part_file.unlink()
