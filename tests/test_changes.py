@@ -174,6 +174,16 @@ def test_a_change_that_detaches_verdicts_asks_first_and_can_keep_them(
     project.scan()
 
 
+def test_verdicts_that_were_kept_once_are_asked_about_again(texts, tmp_path):
+    (project, table), right = texts, labels(texts[0], tmp_path)
+    for text in (table["other"], table["other"].str.upper()):
+        table.assign(text=text).to_csv(tmp_path / "t.csv", index=False)
+        with pytest.raises(dp.DlprioError, match="detaches 3 verdict"):
+            project.scan()
+        project.scan(keep_by_id=True)
+    assert labels(project, tmp_path) == right
+
+
 def test_verdicts_that_were_let_go_count_again_when_their_items_return(texts, tmp_path, caplog):
     (project, table), right = texts, labels(texts[0], tmp_path)
     table.assign(text=table["other"]).to_csv(tmp_path / "t.csv", index=False)

@@ -122,13 +122,15 @@ class Roster:
 
     @cached_property
     def doubted(self) -> BoolArray:
-        """Which entries await a decision."""
-        return np.asarray(self.entries["doubted"].to_numpy() & (self._rows[:-1] < 0))
+        """Which entries await a decision, on themselves or on the last of their family."""
+        families = self.entries["family"]
+        return np.asarray(families.isin(families[self.entries["doubted"]]) & (self._rows[:-1] < 0))
 
     @cached_property
     def successors(self) -> IntArray:
         """Today's row of the item that has taken each entry's id or place, or -1."""
-        return np.where(self.doubted, self.rows_of(self.entries["successor"].to_numpy()), -1)
+        own = pd.Series(self.rows_of(self.entries["successor"].to_numpy()))
+        return np.where(self.doubted, own.groupby(self.entries["family"]).transform("max"), -1)
 
     def decided(self, keep: bool) -> "Roster":
         """Take each successor for the item that it replaced, if `keep`; else end every doubt."""
