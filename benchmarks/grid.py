@@ -49,7 +49,7 @@ def review(page: Page) -> tuple[float, float]:
         page.wait_for_timeout(1000)
         started = time.perf_counter()
         page.get_by_role("button", name="Next batch").dispatch_event("click")
-        page.wait_for_function("document.querySelector('.dlg-tile img')?.naturalWidth > 0")
+        page.wait_for_function("document.querySelector('.dlg:not([data-loading]) .dlg-tile')")
         waits.append(time.perf_counter() - started)
     return float(np.quantile(page.evaluate("delays"), 0.95)) / 1000, float(np.median(waits))
 

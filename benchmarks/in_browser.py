@@ -20,6 +20,7 @@ from tests.browser.harness import CHROMIUM_FLAGS, App, find_chromium, tiles
 
 BATCHES = 5
 HOUR = 3_600_000
+PICTURED = "[...document.querySelectorAll('.dlg-tile img')].every((img) => img.naturalWidth)"
 
 
 def write_sources(data: Path, subject: Subject, folder: Path) -> dict[str, dict[str, str]]:
@@ -62,6 +63,7 @@ def review(page: Page, truth: dict[str, str], classes: list[str]) -> list[int]:
     for batch in range(BATCHES):
         page.get_by_text(f"Batch {batch + 1},").wait_for()
         ids = tiles(page)
+        page.wait_for_function(PICTURED)  # these keys come faster than pictures can
         claims = page.locator(".dlg-claim").all_inner_texts()
         for item in ids:
             page.keyboard.press(str(classes.index(truth[item])))

@@ -16,7 +16,7 @@ from dlprio_core.review.adjudication import Adjudication
 from dlprio_core.review.consensus import tally
 from dlprio_core.review.events import apply_events
 from dlprio_core.review.ledger import Ledger
-from dlprio_core.review.store import new_uid
+from dlprio_core.review.store import RULING, Action, Verdict, new_uid
 from dlprio_core.review.tiles import batch_view
 from dlprio_core.session import Session
 from dlprio_core.settings import TeamSettings
@@ -169,6 +169,38 @@ def test_ties_and_unsure_go_to_an_engineer_whose_ruling_outranks_later_opinions(
     answer(session, batch, 0, "dog")
     queue.record({"a": "cat"}, "r")
     assert exported(session)["a"] == ("labelled", "dog") and disputes.waiting().tolist() == [1]
+
+
+@pytest.mark.parametrize("change", ["answer", "undo", "withdraw", "reinstate", "elsewhere"])
+def test_an_answer_is_a_ruling_only_over_the_opinions_that_were_shown(queue, session, change):
+    folder, store = str(session.folder), session.store
+    queue.record({"a": "cat"}, "gone")
+    main(["user", "withdraw", folder, "gone"])
+    queue.record({"a": "dog"}, "p"), queue.record({"a": "cat"}, "q")
+    disputes = Adjudication(session.workspace, store, "pool")
+    batch, last = disputes.open_batch("eve"), store.verdicts("pool")["uid"].iloc[-1]
+    {
+        "answer": lambda: queue.record({"a": "dog"}, "q"),
+        "undo": lambda: store.append(Action(new_uid(), "undo", "q", undoes=last)),
+        "withdraw": lambda: main(["user", "withdraw", folder, "q"]),
+        "reinstate": lambda: main(["user", "withdraw", folder, "gone", "--undo"]),
+        "elsewhere": lambda: queue.record({"b": "dog"}, "q"),
+    }[change]()
+    answer(session, batch, 0, "unusable")
+    assert (exported(session)["a"][1] == "unusable") == (change == "elsewhere")
+    assert ["a", "eve", "unusable"] in session.verdicts().iloc[:, 1:].to_numpy().tolist()
+
+
+def test_a_late_change_of_a_ruling_does_not_outrank_an_unseen_one(queue, session):
+    queue.record({"a": dp.UNSURE}, "p")
+    batch = Adjudication(session.workspace, session.store, "pool").open_batch("eve")
+    answer(session, batch, 0, "dog")
+    key = session.workspace.split("pool").keys[0]
+    session.store.append(
+        Action(new_uid(), RULING, "fay"), [Verdict("pool", "a", key, "class", "cat")]
+    )
+    answer(session, batch, 0, "unusable")
+    assert exported(session)["a"] == ("labelled", "cat")
 
 
 def test_the_ruling_of_a_former_engineer_is_kept_as_an_opinion(queue, session):

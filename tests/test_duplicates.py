@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import dlprio_core as dp
-from dlprio_core.analysis.duplicates import dismiss, groups_to_review
+from dlprio_core.analysis.duplicates import dismiss, groups_to_review, rule
 from dlprio_core.models.copies import groups_of, near_pairs
 from dlprio_core.session import Session
+from dlprio_core.team import rulings
 from tests.samples import CLASSES, coloured, write_npz
 
 TRUTH = np.arange(60) % 3
@@ -68,6 +69,23 @@ def test_not_copies_dissolves_a_group_and_records_no_verdict(copied):
     dismiss(session.workspace, session.store, table[table["leak"]], "ana")
     assert [row[2] for row in listed(session)] == ["0", "1"]
     assert project.verdicts().empty and session.store.notes("train").empty
+
+
+def test_a_ruling_over_both_splits_is_taken_back_whole_and_once(copied):
+    project, session = copied
+    workspace, store = session.workspace, session.store
+    project.queue("faults").record({"9": "green"}, annotator="bo")
+    table = groups_to_review(workspace, store)
+    rule(workspace, store, table[table["leak"]], "blue", "ana")
+    with pytest.raises(dp.DlprioError, match="have changed since they were shown"):
+        rule(workspace, store, table[table["leak"]], "red", "bo")
+    (ruling,) = rulings.standing(store, "3")
+    said = rulings.items_of(workspace, store, ruling)[["split", "item_id", "said"]]
+    assert said.to_numpy().tolist() == [["train", "9", "blue"], ["pool", "3", "blue"]]
+    for _ in range(2):
+        rulings.take_back(store, ruling, "bo")
+    assert project.verdicts().to_numpy().tolist() == [["train", "9", "bo", "green"]]
+    assert rulings.standing(store) == [] and store.revision() == 3
 
 
 @pytest.mark.parametrize("copies", [2, 5, 9])

@@ -3,26 +3,62 @@
 import numpy as np
 import pandas as pd
 
+from dlprio_core.errors import DlprioError
 from dlprio_core.rankers.base import is_open
+from dlprio_core.review.answers import Special, encode, encode_values
 from dlprio_core.review.claims import class_names, given_names
-from dlprio_core.review.exposure import NOT_A_COPY, standing_groups
+from dlprio_core.review.exposure import NOT_A_COPY, meet_own, standing_groups
 from dlprio_core.review.findings import is_dropped
 from dlprio_core.review.ledger import Ledger
-from dlprio_core.review.store import Action, Store, new_uid
+from dlprio_core.review.store import RULING, Action, Store, Verdict, new_uid
 from dlprio_core.signals.workspace import Workspace
 
 COLUMNS = ["group", "split", "id", "label", "given_label", "dropped", "conflict", "leak"]
 COLUMNS += ["conflict_open", "leak_open"]
 
 
-def dismiss(workspace: Workspace, store: Store, members: pd.DataFrame, annotator: str) -> str:
-    """Record that these members are not copies. Returns the uid by which that can be undone."""
-    action = Action(new_uid(), NOT_A_COPY, annotator)
-    notes = [
-        (m.split, m.id, workspace.split(m.split).keys[m.row], "") for m in members.itertuples()
-    ]
-    store.append(action, notes=notes)
-    return action.uid
+def _check_unchanged(workspace: Workspace, store: Store, members: pd.DataFrame) -> None:
+    """Refuse to rule on members whose verdicts or rows are no longer those that were shown."""
+    facts = ["id", "label", "dropped", "reviewed"]
+    for name, shown in members.groupby("split"):
+        now = _members(workspace, store, name).set_index("row").reindex(shown["row"])
+        before, after = (
+            table[facts].astype(object).fillna("").to_numpy() for table in (shown, now)
+        )
+        if (before != after).any():
+            raise DlprioError(
+                "These items have changed since they were shown, so nothing was recorded. "
+                "Look at them again."
+            )
+
+
+def dismiss(workspace: Workspace, store: Store, members: pd.DataFrame, engineer: str) -> None:
+    """Record that these members are not copies."""
+    with store.transaction():
+        _check_unchanged(workspace, store, members)
+        notes = [
+            (m.split, m.id, workspace.split(m.split).keys[m.row], "") for m in members.itertuples()
+        ]
+        store.append(Action(new_uid(), NOT_A_COPY, engineer), notes=notes)
+
+
+def rule(
+    workspace: Workspace, store: Store, members: pd.DataFrame, answer: str | Special, engineer: str
+) -> None:
+    """Give all of these members one answer. It is one ruling, in however many splits they lie."""
+    if (members["split"] == "pool").any():
+        meet_own(workspace, store)
+    with store.transaction():
+        _check_unchanged(workspace, store, members)
+        verdicts = []
+        for member in members.itertuples():
+            split = workspace.split(member.split)
+            if workspace.regression:
+                stored = encode_values(answer, split.given["targets"].shape[1], member.id)
+            else:
+                stored = encode(answer, workspace.classes, member.id)
+            verdicts.append(Verdict(split.name, member.id, split.keys[member.row], *stored))
+        store.append(Action(new_uid(), RULING, engineer), verdicts)
 
 
 def _members(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """A project that builds itself, with no network, from data inside the package."""
 
 import shutil
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -95,11 +96,20 @@ def truth_file(folder: Path, split: str) -> Path:
     return path
 
 
+def next_backup(folder: Path) -> Path:
+    """Return a name that no file has, for the log that the next reset sets aside."""
+    endings = chain([""], (f"-{number}" for number in count(2)))
+    paths = (folder / f"review-before-reset{ending}.sqlite" for ending in endings)
+    return next(path for path in paths if not path.exists())
+
+
 def reset(session: Session) -> None:
-    """Start again with no verdicts. The model, its signals and one spare copy of the log stay."""
+    """Start again with no verdicts. The model, its signals and every earlier log stay."""
     if not is_demo(session.folder):
         raise DlprioError("Only the demo can be reset.")
     if Accounts(session.store).exist():
         raise DlprioError("This demo has accounts, which a reset would lose. Remove them first.")
-    session.store.path.replace(session.folder / "review-before-reset.sqlite")
     shutil.rmtree(session.workspace.rankings, ignore_errors=True)
+    backup = next_backup(session.folder)
+    backup.touch(exist_ok=False)  # so that of two servers, only one can have the name
+    session.store.path.replace(backup)

@@ -7,11 +7,44 @@ from dlprio_core.arrays import IntArray
 from dlprio_core.review.claims import given_names, predicted_names
 from dlprio_core.review.leases import Leases, open_batch_of, serve_unranked, served_items
 from dlprio_core.review.ledger import Ledger
-from dlprio_core.review.store import Batch, Store
+from dlprio_core.review.store import Batch, Store, Verdict
 from dlprio_core.signals.workspace import Workspace
 
 QUEUE = "adjudication"
 WORDS = {"unusable": "unusable", "ambiguous": "several fit", "unsure": "unsure", "wrong": "wrong"}
+_TOUCHED = """WITH later AS (SELECT * FROM actions WHERE seq > ? AND batch IS NOT ?),
+    undone AS (SELECT * FROM actions WHERE uid IN (SELECT undoes FROM later))
+    SELECT item_id, input_hash FROM verdicts WHERE split = ? AND action IN (
+        SELECT seq FROM later UNION SELECT seq FROM undone UNION SELECT seq FROM actions
+        WHERE annotator IN (SELECT withdraws FROM later UNION SELECT withdraws FROM undone)
+    )"""
+
+
+def is_outdated(store: Store, batch: Batch, verdicts: list[Verdict], seen: int | None) -> bool:
+    """Whether an opinion on one of these items was given, undone, withdrawn or let count again.
+
+    That is, outside the batch, and after the log's revision `seen`; or else after the batch opened.
+    """
+    if seen is None:
+        query = "SELECT coalesce(max(seq), 0) FROM actions WHERE at <= ?"
+        ((seen,),) = store.rows(query, batch.opened_at)
+    touched = store.rows(_TOUCHED, seen, batch.uid, batch.split)
+    ids, hashes = {item for item, _ in touched}, {digest for _, digest in touched if digest}
+    return any(verdict.item_id in ids or verdict.input_hash in hashes for verdict in verdicts)
+
+
+def outdated_rulings(store: Store, batch: Batch) -> list[str]:
+    """Return the uids of the batch's answers that were kept as opinions, and not as rulings."""
+    query = "SELECT uid FROM actions WHERE batch = ? AND kind = 'answer'"
+    return [uid for (uid,) in store.rows(query, batch.uid)]
+
+
+def _who_said_what(said: pd.DataFrame) -> str:
+    words = [
+        f"{one.annotator}{' ruled' if one.ruling else ''}: {WORDS.get(one.kind, one.value)}"
+        for one in said.itertuples()
+    ]
+    return f"{'; '.join(words)}." if words else "No opinion stands."
 
 
 class Adjudication:
@@ -32,16 +65,32 @@ class Adjudication:
     def held_batch(self, engineer: str) -> Batch | None:
         return open_batch_of(self.store, self.workspace.split(self.split), QUEUE, engineer)
 
-    def _table(self, ledger: Ledger, rows: IntArray) -> pd.DataFrame:
+    def as_they_stand(self, batch: Batch) -> pd.DataFrame:
+        """Return the batch's items with today's opinions, and whether each is `settled` by now."""
+        ledger, items = self.ledger(), self.items(batch)
+        rows, said = items["row"].to_numpy(), ledger.opinions
+        now = self._table(ledger, rows, batch.annotator).set_axis(items.index)
+        ruled = said["row"][said["ruling"] & (said["annotator"] == batch.annotator)]
+        settled = ~np.isin(rows, np.r_[ledger.rows_in("disputed", "unsure"), ruled])
+        return items.assign(reason=now["reason"], suggested=now["suggested"], settled=settled)
+
+    def kept_as_opinions(self, engineer: str) -> int:
+        """Count the answers in the engineer's last batch that came too late to be rulings."""
+        own = [b.uid for b in self.store.batches(QUEUE, self.split) if b.annotator == engineer]
+        current = self.ledger().current
+        return int((current["batch"].isin(own[-1:]) & ~current["ruling"]).sum())
+
+    def _table(self, ledger: Ledger, rows: IntArray, engineer: str) -> pd.DataFrame:
         """Each item's claim is its label, else the prediction. The other class is the favourite."""
         workspace, split = self.workspace, ledger.split
         labels, predicted = (f(workspace, self.split, rows) for f in (given_names, predicted_names))
-        opinions = dict(list(ledger.current[ledger.current["row"].isin(rows)].groupby("row")))
+        heard = ledger.opinions[ledger.opinions["row"].isin(rows)]
+        heard = heard[~(heard["ruling"] & (heard["annotator"] == engineer))]
+        opinions = dict(list(heard.groupby("row")))
         suggested, reasons = predicted.copy(), []
         for index, row in enumerate(rows.tolist()):
-            said, claim = opinions[row], labels[index] or predicted[index]
-            words = [f"{v.annotator}: {WORDS.get(v.kind, v.value)}" for v in said.itertuples()]
-            reasons.append("; ".join(words) + ".")
+            said, claim = opinions.get(row, heard[:0]), labels[index] or predicted[index]
+            reasons.append(_who_said_what(said))
             if not workspace.regression:
                 named = said["code"][said["code"] >= 0].value_counts().index
                 likely = np.argsort(-workspace.signal("outputs", self.split)["logits"][row])[:2]
@@ -61,5 +110,5 @@ class Adjudication:
             leases.take(rows := rows[: settings.review.batch_size])
             if not len(rows):
                 return None
-            items = self._table(ledger, rows)
+            items = self._table(ledger, rows, engineer)
             return serve_unranked(self.store, self.split, QUEUE, engineer, items, QUEUE)

@@ -36,6 +36,8 @@ class Event(BaseModel):
     entries: Annotated[list[Entry], Field(max_length=MOST_ENTRIES, fail_fast=True)] = []
     only_unanswered: bool = False
     """Set by "Confirm the rest", which must not overwrite what another tab has answered."""
+    seen: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    """The log's revision up to which the grid showed the opinions that a ruling outranks."""
     undoes: Uid | None = None
     position: Annotated[int, Field(ge=0)] = 0
     text: Annotated[str, Field(max_length=LONGEST_NOTE)] = ""
@@ -45,14 +47,21 @@ class NotYours(Exception):
     """An event is from somebody else's batch. It is neither stored nor refused, but must wait."""
 
 
+def _not_ruled_in(store: Store, batch: Batch, verdicts: list[Verdict]) -> list[Verdict]:
+    """Leave out the items already ruled on here, where a later opinion would change the ruling."""
+    standing = store.verdicts(batch.split, batch.uid)
+    ruled = set(standing["item_id"][standing["ruling"]])
+    return [verdict for verdict in verdicts if verdict.item_id not in ruled]
+
+
 def apply_events(
     store: Store, events: list[Any], annotator: str, may_rule: bool = True
 ) -> list[str | None]:
     """Store the events in order, in one transaction. Returns why each was refused, or None.
 
     The item comes from the served batch, which must be the annotator's. No verdict may be lost, so
-    a renamed class or a lapsed lease refuses nothing, and the ruling of someone who no longer
-    `may_rule` is kept as an opinion.
+    a renamed class or a lapsed lease refuses nothing. A ruling is kept as an opinion if its author
+    no longer `may_rule`, or had not seen the opinions that stand by now.
     """
     find_batch = cache(store.batch)
 
@@ -88,6 +97,8 @@ def apply_events(
         ]
         notes = [(batch.split, *items[event.position], event.text)] if event.kind == "note" else []
         rules = may_rule and event.kind == "answer" and batch.queue == adjudication.QUEUE
+        if rules and adjudication.is_outdated(store, batch, verdicts, event.seen):
+            rules, verdicts = False, _not_ruled_in(store, batch, verdicts)
         action = Action(
             event.uid, RULING if rules else event.kind, annotator, "person", batch.uid, undoes
         )
@@ -105,9 +116,24 @@ def apply_events(
     return refusals
 
 
+def are_overtaken(store: Store, events: list[Any]) -> bool:
+    """Whether stored events met a batch that had ended, or came too late to be rulings."""
+    sent = {event["uid"] for event in events}
+    for batch in filter(None, map(store.batch, {event["batch"] for event in events})):
+        disputes = batch.queue == adjudication.QUEUE
+        if batch.state == "closed" or (
+            disputes and sent.intersection(adjudication.outdated_rulings(store, batch))
+        ):
+            return True
+    return False
+
+
 def undo_last(store: Store, batch: Batch) -> None:
-    """Take back the batch's latest answer, and open the batch again."""
+    """Take back a finished batch's latest answer, and open the batch again."""
     with store.transaction():
+        now = store.batch(batch.uid)
+        if now is None or now.state != "finished":
+            return
         for uid in store.verdicts(batch.split, batch.uid)["uid"].tail(1):
             store.append(Action(new_uid(), "undo", batch.annotator, "person", batch.uid, uid))
         store.touch_batch(batch.uid, "open")

@@ -8,7 +8,14 @@ import pandas as pd
 from dlprio_core.arrays import IntArray
 from dlprio_core.data.split import Split
 from dlprio_core.review.ledger import Ledger
-from dlprio_core.review.store import Batch, Store, new_uid
+from dlprio_core.review.store import Action, Batch, Store, new_uid
+
+ENDINGS = {
+    "lapse": "Your batch was idle for too long, and others have been given its items.",
+    "return": "An engineer has returned your batch to the queue.",
+    "withdrawal": "An engineer has withdrawn your verdicts, and returned your batch to the queue.",
+}
+"""The kinds of action that take a batch from its owner, and what the owner is told."""
 
 
 def served_items(store: Store, split: Split, batch: Batch) -> pd.DataFrame:
@@ -20,6 +27,28 @@ def served_items(store: Store, split: Split, batch: Batch) -> pd.DataFrame:
 
 def holds(batch: Batch, minutes: float) -> bool:
     return batch.state == "open" and time.time() - batch.touched_at < 60 * minutes
+
+
+def _end(store: Store, batch: Batch, kind: str) -> None:
+    """Close the batch. If it was being answered, log why, in nobody's name."""
+    if batch.state == "open":
+        store.append(Action(new_uid(), kind, "", batch=batch.uid))
+    store.touch_batch(batch.uid, "closed")
+
+
+def end_batches(store: Store, annotator: str, kind: str) -> None:
+    """Take all of an annotator's batches from them, for one of the ENDINGS."""
+    with store.transaction():
+        for batch in store.open_batches():
+            if batch.annotator == annotator:
+                _end(store, batch, kind)
+        store.close_batches(annotator)
+
+
+def why_ended(store: Store, batch: Batch) -> str | None:
+    """Return what to tell the owner of a batch that was taken from them; else None."""
+    kinds = store.rows("SELECT DISTINCT kind FROM actions WHERE batch = ?", batch.uid)
+    return next((ENDINGS[kind] for (kind,) in kinds if kind in ENDINGS), None)
 
 
 def open_batch_of(store: Store, split: Split, queue: str, annotator: str) -> Batch | None:
@@ -67,7 +96,7 @@ class Leases:
         self.store = store
         self.leased: IntArray = np.zeros(0, np.int64)
         """The rows on which others still owe an opinion; once for each of them."""
-        self._lapsed: dict[str, IntArray] = {}
+        self._lapsed: dict[Batch, IntArray] = {}
         for batch in (batch for batch in batches if batch.state != "closed"):
             if batch.annotator == annotator:
                 store.touch_batch(batch.uid, "closed")
@@ -77,10 +106,10 @@ class Leases:
             if holds(batch, minutes):
                 self.leased = np.r_[self.leased, rows]
             else:
-                self._lapsed[batch.uid] = rows
+                self._lapsed[batch] = rows
 
     def take(self, rows: IntArray) -> None:
         """A lapsed batch can be taken up again by its owner only until its items are needed."""
-        for uid, held in self._lapsed.items():
+        for batch, held in self._lapsed.items():
             if np.isin(held, rows).any():
-                self.store.touch_batch(uid, "closed")
+                _end(self.store, batch, "lapse")

@@ -77,15 +77,19 @@ def batch_view(desk: Source, batch: Batch, revisit: bool = False) -> dict[str, A
     """
     workspace, classes = desk.workspace, desk.workspace.classes
     # Read first: the grid replays those of its own events that this list lacks.
-    stored = desk.store.action_uids(batch.uid)
-    ledger, items = desk.ledger(), desk.items(batch)
+    stored, revision = desk.store.action_uids(batch.uid), desk.store.revision()
+    ledger = desk.ledger()
     own = ledger.log[(ledger.log["annotator"] == batch.annotator) & (ledger.log["code"] != -1)]
     if isinstance(desk, Adjudication):
-        own = own[own["ruling"]]
+        items = desk.as_they_stand(batch)
+        own = own[own["ruling"] | (revisit & (own["batch"] == batch.uid))]
+        settled = items["settled"].to_numpy()
+    else:
+        items = desk.items(batch)
+        settled = ledger.answers[items["row"].to_numpy()] != NO_ANSWER
     shown_rows = items["row"].isin(own["row"])
     if not revisit:
-        settled = ledger.answers[items["row"].to_numpy()] != NO_ANSWER
-        shown_rows |= isinstance(desk, Adjudication) | ~settled
+        shown_rows |= ~settled
     items, note_of = items[shown_rows], _notes(desk, ledger, batch)
     shown = looks(workspace, batch.split, items["row"].tolist())
     monitor, counts = None, np.zeros(len(classes), np.int64)
@@ -110,6 +114,7 @@ def batch_view(desk: Source, batch: Batch, revisit: bool = False) -> dict[str, A
         "classes": classes,
         "pinned": pinned_classes(classes, workspace.settings.review.pinned, common),
         "stored": stored,
+        "revision": revision,
         "actions": _actions(own, items, batch, classes),
         "blind": bool(batch.blind),
         "revisit": revisit,

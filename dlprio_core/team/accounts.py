@@ -16,6 +16,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
 from dlprio_core.errors import DlprioError, did_you_mean
+from dlprio_core.review.leases import end_batches
 from dlprio_core.review.store import Store
 
 Role = Literal["annotator", "engineer"]
@@ -139,7 +140,7 @@ class Accounts:
             account = self.named(name)
             connection.execute("DELETE FROM accounts WHERE name = ?", (account.name,))
             self._keep_an_engineer(account)
-            self.store.close_batches(account.name)
+            end_batches(self.store, account.name, "return")
 
     def verify(self, name: str, password: str) -> Account | None:
         account = self.find(name)

@@ -1,6 +1,7 @@
 """Taking one person's verdicts out, and putting them back. Both only add to the log."""
 
 from dlprio_core.errors import DlprioError, did_you_mean
+from dlprio_core.review.leases import end_batches
 from dlprio_core.review.store import Action, Store, new_uid
 
 
@@ -23,7 +24,7 @@ def withdraw(store: Store, annotator: str, by: str) -> None:
         raise DlprioError(f'"{annotator}" has given no verdicts.{did_you_mean(annotator, names)}')
     with store.transaction():
         store.append(Action(new_uid(), "withdraw", by, withdraws=annotator))
-        store.close_batches(annotator)
+        end_batches(store, annotator, "withdrawal")
 
 
 def reinstate(store: Store, annotator: str, by: str) -> None:

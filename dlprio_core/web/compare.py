@@ -14,7 +14,16 @@ from dlprio_core.exchange import results
 from dlprio_core.rankers import RANKERS, find_ranker
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.fitting import why_unavailable
-from dlprio_core.web import charts, frame, job_panel, markup, queue_header, review, uploads
+from dlprio_core.web import (
+    charts,
+    frame,
+    job_panel,
+    markup,
+    queue_header,
+    review,
+    upload_field,
+    uploads,
+)
 from dlprio_core.web.server import Server, current
 
 COLUMNS = {
@@ -67,7 +76,7 @@ def _form(server: Server, desk: Desk, last: Comparison | None) -> None:
             lambda name: find_ranker(queue, name).title,
         )
         left, middle, right = st.columns([2, 2, 1])
-        typed, upload, percent = "", None, 0
+        typed, read_upload, percent = "", None, 0
         if server.is_demo:
             left.caption("The truth is the demo's held-back labels.")
         else:
@@ -76,7 +85,8 @@ def _form(server: Server, desk: Desk, last: Comparison | None) -> None:
                 placeholder="Empty: hide the pool's own labels" if own_labels else "truth.csv",
                 help="A table of id and label, or any source that has the same ids and labels.",
             )
-            upload = middle.file_uploader("Or upload it")
+            with middle:
+                read_upload = upload_field.single("Or upload it", f"truth-{queue}")
         if queue == "failures":
             about = "This share of the truth is shown to the rankers before the first batch."
             percent = right.number_input("Labelled at the start, %", 0, 90, 0, 5, help=about)
@@ -88,7 +98,7 @@ def _form(server: Server, desk: Desk, last: Comparison | None) -> None:
         return
     if not methods:
         raise DlprioError("Choose at least one method.")
-    truth = truth_path(server, desk.split, typed, upload)
+    truth = truth_path(server, desk.split, typed, read_upload() if read_upload else None)
     where = {"queue": queue, "split": desk.split, "truth": truth}
     server.start("simulate", **where, methods=methods, labelled=percent / 100)
     st.rerun()

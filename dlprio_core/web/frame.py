@@ -8,7 +8,7 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from dlprio_core.errors import DlprioError, explain
 from dlprio_core.team.accounts import Account
-from dlprio_core.web import STATIC, grid, markup
+from dlprio_core.web import STATIC, buttons, grid, markup
 from dlprio_core.web.server import current
 
 
@@ -31,6 +31,7 @@ def greet(visitor: Account) -> None:
     if context := get_script_run_ctx():
         server.drawn_for[context.session_id] = visitor
     grid.mount_courier(visitor, server.has_accounts())
+    buttons.show_problem()
 
 
 @contextmanager

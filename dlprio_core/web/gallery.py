@@ -1,9 +1,9 @@
 """A few items as cards, whatever their modality. Users' text is escaped here."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from html import escape
-from typing import Any
+from typing import Any, TypeVar
 
 import streamlit as st
 
@@ -13,6 +13,8 @@ from dlprio_core.review.looks import SHOWN_CHARACTERS, looks
 from dlprio_core.web.server import Server
 
 Lines = dict[str, str]
+Boxed = TypeVar("Boxed")
+BOXES_PER_PAGE = 10
 
 
 def _points(look: dict[str, Any], values: Sequence[float]) -> str:
@@ -68,6 +70,19 @@ def loose(modality: str, content: bytes, lines: Lines) -> str:
     else:
         shown = f'<img src="data:image/png;base64,{data}" alt="">'
     return _figure("", shown, lines)
+
+
+def boxes(things: Sequence[Boxed], key: str, draw_one: Callable[[Boxed], None]) -> None:
+    """Draw the first of these, each in a box and two to a row, and a button for more."""
+    shown = st.session_state.get(f"{key}-shown", BOXES_PER_PAGE)
+    for index, thing in enumerate(things[:shown]):
+        if index % 2 == 0:
+            columns = st.columns(2)
+        with columns[index % 2].container(border=True, height="stretch"):
+            draw_one(thing)
+    if len(things) > shown and st.button(f"Show more of the {len(things):,}"):
+        st.session_state[f"{key}-shown"] = shown + BOXES_PER_PAGE
+        st.rerun()
 
 
 def draw(server: Server, figures: str, layout: str = "") -> None:

@@ -12,8 +12,8 @@ from dlprio_core.web.server import Server
 
 FOLDER = STATIC / "grid"
 SCRIPTS = {
-    "grid": ("dom", "outbox", "sheet", "inputs", "tiles", "detail", "dialogs", "keys", "main"),
-    "courier": ("dom", "outbox", "courier"),
+    "grid": "dom outbox standing sheet inputs tiles hindrances detail dialogs keys main".split(),
+    "courier": "dom outbox ../double_clicks courier".split(),
 }
 """Each is one module, in this order: a component's script cannot import its neighbours."""
 
@@ -35,7 +35,7 @@ def mount(server: Server, batch: Batch, revisit: bool = False) -> None:
 
 
 def mount_courier(visitor: Account, signed_in: bool) -> None:
-    """It delivers answers that waited in this browser, and shows who is signed in."""
+    """Mount what delivers waiting answers, halves double clicks and shows who is signed in."""
     data = {"name": visitor.name, "role": visitor.role, "team": signed_in}
-    with st.container(key="courier"):
+    with st.container(key="unseen-courier"):
         _component("courier")(data=data, key="courier-component")

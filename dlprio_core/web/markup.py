@@ -22,6 +22,10 @@ def muted(text: str) -> None:
     st.html(_muted(text))
 
 
+def text(words: str) -> None:
+    st.html(f'<div class="dl-text">{escape(words)}</div>')
+
+
 def heading(title: str, subtitle: str = "") -> None:
     st.html(f'<div class="dl-heading"><h1>{escape(title)}</h1>{_muted(subtitle)}</div>')
 

@@ -13,7 +13,7 @@ from dlprio_core.rankers import RANKERS, find_ranker
 from dlprio_core.review.desk import Desk, Selection
 from dlprio_core.review.fitting import why_unavailable
 from dlprio_core.review.store import Batch
-from dlprio_core.web import frame, markup
+from dlprio_core.web import buttons, frame, markup
 from dlprio_core.web.server import Server
 
 TITLES = {"failures": "Failures", "faults": "Data faults"}
@@ -83,7 +83,7 @@ def _filter(server: Server, desk: Desk, batch: Batch | None) -> None:
     names = ["Any monitor verdict", *(f"Monitor: {name}" for name in MONITOR_VERDICTS)]
     title = only.title if only else batch.selection if batch else ""
     if title and title not in names:
-        st.button("Back to the whole queue", on_click=server.select, args=(desk, None))
+        st.button("Back to the whole queue", on_click=buttons.once(server.select, desk, None))
         return
     if monitor is None:
         return
@@ -111,12 +111,18 @@ def _presenter(server: Server, desk: Desk, batch: Batch | None) -> None:
             "Simulate answers",
             icon=":material/fast_forward:",
             help="Answer the rest of this batch from the held-back truth, marked as simulated.",
-            on_click=demo.answer_from_truth,
-            args=(desk, batch),
+            key=f"simulate-{batch.uid}",
+            on_click=buttons.once(demo.answer_from_truth, desk, batch),
         )
     with st.popover("Demo", icon=":material/info:", key=f"demo-{server.token}"):
         markup.muted(f"The images are from Fashion-MNIST, by Zalando Research. {demo.data.PLANTED}")
-        st.button("Reset the demo", help="Forgets every verdict.", on_click=server.reset_demo)
+        buttons.confirmed(
+            "Reset the demo",
+            "The demo starts again with no verdicts. The present ones are kept in "
+            f"{demo.next_backup(server.folder)}.",
+            "Yes, reset it",
+            server.reset_demo,
+        )
 
 
 def _cost_rules(desk: Desk) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from dlprio_core import demo
 from dlprio_core.errors import DlprioError, NotReadyError
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.fitting import why_unavailable
+from dlprio_core.review.leases import why_ended
 from dlprio_core.web import grid, job_panel, markup, queue_header, summary
 from dlprio_core.web.queue_header import QUESTIONS, TITLES
 from dlprio_core.web.server import Server, current
@@ -82,7 +83,10 @@ def draw(queue: str) -> None:
     desk = desk_or_guidance(server, queue, titled=False)
     if desk is None:
         return
-    batch = desk.held_batch(server.annotator) or server.next_batch(desk, None)
+    batch = desk.held_batch(server.annotator)
+    if batch is None:
+        _tell_of_lost_batch(server, desk)
+        batch = server.next_batch(desk, None)
     queue_header.draw(server, desk, batch)
     with st.container(key="jobs"):  # always there, so that the grid below keeps its place
         if server.visitor.is_engineer:
@@ -93,6 +97,13 @@ def draw(queue: str) -> None:
         grid.mount(server, batch)
     else:
         summary.draw(server, desk, batch)
+
+
+def _tell_of_lost_batch(server: Server, desk: Desk) -> None:
+    name = server.annotator
+    own = [b for b in desk.store.batches(desk.queue, desk.split) if b.annotator == name]
+    if own and (reason := why_ended(desk.store, own[-1])):
+        st.toast(reason, duration="long")
 
 
 def _wait(server: Server, queue: str) -> None:

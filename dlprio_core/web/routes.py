@@ -1,5 +1,7 @@
 """What the grid asks of the server. Internal: these routes may change between releases."""
 
+import math
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -12,10 +14,10 @@ from starlette.routing import Route
 
 from dlprio_core.data.modalities.base import FORMS
 from dlprio_core.errors import DlprioError, explain
-from dlprio_core.review import tiles
+from dlprio_core.review import adjudication, standing, tiles
 from dlprio_core.review.adjudication import Adjudication
 from dlprio_core.review.desk import DEFAULT_SPLITS
-from dlprio_core.review.events import NotYours, apply_events
+from dlprio_core.review.events import NotYours, apply_events, are_overtaken
 from dlprio_core.review.finds import Finds, has_finds
 from dlprio_core.review.store import Batch
 from dlprio_core.session import Session
@@ -38,16 +40,21 @@ class Call:
     body: bytes
 
 
-def _batch(call: Call, uid: str) -> tuple[tiles.Source, Batch]:
-    session, batch = call.session, call.session.store.batch(uid)
+def _own_batch(call: Call, uid: str) -> Batch:
+    batch = call.session.store.batch(uid)
     if batch is None:
         raise HTTPException(404, "There is no such batch.")
     if batch.annotator != call.account.name:
         raise HTTPException(403, "This batch is somebody else's. Reload the page.")
+    if batch.queue not in DEFAULT_SPLITS and not call.account.is_engineer:
+        raise HTTPException(403, "This is for engineers.")
+    return batch
+
+
+def _batch(call: Call, uid: str) -> tuple[tiles.Source, Batch]:
+    session, batch = call.session, _own_batch(call, uid)
     if batch.queue in DEFAULT_SPLITS:
         return session.desk(batch.queue, batch.split), batch
-    if not call.account.is_engineer:
-        raise HTTPException(403, "This is for engineers.")
     if batch.queue == FINDS:
         return Finds(session.workspace, session.store), batch
     return Adjudication(session.workspace, session.store, batch.split), batch
@@ -55,6 +62,24 @@ def _batch(call: Call, uid: str) -> tuple[tiles.Source, Batch]:
 
 def batch_view(call: Call, uid: str, revisit: bool = False) -> Response:
     return JSONResponse(tiles.batch_view(*_batch(call, uid), revisit), headers=PRIVATE)
+
+
+def batch_standing(call: Call, uid: str) -> Response:
+    """What has become of the batch. A revisit gives the log's revision at which it began."""
+    session, batch = call.session, _own_batch(call, uid)
+    if revisited := call.query.get("revisited"):
+        if not re.fullmatch(r"[0-9]{1,18}", revisited):
+            raise HTTPException(400, "That is no revision of the log.")
+        news = standing.of_revisit(session.store, batch, int(revisited))
+    else:
+        # Someone who works alone has nobody to lose an idle batch to.
+        team = session.workspace.settings.team
+        minutes = team.lease_minutes if current().has_accounts() else math.inf
+        news = standing.of_lease(session.store, batch, minutes)
+    if batch.queue == adjudication.QUEUE:
+        disputes = Adjudication(session.workspace, session.store, batch.split)
+        news |= standing.of_disputes(disputes, batch)
+    return JSONResponse(news, headers=PRIVATE)
 
 
 def lease(call: Call, queue: str) -> Response:
@@ -92,6 +117,9 @@ def events(call: Call) -> Response:
         )
     except NotYours as error:
         return JSONResponse({"error": str(error), "signIn": True}, 403)
+    stored = [event for event, refusal in zip(sent, refusals, strict=True) if refusal is None]
+    if are_overtaken(call.session.store, stored):
+        return JSONResponse({"refusals": refusals, "overtaken": True})
     return JSONResponse({"refusals": refusals})
 
 
@@ -154,6 +182,7 @@ ROUTES = [
     Route("/api/me", me),
     Route("/api/{token}/queues/{queue}/lease", _endpoint(lease), methods=["POST"]),
     Route("/api/{token}/batches/{uid}/answered", _endpoint(partial(batch_view, revisit=True))),
+    Route("/api/{token}/batches/{uid}/standing", _endpoint(batch_standing)),
     Route("/api/{token}/batches/{uid}", _endpoint(batch_view)),
     Route("/api/{token}/batches/{uid}/{position:int}/neighbours", _endpoint(neighbours)),
     Route("/api/{token}/inputs/{split}/{digest}/{form}", _endpoint(shown)),

@@ -11,7 +11,7 @@ from dlprio_core.errors import DlprioError
 from dlprio_core.files import key_of
 from dlprio_core.models.spec import stored_code
 from dlprio_core.settings import ModelSettings, Settings, SourceSettings, Task, stored_path
-from dlprio_core.web import folders, frame, job_panel, markup, uploads
+from dlprio_core.web import folders, frame, job_panel, markup, upload_field, uploads
 from dlprio_core.web.server import Server
 
 Reader = Callable[[], dict[str, Any]]
@@ -85,10 +85,14 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
         key=f"{key}-path",
         placeholder="folder, table, archive, .npz or IDX",
     )
-    files = by_files.file_uploader(f"{title} files", accept_multiple_files=True, key=f"{key}-files")
-    folder = by_folder.file_uploader(
-        f"{title} folder", accept_multiple_files="directory", key=f"{key}-folder"
-    )
+    with by_files:
+        read_files = upload_field.several(
+            f"{title} files", f"{key}-files", accept_multiple_files=True
+        )
+    with by_folder:
+        read_folder = upload_field.several(
+            f"{title} folder", f"{key}-folder", accept_multiple_files="directory"
+        )
     with st.expander("Columns of a table"):
         columns = {
             name: st.text_input(
@@ -105,6 +109,7 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
         )
 
     def read() -> dict[str, Any]:
+        folder, files = read_folder(), read_files()
         uploaded = folder or files
         _only_one(
             title, bool(folder), bool(files), uploads.typed_path(path) not in ("", now.source)
@@ -135,11 +140,12 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
         key=f"{key}-trust",
         help="A whole pickled model, TorchScript or .pt2 file runs its own code when it is loaded.",
     )
-    code = by_upload.file_uploader(
-        "Model code", "py", key=f"{key}-code", help="It runs on this machine, as you."
-    )
-    name = by_upload.text_input("Class or function that builds it", "build", key=f"{key}-name")
-    weights_file = by_upload.file_uploader("Weights file", key=f"{key}-state")
+    with by_upload:
+        read_code = upload_field.single(
+            "Model code", f"{key}-code", type="py", help="It runs on this machine, as you."
+        )
+        name = st.text_input("Class or function that builds it", "build", key=f"{key}-name")
+        read_weights = upload_field.single("Weights file", f"{key}-state")
     with st.expander("Preprocessing"):
         st.caption("Without any, a library's model gets its own, and yours floats from 0 to 1.")
         transform = st.text_input(
@@ -184,6 +190,7 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
         return uploads.save(server.folder, _contents([file]))[0]
 
     def read() -> dict[str, Any]:
+        code, weights_file = read_code(), read_weights()
         _only_one("Model", bool(code), uploads.typed_path(spec) not in ("", now.spec))
         _only_one(
             "Weights", bool(weights_file), uploads.typed_path(weights) not in ("", now.weights)

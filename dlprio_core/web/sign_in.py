@@ -25,7 +25,8 @@ def _template() -> Template:
 
 
 def _page(status: int, **fields: object) -> Response:
-    html = _template().render(icon=(STATIC / "icon.svg").read_text(), **fields)
+    icon, script = ((STATIC / name).read_text("utf-8") for name in ("icon.svg", "double_clicks.js"))
+    html = _template().render(icon=icon, script=script, **fields)
     return HTMLResponse(html, status, {"Cache-Control": "no-store"})
 
 

@@ -12,7 +12,7 @@ from dlprio_core.review.desk import Desk
 from dlprio_core.review.events import undo_last
 from dlprio_core.review.findings import is_failure
 from dlprio_core.review.store import Batch
-from dlprio_core.web import charts, gallery, job_panel, markup
+from dlprio_core.web import buttons, charts, gallery, job_panel, markup
 from dlprio_core.web.server import Server
 
 REFIT_GRACE_SECONDS = 4
@@ -101,15 +101,15 @@ def _way_on(server: Server, desk: Desk, batch: Batch | None, status: QueueStatus
             markup.notice(learnt if fit.verdicts else plain, "success")
         if batch is None:
             return
-        st.button("Undo", shortcut="z", on_click=undo_last, args=(desk.store, batch))
-        st.button("Back to this batch", on_click=desk.store.touch_batch, args=(batch.uid, "open"))
+        st.button("Undo", shortcut="z", on_click=buttons.once(undo_last, desk.store, batch))
+        reopen = buttons.once(desk.store.touch_batch, batch.uid, "open")
+        st.button("Back to this batch", on_click=reopen)
         if status.waiting:
             st.button(
                 "Next batch",
                 type="primary",
                 shortcut="Enter",
-                on_click=_next_batch,
-                args=(server, desk, batch),
+                on_click=buttons.once(_next_batch, server, desk, batch),
             )
 
 

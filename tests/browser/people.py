@@ -11,14 +11,19 @@ from tests.samples import CLASSES, coloured, write_npz
 PASSWORD = "correct horse"
 
 
-def team_project(folder, items=60, annotators=("ana", "bo"), **settings):
-    """With images and outputs in both splits. Its engineer is eve."""
-    generator, splits = np.random.default_rng(0), {}
+def team_project(folder, items=60, annotators=("ana", "bo"), copies=None, **settings):
+    """With images and outputs in both splits. Its engineer is eve.
+
+    `copies` gives, for rows of either split, the row of train whose image they have.
+    """
+    generator, splits, copies = np.random.default_rng(0), {}, copies or {}
     for seed, (name, count) in enumerate((("train", 60), ("pool", items))):
         truth = np.arange(count) % 3
         arrays = {"images": coloured(truth, seed), "classes": CLASSES}
         arrays["logits"] = 2 * np.eye(3)[truth] + generator.normal(size=(count, 3))
         labels = {"labels": truth} if name == "train" else {}
+        for row, original in copies.get(name, {}).items():
+            arrays["images"][row] = coloured(np.arange(60) % 3)[original]
         splits[name] = write_npz(folder / f"{name}.npz", **arrays, **labels)
     dp.Project.create(folder / "team", **splits, embedder="none").scan()
     session = Session(folder / "team")

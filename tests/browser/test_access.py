@@ -40,8 +40,8 @@ def test_every_route_admits_only_its_roles(tmp_path):
     routes += [("GET", f"/{name}") for name in ("", *PAGES)]
     routes.sort(key=lambda route: route[1] == "/sign-out")
     digest, statuses = session.workspace.split("pool").hashes[0], {}
-    for name in (None, "ana", "eve"):
-        with App("serve", session.folder) as app:
+    with App("serve", session.folder) as app:
+        for name in (None, "ana", "eve"):
             http = client(app, name)
             token = client(app, "bo").get("/api/me").json()["token"]
             batch = session.desk("failures").open_batch(name or "bo", None).uid

@@ -30,7 +30,8 @@ def built(chromium, tmp_path_factory):
         expect(page.get_by_role("button", name="Cancel")).to_be_hidden(timeout=300_000)
         page.goto(f"{app.url}/traces")
         expect(page.get_by_text("Size shows a state")).to_be_visible()
-    (folder / "review.sqlite").unlink()
+    for name in ("review.sqlite", "review.id"):
+        (folder / name).unlink()
     return folder
 
 
@@ -102,7 +103,15 @@ def test_a_presenter_can_simulate_a_batch_and_reset(page, folder):
         expect(page.get_by_text("200 of them simulated")).to_be_visible()
         assert set(Session(folder).store.verdicts("train")["origin"]) == {"simulated"}
         assert dp.Project.open(folder).queue("faults").estimate().found > 60  # chance: 12
+        (folder / "review-before-reset.sqlite").write_text("from an earlier reset")
         page.get_by_role("button", name="Demo").click()
-        page.get_by_role("button", name="Reset the demo").click()
+        page.get_by_role("button", name="Reset the demo").dblclick(delay=60)
+        expect(page.get_by_role("dialog").last).to_contain_text("review-before-reset-2.sqlite")
+        assert len(dp.Project.open(folder).verdicts()) == 200
+        page.get_by_role("button", name="Yes, reset it").dblclick(delay=60)
         assert tiles(page) == first
         assert dp.Project.open(folder).verdicts().empty
+    second, earlier = sorted(folder.glob("review-before-reset*"))
+    assert earlier.read_text() == "from an earlier reset"
+    with closing(sqlite3.connect(second)) as connection:
+        assert connection.execute("SELECT count(*) FROM verdicts").fetchone() == (200,)

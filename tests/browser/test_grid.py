@@ -84,6 +84,55 @@ def test_an_answer_covers_the_selection_and_a_held_key_answers_once(grid, page):
     assert grid.stored() == {0: NASTY}
 
 
+def test_a_double_click_answers_once(grid, page):
+    unusable = page.get_by_role("button", name="Unusable")
+    unusable.dblclick()
+    page.get_by_role("button", name="Search").dblclick()
+    page.get_by_role("option", name="class 5", exact=True).dblclick()  # with a tile beneath it
+    unusable.hover()
+    page.mouse.down(), page.mouse.up(), page.mouse.down(click_count=2), page.mouse.up(click_count=2)
+    assert grid.stored() == {0: dp.UNUSABLE, 1: "class 5", 2: dp.UNUSABLE}
+    page.get_by_role("button", name="Undo").dblclick()
+    assert grid.stored() == {0: dp.UNUSABLE, 1: "class 5"}
+
+
+def test_an_answer_goes_only_to_tiles_that_were_picked_and_are_in_sight(grid, page):
+    def pick(*indices):
+        for index in indices:
+            page.get_by_role("gridcell").nth(index).click(modifiers=["Control"])
+
+    pick(2, 4, 6)
+    grid.press("x")
+    assert set(grid.stored()) == {2, 4, 6}
+    pick(10, 150, 151)
+    grid.press("x")
+    assert set(grid.stored()) == {2, 4, 6, 150, 151}
+    expect(page.locator(".dlg-hint")).to_contain_text("out of sight")
+    expect(page.locator("[data-focus]")).to_be_in_viewport()
+    grid.press("x")
+    page.locator(".dlg-grid").evaluate("grid => grid.scrollTop = grid.scrollHeight")
+    grid.press("x")
+    assert set(grid.stored()) == {2, 4, 6, 150, 151, 10}
+
+
+def test_the_whole_batch_is_fetched_ahead_and_a_tile_without_a_picture_takes_no_answer(grid, page):
+    loaded = "[...document.querySelectorAll('.dlg-tile img')].filter(i => i.naturalWidth).length"
+    page.route(
+        lost := page.locator(".dlg-tile img").first.get_attribute("src"), lambda r: r.abort()
+    )
+    page.reload()
+    page.wait_for_function(f"{loaded} == 199")
+    tiles(page)
+    grid.press("x")
+    expect(page.locator(".dlg-hint")).to_contain_text("picture or clip has not arrived")
+    page.get_by_role("button", name="Confirm the rest").click()
+    assert 0 not in (confirmed := grid.stored()) and 1 in confirmed
+    page.unroute(lost)
+    page.wait_for_function(f"{loaded} == 200")
+    grid.press("Home x")
+    assert grid.stored()[0] is dp.UNUSABLE
+
+
 def test_confirm_the_rest_covers_only_tiles_that_were_seen(grid, page):
     grid.press("x")
     page.wait_for_function("[...document.querySelectorAll('.dlg-tile img')][20].naturalWidth > 0")

@@ -25,16 +25,34 @@ def test_a_new_user_loads_scans_reviews_and_downloads(page, tmp_path):
     with App("serve", tmp_path / "p") as app:
         page.goto(app.url)
         page.get_by_role("tab", name="Upload a folder").first.click()
-        page.get_by_label("Training data folder").locator("input").set_input_files(train)
+        sent, chooser = [], page.get_by_label("Training data folder").locator("input")
+
+        def lose_four(route):
+            sent.append(route)
+            route.abort() if len(sent) <= 4 else route.continue_()
+
+        page.route("**/upload_file/**", lose_four)
+        chooser.set_input_files(train)
+        expect(page.locator("[data-testid=stFileChip][aria-invalid]")).to_have_count(4)
+        page.get_by_role("tab", name="Path").first.click()  # which hides the failed files
+        page.get_by_role("button", name="Load and preview").click()
+        expect(page.locator(".dl-notice")).to_contain_text("4 of 13 files did not arrive")
+        assert not (tmp_path / "p/uploads").exists()
+        page.get_by_role("tab", name="Upload a folder").first.click()
+        chooser.set_input_files(train)
+        expect(page.get_by_test_id("stFileChip")).to_have_count(26)
         page.get_by_role("tab", name="Upload files").last.click()
         page.get_by_label("Model code").locator("input").set_input_files(tmp_path / "net.py")
         page.get_by_role("textbox", name="Embedder").fill("none")
         page.get_by_label("Pool path").fill(str(tmp_path / "**typo**"))
         page.get_by_role("button", name="Load and preview").click()
-        expect(page.get_by_role("alert")).to_contain_text("**typo** does not exist")
+        expect(page.locator(".dl-notice")).to_contain_text("**typo** does not exist")
         page.get_by_label("Pool path").fill(str(pool))
         page.get_by_role("button", name="Load and preview").click()
-        expect(page.get_by_title("blue/odd.png")).to_contain_text("label blue⚠ model red")
+        expect(page.get_by_title("blue/odd.png", exact=True)).to_contain_text(
+            "label blue⚠ model red"
+        )
+        expect(page.get_by_text("13 items")).to_be_visible()
         page.get_by_role("button", name="Scan").click()
         expect(page.get_by_text("That takes about")).to_be_visible()
         page.get_by_role("link", name="Review data faults").click()

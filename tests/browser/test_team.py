@@ -81,6 +81,7 @@ def test_from_working_alone_to_adjudicating_a_blind_team(page, tmp_path):
         page.get_by_text("People", exact=True).click()
         choose(page, "Person", "bo")
         page.get_by_role("button", name="Withdraw their verdicts").click()
+        page.get_by_role("button", name="Yes, withdraw them").click()
         expect(page.get_by_text("The verdicts of bo are withdrawn.")).to_be_visible()
         assert answers().tolist() == [-1, 0, -1]
 

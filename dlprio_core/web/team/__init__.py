@@ -2,13 +2,14 @@
 
 import streamlit as st
 
-from dlprio_core.web import markup
+from dlprio_core.web import markup, rulings
 from dlprio_core.web.server import current
 from dlprio_core.web.team import accounts, disputes, people, rules
 
 VIEWS = {
     "People": people.draw,
     "Adjudicate": disputes.draw,
+    "Rulings": rulings.draw,
     "Rules": rules.draw,
     "Accounts": accounts.draw,
 }

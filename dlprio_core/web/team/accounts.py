@@ -1,15 +1,20 @@
 """Making and changing accounts."""
 
+from functools import partial
 from typing import get_args
 
 import pandas as pd
 import streamlit as st
 
-from dlprio_core.team.accounts import Account, Role
-from dlprio_core.web import frame, markup
+from dlprio_core.team.accounts import Account, Accounts, Role
+from dlprio_core.web import buttons, frame, markup
 from dlprio_core.web.server import Server
 
 ROLES: tuple[Role, ...] = get_args(Role)
+POWERS = {
+    "engineer": "will be able to change every setting, and to run code on this server.",
+    "annotator": "will only be able to review, until an engineer changes that.",
+}
 
 
 def _done(message: str) -> None:
@@ -49,19 +54,42 @@ def _change(server: Server, everyone: list[Account], key: str) -> None:
         _done(f"{one.name} has a new password, and is signed out everywhere.")
     other = ROLES[not one.is_engineer]
     with st.container(horizontal=True):
-        promoted, out = st.button(f"Make an {other}"), st.button("Sign out everywhere")
+        buttons.confirmed(
+            f"Make an {other}",
+            f"{one.name} {POWERS[other]}",
+            "Yes, change the role",
+            partial(_set_role, accounts, one.name, other),
+        )
+        buttons.confirmed(
+            "Sign out everywhere",
+            f"{one.name} will have to sign in again in every browser. No answer is lost.",
+            "Yes, sign them out",
+            partial(_sign_out, accounts, one.name),
+        )
         last = len(everyone) == 1
-        about = "Only `dlprio user remove` removes the last." if last else "Their verdicts stay."
-        removed = st.button("Remove", help=about, disabled=last)
-    if promoted:
-        accounts.set_role(one.name, other)
-        _done(f"{one.name} is an {other}.")
-    if out:
-        accounts.sign_out_everywhere(one.name)
-        _done(f"{one.name} is signed out everywhere.")
-    if removed:
-        accounts.remove(one.name)
-        _done(f"Removed {one.name}. Their verdicts still count.")
+        buttons.confirmed(
+            "Remove",
+            f"The account of {one.name} is deleted, and their batch returns. Their verdicts stay.",
+            "Yes, remove it",
+            partial(_remove, accounts, one.name),
+            help="Only `dlprio user remove` removes the last." if last else None,
+            disabled=last,
+        )
+
+
+def _set_role(accounts: Accounts, name: str, role: Role) -> None:
+    accounts.set_role(name, role)
+    _done(f"{name} is an {role}.")
+
+
+def _sign_out(accounts: Accounts, name: str) -> None:
+    accounts.sign_out_everywhere(name)
+    _done(f"{name} is signed out everywhere.")
+
+
+def _remove(accounts: Accounts, name: str) -> None:
+    accounts.remove(name)
+    _done(f"Removed {name}. Their verdicts still count.")
 
 
 def draw(server: Server) -> None:
@@ -76,7 +104,7 @@ def draw(server: Server) -> None:
             rows = [(account.name, account.role) for account in everyone]
             st.dataframe(pd.DataFrame(rows, columns=["Name", "Role"]), hide_index=True)
         else:
-            markup.muted("There are none, so the app answers only on this machine.")
+            markup.muted("There are none, so only the printed link opens the app.")
     with added, frame.showing_errors():
         _add(server, not everyone, key)
     with changed, frame.showing_errors():

@@ -4,7 +4,7 @@ import streamlit as st
 
 from dlprio_core.review.adjudication import Adjudication
 from dlprio_core.review.store import Batch
-from dlprio_core.web import grid, markup, review
+from dlprio_core.web import grid, markup, review, rulings
 from dlprio_core.web.server import Server
 
 
@@ -23,6 +23,17 @@ def draw(server: Server) -> None:
     if batch := held_batch(server):
         grid.mount(server, batch)
         return
+    if late := sum(queue.kept_as_opinions(server.annotator) for queue in _queues(server)):
+        markup.notice(
+            f"On {late:,} of the items in your last batch, the opinions had changed before your "
+            "answer arrived. There it counts as one more opinion, and not as a ruling.",
+            "warning",
+        )
+    _offer(server)
+    rulings.undo_button(server, "Adjudicate")
+
+
+def _offer(server: Server) -> None:
     waiting = {queue: count for queue in _queues(server) if (count := len(queue.waiting()))}
     if not waiting:
         markup.notice("No item is disputed, and nobody is unsure of one.", "success")

@@ -1,15 +1,16 @@
 """Throughput and agreement, and withdrawing one person's verdicts."""
 
 import time
+from functools import partial
 
 import pandas as pd
 import streamlit as st
 
 from dlprio_core.rankers.base import UNSURE_CODE
-from dlprio_core.review.leases import holds
+from dlprio_core.review.leases import end_batches, holds
 from dlprio_core.review.ledger import Ledger
 from dlprio_core.team import agreement, withdrawal
-from dlprio_core.web import markup
+from dlprio_core.web import buttons, markup
 from dlprio_core.web.server import Server
 
 COLUMNS = {
@@ -59,27 +60,45 @@ def _figures(ledgers: list[Ledger], said: pd.DataFrame) -> None:
     )
 
 
+def _withdraw(server: Server, name: str) -> None:
+    withdrawal.withdraw(server.session.store, name, server.annotator)
+    st.session_state["team-said"] = f"The verdicts of {name} are withdrawn."
+
+
+def _reinstate(server: Server, name: str) -> None:
+    withdrawal.reinstate(server.session.store, name, server.annotator)
+    st.session_state["team-said"] = f"The verdicts of {name} count again."
+
+
+def _return_batch(server: Server, name: str) -> None:
+    end_batches(server.session.store, name, "return")
+    st.session_state["team-said"] = f"What {name} had not answered is back in the queue."
+
+
 def _actions(server: Server, names: list[str], held: dict[str, str]) -> None:
-    store = server.session.store
-    gone = withdrawal.withdrawn(store)
+    gone = withdrawal.withdrawn(server.session.store)
     if gone:
         markup.muted(f"Withdrawn, and not counted above: verdicts of {', '.join(sorted(gone))}.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = st.selectbox("Person", sorted({*names, *gone, *held}), None, width=260)
-        about = "Their verdicts so far stop counting, and those items return. It can be undone."
-        said = None
-        if st.button("Withdraw their verdicts", help=about, disabled=name not in names) and name:
-            withdrawal.withdraw(store, name, server.annotator)
-            said = f"The verdicts of {name} are withdrawn."
-        if st.button("Let them count again", disabled=name not in gone) and name:
-            withdrawal.reinstate(store, name, server.annotator)
-            said = f"The verdicts of {name} count again."
-        if st.button("Return their batch", disabled=name not in held) and name:
-            store.close_batches(name)
-            said = f"What {name} had not answered is back in the queue."
-    if said:
-        st.session_state["team-said"] = said
-        st.rerun()
+        buttons.confirmed(
+            "Withdraw their verdicts",
+            f"Every verdict that {name} has given stops counting, and those items return to the "
+            "queue. Nothing is deleted, and you can let them count again.",
+            "Yes, withdraw them",
+            partial(_withdraw, server, name or ""),
+            disabled=name not in names,
+        )
+        reinstate = buttons.once(_reinstate, server, name)
+        st.button("Let them count again", on_click=reinstate, disabled=name not in gone)
+        buttons.confirmed(
+            "Return their batch",
+            f"{name} can no longer answer in their batch, and its open items go to others. The "
+            "answers given so far stay.",
+            "Yes, return it",
+            partial(_return_batch, server, name or ""),
+            disabled=name not in held,
+        )
 
 
 def draw(server: Server) -> None:

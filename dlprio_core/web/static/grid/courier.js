@@ -23,6 +23,7 @@ async function signOut(outboxes) {
 }
 
 export default function ({ data }) {
+  ignoreSecondClicks();
   const state = (window.dlprioCourier ??= { outboxes: new Set() });
   if (state.key === JSON.stringify(data)) return;
   state.key = JSON.stringify(data);

@@ -17,7 +17,7 @@ class Detail {
   draw() {
     const { sheet, commands } = this;
     const item = sheet.items[sheet.focus];
-    const look = JSON.stringify([sheet.focus, sheet.selected.size, item.note]);
+    const look = JSON.stringify([sheet.focus, sheet.selected.size, item.note, item.reason]);
     if (look === this.drawn) return;
     this.drawn = look;
     const many = sheet.selected.size > 1;

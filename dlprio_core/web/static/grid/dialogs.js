@@ -132,7 +132,7 @@ function editValues(root, inputs, item, start, save) {
 
 function showHelp(root) {
   const rows = HELP.flatMap(([key, meaning]) => [el("dt", {}, el("kbd", {}, key)), el("dd", {}, meaning)]);
-  const footer = "An answer applies to the whole selection. A tile that you skip is never counted as right.";
+  const footer = "An answer applies to the selected tiles that are in view; the others stay selected. A tile that you skip is never counted as right.";
   const body = el("div", {}, el("h2", {}, "Keys"), el("dl", {}, ...rows), el("p", {}, footer));
   const close = openDialog(root, "Keys", [body], ["?"]);
   body.append(button("Esc", "Close", close));

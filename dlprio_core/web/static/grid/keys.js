@@ -25,7 +25,9 @@ function keyHandler(sheet, tiles, commands) {
     if (step === undefined && !digit && !KEYS[key]) return;
     event.preventDefault();
     event.stopPropagation();
-    if (step !== undefined) {
+    if (key === "Escape") {
+      commands.unpick();
+    } else if (step !== undefined) {
       if (key !== "ArrowUp" || sheet.focus >= row) commands.select(sheet.focus + step, event.shiftKey ? "extend" : null);
     } else if (!event.repeat) {
       if (digit) commands.choose(sheet.view.pinned[key]);

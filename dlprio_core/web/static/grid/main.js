@@ -1,12 +1,17 @@
 // Puts the grid together, and ties it to the page.
 
+const FIRST_SCREEN_MS = 2000;
+const LAPSED = "Your batch has been idle for so long that others may be given its items. An answer makes it yours again.";
+/** The commands that change nothing, and so still work in a batch that has ended. */
+const LOOKING = ["select", "unpick", "full", "play", "autoplay", "help"];
+
 class Review {
   constructor(root, sheet, api, onFinished) {
     Object.assign(this, { root, sheet, api, onFinished, outbox: sheet.outbox });
     const commands = (this.commands = this.makeCommands());
     const { modality, regression, revisit } = sheet.view;
     const claims = !revisit && sheet.items[0].claim !== null;
-    root.dataset.modality = modality;
+    Object.assign(root.dataset, { modality, queue: sheet.view.queue });
     this.inputs = Object.assign(new Inputs(sheet.view, api), { onHeard: () => this.drawBar() });
     this.tiles = new Tiles(sheet, this.inputs, commands.select);
     this.detail = new Detail(sheet, api, this.inputs, commands);
@@ -15,12 +20,15 @@ class Review {
     this.fill = el("i");
     this.saved = el("span", { class: "dlg-saved", role: "status" });
     this.alert = el("div", { class: "dlg-alert", role: "alert" });
+    this.hint = el("div", { class: "dlg-hint", "aria-live": "assertive" });
+    this.goOn = button("", "Go on", onFinished);
+    this.finish = button("", "Finish batch", commands.finish);
     this.undo = button("z", "Undo", commands.undo);
     this.rest = button("", "Confirm the rest", commands.confirmRest);
     this.rest.title = "For every unanswered tile that you have scrolled into view";
     const bar = el(
       "div", { class: "dlg-bar" }, span("dlg-progress", this.fill), this.count, this.saved,
-      this.undo, claims ? this.rest : null, revisit ? null : button("", "Finish batch", commands.finish), button("?", "Keys", commands.help),
+      this.undo, claims ? this.rest : null, revisit ? null : this.finish, button("?", "Keys", commands.help),
     );
     const pinned = [...Array(10).keys()].filter((digit) => sheet.view.pinned[digit] !== null);
     const legend = el(
@@ -29,7 +37,28 @@ class Review {
       ...(modality === "audio" ? [button("p", "Play", commands.play), this.autoplay] : []),
       regression ? null : button("/", "Search", commands.search), button("n", "Note", commands.note),
     );
-    root.replaceChildren(bar, this.alert, this.tiles.node, this.detail.node, legend);
+    root.replaceChildren(bar, this.alert, this.tiles.node, this.hint, this.detail.node, legend);
+  }
+
+  /** Answers those of the tiles that can be seen. The others stay selected, and come into view. */
+  answer(choose, indices = [...this.sheet.selected]) {
+    const { sheet, tiles } = this;
+    const { free, held } = sift(indices, sheet, tiles);
+    sheet.answer(choose, free, { mayFinish: !held.size });
+    if (!held.size) return;
+    const heldAs = (wanted) => [...held].find(([{ name }]) => name === wanted)?.[1] ?? [];
+    const hidden = heldAs("out of sight");
+    sheet.keepSelected([...new Set([...hidden, ...[...held.values()].flat()])]);
+    if (hidden.length) tiles.reveal(hidden[0]);
+    heldAs("changed").forEach((index) => sheet.changed.delete(index));
+    this.hint.textContent = explainHeld(held);
+  }
+
+  hear(news) {
+    const late = this.sheet.hear(news);
+    if (this.sheet.ended) this.hint.textContent = "";
+    if (late) this.hint.textContent = `The opinions had changed, so your answer is no ruling on ${late === 1 ? "one item" : `${late} items`}. It counts as one more opinion.`;
+    this.draw();
   }
 
   makeCommands() {
@@ -37,33 +66,37 @@ class Review {
     const item = () => sheet.items[sheet.focus];
     const { regression } = sheet.view;
     const asClass = (value) => ({ kind: regression ? "values" : "class", value });
-    const special = (kind) => () => sheet.answer(() => ({ kind, value: "" }));
+    const special = (kind) => () => this.answer(() => ({ kind, value: "" }));
     const actions = {
       select: (index, mode) => sheet.select(index, mode),
-      right: () => sheet.answer(({ claim }) => asClass(claim)),
+      unpick: () => sheet.moveTo(sheet.focus),
+      right: () => this.answer(({ claim }) => asClass(claim)),
       other: () => {
-        if (regression) return sheet.answer(({ claim }) => ({ kind: "wrong", value: claim }));
+        if (regression) return this.answer(({ claim }) => ({ kind: "wrong", value: claim }));
         if (item().suggested === null) return this.commands.search();
         this.lastClass = item().suggested;
-        sheet.answer(({ suggested }) => asClass(suggested));
+        this.answer(({ suggested }) => asClass(suggested));
       },
       choose: (name) => {
-        if (typeof name === "string") sheet.answer(() => asClass((this.lastClass = name)));
+        if (typeof name !== "string") return;
+        this.lastClass = name;
+        this.answer(() => asClass(name));
       },
       repeat: () => actions.choose(this.lastClass),
       unusable: special("unusable"),
       ambiguous: special("ambiguous"),
       unsure: special("unsure"),
       undo: () => sheet.undo(),
-      confirmRest: () => sheet.answer((item) => asClass(sheet.view.queue === "finds" ? item.suggested : item.claim), this.tiles.confirmable(), true),
+      confirmRest: () => sheet.answer((item) => asClass(sheet.view.queue === "finds" ? item.suggested : item.claim), this.tiles.confirmable(), { onlyUnanswered: true }),
       finish: () => sheet.finish(),
       search: () => regression || searchClasses(root, sheet.view.classes, this.commands.choose),
-      note: () => editNote(root, item(), (text) => (sheet.note(text), this.draw())),
+      note: () => editNote(root, item(), wrap("note", (text) => sheet.note(text))),
       full: () => item().hash && showFull(root, this.inputs, item()),
       edit: () => {
         const [index, start] = [sheet.focus, sheet.answers[sheet.focus]?.value || item().claim];
-        const save = (text) => (sheet.answer(() => asClass(text), [index]), this.draw());
-        if (regression) editValues(root, this.inputs, item(), start, save);
+        if (!regression) return;
+        if (!this.tiles.inSight(index)) this.tiles.reveal(index);
+        editValues(root, this.inputs, item(), start, wrap("edit", (text) => this.answer(() => asClass(text), [index])));
       },
       play: () => this.inputs.play(item()),
       autoplay: () => {
@@ -72,12 +105,13 @@ class Review {
       },
       help: () => showHelp(root),
     };
-    const wrap = (action) => (...values) => {
-      if (sheet.finishing) return;
+    const wrap = (name, action) => (...values) => {
+      if (sheet.finishing || root.hasAttribute("data-loading") || (sheet.ended && !LOOKING.includes(name))) return;
+      this.hint.textContent = "";
       action(...values);
       this.draw();
     };
-    return Object.fromEntries(Object.entries(actions).map(([name, action]) => [name, wrap(action)]));
+    return Object.fromEntries(Object.entries(actions).map(([name, action]) => [name, wrap(name, action)]));
   }
 
   /** Returns the way to stop. */
@@ -95,16 +129,41 @@ class Review {
     addEventListener("storage", onOtherTab);
     const unwatch = this.tiles.watch(() => this.drawBar());
     const onChange = (this.outbox.onChange = () => this.drawBar());
+    const stopAsking = watchStanding(this.sheet, this.api, (news) => this.hear(news));
     this.draw();
-    this.tiles.node.focus({ preventScroll: true });
+    this.showWhenPictured();
     return () => {
+      stopAsking();
       document.removeEventListener("keydown", onKey, true);
       removeEventListener("storage", onOtherTab);
       unwatch();
-      this.inputs.player.pause();
+      this.inputs.close();
       clearInterval(this.asking);
       if (this.outbox.onChange === onChange) this.outbox.onChange = () => {};
     };
+  }
+
+  /** The grid appears with its first screen of pictures, so that the first key finds one. */
+  async showWhenPictured() {
+    const { tiles, root } = this;
+    const all = [...this.sheet.items.keys()];
+    root.toggleAttribute("data-loading", true);
+    const patience = new Promise((resolve) => setTimeout(resolve, FIRST_SCREEN_MS));
+    await Promise.race([tiles.pictures(all.filter((index) => tiles.inSight(index))), patience]);
+    root.toggleAttribute("data-loading", false);
+    if (!document.activeElement?.closest("input, textarea, [role=dialog]")) tiles.node.focus({ preventScroll: true });
+    await tiles.pictures(all);
+    this.inputs.fetchAhead();
+  }
+
+  /** What stands in the way, if anything: the text, and a link or a button. */
+  warning() {
+    const { sheet, outbox } = this;
+    const where = outbox.unwritten.size ? "in this tab, so keep it open," : "in this browser";
+    const waiting = outbox.problem ? `${outbox.problem.message} Your answers are kept ${where} and will be sent as soon as they can be.` : "";
+    const refused = outbox.refused.length ? `${outbox.refused.length} could not be stored: ${outbox.refused.at(-1)}. Reload the page.` : "";
+    if (sheet.ended && !sheet.finishing) return [`${sheet.ended} It takes no more answers. ${waiting || refused || "Those that you gave are stored."}`, this.goOn];
+    return [waiting || refused || (sheet.lapsed ? LAPSED : ""), outbox.problem?.signIn && signInLink()];
   }
 
   draw() {
@@ -123,17 +182,16 @@ class Review {
     const finds = sheet.items[0].claim === null || sheet.view.queue === "adjudication" ? [] : [" · ", el("b", {}, `${found}`), ` ${noun}`];
     this.count.replaceChildren(el("b", {}, `${answered}`), ` of ${sheet.items.length} answered`, ...finds);
     this.fill.style.width = `${(100 * answered) / sheet.items.length}%`;
-    this.saved.textContent = outbox.problem ? `${waiting} waiting` : waiting ? "Saving…" : outbox.refused.length ? "" : "✓ Saved";
-    const where = outbox.unwritten.size ? "in this tab, so keep it open," : "in this browser";
-    const refused = outbox.refused.length ? `${outbox.refused.length} could not be stored: ${outbox.refused.at(-1)}. Reload the page.` : "";
-    const warning = outbox.problem ? `${outbox.problem.message} Your answers are kept ${where} and will be sent as soon as they can be.` : refused;
-    if (warning !== this.warning) this.alert.replaceChildren(...[(this.warning = warning), outbox.problem?.signIn && signInLink()].filter(Boolean));
+    this.saved.textContent = outbox.problem ? `${waiting} waiting` : waiting ? "Saving…" : outbox.refused.length || sheet.ended ? "" : "✓ Saved";
+    const [warning, way] = this.warning();
+    if (warning !== this.warned) this.alert.replaceChildren(...[(this.warned = warning), way].filter(Boolean));
     const rest = this.tiles.confirmable().length;
     const meaning = sheet.view.queue === "finds" ? "The rest keep their seed's class" : "Confirm the rest";
     this.rest.lastChild.textContent = `${meaning} (${rest} ${sheet.view.modality === "audio" ? "heard" : "seen"})`;
-    this.rest.disabled = !rest;
-    this.undo.disabled = !sheet.lastOwnAction();
-    this.root.toggleAttribute("data-finishing", sheet.finishing);
+    this.finish.disabled = Boolean(sheet.ended);
+    this.rest.disabled = this.finish.disabled || !rest;
+    this.undo.disabled = this.finish.disabled || !sheet.lastOwnAction();
+    this.root.toggleAttribute("data-locked", sheet.finishing || Boolean(sheet.ended));
     if (sheet.finishing && !waiting && !this.asking) {
       this.onFinished();
       this.asking = setInterval(this.onFinished, 3000); // the page's socket may have been down

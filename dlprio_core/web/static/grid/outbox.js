@@ -21,6 +21,7 @@ class Outbox {
     this.problem = null;
     this.refused = [];
     this.onChange = () => {};
+    this.onOvertaken = () => {}; // events were stored, but their batch had changed under them
     addEventListener("beforeunload", (event) => this.unwritten.size && event.preventDefault());
   }
 
@@ -56,8 +57,9 @@ class Outbox {
   /** What is too large for one request goes in halves. One such event must not hold up the rest. */
   async post(events) {
     try {
-      const { refusals } = await this.api.call("events", events);
+      const { refusals, overtaken } = await this.api.call("events", events);
       this.refused.push(...refusals.filter(Boolean));
+      if (overtaken) this.onOvertaken();
     } catch (error) {
       if (error.status !== TOO_LARGE) throw error;
       if (events.length === 1) return this.refused.push("it covers too many items at once");

@@ -8,13 +8,17 @@ class Sheet {
     Object.assign(this, { view, outbox, items: view.items, actions: view.actions });
     this.indexOf = new Map(this.items.map((item, index) => [item.position, index]));
     this.finishing = false;
+    // Why the batch is no longer this person's; and whether it is, but has been idle for too long.
+    [this.ended, this.lapsed] = [null, false];
+    // In adjudication: the tiles that others have settled, and those whose opinions are unread.
+    [this.revision, this.settled, this.changed] = [view.revision, new Set(), new Set()];
     this.kept = new Set(view.revisit ? view.stored : []);
     const stored = new Set(view.stored);
     for (const event of pending) {
       if (event.batch === view.uid && (!stored.has(event.uid) || event.kind === "finish")) this.apply(event);
     }
     this.derive();
-    this.select(Math.max(0, this.nextUnanswered(-1)));
+    this.moveTo(Math.max(0, this.nextUnanswered(-1)));
   }
 
   apply(event) {
@@ -32,6 +36,22 @@ class Sheet {
     }
   }
 
+  /** Takes in what has become of the batch. Returns how many rulings it has had to take off. */
+  hear({ ended, lapsed, revision, items = [], outdated = [] }) {
+    Object.assign(this, { ended, lapsed, revision });
+    for (const { position, settled, reason, suggested } of items) {
+      const index = this.indexOf.get(position);
+      if (index === undefined) continue;
+      if (reason !== this.items[index].reason) this.changed.add(index);
+      Object.assign(this.items[index], { reason, suggested });
+      settled ? this.settled.add(index) : this.settled.delete(index);
+    }
+    const late = this.actions.filter(({ uid }) => outdated.includes(uid) && !this.kept.has(uid));
+    this.actions = this.actions.filter((action) => !late.includes(action));
+    this.derive();
+    return late.flatMap((action) => action.entries).length;
+  }
+
   send(fields) {
     const event = { uid: randomUid(), batch: this.view.uid, ...fields };
     this.outbox.add(event);
@@ -39,10 +59,10 @@ class Sheet {
     this.derive();
   }
 
-  /** "open", "right", "wrong", "named" where the tile claims nothing, or the kind of a special answer. */
+  /** "open", "settled", "right", "wrong", "named" where the tile claims nothing, or a special answer's kind. */
   state(index) {
     const answer = this.answers[index];
-    if (!answer) return "open";
+    if (!answer) return this.settled.has(index) ? "settled" : "open";
     if (answer.kind === "values") return `${numbersIn(answer.value)}` === `${numbersIn(this.items[index].claim)}` ? "right" : "wrong";
     if (answer.kind !== "class") return answer.kind;
     if (this.items[index].claim === null) return "named";
@@ -53,39 +73,55 @@ class Sheet {
     const finds = this.view.queue === "faults" ? ["wrong", "unusable", "ambiguous"] : ["wrong"];
     const states = this.items.map((_, index) => this.state(index));
     return {
-      answered: states.filter((state) => state !== "open").length,
+      answered: states.filter((state) => state !== "open" && state !== "settled").length,
       found: states.filter((state) => finds.includes(state)).length,
     };
   }
 
   nextUnanswered(after) {
-    const later = this.answers.indexOf(null, after + 1);
-    return later >= 0 ? later : this.answers.indexOf(null);
+    const isOpen = (index) => !this.answers[index] && !this.settled.has(index);
+    const later = this.items.findIndex((_, index) => index > after && isOpen(index));
+    return later >= 0 ? later : this.items.findIndex((_, index) => isOpen(index));
+  }
+
+  /** Focuses a tile that nobody has picked, so that a Ctrl-click starts a selection without it. */
+  moveTo(index) {
+    this.select(index);
+    this.picked = false;
+  }
+
+  /** Leaves only these selected, with the first in focus. */
+  keepSelected(indices) {
+    this.selected = new Set(indices);
+    this.focus = this.anchor = indices[0];
   }
 
   /** `mode` is "extend" for the range from the anchor, or "toggle" for one more or one fewer. */
   select(index, mode) {
+    const [before, adding] = [this.focus, mode === "toggle" && this.picked];
     this.focus = index = Math.max(0, Math.min(this.items.length - 1, index));
+    this.picked = true;
+    if (index !== before) this.changed.delete(index); // the panel now shows its opinions
     if (mode === "extend") {
       const [low, high] = [Math.min(this.anchor, index), Math.max(this.anchor, index)];
       this.selected = new Set(Array.from({ length: high - low + 1 }, (_, step) => low + step));
       return;
     }
     this.anchor = index;
-    if (mode !== "toggle") this.selected = new Set([index]);
+    if (!adding) this.selected = new Set([index]);
     else if (this.selected.size > 1 && this.selected.delete(index)) this.focus = [...this.selected].at(-1);
     else this.selected.add(index);
   }
 
   /** One action for all of `indices`. `choose` gives each item's { kind, value }. */
-  answer(choose, indices = [...this.selected], onlyUnanswered = false) {
+  answer(choose, indices, { onlyUnanswered = false, mayFinish = true } = {}) {
     if (!indices.length || indices.some((i) => choose(this.items[i]).value === null)) return; // blind
-    const wasOpen = this.answers.includes(null);
+    const wasOpen = this.nextUnanswered(-1) >= 0;
     const entries = indices.map((i) => ({ position: this.items[i].position, ...choose(this.items[i]) }));
-    this.send({ kind: "answer", entries, only_unanswered: onlyUnanswered });
+    this.send({ kind: "answer", entries, only_unanswered: onlyUnanswered, seen: this.revision });
     const next = this.nextUnanswered(Math.max(...indices));
-    this.select(next >= 0 ? next : Math.max(...indices) + 1);
-    if (wasOpen && next < 0 && !this.view.revisit) this.finish();
+    this.moveTo(next >= 0 ? next : Math.max(...indices) + 1);
+    if (mayFinish && wasOpen && next < 0 && !this.view.revisit) this.finish();
   }
 
   lastOwnAction() {
@@ -97,7 +133,7 @@ class Sheet {
     const action = this.lastOwnAction();
     if (!action) return;
     this.send({ kind: "undo", undoes: action.uid });
-    this.select(Math.min(...action.entries.map((entry) => this.indexOf.get(entry.position) ?? 0)));
+    this.moveTo(Math.min(...action.entries.map((entry) => this.indexOf.get(entry.position) ?? 0)));
   }
 
   note(text) {

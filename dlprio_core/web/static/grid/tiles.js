@@ -1,6 +1,7 @@
 // The scrolling grid of tiles.
 
-const MARKS = { open: "", right: "✓", named: "✓", wrong: "✕", unusable: "⊘", ambiguous: "≈", unsure: "?" };
+const FOOT_PIXELS = 6; // below a tile's last line
+const MARKS = { open: "", settled: "–", right: "✓", named: "✓", wrong: "✕", unusable: "⊘", ambiguous: "≈", unsure: "?" };
 
 const MONITOR = {
   accepted: ["●", "Its outputs are like those of correct predictions in training."],
@@ -35,30 +36,66 @@ class Tiles {
     const [mark, claim, second] = [span("dlg-mark"), words === null ? null : span("dlg-claim", words), span("dlg-second")];
     const onclick = (e) => onSelect(index, e.shiftKey ? "extend" : e.ctrlKey || e.metaKey ? "toggle" : null);
     const attributes = { role: "gridcell", id: `dlg-${index}`, class: "dlg-tile", "data-item-id": item.id, onclick };
-    const node = el("div", attributes, input, mark, span("dlg-noted", "✎"), badge(item), claim, second);
-    return { node, picture: input.querySelector("img"), mark, second, drawn: null };
+    // On the tile itself, because an answer can cover tiles that the panel has never shown.
+    const opinions = this.sheet.view.queue === "adjudication" ? span("dlg-opinions") : null;
+    const node = el("div", attributes, input, mark, span("dlg-noted", "✎"), badge(item), claim, second, opinions);
+    return { node, picture: input.querySelector("img"), mark, second, opinions, drawn: null };
   }
 
-  /** Remember the tiles that have been mostly on screen. Returns the way to stop. */
+  /** Whether the tile shows its input: its picture is there, and its clip has not failed to play. */
+  isShown(index) {
+    const { picture } = this.cells[index];
+    return (!picture || (picture.complete && picture.naturalWidth > 0)) && !this.sheet.items[index].unplayable;
+  }
+
+  /** Whether half of the tile is on screen, with the words at its foot; or half of what fits, of a very tall one. */
+  inSight(index) {
+    const [tile, frame] = [this.cells[index].node.getBoundingClientRect(), this.node.getBoundingClientRect()];
+    const [top, bottom] = [Math.max(frame.top, 0), Math.min(frame.bottom, innerHeight)];
+    const shown = Math.min(tile.bottom, bottom) - Math.max(tile.top, top);
+    if (tile.height > frame.height - 16) return shown >= frame.height / 2;
+    return shown >= tile.height / 2 && tile.bottom <= bottom + FOOT_PIXELS;
+  }
+
+  /** Scrolls so that the tile is in the top row. */
+  reveal(index) {
+    const { node } = this.cells[index];
+    this.node.scrollTop = node.offsetTop - 8;
+    node.scrollIntoView({ block: "nearest" }); // in a low window, the page scrolls too
+  }
+
+  /** Resolves once each of these tiles' pictures has arrived or failed. */
+  pictures(indices) {
+    const settle = (picture) => new Promise((done) => ["load", "error"].forEach((type) => picture.addEventListener(type, done, { once: true })));
+    return Promise.all(indices.map((index) => this.cells[index].picture).filter((picture) => picture && !picture.complete).map(settle));
+  }
+
+  /** Remember the tiles that have been in sight with their picture. Returns the way to stop. */
   watch(onSeen) {
     const indexOf = new Map(this.cells.map((cell, index) => [cell.node, index]));
+    const onScreen = new Set();
+    const look = () => {
+      const fresh = [...onScreen].filter((index) => !this.seen.has(index) && this.isShown(index) && this.inSight(index));
+      fresh.forEach((index) => this.seen.add(index));
+      if (fresh.length) onSeen();
+    };
     const observer = new IntersectionObserver(
       (entries) => {
-        for (const entry of entries) if (entry.intersectionRatio >= 0.7) this.seen.add(indexOf.get(entry.target));
-        onSeen();
+        for (const { target, intersectionRatio } of entries) onScreen[intersectionRatio >= 0.7 ? "add" : "delete"](indexOf.get(target));
+        look();
       },
-      { threshold: 0.7 },
+      { threshold: [0.7, 0.96, 1] },
     );
     this.cells.forEach((cell) => observer.observe(cell.node));
-    this.row.addEventListener("load", onSeen, true);
+    this.row.addEventListener("load", look, true);
     return () => observer.disconnect();
   }
 
   /** Unanswered tiles that have been scrolled into view, and whose image did appear or clip was played. */
   confirmable() {
-    const { items, view } = this.sheet;
-    const shown = (index) => (view.modality === "audio" ? items[index].heard : this.cells[index].picture?.naturalWidth !== 0);
-    return [...this.seen].filter((index) => !this.sheet.answers[index] && items[index].claim !== null && shown(index)).sort((a, b) => a - b);
+    const { items, view, answers, settled, changed } = this.sheet;
+    const waits = (index) => !answers[index] && !settled.has(index) && !changed.has(index) && items[index].claim !== null;
+    return [...this.seen].filter((index) => waits(index) && (view.modality !== "audio" || items[index].heard)).sort((a, b) => a - b);
   }
 
   columns() {
@@ -69,7 +106,7 @@ class Tiles {
     const { sheet } = this;
     this.cells.forEach((cell, index) => {
       const [item, state] = [sheet.items[index], sheet.state(index)];
-      const words = { open: `↵ ${item.suggested}`, right: "Right", wrong: `→ ${sheet.answers[index]?.value}` };
+      const words = { open: `↵ ${item.suggested}`, settled: "Settled", right: "Right", wrong: `→ ${sheet.answers[index]?.value}` };
       if (sheet.view.regression) {
         words.open = item.size ? "↵ Wrong" : `Model: ${brief(item, item.predicted)}`;
         words.wrong = sheet.answers[index]?.kind !== "values" ? "Wrong" : item.size ? "Corrected" : `→ ${brief(item, sheet.answers[index].value)}`;
@@ -78,11 +115,13 @@ class Tiles {
       words.named = sheet.answers[index]?.value;
       const second = words[state] ?? SPECIAL[state];
       const [selected, focused] = [sheet.selected.has(index), sheet.focus === index];
-      const look = JSON.stringify([state, second, selected, focused, !item.note]);
+      const look = JSON.stringify([state, second, selected, focused, !item.note, item.reason, sheet.changed.has(index)]);
       if (look === cell.drawn) return;
       cell.drawn = look;
       cell.mark.textContent = MARKS[state];
       cell.second.textContent = second;
+      cell.opinions?.replaceChildren(item.reason);
+      cell.node.toggleAttribute("data-changed", sheet.changed.has(index));
       cell.node.title = `${item.claim ?? ""}\n${second}`.trim();
       cell.node.dataset.state = state;
       cell.node.setAttribute("aria-selected", selected);
@@ -93,8 +132,10 @@ class Tiles {
     this.focused = sheet.focus;
     this.node.setAttribute("aria-activedescendant", `dlg-${sheet.focus}`);
     const [tile, frame] = [this.cells[sheet.focus].node, this.node];
-    const lookAhead = Math.min(tile.offsetHeight * 0.8, Math.max(0, frame.clientHeight - tile.offsetHeight - 8));
+    const ahead = sheet.selected.size > 1 ? 0 : 0.8; // which would push a selection's first row out of sight
+    const lookAhead = Math.min(tile.offsetHeight * ahead, Math.max(0, frame.clientHeight - tile.offsetHeight - 8));
     const lowest = tile.offsetTop + tile.offsetHeight + lookAhead - frame.clientHeight;
     frame.scrollTop = Math.min(Math.max(frame.scrollTop, lowest), tile.offsetTop - 8);
+    if (!this.inSight(sheet.focus)) this.reveal(sheet.focus);
   }
 }

@@ -1,0 +1,25 @@
+// A double click does the thing once. Its second half would land on whatever the first has put
+// under the pointer: the next tile's answer, the next group, or the question "Are you sure?".
+
+function ignoreSecondClicks() {
+  if (window.dlprioClicks) return;
+  // A browser counts clicks only while the pointer is still, and not at all for some touches.
+  const [WITHIN_MS, WITHIN_PIXELS] = [400, 10];
+  const ACTING = "button, a, label, summary, dialog, [role=option], [role=tab], [role=gridcell], [data-testid=stDialog], .dlg-input";
+  const REPEATING = "[data-testid^=stNumberInputStep], .js-plotly-plot, input[type=text], input[type=password], textarea";
+  const last = (window.dlprioClicks = { at: -Infinity, x: 0, y: 0, second: false });
+
+  const check = (event) => {
+    const { type, detail, timeStamp, clientX: x, clientY: y, target } = event;
+    if (!event.isTrusted || (type === "click" && !detail)) return; // from a script, or a key
+    if (type === "pointerdown") {
+      const second = timeStamp - last.at < WITHIN_MS && Math.hypot(x - last.x, y - last.y) < WITHIN_PIXELS;
+      Object.assign(last, { at: timeStamp, x, y, second });
+    }
+    if (!(last.second || detail > 1) || !target.closest?.(ACTING) || target.closest(REPEATING)) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  };
+  for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) addEventListener(type, check, true);
+  addEventListener("keydown", ({ repeat }) => repeat || (last.at = -Infinity), true);
+}
