@@ -43,9 +43,12 @@ def test_p_plays_the_focused_clip_and_only_heard_clips_can_be_confirmed(page, tm
     project = dp.Project.create(tmp_path / "p", tmp_path / "tones", embedder="none")
     project.scan()
     with App("serve", tmp_path / "p") as app:
+        page.add_init_script("performance.setResourceTimingBufferSize(2000)")
         page.goto(f"{app.url}/faults")
         ids = tiles(page)
-        page.wait_for_function("document.querySelector('.dlg-tile img').naturalWidth > 0")
+        clips = "performance.getEntriesByType('resource').filter(r => r.name.endsWith('/full'))"
+        page.wait_for_function(f"{clips}.length == 6")
+        page.route("**/full", lambda route: route.abort())  # they have been fetched ahead
         page.keyboard.press("ArrowRight")
         page.keyboard.press("p")
         page.get_by_role("button", name="Confirm the rest (1 heard)").click()
