@@ -13,8 +13,8 @@ from dlprio_core.data.identity.evidence import Digests, joined
 
 Rule = Literal["unique", "as many", "any"]
 """Which rows of equal evidence pair up, in order: lone ones; equally many; or as many as can."""
-RUN = 7
-"""Coarse evidence identifies a row together with that of its neighbours, this many in all."""
+FURTHEST = 30
+"""Coarse evidence identifies a row together with that of up to this many rows on each side."""
 FEWEST_ROWS = 20
 """With fewer, values that are all different may still be so by chance."""
 
@@ -55,9 +55,27 @@ class Pairs:
         self.old_of[new_rows[paired]] = old_rows[found[paired]]
 
     def add_between(self, old: Digests, new: Digests) -> None:
-        """Pair up rows of equal evidence that lie between the same two paired rows."""
-        old_anchors = np.where(self.old_paired, np.arange(self.old_count), -1)
-        self.add(joined(old, _gaps(old_anchors)), joined(new, _gaps(self.old_of)), "as many")
+        """Pair up rows of equal evidence that lie between the same two paired rows.
+
+        That holds only where rows keep their order, and have either come or gone but not both.
+        """
+        anchors = self.old_of[self.old_of >= 0]
+        if len(anchors) == len(self.old_of) or (np.diff(anchors) < 0).sum() > len(anchors) / 10:
+            return
+        old_gaps = _gaps(np.where(self.old_paired, np.arange(self.old_count), -1))
+        new_gaps, trial = _gaps(self.old_of), self.copy()
+        trial.add(joined(old, old_gaps), joined(new, new_gaps), "as many")
+        sides = ((old_gaps, old, ~self.old_paired), (new_gaps, new, self.old_of < 0))
+        before, after = (
+            pd.DataFrame({"gap": gaps[single], "value": values[single]}).value_counts()
+            for gaps, values, single in sides
+        )
+        growth = after.sub(before, fill_value=0).groupby("gap").agg(["min", "max"])
+        mixed = growth.index[(growth["min"] < 0) & (growth["max"] > 0)]
+        added = np.flatnonzero(trial.old_of != self.old_of)
+        crossed = new_gaps[added[1:][np.diff(trial.old_of[added]) < 0]]
+        sound = added[~np.isin(new_gaps[added], np.r_[mixed.to_numpy(np.uint64), crossed])]
+        self.old_of[sound] = trial.old_of[sound]
 
 
 def _marks(values: Digests, rule: Rule) -> tuple[Digests, IntArray]:
@@ -73,9 +91,17 @@ def _gaps(anchors: IntArray) -> Digests:
     return joined(*((side.fillna(-1) + 1).to_numpy() for side in (known.ffill(), known.bfill())))
 
 
-def _runs(values: Digests) -> Digests:
-    padded = np.pad(values, RUN // 2)
-    return joined(*(padded[start : start + len(values)] for start in range(RUN)))
+def _in_runs(old: Digests, new: Digests) -> tuple[Digests, Digests]:
+    """Digest each row with so many of its neighbours that no two runs are equal by chance."""
+    alike = np.square(pd.Series(old).value_counts(normalize=True)).sum()
+    needed = np.log(100 * len(old) * len(new)) / max(-np.log(alike), 1e-9)
+    reach = int(min(np.ceil(needed / 2), FURTHEST))
+
+    def digests(values: Digests) -> Digests:
+        padded = np.pad(values, reach)
+        return joined(*(padded[start : start + len(values)] for start in range(2 * reach + 1)))
+
+    return digests(old), digests(new)
 
 
 def signature(table: pd.DataFrame, names: list[str]) -> Digests:
@@ -130,7 +156,7 @@ def _identifier(old: pd.DataFrame, new: pd.DataFrame, names: list[str]) -> _Iden
     for old_values, new_values in sides:
         if len(old) == len(new) and (old_values == new_values).all() and old_values.std():
             return _Identifier(old_values, new_values, Pairs(len(old), len(new)), False)
-        in_runs = _tried(_runs(old_values), _runs(new_values))
+        in_runs = _tried(*_in_runs(old_values, new_values))
         if in_runs and in_runs.pairs.count >= FEWEST_ROWS:
             return _Identifier(old_values, new_values, in_runs.pairs, False)
     return None
