@@ -264,3 +264,21 @@ def test_new_outputs_keep_their_verdicts_when_rows_come_or_go_at_the_end(tmp_pat
     write_npz(tmp_path / "t.npz", probs=probs(1)[rows])
     project.scan()
     assert_followed(project, EVERY[:300])
+
+
+def test_a_long_shift_is_not_taken_for_the_same_order(tmp_path):
+    project = reviewed(tmp_path, write_npz(tmp_path / "t.npz", probs=probs()[EVERY]))
+    write_npz(tmp_path / "t.npz", probs=probs(1)[np.r_[EVERY[:25], EVERY[26:], COUNT]])
+    with pytest.raises(dp.DlprioError, match="cannot be recognised"):
+        project.scan()
+
+
+def test_half_an_emoji_in_an_id_or_a_label_is_kept_as_its_escape(tmp_path):
+    lines = [
+        '{"id": "a\\ud83d", "text": "one", "label": "x\\ud83d"}',
+        '{"id": "b", "text": "two", "label": "y"}',
+    ]
+    (tmp_path / "t.jsonl").write_text("\n".join(lines))
+    project = dp.Project.create(tmp_path / "p", tmp_path / "t.jsonl", embedder="none")
+    (out,) = project.export(tmp_path / "out.csv")
+    assert pd.read_csv(out).loc[0, ["id", "label"]].tolist() == ["a\\ud83d", "x\\ud83d"]

@@ -176,8 +176,8 @@ def _write(source: Source, facts: list[Facts], path: Path, folder: Path) -> None
     rows = np.delete(np.arange(len(facts)), list(problems))
     labels, notices = unify(source.labels) if source.label_kind == "text" else (source.labels, [])
     columns: dict[str, list[Any]] = {
-        "id": [source.ids[row] for row in rows],
-        "label": [labels[row] for row in rows],
+        "id": [_unicode(source.ids[row]) for row in rows],
+        "label": [_unicode(labels[row] or "") or None for row in rows],
         "hash": [facts[row].hash for row in rows],
     }
     items = pd.DataFrame(columns, dtype="string").fillna({"label": ""}).astype(str)
