@@ -16,9 +16,13 @@ class NotReadyError(DlprioError):
 class UndecidedError(DlprioError):
     """A change would detach verdicts, and an engineer must say whether to keep them."""
 
-    def __init__(self, message: str, verdicts: int = 0, keepable: int = 0) -> None:
-        super().__init__(message)
-        self.verdicts, self.keepable = verdicts, keepable
+    def __init__(self, finding: str, verdicts: int, keepable: int) -> None:
+        keep = "If they are the same, `dlprio scan --keep-by-id` keeps them. " if keepable else ""
+        super().__init__(
+            f"{finding} {keep}`dlprio scan --detach` goes on without them. An engineer can also "
+            "decide on the Project page."
+        )
+        self.finding, self.verdicts, self.keepable = finding, verdicts, keepable
 
 
 class ClusterError(DlprioError):

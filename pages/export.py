@@ -8,7 +8,7 @@ import streamlit as st
 from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT
 from dlprio_core.exchange import results
 from dlprio_core.exchange.previews import previews
-from dlprio_core.web import exchange, markup
+from dlprio_core.web import detaching_panel, exchange, markup
 from dlprio_core.web.server import current
 
 ABOUT = {
@@ -32,9 +32,12 @@ def csv_of(name: str) -> bytes:
     return results.csv_bytes(tables()[name])
 
 
-session.check_exportable()
-with st.container(horizontal=True, vertical_alignment="center"):
+header = st.container(horizontal=True, vertical_alignment="center")
+with header:
     markup.heading("Export", "Under your own ids. Your source files are never changed.")
+if detaching_panel.draw(server):
+    st.stop()
+with header:
     exchange.importing(server)
     exchange.other_formats(server)
     shown = previews(session.workspace, session.store)

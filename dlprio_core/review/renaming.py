@@ -65,10 +65,9 @@ def doubt_about(workspace: Workspace, store: Store) -> UndecidedError | None:
     text = f"The change to the classes detaches {lost.sum():,} verdict(s), which name {gone}. "
     if new:
         moves = ", ".join(f'"{old}" as "{name}"' for old, name in list(new.items())[:8])
-        text += f"`dlprio scan --keep-by-id` keeps {lost[list(new)].sum():,} of them: {moves}. "
+        text += f"{lost[list(new)].sum():,} of them can be kept: {moves}."
     else:
-        text += "Put the class back, or rename one class at a time, to keep them. "
-    text += "`dlprio scan --detach` goes on without them. The Project page has the same choice."
+        text += "To keep them, put the class back, or rename one class at a time."
     return UndecidedError(text, int(lost.sum()), int(lost[list(new)].sum()))
 
 

@@ -13,10 +13,6 @@ from dlprio_core.errors import UndecidedError
 from dlprio_core.review.store import Store
 
 Decision = Literal["keep", "detach"]
-WAYS_ON = (
-    "If they are the same items, `dlprio scan --keep-by-id` keeps their verdicts. If not, "
-    "`dlprio scan --detach` goes on without them. The Project page has both buttons."
-)
 FEWEST_SERVED = 50
 
 
@@ -54,13 +50,11 @@ def doubt_about(store: Store, split: Split, roster: Roster) -> UndecidedError | 
     )
     if keepable:
         by = "row number, if no row has moved" if split.numbered else "id"
-        text += f"{keepable:,} of them can be kept by {by}. {WAYS_ON}"
+        text += f"{keepable:,} of them can be kept by {by}."
+    elif split.numbered:
+        text += "To keep them, put the earlier file back, give its rows ids, and scan it first."
     else:
-        with_ids = "give its rows ids, scan, and make the change again"
-        text += (
-            f"To keep them, put the earlier data back, {with_ids if split.numbered else 'and scan'}"
-            ". To go on without them, run `dlprio scan --detach`, or say so on the Project page."
-        )
+        text += "To keep them, put the earlier items back."
     return UndecidedError(text, len(log), keepable)
 
 

@@ -6,7 +6,7 @@ from dlprio_core.analysis.wording import number
 from dlprio_core.review import exposure
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.versions import Version
-from dlprio_core.web import markup
+from dlprio_core.web import buttons, markup
 
 
 def draw(desk: Desk, version: Version | None) -> None:
@@ -27,4 +27,6 @@ def draw(desk: Desk, version: Version | None) -> None:
             )
             label = "It was not trained on them"
         key = f"vouch-{version.key}-{vouched}"
-        st.button(label, key, on_click=exposure.vouch, args=(desk.store, version, not vouched))
+        st.button(
+            label, key, on_click=buttons.once(exposure.vouch, desk.store, version, not vouched)
+        )

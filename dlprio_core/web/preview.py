@@ -21,11 +21,12 @@ from dlprio_core.web.server import Server
 TITLES = {"train": "Training data", "pool": "Pool"}
 
 
-def draw(server: Server) -> None:
+def draw(server: Server, asking: bool) -> None:
+    """`asking` means that a question about detached verdicts stands above."""
     if server.is_demo:
         markup.notice(demo.data.PLANTED)
     with st.container(border=True), frame.showing_errors():
-        _scan_panel(server)
+        _scan_panel(server, asking)
     if server.is_demo and not demo.is_built(server.folder):
         return
     workspace = server.session.workspace
@@ -49,10 +50,13 @@ def draw(server: Server) -> None:
                 _preview(server, workspace, split)
 
 
-def _scan_panel(server: Server) -> None:
+def _scan_panel(server: Server, asking: bool) -> None:
     job = server.work.job
     if job and job.running and job.name != "configure":
         job_panel.watch(server.work)
+        return
+    if asking:
+        st.button("Scan again", icon=":material/radar:", on_click=server.scan)
         return
     job_panel.outcome(server.work)
     with st.container(horizontal=True, vertical_alignment="center"):
