@@ -117,9 +117,10 @@ def apply_events(
 
 
 def are_overtaken(store: Store, events: list[Any]) -> bool:
-    """Whether stored events met a batch that had ended, or came too late to be rulings."""
-    sent = {event["uid"] for event in events}
-    for batch in filter(None, map(store.batch, {event["batch"] for event in events})):
+    """Whether answers among these stored events met a closed batch, or came too late to rule."""
+    answers = [event for event in events if event["kind"] == "answer"]
+    sent = {event["uid"] for event in answers}
+    for batch in filter(None, map(store.batch, {event["batch"] for event in answers})):
         disputes = batch.queue == adjudication.QUEUE
         if batch.state == "closed" or (
             disputes and sent.intersection(adjudication.outdated_rulings(store, batch))
