@@ -1,9 +1,12 @@
 """How often the default gate passes a model just under its threshold, and one well above it.
 
-python -m benchmarks.gate [--runs N]
+Also how soon, and how safely, the advice is to stop.
+
+python -m benchmarks.gate [--runs N] [--part gate|stopping]
 """
 
 import argparse
+import itertools
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,17 +15,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dlprio_core.analysis.advice import CLEAN
 from dlprio_core.analysis.gate import Gate, judge
+from dlprio_core.analysis.outlook import outlook
 from dlprio_core.arrays import FloatArray, IntArray
 from dlprio_core.review.accuracy import Accuracy
 from dlprio_core.review.queue import Queue
 from dlprio_core.session import Session
+from dlprio_core.settings import FIRST_AUDIT_SHARE
 
 ITEMS, FIRST_ITEMS, CLASSES = 4000, 2800, 10
 THRESHOLDS = (0.7, 0.8, 0.9, 0.94)
 GAPS = (-0.02, 0.05)
 HISTORIES = ("one model", "trained on reviewed items", "shifted items arrived")
 FIRST_BATCHES = 2
+GO_ON = ("start", "continue", "audit")
 
 
 def outputs(truth: IntArray, accuracy: float, generator: np.random.Generator) -> FloatArray:
@@ -117,12 +124,48 @@ def runs(count: int) -> Iterator[dict[str, object]]:
                 yield case | _run(history, least, gap, seed)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
-    table = pd.DataFrame(runs(parser.parse_args().runs))
+def gate(count: int) -> None:
+    table = pd.DataFrame(runs(count))
     for by in ("history", "threshold"):
         print(table.groupby(["gap", by], sort=False).mean(numeric_only=True).round(3).to_string())
+
+
+def _until_advised(accuracy: float, share: object, seed: int) -> dict[str, object]:
+    """Review until the advice is to stop, or to look elsewhere."""
+    with tempfile.TemporaryDirectory() as scratch:
+        generator = np.random.default_rng([seed, 2])
+        team = Team(Path(scratch), generator.integers(0, CLASSES, ITEMS))
+        logits = outputs(team.truth, accuracy, generator)
+        team.load(logits, seed)
+        team.session.set({"review": {"audit_share": share}})
+        while (seen := outlook(team.session.desk("failures"))).advice in GO_ON:
+            team.review()
+    left = np.delete(logits.argmax(axis=1) != team.truth, team.reviewed).sum()
+    assert seen.remaining is not None
+    return {
+        "accuracy": accuracy,
+        "share": share,
+        "reviews": len(team.reviewed),
+        "told to stop": seen.advice != "switch",
+        "with over 2% left": seen.advice != "switch" and left > CLEAN * ITEMS,
+        "interval held": seen.remaining.low <= left <= seen.remaining.high,
+    }
+
+
+def stopping(count: int) -> None:
+    cases = itertools.product((0.995, 0.94), ("auto", FIRST_AUDIT_SHARE), range(count))
+    table = pd.DataFrame(itertools.starmap(_until_advised, cases))
+    print(table.groupby(["accuracy", "share"], sort=False).mean().round(3).to_string())
+
+
+def main() -> None:
+    parts = {"gate": gate, "stopping": stopping}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--part", choices=parts)
+    arguments = parser.parse_args()
+    for name in [arguments.part] if arguments.part else parts:
+        parts[name](arguments.runs)
 
 
 if __name__ == "__main__":

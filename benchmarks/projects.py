@@ -20,10 +20,11 @@ def _source(folder: Path, arrays: Arrays) -> str:
 
 
 def project(name: str, splits: dict[str, Arrays], **changes: Any) -> Session:
-    """The default settings but for `changes`. `splits` holds the arrays of each split's .npz."""
+    """Make one with a fixed audit share. `splits` holds the arrays of each split's .npz."""
     folder = CACHE / "projects" / name
     folder.mkdir(parents=True, exist_ok=True)
     sources = {split: {"source": _source(folder, arrays)} for split, arrays in splits.items()}
     (folder / settings.FILE_NAME).unlink(missing_ok=True)
-    settings.save(folder, settings.Settings().changed({**sources, **changes}))
+    fixed = settings.Settings().changed({"review": {"audit_share": settings.FIRST_AUDIT_SHARE}})
+    settings.save(folder, fixed.changed({**sources, **changes}))
     return Session(folder)

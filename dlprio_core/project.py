@@ -125,7 +125,7 @@ class Project:
         return public_chain(self._session.build_traces(k, m))
 
     def export_guard(self, out: PathLike) -> Path:
-        """Save the box monitors and the relations in force, for a `Guard`."""
+        """Calibrate the runtime monitors, and save them for a `Guard`."""
         self._session.export_guard(out)
         return Path(out).expanduser()
 

@@ -199,7 +199,7 @@ class Session:
         return guided.fuzz(self.workspace.traced, self.store, seconds, seeds, guide)
 
     def export_guard(self, out: PathLike) -> Saved:
-        return guards.export(self.workspace, Path(out).expanduser())
+        return guards.export(self.workspace, self.store, Path(out).expanduser())
 
     def add_version(
         self,

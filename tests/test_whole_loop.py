@@ -147,6 +147,7 @@ class Team(RuleBasedStateMachine):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp())
         self.kind, self.data, self.history, self.exported = kind, Data(), [], None
+        self.left_in = {}
         self.write()
         source = self.folder / kind
         self.project = dp.Project.create(
@@ -231,9 +232,11 @@ class Team(RuleBasedStateMachine):
     def edit_rows(self, deleted, inserted, shuffle, retrained, by_scan):
         def edit(data):
             for place in deleted[: len(data.items) - 30]:
-                data.items.pop(place % len(data.items))
+                self.left_in[data.items.pop(place % len(data.items))] = data.state()[1:]
             for place, item in inserted:
-                if item not in data.items:
+                # One that came back with another input or other outputs would be a new item.
+                is_same = self.left_in.get(item, data.state()[1:]) == data.state()[1:]
+                if item not in data.items and is_same and not (retrained and item in self.left_in):
                     data.items.insert(place % len(data.items), item)
             if shuffle is not None:
                 np.random.default_rng(shuffle).shuffle(data.items)

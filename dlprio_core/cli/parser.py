@@ -251,7 +251,7 @@ def build_parser() -> Parser:
         sub.add_argument("--held-out", action="store_true", help=held_out_help)
 
     monitor = family("monitor", "calibrate the runtime monitors, and save them for production")
-    guard = command("export", monitors.export, "save the boxes and relations for a Guard", monitor)
+    guard = command("export", monitors.export, "calibrate and save a file for a Guard", monitor)
     guard.add_argument(
         "--out", metavar="FILE", type=Path, help="default: PROJECT/guard.safetensors"
     )

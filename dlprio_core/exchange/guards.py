@@ -61,13 +61,13 @@ def saved(workspace: Workspace, store: Store) -> Saved:
     )
 
 
-def export(workspace: Workspace, out: Path) -> Saved:
+def export(workspace: Workspace, store: Store, out: Path) -> Saved:
     """An earlier guard's file is replaced, and no other."""
     if out.exists():
         try:
             Saved.load(out)
         except DlprioError:
             raise DlprioError(f"{out} exists, and is not a guard's file. Choose another.") from None
-    guard = saved(workspace, Store(workspace.folder))
+    guard = saved(workspace, store)
     write_atomically(out, guard.content())
     return guard
