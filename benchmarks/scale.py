@@ -14,7 +14,7 @@ from benchmarks import synthetic
 from benchmarks.measuring import apart, peak_gigabytes
 from dlprio_core.review.queue import Queue
 from dlprio_core.web.access import PAGES
-from tests.browser.harness import CHROMIUM_FLAGS, App, find_chromium, tiles
+from tests.browser.harness import CHROMIUM_FLAGS, TOKEN, App, find_chromium, tiles
 
 CASES = {
     "faults-100k": ("faults", 100_000, 128, 10),
@@ -63,7 +63,7 @@ def pages(name: str) -> None:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=CHROMIUM_FLAGS)
         page = browser.new_page(viewport={"width": 1600, "height": 900})
         page.set_default_timeout(WAIT)
-        page.goto(f"{app.url}/me")
+        page.goto(f"{app.url}/me?token={TOKEN}")
         grids = {queue, "faults"}
         rounds = [{p: _visit(page, t, p in grids) for p, t in PAGES.items()} for _ in range(3)]
         for path in PAGES:

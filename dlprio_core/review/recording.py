@@ -9,7 +9,7 @@ from dlprio_core.data.targets import spell
 from dlprio_core.errors import DlprioError, did_you_mean
 from dlprio_core.review import exposure
 from dlprio_core.review.answers import encode, encode_values
-from dlprio_core.review.store import RULING, Action, Origin, Store, Verdict, new_uid
+from dlprio_core.review.store import Action, Origin, Store, Verdict, new_uid
 from dlprio_core.signals.workspace import Workspace
 
 
@@ -30,7 +30,6 @@ def record(
     annotator: str,
     origin: Origin = "person",
     batch: str | None = None,
-    ruling: bool = False,
 ) -> str:
     """Store every answer, or none of them. Returns the uid by which they can be undone."""
     split, classes, verdicts = workspace.split(name), workspace.classes, []
@@ -46,7 +45,7 @@ def record(
             if stored[0] == "wrong":  # it holds only while the values are those that it judged
                 stored = "wrong", spell(targets[row])
         verdicts.append(Verdict(name, str(item_id), split.keys[row], *stored))
-    action = Action(new_uid(), RULING if ruling else "answer", annotator, origin, batch)
+    action = Action(new_uid(), "answer", annotator, origin, batch)
     if verdicts:
         if name == "pool":
             exposure.meet_own(workspace, store)

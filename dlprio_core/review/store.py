@@ -39,7 +39,7 @@ _UNWRITTEN = {
 }
 RULING = "ruling"
 """The kind of action whose verdicts are an engineer's last word, and outrank any opinions."""
-_STANDING = """NOT EXISTS (SELECT 1 FROM actions undo WHERE undo.undoes = actions.uid)
+STANDING = """NOT EXISTS (SELECT 1 FROM actions undo WHERE undo.undoes = actions.uid)
     AND NOT EXISTS (
         SELECT 1 FROM actions later WHERE later.withdraws = actions.annotator
         AND later.seq > actions.seq
@@ -215,7 +215,7 @@ class Store:
         return self.query(
             "SELECT uid, annotator, origin, at, batch, item_id, input_hash, verdicts.kind, value, "
             f"actions.kind = '{RULING}' AS ruling FROM verdicts JOIN actions ON action = seq "
-            f"WHERE split = ? {'AND batch = ?' if batch else ''} AND {_STANDING} "
+            f"WHERE split = ? {'AND batch = ?' if batch else ''} AND {STANDING} "
             "ORDER BY verdicts.rowid",
             *([split, batch] if batch else [split]),
         ).astype({"ruling": bool})
@@ -224,7 +224,7 @@ class Store:
         """What the standing actions of this kind say about items, oldest first."""
         return self.query(
             "SELECT annotator, item_id, input_hash, text FROM notes JOIN actions ON action = seq "
-            f"WHERE split = ? AND kind = ? AND {_STANDING} ORDER BY seq",
+            f"WHERE split = ? AND kind = ? AND {STANDING} ORDER BY seq",
             split,
             kind,
         )
@@ -269,7 +269,7 @@ class Store:
         return self._batches("queue = ? AND split = ?", queue, split)
 
     def answered_batches(self, annotator: str) -> list[Batch]:
-        answered = f"SELECT batch FROM actions JOIN verdicts ON action = seq WHERE {_STANDING}"
+        answered = f"SELECT batch FROM actions JOIN verdicts ON action = seq WHERE {STANDING}"
         return self._batches(f"annotator = ? AND uid IN ({answered})", annotator)
 
     def open_batches(self) -> list[Batch]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from dlprio_core.review.adjudication import WORDS
 from dlprio_core.review.exposure import NOT_A_COPY
-from dlprio_core.review.store import _STANDING, RULING, Action, Store, new_uid
+from dlprio_core.review.store import RULING, STANDING, Action, Store, new_uid
 from dlprio_core.signals.workspace import Workspace
 
 Place = Literal["Adjudicate", "Duplicates", "Import"]
@@ -32,7 +32,7 @@ def standing(store: Store, item_id: str = "") -> list[Ruling]:
     rows = store.rows(
         "SELECT uid, annotator, at, CASE WHEN origin = 'imported' THEN 'Import' "
         "WHEN batch IS NULL THEN 'Duplicates' ELSE 'Adjudicate' END FROM actions "
-        f"WHERE (kind = ?2 OR kind = ?3 AND EXISTS ({anything})) AND {_STANDING} "
+        f"WHERE (kind = ?2 OR kind = ?3 AND EXISTS ({anything})) AND {STANDING} "
         f"AND (?1 = '' OR seq IN ({about})) ORDER BY seq DESC",
         item_id,
         NOT_A_COPY,

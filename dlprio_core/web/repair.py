@@ -7,7 +7,7 @@ import streamlit as st
 from dlprio_core.analysis import repair
 from dlprio_core.analysis.repair import Repair
 from dlprio_core.progress import duration
-from dlprio_core.web import compare, frame, job_panel, markup, review
+from dlprio_core.web import compare, frame, job_panel, markup, review, upload_field
 from dlprio_core.web.server import Server, current
 
 
@@ -30,7 +30,7 @@ def draw() -> None:
 
 
 def _form(server: Server) -> None:
-    workspace, typed, upload = server.session.workspace, "", None
+    workspace, typed, read_upload = server.session.workspace, "", None
     per_item = float(workspace.signal("sample", "train")["train_seconds"][0])
     epochs = workspace.settings.mutants.epochs
     seconds = 2 * epochs * per_item * len(workspace.split("train"))
@@ -52,9 +52,11 @@ def _form(server: Server) -> None:
                 help="A table of id and label for the pool. Verdicts cannot serve: a ranking chose "
                 "their items.",
             )
-            upload = right.file_uploader("Or upload them")
+            with right:
+                read_upload = upload_field.single("Or upload them", "held-out")
         submitted = st.form_submit_button("Repair the model", type="primary")
     if submitted:
+        upload = read_upload() if read_upload else None
         server.start(
             "repair", truth=compare.truth_path(server, "pool", typed, upload), epochs=epochs
         )
