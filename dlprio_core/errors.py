@@ -17,10 +17,10 @@ class UndecidedError(DlprioError):
     """A change would detach verdicts, and an engineer must say whether to keep them."""
 
     def __init__(self, finding: str, verdicts: int, keepable: int) -> None:
-        keep = "If they are the same, `dlprio scan --keep-by-id` keeps them. " if keepable else ""
+        keep = "To keep them, run `dlprio scan --keep-by-id`. " if keepable else ""
         super().__init__(
-            f"{finding} {keep}`dlprio scan --detach` goes on without them. An engineer can also "
-            "decide on the Project page."
+            f"{finding} {keep}To go on without them, run `dlprio scan --detach`. An engineer can "
+            "also decide on the Project page."
         )
         self.finding, self.verdicts, self.keepable = finding, verdicts, keepable
 

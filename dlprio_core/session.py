@@ -18,7 +18,7 @@ from dlprio_core.analysis.comparison import Comparison
 from dlprio_core.analysis.repair import Repair, repair
 from dlprio_core.analysis.simulation import simulate
 from dlprio_core.analysis.truth import find_truth
-from dlprio_core.errors import DlprioError
+from dlprio_core.errors import DlprioError, NotReadyError
 from dlprio_core.exchange import guards, report
 from dlprio_core.exchange.importing import Imported, import_answers
 from dlprio_core.exchange.request import Request
@@ -28,7 +28,7 @@ from dlprio_core.models.spec import FORMS, stored_code
 from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.progress import Progress, silent
 from dlprio_core.rankers import find_ranker
-from dlprio_core.review import detaching, exposure, rosters, unfinished
+from dlprio_core.review import detaching, exposure, renaming, rosters, unfinished
 from dlprio_core.review.answers import decode
 from dlprio_core.review.desk import DEFAULT_SPLITS, Desk
 from dlprio_core.review.ledger import Ledger
@@ -64,6 +64,7 @@ class Session:
         self.store = Store(self.folder)
         self._lock = threading.RLock()
         self._open: tuple[object, Workspace] | None = None
+        self._checked: object = None
         self._desks: dict[tuple[str, str, str], Desk] = {}
 
     @classmethod
@@ -133,6 +134,7 @@ class Session:
         if mutants:
             workspace.signal("mutants", "train")
         exposure.keep_own(workspace, self.store)
+        renaming.remember(workspace, self.store)  # now with the predictions
         for warning in warnings_for(workspace):
             log.warning("%s", warning)
         if question := detaching.open_question(workspace, self.store):
@@ -161,11 +163,21 @@ class Session:
         if queue == "faults" and not workspace.split(split).has_labels:
             raise DlprioError(f"The {split} split has no labels, so it can have no faults.")
         workspace.split(split)
+        self._check_changes()
         with self._lock:
             key = (queue, split, ranker.name)
             if key not in self._desks:
                 self._desks[key] = Desk(workspace, self.store, queue, split, ranker)
             return self._desks[key]
+
+    def _check_changes(self) -> None:
+        """Take no verdict while it is undecided what the earlier ones mean."""
+        workspace = self.workspace
+        with suppress(NotReadyError):
+            state = workspace, workspace.classes, list(map(workspace.split, workspace.split_names))
+            if state != self._checked:
+                detaching.check_sweeping(workspace, self.store)
+                self._checked = state
 
     def desks(self, method: str | None = None) -> list[Desk]:
         """The project's queues. Faults in the pool count once somebody looks for them."""
@@ -287,6 +299,7 @@ class Session:
     def import_answers(
         self, file: PathLike, split: str | None = None, annotator: str | None = None
     ) -> Imported:
+        self._check_changes()
         exposure.meet_own(self.workspace, self.store)
         return import_answers(self.workspace, self.store, Path(file).expanduser(), split, annotator)
 

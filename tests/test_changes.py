@@ -188,7 +188,7 @@ def test_verdicts_that_were_let_go_count_again_when_their_items_return(texts, tm
     (project, table), right = texts, labels(texts[0], tmp_path)
     table.assign(text=table["other"]).to_csv(tmp_path / "t.csv", index=False)
     project.scan(detach=True)
-    assert labels(project, tmp_path) == list(table["label"]) and "3 verdicts on" in caplog.text
+    assert labels(project, tmp_path) == list(table["label"]) and "3 verdict(s) on" in caplog.text
     table.to_csv(tmp_path / "t.csv", index=False)
     project.scan()
     assert labels(project, tmp_path) == right
@@ -282,3 +282,72 @@ def test_half_an_emoji_in_an_id_or_a_label_is_kept_as_its_escape(tmp_path):
     project = dp.Project.create(tmp_path / "p", tmp_path / "t.jsonl", embedder="none")
     (out,) = project.export(tmp_path / "out.csv")
     assert pd.read_csv(out).loc[0, ["id", "label"]].tolist() == ["a\\ud83d", "x\\ud83d"]
+
+
+@pytest.mark.parametrize("by_class", [False, True])
+def test_rows_of_nan_that_come_and_go_shift_no_verdict(tmp_path, by_class):
+    rows = EDITS["sorted"] if by_class else EVERY
+    first, second = probs(0)[rows], probs(1)[rows]
+    first[7] = second[281] = np.nan
+    project = dp.Project.create(tmp_path / "p", pool=write_npz(tmp_path / "t.npz", probs=first))
+    answers = {str(row): str(TRUTH[rows[row]]) for row in range(0, COUNT, 2)}
+    project.queue("failures").record(answers, "ana")
+    write_npz(tmp_path / "t.npz", probs=second)
+    project.scan()
+    assert dict(project.verdicts()[["id", "answer"]].to_numpy()) == answers
+
+
+def test_counting_ids_give_way_to_rounded_outputs_and_to_labels_that_have_moved(tmp_path):
+    def write(rows, outputs):
+        arrays = {"probs": outputs[rows], "labels": TRUTH[rows], "ids": np.arange(len(rows))}
+        return write_npz(tmp_path / "t.npz", **arrays)
+
+    project = reviewed(tmp_path, write(EVERY, probs(0, 2)))
+    write(EDITS["deleted"], probs(0, 2))
+    project.scan()
+    assert_followed(project, EDITS["deleted"])
+    write(EDITS["deleted"][::-1], probs(1))
+    with pytest.raises(dp.DlprioError, match="detaches"):
+        project.scan()
+
+
+def test_a_row_that_returns_under_a_new_model_is_known_by_its_embedding(tmp_path):
+    def write(rows, model):
+        return write_npz(tmp_path / "t.npz", probs=probs(model)[rows], embeddings=EMBEDDINGS[rows])
+
+    project = reviewed(tmp_path, write(EVERY, 0))
+    for rows, model in ((EDITS["deleted"], 0), (EVERY, 1)):
+        write(rows, model)
+        project.scan()
+    assert_followed(project, EVERY)
+
+
+def test_of_two_equal_rows_the_one_that_was_dropped_is_the_one_that_went(tmp_path):
+    table = pd.DataFrame({"text": ["a b c", "same old", "same old", "d e f"], "label": [*"xyyx"]})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    project = dp.Project.create(tmp_path / "p", tmp_path / "t.csv", embedder="none")
+    project.queue("faults", "random").record({"1": dp.UNUSABLE}, "ana")
+    assert labels(project, tmp_path) == [*"xyx"]
+    shutil.copy(tmp_path / "out.csv", tmp_path / "t.csv")
+    project.scan()
+    assert labels(project, tmp_path) == [*"xyx"]
+
+
+def test_a_class_name_that_is_used_again_does_not_take_over_earlier_verdicts(tmp_path):
+    def write(*names):
+        given = np.array(names)[np.arange(30) % 3]
+        pd.DataFrame({"text": sentences(["food"] * 30), "label": given}).to_csv(path, index=False)
+        return list(given)
+
+    path = tmp_path / "t.csv"
+    confirmed = dict(zip(map(str, range(30)), write("low", "medium", "high"), strict=True))
+    project = dp.Project.create(tmp_path / "p", path, embedder="none")
+    project.queue("faults", "random").record(confirmed, "ana")
+    for names in (("medium", "high", "critical"), ("low", "high", "critical")):
+        given = write(*names)
+        with pytest.raises(dp.DlprioError, match=f'as "{names[0]}"'):
+            dp.Project.open(tmp_path / "p").queue("faults", "random")
+        project.scan(keep_by_id=True)
+        assert labels(project, tmp_path) == given
+    project.queue("faults", "random").record({"0": "high"}, "ana")
+    assert labels(project, tmp_path)[0] == "high"

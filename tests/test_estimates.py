@@ -204,7 +204,8 @@ def test_a_labelled_pool_has_an_exact_accuracy_that_verdicts_correct(tmp_path):
 
 
 def test_batches_from_before_audits_stay_whole(project, tmp_path, monkeypatch):
-    (tmp_path / "p/review.sqlite").unlink()
+    for name in ("review.sqlite", "review.id"):
+        (tmp_path / "p" / name).unlink()
     with monkeypatch.context() as patch:
         patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:1])
         path = Session(tmp_path / "p").store.path

@@ -157,7 +157,9 @@ def test_audits_of_items_that_have_since_left_the_queue_do_not_flatter(shop, cha
         wrong = [row for row in shop.reviewed if outputs[row].argmax() != TRUTH[row]]
         rows = np.delete(rows, wrong if change == "failures removed" else shop.reviewed)
     shop.load(outputs, rows, labels=labels)
-    assert shop.project.accuracy() is None or shop.holds()
+    found = shop.project.accuracy()
+    assert (found is None) == (change == "moved to train")
+    assert found is None or (shop.holds() and found.value == pytest.approx(shop.accuracy, abs=0.1))
     assert shop.gate(0.85)[0] == 1
 
 
@@ -256,3 +258,50 @@ def test_a_model_that_is_random_in_evaluation_is_still_one_model(tmp_path, capsy
     first = project.queue("failures", "deepgini").ranking()
     project.scan()
     pd.testing.assert_frame_equal(project.queue("failures", "deepgini").ranking(), first)
+
+
+def test_moving_the_reviewed_items_into_train_does_not_raise_the_accuracy(tmp_path):
+    outputs, vectors = logits(0.8)[:COUNT], GENERATOR.normal(size=(len(TRUTH), 16))
+    outputs[outputs.argmax(axis=1) != TRUTH[:COUNT]] /= 3  # so that the ranker finds its mistakes
+
+    def write_train(rows):
+        arrays = {"logits": logits(1)[rows], "labels": TRUTH[rows], "embeddings": vectors[rows]}
+        return write_npz(tmp_path / "t.npz", ids=IDS[rows], **arrays)
+
+    pool = write_npz(
+        tmp_path / "p.npz", ids=IDS[:COUNT], logits=outputs, embeddings=vectors[:COUNT]
+    )
+    project = dp.Project.create(tmp_path / "p", write_train(np.arange(COUNT, 1600)), pool)
+    queue, rows = project.queue("failures", "deepgini"), list(range(COUNT, 1600))
+    for _ in range(2):
+        ids = queue.next_batch("ana")["id"]
+        queue.record({i: str(TRUTH[int(i[5:])]) for i in ids}, "ana")
+        rows += [int(i[5:]) for i in ids]
+    before = project.accuracy()
+    write_train(rows)
+    assert dp.Project.open(tmp_path / "p").accuracy() == before
+
+
+def test_another_projects_verdicts_are_older_than_every_model(shop, tmp_path):
+    (export,) = shop.load(logits(0.8)).review(8).project.export(tmp_path / "out.csv")
+    pool = write_npz(tmp_path / "v2.npz", ids=IDS[:COUNT], logits=logits(1)[:COUNT])
+    other = dp.Project.create(tmp_path / "other", pool=pool)
+    assert other.import_verdicts(export) == COUNT and other.accuracy() is None
+    other.scan(held_out=True)
+    assert other.accuracy().value == 1
+
+
+def test_a_version_without_ids_must_be_in_the_pools_order(shop):
+    other = write_npz(shop.folder / "v2.npz", logits=logits(0.9, 1)[:COUNT][::-1])
+    pool = write_npz(shop.folder / "pool.npz", logits=logits(0.8)[:COUNT])
+    dp.Project.create(shop.folder / "p", pool=pool)
+    code, _, said = shop.run("versions", "--outputs", str(other))
+    assert code == 2 and "pool's order" in said
+
+
+def test_a_table_whose_outputs_are_mostly_nan_loads(tmp_path):
+    table = pd.DataFrame(np.eye(4)[TRUTH[:1000]], columns=[f"prob_{name}" for name in "0123"])
+    table[:600] = np.nan
+    table.assign(label=TRUTH[:1000]).to_csv(tmp_path / "t.csv", index=False)
+    accuracy = dp.Project.create(tmp_path / "p", pool=tmp_path / "t.csv").accuracy()
+    assert accuracy.high == pytest.approx(0.4)

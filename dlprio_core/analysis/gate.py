@@ -72,7 +72,10 @@ def judge(accuracy: Accuracy, least: float, strict: bool = False) -> Gate:
         low = min(low, estimate.low) if narrow else limits.low
     if max(low, limits.low) >= least - 1e-12:
         found = _words(estimate) if estimate else f"the accuracy is at least {limits.low:.2%}"
-        return Gate("passed", f"Passed: {found}, and must be at least {least:.2%}.")
+        shown = (
+            f" Its one-sided 95% bound is {low:.2%}." if estimate and estimate.low < least else ""
+        )
+        return Gate("passed", f"Passed: {found}, and must be at least {least:.2%}.{shown}")
     if bounds.high < least:
         found = _words(estimate) if estimate else f"the accuracy is at most {bounds.high:.2%}"
         return Gate("below", f"below: {found}, and must be at least {least:.2%}.")

@@ -11,9 +11,11 @@ import pandas as pd
 
 from dlprio_core.arrays import IntArray
 from dlprio_core.data.formats import format_of
+from dlprio_core.data.identity import order
+from dlprio_core.data.identity.evidence import mixed
 from dlprio_core.data.joining import matcher
 from dlprio_core.data.labels import positions
-from dlprio_core.data.source import row_numbers
+from dlprio_core.data.source import RowNumbers, row_numbers
 from dlprio_core.data.tables import SUFFIXES
 from dlprio_core.data.truth import read_truth
 from dlprio_core.errors import DlprioError, did_you_mean
@@ -28,6 +30,8 @@ from dlprio_core.review.store import Store
 from dlprio_core.review.versions import Version
 from dlprio_core.settings import Reading
 from dlprio_core.signals.workspace import Workspace
+
+FEWEST_COMPARED = 200
 
 
 @dataclass(frozen=True)
@@ -61,10 +65,10 @@ def _read_predictions(workspace: Workspace, path: Path) -> IntArray:
             raise
         logits = None
     if logits is not None:
-        order = source.classes or classes
-        if logits.shape[1] != len(order):
-            raise DlprioError(f"{path} has {logits.shape[1]} outputs for {len(order)} classes.")
-        names = [order[row.argmax()] if np.isfinite(row).all() else None for row in logits]
+        outputs = source.classes or classes
+        if logits.shape[1] != len(outputs):
+            raise DlprioError(f"{path} has {logits.shape[1]} outputs for {len(outputs)} classes.")
+        names = [outputs[row.argmax()] if np.isfinite(row).all() else None for row in logits]
     elif path.suffix.lower() in SUFFIXES:
         source = read_truth(path, "pool")
         names = source.labels
@@ -83,7 +87,22 @@ def _read_predictions(workspace: Workspace, path: Path) -> IntArray:
         raise DlprioError(f'{path} has no item of the pool, whose ids are like "{pool.ids[0]}".')
     predicted = np.full(len(pool), -1)
     predicted[rows[rows >= 0]] = np.array([index.get(name or "", -1) for name in names])[rows >= 0]
+    if isinstance(source.ids, RowNumbers) and not _in_order(workspace, predicted):
+        raise DlprioError(
+            f"{path} has no ids, and its rows do not seem to be in the pool's order: its "
+            "predictions are unrelated to the present model's. Give it the pool's ids."
+        )
     return predicted
+
+
+def _in_order(workspace: Workspace, predicted: IntArray) -> bool:
+    """Whether the predictions go with the present model's, or are too few or too alike to tell."""
+    both = workspace.predicted("pool"), predicted
+    if len(predicted) < FEWEST_COMPARED or min(len(np.unique(side)) for side in both) < 2:
+        return True
+    return order.are_related(
+        mixed(both[0]), np.where(predicted < 0, np.uint64(0), mixed(predicted))
+    )
 
 
 def add_outputs(workspace: Workspace, store: Store, path: Path, name: str = "") -> Version:
@@ -120,13 +139,13 @@ def versions(desk: Desk) -> tuple[list[Version], Version | None]:
 
 
 def changes(desk: Desk, before: Version | None, after: Version) -> Changes:
-    """Compare two versions on the items that can judge both. None is the project's stand-in."""
-    where = (desk.workspace, desk.store)
-    unfair = exposure.copied_from_train(*where)
-    for version in (before, after):
-        unfair |= exposure.learnable(*where, version)
-    earlier = before.predicted if before else desk.predicted()
-    return Changes.between(earlier, np.where(unfair, -1, after.predicted), desk.known())
+    """Compare two versions, crediting neither with what it may have learnt. None is a stand-in."""
+    where, earlier = (desk.workspace, desk.store), before.predicted if before else desk.predicted()
+    later = np.where(exposure.copied_from_train(*where), -1, after.predicted)
+    found = Changes.between(earlier, later, desk.known())
+    fixed = found.fixed[~exposure.learnable(*where, after)[found.fixed]]
+    broke = found.broke[~exposure.learnable(*where, before)[found.broke]]
+    return replace(found, fixed=fixed, broke=broke)
 
 
 def table(desk: Desk) -> pd.DataFrame:

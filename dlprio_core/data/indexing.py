@@ -27,7 +27,7 @@ from dlprio_core.files import array_key, digest, key_of, save_array, stamp, writ
 from dlprio_core.progress import Progress
 from dlprio_core.settings import Reading
 
-VERSION = 7
+VERSION = 8
 
 
 def index_folder(path: Path, settings: Reading, cache: Path) -> Path:
@@ -182,6 +182,7 @@ def _write(source: Source, facts: list[Facts], path: Path, folder: Path) -> None
     }
     items = pd.DataFrame(columns, dtype="string").fillna({"label": ""}).astype(str)
     items["line"] = np.array(source.lines)[rows] if source.lines else 0
+    items["place"] = rows
     kept = [facts[row] for row in rows.tolist()]
     items["width"], items["height"] = [f.width for f in kept], [f.height for f in kept]
     items.to_parquet(folder / "items.parquet")

@@ -38,15 +38,23 @@ def is_marked(name: str) -> bool:
     return (_marked(name) or ("pred",))[0] != "pred"
 
 
+def _mostly_nan(cells: Sequence[str]) -> bool:
+    """Whether it holds numbers, apart from however many outputs that are missing or not finite."""
+    given = [cell for cell in cells if cell.casefold().lstrip("+-") not in ("", "nan", "inf")]
+    return bool(given) and bool(np.isfinite(_numbers(given[:SAMPLE])).mean() > 0.5)
+
+
 def find(header: Sequence[str], cells: Sequence[Sequence[str]], free: list[int]) -> list[int]:
     """Among the `free` columns: those named like prob_cat, else those that sum to 1."""
     samples = {column: _numbers(cells[column][:SAMPLE]) for column in free}
     numeric = [column for column in free if np.isfinite(samples[column]).mean() > 0.5]
+    numeric = [c for c in free if c in numeric or (is_marked(header[c]) and _mostly_nan(cells[c]))]
     numeric = [c for c in numeric if (_marked(header[c]) or ("", ""))[1].casefold() not in NO_CLASS]
     marks = {column: mark[0] for column in numeric if (mark := _marked(header[column]))}
     for word in dict.fromkeys(marks.values()):
         if len(alike := [column for column in marks if marks[column] == word]) > 1:
             return alike
+    numeric = [column for column in numeric if np.isfinite(samples[column]).any()]
     shares = [c for c in numeric if np.nanmin(samples[c]) >= 0 and np.nanmax(samples[c]) <= 1.001]
     # Hard predictions, or a column of confidences, may stand beside the probabilities.
     soft = [c for c in shares if not np.isin(samples[c], (0, 1)).all()]

@@ -19,7 +19,7 @@ from dlprio_core.errors import NotReadyError
 
 
 class Split:
-    """`items` has id, label, hash, line, width and height. Without inputs, a hash is empty."""
+    """`items` has id, label, hash, line, place, width and height. Only an input has a hash."""
 
     def __init__(self, name: str, folder: Path) -> None:
         if (seal := check_seal(folder)) is None:
@@ -83,6 +83,8 @@ class Split:
     def rows(self) -> Rows:
         """All that can tell which item each row is."""
         found = evidence.gather(self.items, self.numbered, self.inputs, self.given, self.metadata)
+        found[evidence.PLACE] = self.items["place"].to_numpy(np.uint64) + np.uint64(1)
+        found[evidence.PLACES] = np.uint64(len(self) + len(self.set_aside))
         return Rows(self.ids, self.hashes, np.load(self.folder / "fingerprints.npy"), found)
 
     @cached_property

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 from dlprio_core.arrays import BoolArray
+from dlprio_core.rankers.base import is_open
 from dlprio_core.review import exposure
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.estimates import Estimates
@@ -19,8 +20,9 @@ Unknown = Callable[[float], Interval | None]
 class Accuracy:
     """Of the project's model, or of another version, on the pool's items that have a class.
 
-    Items with a copy in train are left out. Items whose verdict the model may have learnt can
-    lower the figure, but never raise it. Outputs that are not numbers are wrong.
+    Items with a copy in train are left out. Reviewed items that it may have learnt, such copies
+    among them, can lower the figure but never raise it: a ranker chose them for being hard.
+    Outputs that are not numbers are wrong.
     """
 
     def __init__(self, estimates: Estimates) -> None:
@@ -33,15 +35,14 @@ class Accuracy:
         known, sound, pool = desk.known(), desk.sound(), estimates.ledger.split
         self._complete = bool((predicted >= 0)[sound].all())
         # No queue serves an item on which the project's model gives NaN, whatever another gives.
-        self._counted = ~self.copies & (sound | self._is_own)
+        judged = sound | self._is_own
+        self._counted = judged & ~(self.copies & is_open(estimates.answers))
         self._dropped = is_dropped(known) & self._counted
         self._failed = (is_failure(known, predicted) | ~sound) & self._counted & ~self._dropped
         self._unknown = estimates.unknown & self._counted
         self.unknown = int(self._unknown.sum())
         self._nan_rows = pool.nan_outputs if self._is_own else 0
-        self.unread = (
-            len(pool.set_aside) - self._nan_rows + int((~self._counted & ~self.copies).sum())
-        )
+        self.unread = len(pool.set_aside) - self._nan_rows + int((~judged & ~self.copies).sum())
         """Items that were set aside, and not for this model's outputs. Each may be either."""
 
     @classmethod
@@ -69,7 +70,8 @@ class Accuracy:
         return self._least_favourable(lambda _: everything) if self._complete else None
 
     def _least_favourable(self, unknown: Unknown) -> Interval | None:
-        counted, learnable = self._counted, self.estimates.learnable
+        counted = self._counted
+        learnable = counted & (self.estimates.learnable | self.copies)
         fair = self._among(counted & (~learnable | self._unknown), unknown)
         whole = self._among(counted, unknown) if learnable.any() else fair
         if fair is None or whole is None:

@@ -11,33 +11,51 @@ DECIDED = "decided"
 """The store's fact that changes with every decision, so that other processes notice."""
 
 
+def _questions(workspace: Workspace, store: Store) -> tuple[list[UndecidedError], bool]:
+    """List the open questions, and say whether one of them stops the change from taking effect.
+
+    The classes are asked about only once it is known which item is which.
+    """
+    found, sweeping = [], False
+    for split in map(workspace.split, workspace.split_names):
+        try:
+            found.append(rosters.doubt_about(store, split, split.roster))
+        except UndecidedError as doubt:
+            found, sweeping = [*found, doubt], True
+    if not sweeping and (renamed := renaming.doubt_about(workspace, store)):
+        found, sweeping = [*found, renamed], True
+    return [question for question in found if question], sweeping
+
+
+def _as_one(questions: list[UndecidedError]) -> UndecidedError:
+    """One decision answers them all, so they are put together."""
+    return UndecidedError(
+        " ".join(question.finding for question in questions),
+        sum(question.verdicts for question in questions),
+        sum(question.keepable for question in questions),
+    )
+
+
 def check_sweeping(workspace: Workspace, store: Store) -> None:
     """Stop if the sources' or the classes' present state must not take effect unasked."""
-    for name in workspace.split_names:
-        _ = workspace.split(name).roster
-    if doubt := renaming.doubt_about(workspace, store):
-        raise doubt
-    store.set_fact(renaming.CLASSES, workspace.classes)
+    questions, sweeping = _questions(workspace, store)
+    if sweeping:
+        raise _as_one(questions)
+    renaming.remember(workspace, store)
 
 
 def open_question(workspace: Workspace, store: Store) -> UndecidedError | None:
-    """Return the first question about detached verdicts that nobody has answered."""
-    try:
-        for name in workspace.split_names:
-            split = workspace.split(name)
-            if doubt := rosters.doubt_about(store, split, split.roster):
-                return doubt
-    except UndecidedError as doubt:
-        return doubt
-    return renaming.doubt_about(workspace, store)
+    """Return what nobody has yet decided about detached verdicts."""
+    questions, _ = _questions(workspace, store)
+    return _as_one(questions) if questions else None
 
 
 def notice(split: str, count: int) -> str:
     if not count:
         return ""
     return (
-        f"{count:,} verdicts on {split} are left out: their item or class has gone. "
-        "`dlprio export --format verdicts` lists them."
+        f"{count:,} verdict(s) on {split} are left out: their item has gone or is set aside, or "
+        "their class has gone. `dlprio export --format verdicts` lists them."
     )
 
 
@@ -52,9 +70,13 @@ def notices(workspace: Workspace, store: Store) -> list[str]:
 
 
 def decide(workspace: Workspace, store: Store, decision: rosters.Decision) -> None:
-    """Answer every open question. Verdicts that are let go count again if their item returns."""
-    for name in workspace.split_names:
-        split = workspace.split(name)
+    """Answer the open question. Verdicts that are let go count again if their item returns."""
+    splits = list(map(workspace.split, workspace.split_names))
+    try:
+        _ = [split.roster for split in splits]
+        renaming.decide(workspace, store, decision)
+    except UndecidedError:
+        pass  # nobody has been asked about the classes yet
+    for split in splits:
         split.roster = rosters.follow(store, split, decision)
-    renaming.decide(workspace, store, decision)
     store.set_fact(DECIDED, new_uid())

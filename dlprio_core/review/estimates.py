@@ -12,6 +12,7 @@ from dlprio_core.rankers.base import NO_ANSWER, is_open
 from dlprio_core.review import draws, exposure, yields
 from dlprio_core.review.desk import Desk
 from dlprio_core.review.estimator import TWO_SIDED, Confidence, Frame, Interval, Sample, remaining
+from dlprio_core.review.renaming import codes_today
 from dlprio_core.review.versions import Version
 
 MOST_DISPUTED = 0.1
@@ -31,8 +32,8 @@ class _Audit:
     places: IntArray
     """Where in `served` the audit items are that the annotator came to."""
     drawn: int
-    weeded: bool
-    """Its items have left the source far more often than those that they stand for."""
+    gone_finds: float | None
+    """If reviewed items have been taken out of the source, the finds among those of its frame."""
 
 
 class Estimates:
@@ -74,8 +75,27 @@ class Estimates:
             if 2 * skipped[places].sum() > len(places):  # someone answered only what caught the eye
                 self.skipped_batches += 1
                 continue
-            weeded = (rows[places] < 0).mean() > 2 * (1 - members.sum() / frame.size)
-            self._audits.append(_Audit(frame, members, uid, places, len(drawn), weeded))
+            gone_finds = None
+            if (rows[places] < 0).mean() > 2 * (1 - members.sum() / frame.size):  # not by chance
+                if not self._claims_hold(batches[uid]):
+                    self._audits.clear()  # those that lost no item are no fair sample either
+                    continue
+                later = served.index > batches[uid][-1]
+                in_frame = served[later | served.index.isin(drawn)]
+                gone_finds = float(
+                    in_frame.drop_duplicates(["item_id", "input_hash"])["gone_find"].sum()
+                )
+            self._audits.append(_Audit(frame, members, uid, places, len(drawn), gone_finds))
+
+    def _claims_hold(self, places: IntArray) -> bool:
+        """Whether the items that are left of a batch still have the claims that they had then."""
+        desk = self.desk
+        if desk.queue == "faults":
+            return True
+        left = self.served.iloc[places].query("row >= 0")
+        then = codes_today(desk.store, left["claim"], left["opened_at"], desk.workspace.classes)
+        now = self.version.predicted if self.version else desk.predicted()
+        return len(left) > 0 and bool((then == now[left["row"]]).all())
 
     def _reached(self) -> BoolArray:
         """The served items up to the last answer of their batch.
@@ -148,18 +168,21 @@ class Estimates:
         known = np.where(unknown, 0.0, outcomes)
         seen = np.r_[np.where(unknown, np.nan, known), 0.0]  # an item that has gone is -1
         chances = self._chances(known, unknown & ~self._audits[-1].members)
-        columns = [self.served[name].to_numpy() for name in ("row", "chance", "draw_probability")]
+        columns = [
+            self.served[name].to_numpy()
+            for name in ("row", "chance", "draw_probability", "gone_find")
+        ]
         samples, counted = [], np.flatnonzero(known)
         for audit in self._audits:
-            rows, foreseen, probabilities = (column[audit.places] for column in columns)
+            rows, foreseen, probabilities, gone = (column[audit.places] for column in columns)
             missed = np.flatnonzero(unknown & ~audit.members)
             sample = Sample(
                 audit.frame,
-                np.where((rows < 0) & audit.weeded, np.nan, seen[rows]),
+                np.where((rows < 0) & (audit.gone_finds is not None), gone, seen[rows]),
                 foreseen,
                 probabilities,
                 audit.drawn,
-                known=float(known[counted] @ audit.members[counted]),
+                known=float(known[counted] @ audit.members[counted]) + (audit.gone_finds or 0),
                 missed=len(missed),
                 missed_chances=float(chances[missed].sum()),
             )

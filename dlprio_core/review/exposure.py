@@ -3,6 +3,7 @@
 A model can have learnt any verdict that was given before dlprio first knew that model.
 """
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -15,18 +16,28 @@ from dlprio_core.review.store import Store
 from dlprio_core.review.versions import Version
 from dlprio_core.signals.workspace import Workspace
 
+GIVEN_EARLIER = "given earlier"
+VOUCHED, NEVER = -1, 2**62
+"""Revisions before and after every verdict."""
 NOT_A_COPY = "not a copy"
 """The kind of action that takes items out of their group of copies."""
 
 
+def note_given_earlier(store: Store, action: int) -> None:
+    """Record that an action repeats another project's verdicts, which any model may have learnt."""
+    store.set_fact(GIVEN_EARLIER, [*store.fact(GIVEN_EARLIER, []), action])
+
+
 def _first_verdicts(workspace: Workspace, store: Store) -> IntArray:
-    """Return the log's revision at each pool item's first verdict, undone or not; else 0."""
+    """Return the log's revision at each pool item's first verdict, undone or not; else NEVER."""
     log = store.query(
-        "SELECT item_id, input_hash, min(action) AS first FROM verdicts WHERE split = 'pool' "
-        "GROUP BY item_id, input_hash ORDER BY first DESC"
+        "SELECT item_id, input_hash, "
+        "min(iif(action IN (SELECT value FROM json_each(?)), 0, action)) AS first "
+        "FROM verdicts WHERE split = 'pool' GROUP BY item_id, input_hash ORDER BY first DESC",
+        json.dumps(store.fact(GIVEN_EARLIER, [])),
     )
     pool = workspace.split("pool")
-    first = np.zeros(len(pool) + 1, np.int64)
+    first = np.full(len(pool) + 1, NEVER)
     first[pool.locate(log["item_id"], log["input_hash"])] = log["first"].to_numpy(np.int64)
     return first[:-1]
 
@@ -44,7 +55,7 @@ def _cutoff(store: Store, version: Version) -> int:
     noted = store.rows("SELECT known_from, vouched FROM models WHERE key = ?", version.key)
     if not noted:
         return _revision_at(store, version.kept_at)
-    return 0 if noted[0][1] else int(noted[0][0])
+    return VOUCHED if noted[0][1] else int(noted[0][0])
 
 
 def _note(store: Store, key: str, known_from: int) -> None:
@@ -58,7 +69,7 @@ def _note(store: Store, key: str, known_from: int) -> None:
 
 def keep(workspace: Workspace, store: Store, version: Version, rename: bool = False) -> None:
     """Keep a version. One that predicts as an earlier one does has been known for as long."""
-    cutoffs, judged = [store.revision()], _first_verdicts(workspace, store) > 0
+    cutoffs, judged = [store.revision()], _first_verdicts(workspace, store) < NEVER
     seen = version.predicted >= 0
     for other in versions.stored(workspace, store):
         both = seen & (other.predicted >= 0)
@@ -113,14 +124,14 @@ def is_vouched(store: Store, version: Version) -> bool:
 
 def learnable(workspace: Workspace, store: Store, version: Version | None) -> BoolArray:
     """Mark the pool's items whose verdict the version may have learnt."""
-    if (
-        version is None
-        or workspace.settings.review.held_out
-        or not (upto := _cutoff(store, version))
-    ):
+    upto = (
+        VOUCHED
+        if version is None or workspace.settings.review.held_out
+        else _cutoff(store, version)
+    )
+    if upto == VOUCHED or not (upto or store.fact(GIVEN_EARLIER)):
         return np.zeros(len(workspace.split("pool")), bool)
-    first = _first_verdicts(workspace, store)
-    return (first > 0) & (first <= upto)
+    return _first_verdicts(workspace, store) <= upto
 
 
 def standing_groups(workspace: Workspace, store: Store, name: str) -> IntArray:

@@ -15,7 +15,7 @@ from dlprio_core.data.targets import value_code
 from dlprio_core.rankers.base import NO_ANSWER, UNSURE_CODE
 from dlprio_core.review.answers import CODES
 from dlprio_core.review.consensus import first_asked, tally, value_votes
-from dlprio_core.review.renaming import class_positions
+from dlprio_core.review.renaming import codes_today
 from dlprio_core.review.store import Store
 from dlprio_core.settings import FINDS, TeamSettings
 from dlprio_core.signals.workspace import Workspace
@@ -90,17 +90,19 @@ class Ledger:
     @classmethod
     def _of(cls, workspace: Workspace, store: Store, name: str, team: TeamSettings) -> "Ledger":
         split, classes, log = workspace.split(name), workspace.classes, store.verdicts(name)
-        known = class_positions(store, log["value"].unique(), classes)
+        named = codes_today(store, log["value"], log["at"], classes)
         rows, targets = split.locate(log["item_id"], log["input_hash"]), split.given.get("targets")
 
-        def code(kind: str, value: str, row: int) -> int:
+        def code(kind: str, value: str, row: int, position: int) -> int:
             if kind == "values":
                 return NO_ANSWER if targets is None else value_code(value, targets[row])
             if kind == "wrong" and (targets is None or (value and value_code(value, targets[row]))):
                 return NO_ANSWER
-            return known.get(value, NO_ANSWER) if kind == "class" else CODES[kind]
+            return position if kind == "class" else CODES[kind]
 
-        said = zip(log["kind"].tolist(), log["value"].tolist(), rows.tolist(), strict=True)
+        said = zip(
+            log["kind"].tolist(), log["value"].tolist(), rows.tolist(), named.tolist(), strict=True
+        )
         codes = np.fromiter(starmap(code, said), np.int64, len(log))
         is_class = (log["kind"] == "class") & (codes >= 0)
         log.loc[is_class, "value"] = np.array(classes, dtype=object)[codes[is_class]]

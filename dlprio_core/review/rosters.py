@@ -1,6 +1,8 @@
 """Keeping each split's roster in the database, in step with its source."""
 
+from contextlib import suppress
 from typing import Literal
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -25,10 +27,16 @@ def _named_in_log(store: Store, name: str) -> pd.DataFrame:
     )
 
 
-def _used(store: Store, name: str, roster: Roster) -> BoolArray:
-    named, used = _named_in_log(store, name), np.zeros(len(roster.entries) + 1, bool)
-    used[roster.entries_of(named["item_id"], named["input_hash"])] = True
-    return used[:-1]
+def _marked(roster: Roster, records: pd.DataFrame) -> BoolArray:
+    marked = np.zeros(len(roster.entries) + 1, bool)
+    marked[roster.entries_of(records["item_id"], records["input_hash"])] = True
+    return marked[:-1]
+
+
+def _following(store: Store, split: Split, roster: Roster) -> tuple[Roster, bool]:
+    latest = store.verdicts(split.name).drop_duplicates(["item_id", "input_hash"], keep="last")
+    dropped = _marked(roster, latest[latest["kind"].isin(["unusable", "ambiguous", "wrong"])])
+    return roster.following(split.rows, _marked(roster, _named_in_log(store, split.name)), dropped)
 
 
 def doubt_about(store: Store, split: Split, roster: Roster) -> UndecidedError | None:
@@ -50,11 +58,13 @@ def doubt_about(store: Store, split: Split, roster: Roster) -> UndecidedError | 
     )
     if keepable:
         by = "row number, if no row has moved" if split.numbered else "id"
+        if roster.have_same_words(log["entry"].to_numpy()):
+            by = "their words, which have changed only in case, spacing or punctuation"
         text += f"{keepable:,} of them can be kept by {by}."
     elif split.numbered:
-        text += "To keep them, put the earlier file back, give its rows ids, and scan it first."
+        text += "They come back with the earlier file: give its rows ids, and scan it first."
     else:
-        text += "To keep them, put the earlier items back."
+        text += "They come back with the earlier items."
     return UndecidedError(text, len(log), keepable)
 
 
@@ -73,10 +83,24 @@ def _served_in_place(store: Store, split: Split) -> bool:
     return order.rows_kept([(evidence.of_texts(served["predicted"]), now)]) > 0
 
 
+def _kept_in_place(store: Store, split: Split) -> bool:
+    """Whether the pool still goes with the predictions that a scan of database 3 kept last."""
+    files = list((store.path.parent / "versions").glob("[0-9a-f]*.npz"))
+    if split.name != "pool" or not files or "logits" not in split.given:
+        return True
+    with suppress(OSError, EOFError, ValueError, KeyError, BadZipFile):
+        with np.load(max(files, key=lambda path: path.stat().st_mtime)) as saved:
+            then = evidence.mixed(saved["predicted"])
+        now = split.rows.evidence[evidence.PREDICTED].to_numpy()
+        return np.array_equal(then, now[: len(then)]) or order.rows_kept([(then, now)]) > 0
+    return True
+
+
 def _first(store: Store, split: Split) -> tuple[Roster, bool]:
     """Make a split's first roster, which also accounts for a log that database 3 wrote."""
     roster, named = Roster.first(split.rows), _named_in_log(store, split.name)
-    if split.numbered and not split.inputs and not _served_in_place(store, split):
+    by_number = split.numbered and not split.inputs and (named["input_hash"] == "").any()
+    if by_number and not (_served_in_place(store, split) and _kept_in_place(store, split)):
         return roster.unrecognised(), True
     lost = named[(roster.entries_of(named["item_id"], named["input_hash"]) < 0)]
     lost = lost.assign(row=split.ids.get_indexer(lost["item_id"]))
@@ -106,7 +130,7 @@ def follow(store: Store, split: Split, decision: Decision | None = None) -> Rost
         else:
             roster = Roster.load(stored[0][1])
         if state not in (None, split.folder.name):
-            roster, sweeping = roster.following(split.rows, _used(store, split.name, roster))
+            roster, sweeping = _following(store, split, roster)
         if decision and roster.doubted.any():
             roster, state = roster.decided(keep=decision == "keep"), None
         elif sweeping and (doubt := doubt_about(store, split, roster)):

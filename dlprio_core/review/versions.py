@@ -8,11 +8,10 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
-import pandas as pd
 
 from dlprio_core.arrays import IntArray
 from dlprio_core.files import array_key, key_of, replacing
-from dlprio_core.review.renaming import class_positions
+from dlprio_core.review.renaming import codes_today
 from dlprio_core.review.store import Store
 from dlprio_core.signals.outputs import uses_probe
 from dlprio_core.signals.workspace import Workspace
@@ -30,7 +29,7 @@ class Version:
 
     @property
     def title(self) -> str:
-        return f"{self.name}, {time.strftime('%Y-%m-%d %H:%M', time.localtime(self.kept_at))}"
+        return f"{self.name}, {time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(self.kept_at))}"
 
 
 def _path(workspace: Workspace, key: str) -> Path:
@@ -44,7 +43,7 @@ def save(workspace: Workspace, version: Version, rename: bool = False) -> None:
     with replacing(path) as temporary:
         np.savez_compressed(
             temporary,
-            facts=json.dumps(facts),
+            facts=json.dumps(facts | {"named_at": time.time()}),
             classes=np.array(workspace.classes),
             fingerprints=workspace.split("pool").fingerprints,
             predicted=version.predicted.astype(np.int32),
@@ -75,8 +74,8 @@ def stored(workspace: Workspace, store: Store) -> list[Version]:
     for path in (workspace.folder / FOLDER).glob("[0-9a-f]*.npz"):
         with suppress(OSError, EOFError, ValueError, KeyError, BadZipFile), np.load(path) as saved:
             facts, names = json.loads(str(saved["facts"])), saved["classes"].tolist()
-            known = pd.Series(class_positions(store, names, workspace.classes), dtype=int)
-            today = np.r_[known.reindex(names, fill_value=-1), -1][saved["predicted"]]
+            codes = codes_today(store, names, facts.get("named_at", 0), workspace.classes)
+            today = np.r_[codes, -1][saved["predicted"]]
             rows, predicted = pool.rows_of(saved["fingerprints"]), np.full(len(pool), -1)
             predicted[rows[rows >= 0]] = today[rows >= 0]
             found.append(Version(path.stem, facts["name"], facts["kept_at"], predicted))

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from dlprio_core.arrays import BoolArray
+from dlprio_core.arrays import BoolArray, FloatArray
 from dlprio_core.data.targets import parse, value_code
 from dlprio_core.rankers.base import NO_ANSWER, is_open
 from dlprio_core.review.findings import is_dropped
 from dlprio_core.review.ledger import Ledger
-from dlprio_core.review.renaming import class_positions
+from dlprio_core.review.renaming import codes_today
 from dlprio_core.review.store import Store
 from dlprio_core.settings import FIRST_AUDIT_SHARE
 
@@ -22,13 +22,29 @@ def _found(store: Store, ledger: Ledger, served: pd.DataFrame, classes: list[str
     """Mark the items whose answer differs from the claim that they were served with."""
     answers = served["answer"].to_numpy()
     if classes:
-        known = pd.Series(class_positions(store, served["claim"].dropna().unique(), classes))
         return (answers >= 0) & (
-            answers != known.reindex(served["claim"], fill_value=-1).to_numpy()
+            answers != codes_today(store, served["claim"], served["opened_at"], classes)
         )
     values = ledger.decided.set_index("row")["value"].reindex(served["row"])
     said = zip(answers.tolist(), values.tolist(), served["claim"].tolist(), strict=True)
     return np.array([a >= 0 and value_code(v, np.array(parse(c))) > 0 for a, v, c in said], bool)
+
+
+def _found_before_going(
+    store: Store, ledger: Ledger, served: pd.DataFrame, queue: str, classes: list[str]
+) -> FloatArray:
+    found, gone = np.full(len(served), np.nan), served[served["row"] < 0]
+    if gone.empty or not classes:
+        return found
+    name = ["item_id", "input_hash"]
+    said = ledger.log[ledger.log["row"] < 0].drop_duplicates(name, keep="last")
+    answers = gone.merge(said, "left", name)["code"].fillna(NO_ANSWER).to_numpy(np.int64)
+    differs = (answers >= 0) & (
+        answers != codes_today(store, gone["claim"], gone["opened_at"], classes)
+    )
+    finds = differs | (is_dropped(answers) & (queue == "faults"))
+    found[gone.index] = np.where(is_open(answers), np.nan, finds)
+    return found
 
 
 def served_items(
@@ -38,11 +54,13 @@ def served_items(
 
     `row` is today's, or -1. An item that is `answered` is `judged` too, unless the answer says
     nothing of the claim; it is a `find` by the claim of its time, whatever has changed since.
+    `gone_find` is 1 or 0 for an item that had such an answer before it went, and else NaN.
     `latest` marks an item's last serving.
     """
     served = store.query(
-        "SELECT batch, selection, model_version, position, item_id, input_hash, audit, chance, "
-        "draw_probability, CASE queue WHEN 'faults' THEN label ELSE predicted END AS claim "
+        "SELECT batch, selection, model_version, opened_at, position, item_id, input_hash, audit, "
+        "chance, draw_probability, "
+        "CASE queue WHEN 'faults' THEN label ELSE predicted END AS claim "
         "FROM served JOIN batches ON uid = batch WHERE batches.rowid IN "
         "(SELECT rowid FROM batches WHERE queue = ? AND split = ? ORDER BY rowid DESC LIMIT ?) "
         "ORDER BY batches.rowid, position",
@@ -59,6 +77,7 @@ def served_items(
         answered=(answers != NO_ANSWER) & ~np.isin(rows, ledger.rows_in("disputed")),
         judged=~is_open(answers) & ((answers >= 0) | faulty),
         find=_found(store, ledger, served, classes) | faulty,
+        gone_find=_found_before_going(store, ledger, served, queue, classes),
         latest=served.index.isin(chosen.drop_duplicates(keep="last").index),
     )
 

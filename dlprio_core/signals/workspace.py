@@ -328,6 +328,8 @@ class Workspace:
         title = SIGNALS[name].title
         if reason := self.obstacle(name, split):
             raise DlprioError(f"The {split} split can have no {title}: {reason}.")
+        if name == "sample":
+            raise NotReadyError("The model or the data is new or has changed, and needs a scan.")
         raise NotReadyError(f"The {split} split has not been scanned for its {title} yet.")
 
     def _compute(self, name: str, split: str, entry: Entry) -> None:

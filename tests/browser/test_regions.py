@@ -90,6 +90,8 @@ def test_a_version_is_added_and_compared(page, served, tmp_path):
     page.get_by_role("textbox", name="Or its outputs").fill(str(tmp_path / "perfect.npz"))
     page.get_by_role("button", name="Add", exact=True).click()
     fixed = page.locator(".dl-figure", has_text="Fixed").locator("b")
+    expect(fixed).to_have_text("0")
+    page.get_by_role("button", name="It was not trained on them").click()
     expect(fixed).to_have_text(str(project.queue("failures").estimate().found))
 
 

@@ -17,6 +17,8 @@ Digests = NDArray[np.uint64]
 """One per row. 0 means that the row has no such evidence."""
 ID, INPUT, WORDS, LABEL, PREDICTED = "id", "input", "words", "label", "predicted"
 STEM = "stem"
+PLACE, PLACES = "place", "places"
+"""Not digests: a row's number from 1, and how many there are, those set aside included."""
 OUTPUTS, FEATURES, EMBEDDINGS = "outputs", "features", "embeddings"
 COLUMN = "column:"
 """Starts the name of each of the source's other columns."""

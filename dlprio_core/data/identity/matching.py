@@ -15,6 +15,7 @@ Rule = Literal["unique", "as many", "any"]
 """Which rows of equal evidence pair up, in order: lone ones; equally many; or as many as can."""
 FURTHEST = 30
 """Coarse evidence identifies a row together with that of up to this many rows on each side."""
+FEWEST_AGAINST_IDS = 8
 FEWEST_ROWS = 20
 """With fewer, values that are all different may still be so by chance."""
 
@@ -162,10 +163,26 @@ def _identifier(old: pd.DataFrame, new: pd.DataFrame, names: list[str]) -> _Iden
     return None
 
 
+def _places(table: pd.DataFrame, upto: float = np.inf) -> Digests:
+    places = table[kinds.PLACE].to_numpy()
+    return np.where(places <= upto, places, np.uint64(0))
+
+
+def _length(table: pd.DataFrame) -> int:
+    return int(table[kinds.PLACES].iloc[0])
+
+
+def _in_place(table: pd.DataFrame, name: str) -> Digests:
+    """Return a column as long as the source, with 0 in the rows that are set aside."""
+    column = np.zeros(_length(table), np.uint64)
+    column[_places(table) - np.uint64(1)] = table[name].to_numpy()
+    return column
+
+
 def _rows_in_order(old: pd.DataFrame, new: pd.DataFrame) -> int:
-    """Count the first new rows that can be shown to be the old ones, in their order."""
+    """Count the source's first rows that can be shown to be the old ones, in their order."""
     names = _shared(old, new, kinds.PREDICTED, kinds.LABEL, kinds.COLUMN)
-    return order.rows_kept((old[name].to_numpy(), new[name].to_numpy()) for name in names)
+    return order.rows_kept((_in_place(old, name), _in_place(new, name)) for name in names)
 
 
 def _scrambles(old: pd.DataFrame, new: pd.DataFrame, found: _Identifier) -> bool:
@@ -188,43 +205,61 @@ class Match:
     """Whether the doubt comes from how the source is written, and not from a few new items."""
 
 
-def _by_input(old: pd.DataFrame, new: pd.DataFrame, named: bool) -> Pairs:
+def _by_input(old: pd.DataFrame, new: pd.DataFrame, named: bool, dropped: BoolArray) -> Pairs:
     """Pair equal inputs. Copies are told apart by their ids, their places and their other cells."""
     pairs, inputs = Pairs(len(old), len(new)), [kinds.INPUT]
     if named:
         pairs.add(signature(old, [*inputs, kinds.ID]), signature(new, [*inputs, kinds.ID]))
-    pairs.add(signature(old, inputs), signature(new, inputs))
+    old_inputs, new_inputs = signature(old, inputs), signature(new, inputs)
+    pairs.add(old_inputs, new_inputs)
     cells = _shared(old, new, kinds.COLUMN)
     if cells:
         pairs.add(signature(old, inputs + cells), signature(new, inputs + cells))
-    pairs.add_between(signature(old, inputs), signature(new, inputs))
+    pairs.add_between(old_inputs, new_inputs)
+    # If as many copies have gone as verdicts had dropped, those are the ones.
+    pairs.add(np.where(dropped, np.uint64(0), old_inputs), new_inputs, "as many")
     for names in (inputs + cells + [kinds.LABEL], inputs):
         pairs.add(signature(old, names), signature(new, names), "any")
     return pairs
+
+
+def _counting_ids_hold(old: pd.DataFrame, new: pd.DataFrame) -> bool:
+    """Whether ids that only count the rows are believed, when nothing else identifies a row."""
+    can_tell = _length(old) != _length(new) or bool(_shared(old, new, kinds.LABEL))
+    return not can_tell or min(len(old), len(new)) < FEWEST_ROWS or _rows_in_order(old, new) > 0
 
 
 def _without_inputs(
     old: pd.DataFrame, new: pd.DataFrame, named: bool, ids_count_rows: bool
 ) -> tuple[Pairs, BoolArray]:
     """Return the pairs, and the old rows that cannot be told from others that are still there."""
-    pairs, alike = Pairs(len(old), len(new)), np.zeros(len(old), bool)
+    by_id, alike = Pairs(len(old), len(new)), np.zeros(len(old), bool)
     if named:
-        pairs.add(old[kinds.ID].to_numpy(), new[kinds.ID].to_numpy())
-        if not ids_count_rows and 2 * pairs.count >= min(len(old), len(new)):
-            return pairs, alike
+        by_id.add(old[kinds.ID].to_numpy(), new[kinds.ID].to_numpy())
+        if not ids_count_rows and 2 * by_id.count >= min(len(old), len(new)):
+            return by_id, alike
     found = _identifier(old, new, lasting(old, new))
     if found and _scrambles(old, new, found) and _rows_in_order(old, new):
         found = None
-    if named and not (found and found.distinct and found.pairs.count >= FEWEST_ROWS):
-        return pairs, alike
-    if found is None:
-        kept = _rows_in_order(old, new)
-        pairs.old_of[:kept] = np.arange(kept)
-        alike[kept : len(new)] = kept > 0
-        return pairs, alike
-    pairs = found.pairs
-    pairs.add_between(found.old, found.new)
-    return pairs, ~pairs.old_paired & np.isin(found.old, found.new[pairs.old_of < 0])
+    if found and (not named or found.pairs.count >= FEWEST_AGAINST_IDS):
+        pairs = found.pairs
+        pairs.add_between(found.old, found.new)
+        paired = pairs.old_of >= 0
+        if named and (pairs.old_of == by_id.old_of)[paired].all():
+            return by_id, alike
+        return pairs, ~pairs.old_paired & np.isin(found.old, found.new[~paired])
+    pairs = Pairs(len(old), len(new))
+    if named:
+        return by_id if not ids_count_rows or _counting_ids_hold(old, new) else pairs, alike
+    kept = _rows_in_order(old, new)
+    pairs.add(_places(old, kept), _places(new))
+    return pairs, (kept > 0) & (_places(old) > kept) & (_places(old) <= _length(new))
+
+
+def _stayed(pairs: Pairs, old: pd.DataFrame, new: pd.DataFrame) -> bool:
+    """Whether every paired row is in its old place."""
+    paired = pairs.old_of >= 0
+    return bool((_places(old)[pairs.old_of[paired]] == _places(new)[paired]).all())
 
 
 def _add_likely(likely: Pairs, old: pd.DataFrame, new: pd.DataFrame, named: bool) -> None:
@@ -236,14 +271,19 @@ def _add_likely(likely: Pairs, old: pd.DataFrame, new: pd.DataFrame, named: bool
     if found := _identifier(old, new, _shared(old, new, kinds.COLUMN)):
         likely.add(found.old, found.new)
     if not named or (not likely.count and _rows_in_order(old, new)):
+        if _length(old) == _length(new) and _stayed(likely, old, new):
+            likely.add(_places(old), _places(new))
         likely.add_between(np.ones(len(old), np.uint64), np.ones(len(new), np.uint64))
 
 
-def match(old: pd.DataFrame, new: pd.DataFrame, ids_count_rows: bool = False) -> Match:
-    """Match two tables of evidence. Ids that only count the rows give way to other evidence."""
+def match(old: pd.DataFrame, new: pd.DataFrame, ids_count_rows: bool, dropped: BoolArray) -> Match:
+    """Match two tables of evidence. Ids that only count the rows give way to other evidence.
+
+    `dropped` marks the old rows that a verdict has taken out of the exports.
+    """
     named, alike = bool(_shared(old, new, kinds.ID)), np.zeros(len(old), bool)
     if _shared(old, new, kinds.INPUT):
-        same = _by_input(old, new, named)
+        same = _by_input(old, new, named, dropped)
     else:
         same, alike = _without_inputs(old, new, named, ids_count_rows)
     likely = same.copy()
@@ -251,13 +291,12 @@ def match(old: pd.DataFrame, new: pd.DataFrame, ids_count_rows: bool = False) ->
         likely.add(old[name].to_numpy(), new[name].to_numpy(), "as many")
     respelt = likely.count > same.count
     _add_likely(likely, old, new, named)
-    if alike.any() and (same.old_of[: same.count] == np.arange(same.count)).all():
-        places = [np.arange(1, len(side) + 1, dtype=np.uint64) for side in (old, new)]
-        likely.add(np.where(alike, places[0], np.uint64(0)), places[1])
+    if alike.any() and _stayed(same, old, new):
+        likely.add(np.where(alike, _places(old), np.uint64(0)), _places(new))
     # A source that is mostly new may hold other items, or the same ones written in another way.
     unrecognised = 2 * same.count < min(len(old), len(new))
     in_doubt = ~same.old_paired & (likely.old_paired | alike | unrecognised)
-    changed = in_doubt & (likely.old_paired | (not named))
+    changed = in_doubt & (likely.old_paired | (not named) | ids_count_rows)
     many = changed.all() or changed.sum() > max(2, len(old) / 100)
     others = np.where(same.old_of < 0, likely.old_of, -1)
     return Match(same.old_of, others, in_doubt, bool(many or respelt or alike.any()))

@@ -86,6 +86,12 @@ def _some_moved(clues: list[_Clue]) -> bool:
     return any(_best_run(odds) > limit for odds in others)
 
 
+def are_related(old: Digests, new: Digests) -> bool:
+    """Whether two columns of one length agree far more than they would if one were shuffled."""
+    clue = _Clue(old, new)
+    return bool(clue.log_odds(clue.repeats()).sum() >= SHOWN)
+
+
 def rows_kept(columns: Iterable[tuple[Digests, Digests]]) -> int:
     """Count the first rows that pairs of old and new columns show to be in their places.
 

@@ -14,7 +14,6 @@ from dlprio_core.data.identity.matching import Pairs, lasting, match, signature
 from dlprio_core.files import array_key, digest
 
 OWN = ["key", "fingerprint", "first_id", "first_input", "row", "family", "doubted", "successor"]
-OWN += ["lost_label"]
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,6 @@ class Roster:
 
     `key`, by which the log names the item, and `fingerprint`, by which audits and versions do;
     `first_id` and `first_input`, digests by which a log of database 3 does; `row`, or -1;
-    `lost_label`, a digest of the label that it had until the source stopped using that name;
     `family`, a fingerprint that the entries of one item share if it was kept through a change;
     `doubted`, if it went in a way that nobody has decided on; `successor`, the fingerprint of the
     entry that has its id or place, or 0; and the evidence.
@@ -116,10 +114,6 @@ class Roster:
     def rows_of(self, fingerprints: IntArray) -> IntArray:
         return self._rows[pd.Index(self.entries["fingerprint"]).get_indexer(fingerprints)]
 
-    def once_labelled(self, name: str) -> IntArray:
-        """Find the rows that had this label until the source stopped using it."""
-        return np.flatnonzero(self.present["lost_label"].to_numpy() == kinds.of_texts([name])[0])
-
     @cached_property
     def doubted(self) -> BoolArray:
         """Which entries await a decision, on themselves or on the last of their family."""
@@ -132,6 +126,13 @@ class Roster:
         own = pd.Series(self.rows_of(self.entries["successor"].to_numpy()))
         return np.where(self.doubted, own.groupby(self.entries["family"]).transform("max"), -1)
 
+    def have_same_words(self, entries: IntArray) -> bool:
+        """Whether these entries' successors are texts that differ from them only in spelling."""
+        if kinds.WORDS not in self.entries:
+            return False
+        words, rows = self.entries[kinds.WORDS].to_numpy(), self.successors[entries]
+        return bool((words[entries] == words[rows])[rows >= 0].all())
+
     def decided(self, keep: bool) -> "Roster":
         """Take each successor for the item that it replaced, if `keep`; else end every doubt."""
         entries, kept = self.entries, keep & (self.successors >= 0)
@@ -142,25 +143,20 @@ class Roster:
         left = entries["doubted"] & keep & ~kept
         return Roster(entries.assign(family=families, doubted=left, successor=0))
 
-    def following(self, rows: Rows, used: BoolArray) -> tuple["Roster", bool]:
+    def following(self, rows: Rows, used: BoolArray, dropped: BoolArray) -> tuple["Roster", bool]:
         """Return the roster of the source's new state, and whether the change is sweeping.
 
         Of the items that have gone, it remembers the `used` entries, which the log names.
+        `dropped` marks those that a verdict has taken out of the exports.
         """
         old, count = self.entries, len(self.present)
         counted = kinds.ID in rows.evidence and kinds.counts_rows(rows.ids)
-        found = match(self.present.drop(columns=OWN), rows.evidence, counted)
-        was = _with_returned(old.iloc[count:], rows.evidence, found.same)
+        found = match(self.present.drop(columns=OWN), rows.evidence, counted, dropped[:count])
+        was = _with_returned(old.iloc[count:], rows.evidence, found.same, counted)
         known, fresh = np.flatnonzero(was >= 0), np.flatnonzero(was < 0)
         parts = [old.loc[was[known], OWN].set_index(known), _new_entries(rows, fresh, old)]
         present = pd.concat(parts).sort_index().assign(doubted=False, successor=0)
         present = pd.concat([present.assign(row=present.index), rows.evidence], axis=1)
-        before = (
-            np.append(old[kinds.LABEL].to_numpy(), np.uint64(0)) if kinds.LABEL in old else None
-        )
-        if before is not None:
-            left = (before[was] != 0) & ~np.isin(before[was], present[kinds.LABEL].unique())
-            present["lost_label"] = np.where(left, before[was], present["lost_label"])
         if kinds.INPUT in old and kinds.INPUT not in present:  # its files may only be out of reach
             present[kinds.INPUT] = np.append(old[kinds.INPUT].to_numpy(), np.uint64(0))[was]
 
@@ -208,14 +204,19 @@ def _stacked(*tables: pd.DataFrame) -> pd.DataFrame:
     return whole[[name for name in names if name in OWN or whole[name].any()]]
 
 
-def _with_returned(gone: pd.DataFrame, new: pd.DataFrame, same: IntArray) -> IntArray:
+def _with_returned(
+    gone: pd.DataFrame, new: pd.DataFrame, same: IntArray, counted: bool
+) -> IntArray:
     """Add to the matched rows those that are items which had gone."""
-    shared = [name for name in (kinds.INPUT, kinds.ID) if name in gone and name in new]
-    attempts = [shared, shared[:1]] if shared else [lasting(gone, new)]
+    own = [kinds.INPUT] if counted else [kinds.INPUT, kinds.ID]
+    shared, other = [name for name in own if name in gone and name in new], lasting(gone, new)
+    attempts = [shared, shared[:1]] if shared else [other, *([name] for name in other)]
     pairs = Pairs(len(gone), int((same < 0).sum()))
     for names in filter(None, attempts):
         marks = signature(new, names)
-        if shared or pd.Index(marks).is_unique:
+        # A column alone may hold ranks or counts, which a new row inherits from one that has gone.
+        is_cell = len(names) == 1 and len(other) > 1 and names[0].startswith(kinds.COLUMN)
+        if shared or (pd.Index(marks).is_unique and not is_cell):
             pairs.add(signature(gone, names), marks[same < 0], "any" if shared else "unique")
     was = same.copy()
     was[same < 0] = np.r_[gone.index, -1][pairs.old_of]
@@ -255,7 +256,6 @@ def _new_entries(rows: Rows, fresh: IntArray, old: pd.DataFrame | None) -> pd.Da
         "fingerprint": fingerprints,
         "first_id": table[kinds.ID].to_numpy() if kinds.ID in table else none,
         "first_input": table[kinds.INPUT].to_numpy() if kinds.INPUT in table else none,
-        "lost_label": none,
         "row": fresh,
         "family": fingerprints,
         "doubted": False,

@@ -7,7 +7,7 @@ import pandas as pd
 from dlprio_core.exchange.importing.vocabulary import Stored
 from dlprio_core.exchange.snapshots import action_mark
 from dlprio_core.review.ledger import Ledger
-from dlprio_core.review.renaming import class_positions
+from dlprio_core.review.renaming import codes_today
 from dlprio_core.review.store import Store
 from dlprio_core.signals.workspace import Workspace
 
@@ -50,13 +50,15 @@ class History:
         """Every verdict, even if undone or withdrawn, since an export may have been made before."""
         split, classes = self.ledger.split, self._workspace.classes
         log = self._store.query(
-            "SELECT item_id, input_hash, verdicts.kind, value, annotator, origin "
+            "SELECT item_id, input_hash, verdicts.kind, value, annotator, origin, at "
             "FROM verdicts JOIN actions ON action = seq WHERE split = ?",
             split.name,
         )
-        known = class_positions(self._store, log["value"].unique(), classes)
-        today = {name: classes[index] for name, index in known.items()}
-        said = [_said(v.kind, today.get(v.value, v.value)) for v in log.itertuples()]
+        codes = codes_today(self._store, log["value"], log["at"], classes)
+        said = [
+            _said(kind, classes[code] if kind == "class" and code >= 0 else value)
+            for kind, value, code in zip(log["kind"], log["value"], codes, strict=True)
+        ]
         return log.assign(row=split.locate(log["item_id"], log["input_hash"]), said=said)
 
     @cached_property

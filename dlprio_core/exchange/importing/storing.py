@@ -10,6 +10,7 @@ from dlprio_core.data.targets import value_code
 from dlprio_core.exchange.importing.edits import Claim
 from dlprio_core.exchange.importing.history import History
 from dlprio_core.exchange.importing.vocabulary import Stored
+from dlprio_core.review import exposure
 from dlprio_core.review.answers import CODES
 from dlprio_core.review.ledger import Ledger
 from dlprio_core.review.store import RULING, Action, Store, Verdict, new_uid
@@ -65,10 +66,14 @@ def append(answers: Sequence[Answer], ledger: Ledger, classes: list[str], store:
     ruled = {answer.row for answer in final}
     if final and ledger.team.overlap == 1:
         ruled = _outvoted(final, ledger, classes)
-    actions: dict[tuple[str, str], list[Verdict]] = {}
+    actions: dict[tuple[str, str, bool], list[Verdict]] = {}
     for answer in answers:
         rules = answer.claim.statement.ruling or (answer.is_consensus and answer.row in ruled)
         verdict = Verdict(split.name, split.ids[answer.row], split.keys[answer.row], *answer.said)
-        actions.setdefault((answer.annotator, RULING if rules else "answer"), []).append(verdict)
-    for (annotator, kind), verdicts in actions.items():
+        elsewhere = answer.claim.role == "copy" and answer.claim.statement.exported is not None
+        kind = RULING if rules else "answer"
+        actions.setdefault((answer.annotator, kind, elsewhere), []).append(verdict)
+    for (annotator, kind, elsewhere), verdicts in actions.items():
         store.append(Action(new_uid(), kind, annotator, "imported"), verdicts)
+        if elsewhere:
+            exposure.note_given_earlier(store, store.revision())

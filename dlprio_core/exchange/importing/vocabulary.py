@@ -7,7 +7,7 @@ from dlprio_core.data.targets import parse
 from dlprio_core.errors import DlprioError, did_you_mean
 from dlprio_core.exchange.importing.statement import QUOTED_CHARACTERS, Statement, quoted, refusal
 from dlprio_core.review.answers import CODES, Special, encode, encode_values
-from dlprio_core.review.renaming import class_positions
+from dlprio_core.review.renaming import codes_today
 from dlprio_core.review.store import Store
 from dlprio_core.signals.workspace import Workspace
 
@@ -41,7 +41,9 @@ class Vocabulary:
         if first and is_index(text) and text not in self._classes:
             text = str(int(text) - first)
         found = positions([spelling(text)], self._classes)
-        found |= class_positions(self._store, [text], self._classes)
+        found |= positions([text], self._classes)
+        if not found and (renamed := codes_today(self._store, [text], 0, self._classes)[0]) >= 0:
+            found[text] = int(renamed)
         index = found.get(text, found.get(spelling(text)))
         return None if index is None else self._classes[index]
 
