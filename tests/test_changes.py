@@ -351,3 +351,14 @@ def test_a_class_name_that_is_used_again_does_not_take_over_earlier_verdicts(tmp
         assert labels(project, tmp_path) == given
     project.queue("faults", "random").record({"0": "high"}, "ana")
     assert labels(project, tmp_path)[0] == "high"
+
+
+def test_a_removed_class_does_not_lend_its_verdicts_to_the_one_that_takes_its_number(tmp_path):
+    table = pd.DataFrame({"text": [f"text number {i}" for i in range(40)], "label": EVERY[:40] % 4})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    project = dp.Project.create(tmp_path / "p", tmp_path / "t.csv", embedder="none")
+    project.queue("faults", "random").record({"0": "1", "3": "3"}, "ana")
+    table = table[table["label"] != 1].replace({"label": {2: 1, 3: 2}})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    project.scan(keep_by_id=True, detach=True)
+    assert labels(project, tmp_path) == list(table["label"])

@@ -30,7 +30,7 @@ HEADLINES: dict[Advice, str] = {
 
 def _too_few(estimates: Estimates, enough: int) -> str:
     if (estimates.served["model_version"] != estimates.desk.model_version()).any():
-        return "The predictions have changed, so earlier batches do not foretell the next."
+        return "The predictions or the data have changed, so earlier batches foretell nothing."
     if (estimates.served["answered"] & ~estimates.served["judged"]).any():
         return "Too few answers so far say whether a claim is right, so nothing is known."
     return f"It takes {enough} verdicts on ranked items, given in batches, to judge their yield."

@@ -96,7 +96,7 @@ def _caveats(accuracy: Accuracy) -> list[str]:
     texts = {
         "The accuracy counts {} with NaN outputs as wrong.": broken,
         "The accuracy allows for {} that could not be read being right or wrong.": accuracy.unread,
-        "The accuracy leaves out {} with a copy in train.": int(accuracy.copies.sum()),
+        "The model gets no credit for {} with a copy in train.": int(accuracy.copies.sum()),
         "The model may have learnt the verdicts on {}, so only later ones speak for it.": int(
             accuracy.estimates.learnable.sum()
         ),

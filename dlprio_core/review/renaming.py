@@ -71,18 +71,23 @@ def _moves(workspace: Workspace, store: Store) -> dict[str, str]:
         for split, by in {(split, by) for split, by, _ in then["examples"].values()}
         if split in workspace.split_names and (by == "label" or left)  # a new model renames nothing
     }
+    emptied = []
     for name, (split, by, fingerprints) in then["examples"].items():
         if (split, by) not in claims:
             continue
         rows = workspace.split(split).rows_of(np.array(fingerprints, np.int64))
         now = pd.Series(claims[split, by][rows[rows >= 0]])
         counts = now[now >= 0].value_counts()
+        if counts.empty:
+            emptied.append(name)
         if counts.empty or counts.index[0] == same.get(name):
             continue
         # A class that is still there must have moved whole, or corrections would pass for that.
         share, enough = counts.iloc[0] / counts.sum(), counts.sum() >= FEWEST_EXAMPLES
         if share > 0.5 if name in left else share >= 0.9 and (enough or left):
             moves[name] = classes[counts.index[0]]
+    # A class whose items have all gone must not lend its verdicts to one that takes its name.
+    moves |= {name: f"{name} (removed)" for name in emptied if name in moves.values()}
     came = [name for name in classes if name not in before and name not in moves.values()]
     for name in (name for name in left if name not in moves):
         in_its_place = classes[before.index(name)] if len(before) == len(classes) else None
@@ -120,7 +125,7 @@ def doubt_about(workspace: Workspace, store: Store) -> UndecidedError | None:
         return None
     named = ", ".join(f'"{name}"' for name in counts.index[:8])
     text = f"The change to the classes detaches {counts.sum():,} verdict(s), which name {named}. "
-    if keepable := [name for name in counts.index if name in moves]:
+    if keepable := [name for name in counts.index if moves.get(name) in workspace.classes]:
         pairs = ", ".join(f'"{name}" as "{moves[name]}"' for name in sorted(keepable)[:8])
         text += f"{counts[keepable].sum():,} of them can be kept: {pairs}."
     else:
