@@ -11,6 +11,8 @@ from dlprio_core.review.store import Batch, Store, Verdict
 from dlprio_core.signals.workspace import Workspace
 
 QUEUE = "adjudication"
+LATE = "-late"
+"""Ends the uid of the action that holds the part of a ruling which was kept as an opinion."""
 WORDS = {"unusable": "unusable", "ambiguous": "several fit", "unsure": "unsure", "wrong": "wrong"}
 _TOUCHED = """WITH later AS (SELECT * FROM actions WHERE seq > ? AND batch IS NOT ?),
     undone AS (SELECT * FROM actions WHERE uid IN (SELECT undoes FROM later))
@@ -20,8 +22,10 @@ _TOUCHED = """WITH later AS (SELECT * FROM actions WHERE seq > ? AND batch IS NO
     )"""
 
 
-def is_outdated(store: Store, batch: Batch, verdicts: list[Verdict], seen: int | None) -> bool:
-    """Whether an opinion on one of these items was given, undone, withdrawn or let count again.
+def outdated(
+    store: Store, batch: Batch, verdicts: list[Verdict], seen: int | None
+) -> list[Verdict]:
+    """Pick those on whose item an opinion was given, undone, withdrawn or let count again.
 
     That is, outside the batch, and after the log's revision `seen`; or else after the batch opened.
     """
@@ -30,13 +34,23 @@ def is_outdated(store: Store, batch: Batch, verdicts: list[Verdict], seen: int |
         ((seen,),) = store.rows(query, batch.opened_at)
     touched = store.rows(_TOUCHED, seen, batch.uid, batch.split)
     ids, hashes = {item for item, _ in touched}, {digest for _, digest in touched if digest}
-    return any(verdict.item_id in ids or verdict.input_hash in hashes for verdict in verdicts)
+    return [one for one in verdicts if one.item_id in ids or one.input_hash in hashes]
 
 
-def outdated_rulings(store: Store, batch: Batch) -> list[str]:
-    """Return the uids of the batch's answers that were kept as opinions, and not as rulings."""
-    query = "SELECT uid FROM actions WHERE batch = ? AND kind = 'answer'"
-    return [uid for (uid,) in store.rows(query, batch.uid)]
+def outdated_rulings(store: Store, batch: Batch) -> dict[str, list[int]]:
+    """Return, by event, the positions of the answers that were kept as opinions, not as rulings.
+
+    An event with none was late on items that its author had ruled on before, and so covers all.
+    """
+    query = (
+        "SELECT uid, position FROM actions LEFT JOIN verdicts ON action = seq JOIN served "
+        "ON served.batch = actions.batch AND (action IS NULL OR served.item_id = verdicts.item_id) "
+        "WHERE actions.batch = ? AND actions.kind = 'answer'"
+    )
+    found: dict[str, list[int]] = {}
+    for uid, position in store.rows(query, batch.uid):
+        found.setdefault(uid.removesuffix(LATE), []).append(position)
+    return found
 
 
 def _who_said_what(said: pd.DataFrame) -> str:

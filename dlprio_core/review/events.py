@@ -1,5 +1,6 @@
 """Storing what the grid's outbox sends. An event may arrive many times, and counts once."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any, Literal, Self
 
@@ -97,12 +98,21 @@ def apply_events(
         ]
         notes = [(batch.split, *items[event.position], event.text)] if event.kind == "note" else []
         rules = may_rule and event.kind == "answer" and batch.queue == adjudication.QUEUE
-        if rules and adjudication.is_outdated(store, batch, verdicts, event.seen):
-            rules, verdicts = False, _not_ruled_in(store, batch, verdicts)
+        late = adjudication.outdated(store, batch, verdicts, event.seen) if rules else []
+        timely = [verdict for verdict in verdicts if verdict not in late]
+        opinions = _not_ruled_in(store, batch, late) if late else []
+        if late and not timely:
+            rules, timely, opinions = False, opinions, []
         action = Action(
             event.uid, RULING if rules else event.kind, annotator, "person", batch.uid, undoes
         )
-        if store.append(action, verdicts, notes):
+        if store.append(action, timely, notes):
+            # The late part of a ruling is an action of its own, and is undone with the rest.
+            rest = replace(action, uid=event.uid + adjudication.LATE, kind=event.kind)
+            if opinions:
+                store.append(rest, opinions)
+            elif undoes and undoes + adjudication.LATE in store.action_uids(batch.uid):
+                store.append(replace(rest, undoes=undoes + adjudication.LATE))
             store.touch_batch(batch.uid, "finished" if event.kind == "finish" else None)
         return None
 

@@ -24,11 +24,13 @@ def of_revisit(store: Store, batch: Batch, since: int) -> dict[str, Any]:
 
 
 def of_disputes(disputes: Adjudication, batch: Batch) -> dict[str, Any]:
-    """Return who says what of each item by now, and which answers came too late to be rulings."""
+    """Return who says what of each item by now, and which answers came late or were taken back."""
     revision = disputes.store.revision()  # first, so that it covers nothing that is not shown
     items = disputes.as_they_stand(batch)[["reason", "suggested", "settled"]]
+    undone = "SELECT undoes FROM actions WHERE undoes IN (SELECT uid FROM actions WHERE batch = ?)"
     return {
         "revision": revision,
         "items": items.rename_axis("position").reset_index().to_dict("records"),
         "outdated": outdated_rulings(disputes.store, batch),
+        "undone": [uid for (uid,) in disputes.store.rows(undone, batch.uid)],
     }

@@ -42,9 +42,13 @@ RULING = "ruling"
 STANDING = """NOT EXISTS (SELECT 1 FROM actions undo WHERE undo.undoes = actions.uid)
     AND NOT EXISTS (
         SELECT 1 FROM actions later WHERE later.withdraws = actions.annotator
-        AND later.seq > actions.seq
+        AND (later.seq > actions.seq OR EXISTS (
+            SELECT 1 FROM actions ending WHERE ending.batch = actions.batch
+            AND ending.kind = 'withdrawal' AND ending.seq > later.seq
+        ))
         AND NOT EXISTS (SELECT 1 FROM actions undo WHERE undo.undoes = later.uid)
     )"""
+"""Neither undone nor withdrawn. A withdrawal covers late answers in a batch that it ended."""
 
 
 class Verdict(NamedTuple):

@@ -19,8 +19,8 @@ FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 POLICY_VIOLATION = 1008
 UNCACHED = {"Cache-Control": "no-store"}
 NEEDS_LINK = (
-    "Open the link that dlprio printed when it started, which ends in ?token=… If you no longer "
-    "have it, start dlprio again."
+    "Open the link that dlprio printed when it last started, which ends in ?token=… The link is "
+    "new at each start. If you no longer have it, start dlprio again."
 )
 
 

@@ -102,9 +102,10 @@ def test_an_annotator_is_told_that_the_batch_has_gone_and_loses_no_answer(chromi
         button(engineer, "Yes, return it").click()
         check_told_and_stopped("has returned your batch")
 
+    page.route("**/events", lambda route: route.abort())
     answer()
-    expect(page.get_by_text("✓ Saved")).to_be_visible()
     assert main(["user", "withdraw", str(session.folder), "ana"]) == 0
+    page.unroute("**/events")
     given.clear()
     check_told_and_stopped("has withdrawn your verdicts")
 

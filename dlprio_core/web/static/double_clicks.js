@@ -13,13 +13,19 @@ function ignoreSecondClicks() {
     const { type, detail, timeStamp, clientX: x, clientY: y, target } = event;
     if (!event.isTrusted || (type === "click" && !detail)) return; // from a script, or a key
     if (type === "pointerdown") {
-      const second = timeStamp - last.at < WITHIN_MS && Math.hypot(x - last.x, y - last.y) < WITHIN_PIXELS;
-      Object.assign(last, { at: timeStamp, x, y, second });
+      last.second = timeStamp - last.at < WITHIN_MS && Math.hypot(x - last.x, y - last.y) < WITHIN_PIXELS;
+      // The time runs from the last click that acted, so that steady clicking goes on working.
+      if (!last.second) Object.assign(last, { at: timeStamp, x, y });
     }
-    if (!(last.second || detail > 1) || !target.closest?.(ACTING) || target.closest(REPEATING)) return;
+    if (!(last.second || detail === 2) || !target.closest?.(ACTING) || target.closest(REPEATING)) return;
     event.preventDefault();
     event.stopImmediatePropagation();
   };
   for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) addEventListener(type, check, true);
-  addEventListener("keydown", ({ repeat }) => repeat || (last.at = -Infinity), true);
+  const onKey = (event) => {
+    if (!event.repeat) return (last.at = -Infinity);
+    // A page's shortcut for Undo would otherwise go on undoing for as long as it is held.
+    if (event.key === "z" && !event.composedPath()[0].closest?.("input, textarea")) event.stopImmediatePropagation();
+  };
+  addEventListener("keydown", onKey, true);
 }

@@ -70,7 +70,7 @@ class Inputs {
     let wait = RETRY_MS; // the server may be on its way back
     picture.onerror = () => {
       const small = this.api.input(split, item.hash, "tile");
-      if (form === "large" && picture.src !== small) return (picture.src = small); // which was fetched ahead
+      if (form !== "tile" && picture.src !== small) return (picture.src = small); // which was fetched ahead
       picture.alt = "Not available yet. If it stays so, scan again";
       setTimeout(() => picture.isConnected && (picture.src += ""), (wait = Math.min(2 * wait, 8 * RETRY_MS)));
     };

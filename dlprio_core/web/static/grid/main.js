@@ -2,8 +2,8 @@
 
 const FIRST_SCREEN_MS = 2000;
 const LAPSED = "Your batch has been idle for so long that others may be given its items. An answer makes it yours again.";
-/** The commands that change nothing, and so still work in a batch that has ended. */
-const LOOKING = ["select", "unpick", "full", "play", "autoplay", "help"];
+/** The commands that answer nothing, and so still work in a batch that has ended. */
+const LOOKING = ["select", "unpick", "full", "play", "autoplay", "help", "saveNote"];
 
 class Review {
   constructor(root, sheet, api, onFinished) {
@@ -57,7 +57,7 @@ class Review {
   hear(news) {
     const late = this.sheet.hear(news);
     if (this.sheet.ended) this.hint.textContent = "";
-    if (late) this.hint.textContent = `The opinions had changed, so your answer is no ruling on ${late === 1 ? "one item" : `${late} items`}. It counts as one more opinion.`;
+    if (late) this.hint.textContent = `The opinions on ${late === 1 ? "one item" : `${late} items`} had changed, so your answer there is not a ruling. It counts as one more opinion.`;
     this.draw();
   }
 
@@ -90,7 +90,7 @@ class Review {
       confirmRest: () => sheet.answer((item) => asClass(sheet.view.queue === "finds" ? item.suggested : item.claim), this.tiles.confirmable(), { onlyUnanswered: true }),
       finish: () => sheet.finish(),
       search: () => regression || searchClasses(root, sheet.view.classes, this.commands.choose),
-      note: () => editNote(root, item(), wrap("note", (text) => sheet.note(text))),
+      note: () => editNote(root, item(), wrap("saveNote", (text) => sheet.note(text))),
       full: () => item().hash && showFull(root, this.inputs, item()),
       edit: () => {
         const [index, start] = [sheet.focus, sheet.answers[sheet.focus]?.value || item().claim];
@@ -184,7 +184,12 @@ class Review {
     this.fill.style.width = `${(100 * answered) / sheet.items.length}%`;
     this.saved.textContent = outbox.problem ? `${waiting} waiting` : waiting ? "Saving…" : outbox.refused.length || sheet.ended ? "" : "✓ Saved";
     const [warning, way] = this.warning();
-    if (warning !== this.warned) this.alert.replaceChildren(...[(this.warned = warning), way].filter(Boolean));
+    if (warning !== this.warned) {
+      // The alert takes its height from the grid, and must not hide the tile that the next key is for.
+      const wasInSight = this.tiles.inSight(sheet.focus);
+      this.alert.replaceChildren(...[(this.warned = warning), way].filter(Boolean));
+      if (wasInSight && !this.tiles.inSight(sheet.focus)) this.tiles.reveal(sheet.focus);
+    }
     const rest = this.tiles.confirmable().length;
     const meaning = sheet.view.queue === "finds" ? "The rest keep their seed's class" : "Confirm the rest";
     this.rest.lastChild.textContent = `${meaning} (${rest} ${sheet.view.modality === "audio" ? "heard" : "seen"})`;

@@ -37,7 +37,7 @@ class Sheet {
   }
 
   /** Takes in what has become of the batch. Returns how many rulings it has had to take off. */
-  hear({ ended, lapsed, revision, items = [], outdated = [] }) {
+  hear({ ended, lapsed, revision, items = [], outdated = {}, undone = [] }) {
     Object.assign(this, { ended, lapsed, revision });
     for (const { position, settled, reason, suggested } of items) {
       const index = this.indexOf.get(position);
@@ -46,15 +46,23 @@ class Sheet {
       Object.assign(this.items[index], { reason, suggested });
       settled ? this.settled.add(index) : this.settled.delete(index);
     }
-    const late = this.actions.filter(({ uid }) => outdated.includes(uid) && !this.kept.has(uid));
-    this.actions = this.actions.filter((action) => !late.includes(action));
+    this.actions = this.actions.filter(({ uid }) => !undone.includes(uid));
+    let late = 0;
+    // A late answer no longer marks its tile, but its action stays, as the next one to undo.
+    for (const action of this.actions.filter(({ uid }) => uid in outdated && !this.kept.has(uid))) {
+      action.given ??= action.entries;
+      late += action.entries.length;
+      action.entries = action.given.filter(({ position }) => !outdated[action.uid].includes(position));
+      late -= action.entries.length;
+    }
     this.derive();
-    return late.flatMap((action) => action.entries).length;
+    return late;
   }
 
   send(fields) {
     const event = { uid: randomUid(), batch: this.view.uid, ...fields };
     this.outbox.add(event);
+    if (event.kind === "answer") this.lapsed = false;
     this.apply(event);
     this.derive();
   }
@@ -133,7 +141,7 @@ class Sheet {
     const action = this.lastOwnAction();
     if (!action) return;
     this.send({ kind: "undo", undoes: action.uid });
-    this.moveTo(Math.min(...action.entries.map((entry) => this.indexOf.get(entry.position) ?? 0)));
+    this.moveTo(Math.min(...(action.given ?? action.entries).map((entry) => this.indexOf.get(entry.position) ?? 0)));
   }
 
   note(text) {
