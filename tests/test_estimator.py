@@ -86,3 +86,10 @@ def test_intervals_hold_the_truth_and_good_chances_narrow_them(helpful, monkeypa
         widths.append((rest.high - rest.low) / 4900 / (plain.high - plain.low))
     assert np.mean(held) >= 0.92
     assert np.median(widths) < (0.75 if helpful else 1.15)
+
+
+def test_a_very_large_audit_gives_the_binomial_interval_too():
+    ours = remaining([even([1] * 6000 + [0] * 14_000, 10**7)], 10**7 - 20_000)
+    theirs = binomtest(6000, 20_000).proportion_ci()
+    expected = 10**7 * np.array([theirs.low, theirs.high]) - 6000
+    assert (ours.low, ours.high) == pytest.approx(expected, abs=5000)

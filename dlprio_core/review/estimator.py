@@ -9,6 +9,8 @@ from dlprio_core.arrays import FloatArray, IntArray, chunks
 
 RESAMPLES = 4000
 BLOCK = 400
+MOST_DRAWN = 4000
+"""Audit items beyond this many, the least surprising ones, add up to a normal distribution."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,15 @@ def _quantile(
     extra = generator.standard_exponential(RESAMPLES) * (weights @ weights)
     top = extra * imagined
     bottom = extra.copy()
-    for part in chunks(np.arange(count), BLOCK):
+    drawn = np.arange(count)
+    if count > MOST_DRAWN:
+        drawn, rest = np.split(np.argsort(-np.abs(weights * deviations)), [MOST_DRAWN])
+        terms = np.stack([weights * deviations, weights])[:, rest]
+        sums = generator.multivariate_normal(
+            terms.sum(axis=1), terms @ terms.T, RESAMPLES, check_valid="ignore"
+        )
+        top, bottom = top + sums[:, 0], bottom + sums[:, 1]
+    for part in chunks(drawn, BLOCK):
         masses = generator.standard_exponential((RESAMPLES, len(part)), np.float32)
         top += masses @ (weights * deviations)[part].astype(np.float32)
         bottom += masses @ weights[part].astype(np.float32)
