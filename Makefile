@@ -9,9 +9,11 @@ VERSION_fiftyone ?= 1.22.1
 demo: .venv/.app
 	$(BIN)/dlprio demo $(ARGS)
 
-# Three processes suit two cores, since browser tests mostly wait. Those are long, and so go first.
+# Tests start many interpreters, which should not each compile the package. The browser tests are
+# long, and so go first.
 test: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/python -m compileall -q dlprio_core
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
