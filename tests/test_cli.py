@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
-from dlprio_core.cli import main
-from dlprio_core.cli.parser import build_parser
+from dlprio_core.cli import app, main
 from dlprio_core.session import Session
 from dlprio_core.settings import Section, Settings
 from tests.samples import NET, write_images, write_net
@@ -23,7 +23,7 @@ def run(capsys, tmp_path, monkeypatch):
     def command(line):
         try:
             code = main(line.split())
-        except SystemExit as stop:
+        except SystemExit as stop:  # Typer's completion exits by itself
             code = stop.code
         return code, *capsys.readouterr()
 
@@ -58,6 +58,10 @@ def test_from_init_to_export(run, tmp_path):
         ("rank small --queue faults --method testrank", "not a method of the faults queue"),
         ("rank small --queue faults --top -1", "not a whole number"),
         ("rank small", "--queue"),
+        ("rank small --queue [bold]", "[bold] is not one of failures, faults"),
+        ("rank small --que faults", "See `dlprio rank --help`."),
+        ("export small --out --force", "needs a value"),
+        ("user", "Missing command"),
         ("scan small --device gpu", "device is 'gpu'"),
         ("export small --out x --format xml", "no export format"),
         ("export small --out train.npz/x", "Not a directory"),
@@ -92,20 +96,64 @@ def test_outputs_alone_and_the_web_process_need_no_torch(small, tmp_path):
     subprocess.run([sys.executable, "-c", script, tmp_path / "small"], check=True)
 
 
-def leaves(parser):
-    if not parser._subparsers:
-        return [parser]
-    choices = parser._subparsers._group_actions[0].choices.values()
-    return [leaf for choice in choices for leaf in leaves(choice)]
+def commands(command, path="dlprio"):
+    yield path, command
+    for name, child in getattr(command, "commands", {}).items():
+        yield from commands(child, f"{path} {name}")
 
 
-def test_every_command_and_flag_has_help_and_docs():
+def test_every_command_and_flag_has_help_and_docs(run):
     manual = (DOCS / "cli.md").read_text()
-    for command in leaves(build_parser()):
-        assert command.prog in manual and command.format_help()
-        for action in command._actions:
-            assert action.help
-            assert all(flag in manual for flag in action.option_strings[-1:])
+    for path, command in commands(get_command(app)):
+        assert path in manual and command.help
+        code, out, _ = run(f"{path.removeprefix('dlprio')} -h")
+        assert code == 0 and out.startswith(f"Usage: {path} ")
+        for parameter in command.params:
+            assert parameter.help, (path, parameter.name)
+            if parameter.param_type_name == "option" and path != "dlprio":
+                assert parameter.opts[0] in manual
+
+
+def test_the_version_is_printed(run):
+    code, out, _ = run("--version")
+    assert code == 0 and out.startswith("dlprio ")
+
+
+def test_the_device_may_come_before_the_command(run, small):
+    assert "device is 'gpu'" in run("--device gpu scan small")[2]
+    assert run("--device gpu scan small --device cpu")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("re", "repair report restore"),
+        ("user r", "role remove"),
+        ("rank p --s", "--split"),
+        ("rank p --queue ", "failures faults"),
+        ("rank p --method deepg", "deepgini"),
+        ("rank p --queue faults --method d", "dfaulo dfaulo-static"),
+        ("export p --format lab", "label-studio"),
+        ("user role p ann e", "engineer"),
+        ("--version ra", "rank"),
+    ],
+)
+def test_the_shell_completes_commands_flags_and_choices(run, monkeypatch, typed, offered):
+    monkeypatch.setenv("_DLPRIO_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", f"dlprio {typed}")
+    monkeypatch.setenv("COMP_CWORD", str(typed.count(" ") + 1))
+    code, out, _ = run("")
+    assert (code, out.split()) == (0, offered.split())
+
+
+def test_completion_is_shown_and_installed(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    monkeypatch.setattr("shellingham.detect_shell", lambda: ("bash", "/bin/bash"))
+    code, script, _ = run("--show-completion")
+    assert code == 0 and "_DLPRIO_COMPLETE=complete_bash" in script
+    assert run("--install-completion")[0] == 0
+    assert (tmp_path / ".bash_completions/dlprio.sh").read_text() == script.strip()
 
 
 def test_every_setting_is_documented():

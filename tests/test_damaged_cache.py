@@ -14,7 +14,6 @@ import torch
 
 import dlprio_core as dp
 from dlprio_core.cli import main
-from dlprio_core.cli.parser import build_parser
 from dlprio_core.errors import NotReadyError
 from dlprio_core.models.finetune import load_checkpoint, save_tensors
 from dlprio_core.session import Session
@@ -78,11 +77,10 @@ def test_a_scan_rebuilds_any_one_file(make, pattern, tmp_path, capsys):
     folder = tmp_path / "p"
     expected, count = results(dp.Project.open(folder)), len(cache_files(folder, pattern))
     assert count
-    status = build_parser().parse_args(["status", str(folder)])
     for index, damage in zip(range(count), cycle(DAMAGES)):
         file = cache_files(folder, pattern)[index]
         damage(file)
-        status.run(status)
+        assert main(["status", str(folder)]) == 0
         out, err = capsys.readouterr()
         assert "faults,train,True" in out or "scan" in err, file
         (project := dp.Project.open(folder)).scan()

@@ -1,28 +1,80 @@
 """The commands that work on a project and then end."""
 
-from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
 
 import pandas as pd
+from typer import Argument, BadParameter, Context, Option, Typer
 
 from dlprio_core.analysis import preflight
 from dlprio_core.analysis.checks import warnings_for
 from dlprio_core.analysis.status import split_status
+from dlprio_core.cli.options import (
+    AsJson,
+    Device,
+    HeldOut,
+    Project,
+    choice,
+    open_session,
+    option,
+    whole,
+)
 from dlprio_core.cli.output import ProgressLine, print_table, say
 from dlprio_core.data.columns import NoSuchColumn
+from dlprio_core.exchange import FORMATS
 from dlprio_core.files import write_atomically
 from dlprio_core.progress import duration
+from dlprio_core.rankers import RANKERS
 from dlprio_core.review import unfinished
-from dlprio_core.session import PATHS, Session, source_changes
-from dlprio_core.settings import SPLITS
+from dlprio_core.session import Session, source_changes
+from dlprio_core.settings import SPLITS, Task
+from dlprio_core.signals import SIGNALS
 from dlprio_core.signals.mutants import expected_seconds
 from dlprio_core.signals.workspace import Workspace
 
-COLUMNS = ("input_column", "label_column", "id_column")
+app = Typer()
+FORMAT_HELP = f"{', '.join(FORMATS)}; default: by the suffix of --out, else csv"
+SearchedSplit = Annotated[
+    str | None, choice(SPLITS, "pool searches a labelled test set for faults")
+]
+Numbers = Sequence[float] | None
 
 
-def open_session(arguments: Namespace) -> Session:
-    return Session(arguments.project, ProgressLine(), arguments.device)
+def _share(given: str | float) -> float:
+    text = str(given)
+    with suppress(ValueError):
+        if 0 <= (share := float(text[:-1]) / 100 if text.endswith("%") else float(text)) < 1:
+            return share
+    raise BadParameter(f"{text} is not a share below 1, such as 0.2")
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.replace("x", ",").split(",")]
+    except ValueError:
+        raise BadParameter(f"{text} is not numbers with commas between") from None
+
+
+def _describe_methods() -> str:
+    lines = ["\b"]  # keeps Typer from wrapping the lines again
+    for queue, rankers in RANKERS.items():
+        lines.append(f"methods for {queue}:")
+        for ranker in rankers:
+            needs = [
+                SIGNALS[name].title for name in ranker.requires if name not in ("outputs", "losses")
+            ]
+            lines.append(f"  {ranker.name:17}{ranker.summary}")
+            lines += [f"  {'':17}(needs {', '.join(needs)})"] if needs else []
+    return "\n".join(lines)
+
+
+def _method_names(context: Context) -> list[str]:
+    """Return the methods to complete: those of the queue on the command line, or else all."""
+    queues = [queue] if (queue := context.params.get("queue")) else RANKERS
+    return sorted({ranker.name for queue in queues for ranker in RANKERS[queue]})
 
 
 def _summarise(workspace: Workspace) -> None:
@@ -42,31 +94,77 @@ def _announce_mutants(workspace: Workspace, split: str) -> None:
         say(f"The mutants will take about {duration(expected_seconds(workspace, split))}.")
 
 
-def init(arguments: Namespace) -> None:
-    with unfinished.creating(arguments.project):
-        _create_and_check(arguments)
-    say(f"Created {arguments.project}. Next: dlprio serve {arguments.project}")
+@app.command()
+def init(
+    project: Project,
+    train: Annotated[str | None, option("SRC", "labelled data, searched for faults")] = None,
+    pool: Annotated[str | None, option("SRC", "new data, searched for failures")] = None,
+    model: Annotated[
+        str | None, option("SPEC", "file.py:name, timm:NAME, hf:NAME, ... or a saved model")
+    ] = None,
+    weights: Annotated[str | None, option("FILE", "a .safetensors file or a state dict")] = None,
+    embedder: Annotated[
+        str, option("NAME", "timm:NAME, hf:NAME, byol or none; default: one that suits the inputs")
+    ] = "",
+    classes: Annotated[str, option("A,B,...", "names, in the model's output order")] = "",
+    first_label: Annotated[Literal[0, 1], Option(help="the first class, in numbered labels")] = 0,
+    train_labels: Annotated[str | None, option("FILE", "id and label, if train lacks them")] = None,
+    pool_labels: Annotated[str | None, option("FILE", "id and label, if pool lacks them")] = None,
+    trust: Annotated[
+        bool, Option("--trust", help="load a saved model, which runs its code")
+    ] = False,
+    size: Annotated[Numbers, option("H[,W]", "stretch images to this", parser=_numbers)] = None,
+    mean: Annotated[
+        Numbers, option("M[,M,M]", "subtract from pixels in 0..1", parser=_numbers)
+    ] = None,
+    std: Annotated[Numbers, option("S[,S,S]", "then divide by this", parser=_numbers)] = None,
+    transform: Annotated[
+        str | None, option("SPEC", "file.py:name, from PIL image to tensor")
+    ] = None,
+    feature_layer: Annotated[
+        str, option("NAME", "the layer whose output is the features; default: the last one's input")
+    ] = "",
+    id_column: Annotated[str, option("NAME", "a table's column of ids; default: detected")] = "",
+    input_column: Annotated[str, option("A,B,...", "of files or text; default: detected")] = "",
+    label_column: Annotated[str, option("A,B,...", "of labels or targets; default: detected")] = "",
+    task: Annotated[Task, Option(help="what the model predicts")] = "auto",
+    tokenizer: Annotated[str | None, option("SPEC", "for text: file.py:name or hf:NAME")] = None,
+    loss: Annotated[str | None, option("SPEC", "file.py:name of loss(outputs, targets)")] = None,
+    sample_rate: Annotated[
+        int | None, whole("for audio: what the model takes; default: the commonest", metavar="HZ")
+    ] = None,
+    seconds: Annotated[float, option("S", "for audio: cut or pad clips to this; 0 does not")] = 0,
+    device: Device = None,
+) -> None:
+    """Create a project; with no flags, an empty one."""
+    paths = {"train": train, "pool": pool, "train_labels": train_labels, "pool_labels": pool_labels}
+    paths |= {"model": model, "weights": weights, "transform": transform}
+    paths |= {"tokenizer": tokenizer, "loss": loss}
+    columns = {"input_column": input_column, "label_column": label_column, "id_column": id_column}
+    with unfinished.creating(project):
+        changes = source_changes(project, paths)
+        changes |= {"task": task, "first_label": first_label}
+        for split in SPLITS:
+            changes[split] |= columns
+        changes["model"] |= {"size": size or [], "mean": mean or [], "std": std or []}
+        changes["model"] |= {"feature_layer": feature_layer, "trust": trust}
+        changes["model"] |= {"sample_rate": sample_rate or 0, "seconds": seconds}
+        if embedder:
+            changes["embedder"] = {"name": embedder}
+        if classes:
+            changes["classes"] = [name.strip() for name in classes.split(",")]
+        try:
+            session = Session.create(project, changes, ProgressLine(), device)
+        except NoSuchColumn:
+            if not (train and pool and label_column):
+                raise
+            changes["pool"]["label_column"] = ""  # a pool need not have labels
+            session = Session.create(project, changes, ProgressLine(), device)
+        _check_new_project(session.workspace, project)
+    say(f"Created {project}. Next: dlprio serve {project}")
 
 
-def _create_and_check(arguments: Namespace) -> None:
-    folder = arguments.project
-    changes = source_changes(folder, {name: getattr(arguments, name) for name in PATHS})
-    changes |= {"task": arguments.task, "first_label": arguments.first_label}
-    for split in SPLITS:
-        changes[split] |= {name: getattr(arguments, name) for name in COLUMNS}
-    plain = ("size", "mean", "std", "feature_layer", "trust", "sample_rate", "seconds")
-    changes["model"] |= {name: getattr(arguments, name) for name in plain}
-    if arguments.embedder:
-        changes["embedder"] = {"name": arguments.embedder}
-    if arguments.classes:
-        changes["classes"] = [name.strip() for name in arguments.classes.split(",")]
-    try:
-        workspace = Session.create(folder, changes, ProgressLine(), arguments.device).workspace
-    except NoSuchColumn:
-        if not (arguments.train and arguments.pool and arguments.label_column):
-            raise
-        changes["pool"]["label_column"] = ""  # a pool need not have labels
-        workspace = Session.create(folder, changes, ProgressLine(), arguments.device).workspace
+def _check_new_project(workspace: Workspace, folder: Path) -> None:
     _summarise(workspace)
     for warning in warnings_for(workspace):
         say(f"warning: {warning}")
@@ -78,52 +176,132 @@ def _create_and_check(arguments: Namespace) -> None:
         say(preflight.forecast(workspace))
 
 
-def scan(arguments: Namespace) -> None:
-    session = open_session(arguments)
-    session.decide(arguments.keep_by_id, arguments.detach)
-    if arguments.mutants:
+@app.command()
+def scan(
+    project: Project,
+    mutants: Annotated[
+        bool, Option("--mutants", help="also train DFauLo's mutants (slow)")
+    ] = False,
+    keep_by_id: Annotated[
+        bool, Option("--keep-by-id", help="keep the verdicts of items whose input or class changed")
+    ] = False,
+    detach: Annotated[
+        bool, Option("--detach", help="go on without the verdicts that a change detaches")
+    ] = False,
+    ray: Annotated[
+        str | None,
+        option("ADDRESS", "spread the work over Ray at HOST:PORT, or auto; needs its extra"),
+    ] = None,
+    held_out: HeldOut = False,
+    device: Device = None,
+) -> None:
+    """Read the sources and compute the signals."""
+    session = open_session(project, device)
+    session.decide(keep_by_id, detach)
+    if mutants:
         _announce_mutants(session.workspace, "train")
-    session.scan(arguments.mutants, arguments.ray)
-    if arguments.held_out:
+    session.scan(mutants, ray)
+    if held_out:
         session.vouch()
     _summarise(session.workspace)
 
 
-def rank(arguments: Namespace) -> None:
-    desk = open_session(arguments).desk(arguments.queue, arguments.split, arguments.method)
+@app.command(epilog=_describe_methods())
+def rank(
+    project: Project,
+    queue: Annotated[str, choice(RANKERS, "which queue")],
+    method: Annotated[str, option("NAME", "how to rank", autocompletion=_method_names)] = "fused",
+    split: SearchedSplit = None,
+    top: Annotated[int | None, whole("only the first N items", 0)] = None,
+    as_json: AsJson = False,
+    device: Device = None,
+) -> None:
+    """Print a queue, most suspicious first."""
+    desk = open_session(project, device).desk(queue, split, method)
     if "mutants" in desk.ranker.requires:
         _announce_mutants(desk.workspace, desk.split)
     rows, fit = desk.ranked()
     if fit.ranking.note:
         say(fit.ranking.note)
-    print_table(desk.table(rows[: arguments.top], fit.ranking), arguments.json)
+    print_table(desk.table(rows[:top], fit.ranking), as_json)
 
 
-def simulate(arguments: Namespace) -> None:
-    methods = [name.strip() for names in arguments.method for name in names.split(",")]
-    where = (arguments.queue, arguments.split, arguments.truth)
-    session = open_session(arguments)
-    result = session.simulate(*where, methods, arguments.labelled, arguments.budget)
+@app.command(epilog=_describe_methods())
+def simulate(
+    project: Project,
+    queue: Annotated[str, choice(RANKERS, "which queue")] = "failures",
+    split: SearchedSplit = None,
+    truth: Annotated[
+        Path | None, option("FILE", "a table of id and label; default: the pool's own, hidden")
+    ] = None,
+    method: Annotated[
+        list[str] | None,
+        option("NAME,...", "default: all that are ready and quick", autocompletion=_method_names),
+    ] = None,
+    labelled: Annotated[
+        float,
+        option("SHARE", "the share of the pool's truth that rankers start with", parser=_share),
+    ] = 0,
+    budget: Annotated[
+        int | None, whole("reviews per method; default: as many as finds, or a fifth for faults", 0)
+    ] = None,
+    as_json: AsJson = False,
+    device: Device = None,
+) -> None:
+    """Score methods against known truth."""
+    methods = [name.strip() for names in method or [] for name in names.split(",")]
+    result = open_session(project, device).simulate(queue, split, truth, methods, labelled, budget)
     say(f"{result.reviews:,} simulated reviews per method, against {result.setting}.")
-    print_table(result.table().round(4), arguments.json)
+    print_table(result.table().round(4), as_json)
 
 
-def repair(arguments: Namespace) -> None:
-    result = open_session(arguments).repair(arguments.truth, arguments.epochs, arguments.out)
+@app.command()
+def repair(
+    project: Project,
+    truth: Annotated[
+        Path | None,
+        option("FILE", "a table of id and held-out label for the pool; default: its own"),
+    ] = None,
+    epochs: Annotated[int | None, whole("default: mutants.epochs")] = None,
+    out: Annotated[Path | None, option("FILE", "a new .safetensors; default: in repairs/")] = None,
+    as_json: AsJson = False,
+    device: Device = None,
+) -> None:
+    """Fine-tune a copy on the corrected labels."""
+    result = open_session(project, device).repair(truth, epochs, out)
     say(f"{result.conclusion} Wrote {result.weights}")
     table = pd.DataFrame([asdict(result)])
-    print_table(table.round(4) if result.measure == "accuracy" else table, arguments.json)
+    print_table(table.round(4) if result.measure == "accuracy" else table, as_json)
 
 
-def export(arguments: Namespace) -> None:
-    what = (arguments.split, arguments.queue, arguments.top)
-    for path in open_session(arguments).export(
-        arguments.out, arguments.format, arguments.force, *what
-    ):
+@app.command()
+def export(
+    project: Project,
+    out: Annotated[Path, option("PATH", "a folder, or one file")],
+    format: Annotated[
+        str | None, option("NAME", FORMAT_HELP, autocompletion=lambda: FORMATS)
+    ] = None,
+    split: Annotated[
+        str | None, choice(SPLITS, "default: both, or train for a format that holds one")
+    ] = None,
+    queue: Annotated[str | None, choice(RANKERS, "for label-studio: which queue")] = None,
+    top: Annotated[int | None, whole("for label-studio: the first N")] = None,
+    force: Annotated[bool, Option("--force", help="overwrite files that exist")] = False,
+    device: Device = None,
+) -> None:
+    """Write corrected labels and confirmed failures."""
+    for path in open_session(project, device).export(out, format, force, split, queue, top):
         say(f"Wrote {path}")
 
 
-def import_answers(arguments: Namespace) -> None:
-    session = open_session(arguments)
-    result = session.import_answers(arguments.file, arguments.split, arguments.annotator)
+@app.command("import")
+def import_answers(
+    project: Project,
+    file: Annotated[Path, Argument(metavar="FILE", help="ids and labels, or Label Studio's JSON")],
+    split: Annotated[str | None, choice(SPLITS, "default: the one that has the ids")] = None,
+    annotator: Annotated[str | None, option("NAME", "default: as the file says")] = None,
+    device: Device = None,
+) -> None:
+    """Take in labels as verdicts."""
+    result = open_session(project, device).import_answers(file, split, annotator)
     say(f"Imported {result.added:,} verdicts; {result.already_there:,} were there already.")

@@ -1,15 +1,24 @@
 """The commands that say where a project stands."""
 
-from argparse import Namespace
+from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import pandas as pd
+from typer import BadParameter, Option, Typer
 
 from dlprio_core.analysis import gate
 from dlprio_core.analysis import versions as model_versions
 from dlprio_core.analysis.outlook import outlook
-from dlprio_core.cli.commands import open_session
+from dlprio_core.cli.options import (
+    AsJson,
+    Device,
+    HeldOut,
+    Project,
+    open_session,
+    option,
+)
 from dlprio_core.cli.output import CheckFailed, print_table, say
 from dlprio_core.errors import DlprioError
 from dlprio_core.review import exposure
@@ -19,6 +28,7 @@ from dlprio_core.review.estimator import Interval
 from dlprio_core.session import Session
 from dlprio_core.signals.outputs import uses_probe
 
+app = Typer()
 COLUMNS = [
     *"queue split ready reviewed found waiting simulated detached pending disputed audited".split(),
     *Interval.columns(None, "remaining"),
@@ -26,6 +36,15 @@ COLUMNS = [
     "advice",
     "set_aside",
 ]
+
+
+def _accuracy(text: str) -> float:
+    """Read an accuracy, where 0.9, 90% and 90 are the same."""
+    with suppress(ValueError):
+        number = float(text.removesuffix("%"))
+        if 0 <= number <= 100:
+            return round(number / 100, 12) if text.endswith("%") or number > 1 else number
+    raise BadParameter(f"{text} is not an accuracy, such as 0.9 or 90%")
 
 
 def _row(session: Session, queue: str, split: str) -> dict[str, Any]:
@@ -55,38 +74,71 @@ def _gate(session: Session, rows: list[dict[str, Any]], least: float, strict: bo
     say(result.message)
 
 
-def status(arguments: Namespace) -> None:
-    if arguments.strict and arguments.fail_under is None:
+@app.command()
+def status(
+    project: Project,
+    fail_under: Annotated[
+        float | None,
+        option("ACCURACY", "exit with 1 unless the audits show this accuracy", parser=_accuracy),
+    ] = None,
+    strict: Annotated[
+        bool, Option("--strict", help="hold the 95% interval's low end to that too")
+    ] = False,
+    held_out: HeldOut = False,
+    as_json: AsJson = False,
+    device: Device = None,
+) -> None:
+    """Print each queue's counts and estimates."""
+    if strict and fail_under is None:
         raise DlprioError("--strict goes with --fail-under.")
-    session = Session(arguments.project, passive=True)
-    if arguments.held_out:
+    session = Session(project, passive=True)
+    if held_out:
         session.vouch()
     queues = [pair for pair in DEFAULT_SPLITS.items() if pair[1] in session.workspace.split_names]
     if "pool" in session.workspace.split_names and session.store.batches("faults", "pool"):
         queues.append(("faults", "pool"))
     rows = [_row(session, *pair) for pair in queues]
-    print_table(pd.DataFrame(rows, columns=COLUMNS, dtype=object), arguments.json)
-    if arguments.fail_under is not None:
-        _gate(session, rows, arguments.fail_under, arguments.strict)
+    print_table(pd.DataFrame(rows, columns=COLUMNS, dtype=object), as_json)
+    if fail_under is not None:
+        _gate(session, rows, fail_under, strict)
 
 
-def report(arguments: Namespace) -> None:
-    say(f"Wrote {open_session(arguments).report(arguments.out)}")
+@app.command()
+def report(
+    project: Project,
+    out: Annotated[Path | None, option("FILE", "default: PROJECT/report.html")] = None,
+    device: Device = None,
+) -> None:
+    """Write the results as one HTML file."""
+    say(f"Wrote {open_session(project, device).report(out)}")
 
 
-def versions(arguments: Namespace) -> None:
-    session, other = (
-        open_session(arguments),
-        (arguments.model, arguments.weights, arguments.outputs),
-    )
+@app.command()
+def versions(
+    project: Project,
+    model: Annotated[str | None, option("SPEC", "add this model as a version")] = None,
+    weights: Annotated[str | None, option("FILE", "add these weights as a version")] = None,
+    outputs: Annotated[
+        str | None,
+        option("FILE", "add a version from its outputs on the pool, or a table of id and class"),
+    ] = None,
+    name: Annotated[
+        str, option("NAME", "for the version added, or else the current one; default: its file's")
+    ] = "",
+    held_out: HeldOut = False,
+    as_json: AsJson = False,
+    device: Device = None,
+) -> None:
+    """Hold versions of a model against the verdicts."""
+    session, other = open_session(project, device), (model, weights, outputs)
     if any(other):
-        session.add_version(*other, arguments.name, arguments.held_out)
+        session.add_version(*other, name, held_out)
     desk = session.desk("failures")
     desk.predicted()
-    exposure.keep_own(desk.workspace, desk.store, "" if any(other) else arguments.name)
-    if arguments.held_out and not any(other):
+    exposure.keep_own(desk.workspace, desk.store, "" if any(other) else name)
+    if held_out and not any(other):
         session.vouch()
     table = model_versions.table(desk)
     if table.empty:
         raise DlprioError("This project has no model, and no other version has been added.")
-    print_table(table, arguments.json)
+    print_table(table, as_json)

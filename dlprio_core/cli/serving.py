@@ -4,21 +4,32 @@ import os
 import shlex
 import socket
 import sys
-from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
 
 from dlprio_core import demo as demo_project
+from dlprio_core.cli.options import (
+    Device,
+    Project,
+    option,
+    whole,
+)
 from dlprio_core.cli.output import say
 from dlprio_core.errors import DlprioError
 from dlprio_core.session import Session
 from dlprio_core.team.accounts import Accounts
 
+app = Typer()
 LOOPBACK = "127.0.0.1"
+Port = Annotated[int | None, whole("default: the first free one from 8501", 1, 65535)]
+NoBrowser = Annotated[bool, Option("--no-browser", help="do not open a browser")]
 
 
 def app_file() -> Path:
-    """A wheel carries the app inside the package; a checkout has it at the top."""
+    """Return the app's script: inside the package in a wheel, at the top of a checkout."""
     package = Path(__file__).parents[1]
     installed = package / "_app" / "app.py"
     return installed if installed.exists() else package.parent / "app.py"
@@ -46,11 +57,10 @@ def _check_host(session: Session, host: str) -> None:
 
 
 def _launch(
-    folder: Path, arguments: Namespace, host: str = LOOPBACK, roots: Sequence[Path] = ()
+    session: Session, host: str, port: int | None, no_browser: bool, roots: Sequence[Path] = ()
 ) -> None:
-    session = Session(folder, device=arguments.device, passive=True)
     _check_host(session, host)
-    ports = [arguments.port] if arguments.port else range(8501, 8601)
+    ports = [port] if port else range(8501, 8601)
     port = next((port for port in ports if _is_free(host, port)), None)
     if port is None:
         raise DlprioError(
@@ -63,7 +73,7 @@ def _launch(
     options = {
         "server.address": host,
         "server.port": port,
-        "server.headless": arguments.no_browser,
+        "server.headless": no_browser,
         "server.baseUrlPath": "",
         "browser.serverAddress": reached,
         "browser.gatherUsageStats": False,
@@ -72,23 +82,42 @@ def _launch(
     flags = [f"--{name}={value}" for name, value in options.items()]
     os.environ["DLPRIO_PROJECT"] = str(session.folder)
     os.environ["DLPRIO_ROOTS"] = os.pathsep.join(map(str, roots))
-    os.environ["DLPRIO_DEVICE"] = arguments.device or ""
+    os.environ["DLPRIO_DEVICE"] = session.device or ""
     # The server takes over this process, so that whoever stops the command stops the server.
     os.execv(
         sys.executable, [sys.executable, "-P", "-m", "streamlit", "run", str(app_file()), *flags]
     )
 
 
-def serve(arguments: Namespace) -> None:
-    roots = [root.expanduser().resolve() for root in arguments.root]
-    for root in roots:
-        if not root.is_dir():
-            raise DlprioError(f"--root {root} is not a folder.")
-    host = LOOPBACK if arguments.host == "localhost" else arguments.host.strip("[]") or "0.0.0.0"
-    _launch(arguments.project, arguments, host, roots)
+@app.command()
+def serve(
+    project: Project,
+    host: Annotated[str, option("H", "any other, such as 0.0.0.0, needs an account")] = LOOPBACK,
+    root: Annotated[
+        list[Path] | None,
+        option("DIR", "another folder in which engineers may name paths; repeat it"),
+    ] = None,
+    port: Port = None,
+    no_browser: NoBrowser = False,
+    device: Device = None,
+) -> None:
+    """Open the app on a project."""
+    roots = [folder.expanduser().resolve() for folder in root or []]
+    for folder in roots:
+        if not folder.is_dir():
+            raise DlprioError(f"--root {folder} is not a folder.")
+    host = LOOPBACK if host == "localhost" else host.strip("[]") or "0.0.0.0"
+    _launch(Session(project, device=device, passive=True), host, port, no_browser, roots)
 
 
-def demo(arguments: Namespace) -> None:
-    folder = (arguments.dir or demo_project.default_folder()).expanduser()
+@app.command()
+def demo(
+    dir: Annotated[Path | None, option("PROJECT", "default: ~/.dlprio/demo")] = None,
+    port: Port = None,
+    no_browser: NoBrowser = False,
+    device: Device = None,
+) -> None:
+    """Open the app on a project that builds itself."""
+    folder = (dir or demo_project.default_folder()).expanduser()
     demo_project.prepare(folder)
-    _launch(folder, arguments)
+    _launch(Session(folder, device=device, passive=True), LOOPBACK, port, no_browser)

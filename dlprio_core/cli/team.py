@@ -2,12 +2,19 @@
 
 import getpass
 import sys
-from argparse import Namespace
 from pathlib import Path
+from typing import Annotated
 
 import pandas as pd
+from typer import Argument, Option, Typer
 
 from dlprio_core import settings
+from dlprio_core.cli.options import (
+    AsJson,
+    Device,
+    Project,
+    option,
+)
 from dlprio_core.cli.output import print_table, say
 from dlprio_core.errors import DlprioError
 from dlprio_core.exchange import backup as backups
@@ -18,15 +25,20 @@ from dlprio_core.review import unfinished
 from dlprio_core.review.store import FILE_NAME, Store
 from dlprio_core.session import Session
 from dlprio_core.team import withdrawal
-from dlprio_core.team.accounts import Accounts, own_name
+from dlprio_core.team.accounts import Accounts, Role, own_name
+
+app = Typer()
+user = Typer(help="Manage who may sign in. Passwords are asked for, or read from stdin.")
+app.add_typer(user, name="user")
+Name = Annotated[str, Argument(metavar="NAME", help="the person's name")]
 
 
-def _accounts(arguments: Namespace) -> Accounts:
-    return Accounts(Session(arguments.project).store)
+def _accounts(project: Path) -> Accounts:
+    return Accounts(Session(project).store)
 
 
 def _password() -> str:
-    """Never from a flag, which other users of the machine could read."""
+    """Read a password, never from a flag, which other users of the machine could see."""
     if not sys.stdin.isatty():
         return sys.stdin.readline().rstrip("\r\n")
     try:
@@ -38,62 +50,105 @@ def _password() -> str:
     return first
 
 
-def add(arguments: Namespace) -> None:
-    accounts = _accounts(arguments)
+@user.command()
+def add(
+    project: Project,
+    name: Name,
+    role: Annotated[Role | None, Option(help="default: engineer first, then annotator")] = None,
+    device: Device = None,
+) -> None:
+    """Make an account."""
+    accounts = _accounts(project)
     first = not accounts.exist()
-    account = accounts.add(arguments.name, _password(), arguments.role)
+    account = accounts.add(name, _password(), role)
     say(f"Added {account.name} as an {account.role}." + " Everyone must now sign in." * first)
 
 
-def listing(arguments: Namespace) -> None:
-    rows = [(account.name, account.role) for account in _accounts(arguments).all()]
-    print_table(pd.DataFrame(rows, columns=["name", "role"]), arguments.json)
+@user.command("list")
+def list_accounts(project: Project, as_json: AsJson = False, device: Device = None) -> None:
+    """Print the accounts."""
+    rows = [(account.name, account.role) for account in _accounts(project).all()]
+    print_table(pd.DataFrame(rows, columns=["name", "role"]), as_json)
 
 
-def password(arguments: Namespace) -> None:
-    accounts = _accounts(arguments)
-    name = accounts.named(arguments.name).name
+@user.command()
+def password(project: Project, name: Name, device: Device = None) -> None:
+    """Set a new password."""
+    accounts = _accounts(project)
+    name = accounts.named(name).name
     accounts.set_password(name, _password())
     say(f"{name} has a new password, and is signed out everywhere.")
 
 
-def role(arguments: Namespace) -> None:
-    _accounts(arguments).set_role(arguments.name, arguments.role)
-    say(f"{arguments.name} is an {arguments.role}.")
+@user.command()
+def role(
+    project: Project,
+    name: Name,
+    role: Annotated[Role, Argument(metavar="ROLE", help="annotators only review")],
+    device: Device = None,
+) -> None:
+    """Change what a person may do."""
+    _accounts(project).set_role(name, role)
+    say(f"{name} is an {role}.")
 
 
-def sign_out(arguments: Namespace) -> None:
-    _accounts(arguments).sign_out_everywhere(arguments.name)
-    say(f"{arguments.name} is signed out everywhere.")
+@user.command()
+def sign_out(project: Project, name: Name, device: Device = None) -> None:
+    """End a person's sign-ins."""
+    _accounts(project).sign_out_everywhere(name)
+    say(f"{name} is signed out everywhere.")
 
 
-def remove(arguments: Namespace) -> None:
-    accounts = _accounts(arguments)
-    accounts.remove(arguments.name)
+@user.command()
+def remove(project: Project, name: Name, device: Device = None) -> None:
+    """Remove an account, and keep its verdicts."""
+    accounts = _accounts(project)
+    accounts.remove(name)
     last = " No account is left, so the app answers only on 127.0.0.1." * (not accounts.exist())
-    say(f"Removed {arguments.name}. Their verdicts still count.{last}")
+    say(f"Removed {name}. Their verdicts still count.{last}")
 
 
-def withdraw(arguments: Namespace) -> None:
-    store = Session(arguments.project).store
-    change = withdrawal.reinstate if arguments.undo else withdrawal.withdraw
-    change(store, arguments.name, own_name())
-    say(f"The verdicts of {arguments.name} {'count again' if arguments.undo else 'are withdrawn'}.")
+@user.command()
+def withdraw(
+    project: Project,
+    name: Name,
+    undo: Annotated[bool, Option("--undo", help="let them count again")] = False,
+    device: Device = None,
+) -> None:
+    """Stop a person's verdicts from counting."""
+    store = Session(project).store
+    change = withdrawal.reinstate if undo else withdrawal.withdraw
+    change(store, name, own_name())
+    say(f"The verdicts of {name} {'count again' if undo else 'are withdrawn'}.")
 
 
-def backup(arguments: Namespace) -> None:
-    folder = arguments.project.expanduser().resolve()
+@app.command()
+def backup(
+    project: Project,
+    out: Annotated[Path | None, option("PATH", "a new .zip, or a folder; default: here")] = None,
+    device: Device = None,
+) -> None:
+    """Save verdicts and settings as a zip, also while serving."""
+    folder = project.expanduser().resolve()
     unfinished.check(folder)
     if not (folder / FILE_NAME).exists():  # with verdicts, settings that do not load are no bar
         settings.load(folder)
-    out = arguments.out.expanduser() if arguments.out else Path.cwd()
+    out = out.expanduser() if out else Path.cwd()
     written, held = backups.back_up(Store(folder), out)
     say("\n".join([f"Wrote {written}.", *backup_contents.summary(folder, held)]))
 
 
-def restore(arguments: Namespace) -> None:
-    folder, file = arguments.project.expanduser(), arguments.file.expanduser()
-    for aside in restoring.restore(file, folder, arguments.force, arguments.trust):
+@app.command()
+def restore(
+    project: Project,
+    file: Annotated[Path, Argument(metavar="FILE", help="the backup", readable=False)],
+    force: Annotated[bool, Option("--force", help="move a present project's files aside")] = False,
+    trust: Annotated[bool, Option("--trust", help="let the backup's code run")] = False,
+    device: Device = None,
+) -> None:
+    """Make a project from a backup."""
+    folder, file = project.expanduser(), file.expanduser()
+    for aside in restoring.restore(file, folder, force, trust):
         say(f"The files that were there are in {aside}.")
     if waiting := spec.awaiting_trust(settings.load(folder), folder.resolve()):
         say(
@@ -105,8 +160,10 @@ def restore(arguments: Namespace) -> None:
         say(f"Restored {folder}. Next: dlprio scan {folder}")
 
 
-def trust(arguments: Namespace) -> None:
-    folder = arguments.project.expanduser().resolve()
+@app.command()
+def trust(project: Project, device: Device = None) -> None:
+    """Let the code that came with a restored backup run."""
+    folder = project.expanduser().resolve()
     unfinished.check(folder)
     waiting = spec.awaiting_trust(settings.load(folder), folder)
     grant(folder)
