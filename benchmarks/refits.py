@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
+from torch_geometric.nn import GCNConv
 
 from benchmarks import synthetic
 from benchmarks.failures import open_subject
@@ -96,15 +97,16 @@ def plain_graph_scores(evidence: Evidence) -> FloatArray:
     centred = vectors - vectors.mean(axis=0)
     inputs = torch.tensor(centred / centred.std())
     torch.manual_seed(settings.seed)
-    net = networks.ContextNetwork(vectors.shape[1])
-    net.first.cached = net.second.cached = True
+    first = GCNConv(vectors.shape[1], networks.WIDTH, cached=True)
+    second = GCNConv(networks.WIDTH, networks.WIDTH, cached=True)
+    head = nn.Linear(networks.WIDTH, 1)
 
     def logits() -> Tensor:
-        hidden = net.first(inputs, *edges).relu()
-        return net.head(net.second(hidden, *edges).relu())
+        result: Tensor = head(second(first(inputs, *edges).relu(), *edges).relu())
+        return result
 
     held = torch.tensor(networks._held_out(failed, settings.seed))
-    module: nn.Module = net
+    module = nn.ModuleList([first, second, head])
     epochs = settings.testrank.epochs
     networks._train(module, lambda: logits()[labelled], torch.tensor(failed), held, epochs)
     with torch.no_grad():

@@ -66,22 +66,30 @@ def test_edges_come_from_the_nearest_other_labelled_nodes():
     np.testing.assert_allclose(weights[:, 0], [2, near, near, 1000], rtol=1e-4)
 
 
-def test_the_fast_graph_network_equals_plain_gcnconv_with_its_gradients():
+@pytest.mark.parametrize("edges_from", [12, 30], ids=["approximate", "exact"])
+def test_the_graph_network_equals_plain_gcnconv_with_its_gradients(edges_from):
     vectors = np.random.default_rng(0).normal(size=(30, 5)).astype(np.float32)
-    sources, weights = testrank.similarity_graph(vectors, np.arange(12), 4, "cpu")
-    network, cpu = testrank_networks.ContextNetwork(5), torch.device("cpu")
+    sources, weights = testrank.similarity_graph(vectors, np.arange(edges_from), 4, "cpu")
+    network = testrank_networks.ContextNetwork(5)
+    first, second = testrank_networks.GCNConv(5, 32), testrank_networks.GCNConv(32, 32)
+    first.load_state_dict(network.first.state_dict())
+    second.load_state_dict(network.second.state_dict())
     edges = torch.tensor(np.array([sources.ravel(), np.repeat(np.arange(30), 4)]))
-    hidden = network.first(torch.tensor(vectors), edges, torch.tensor(weights.ravel())).relu()
-    plain = network.second(hidden, edges, torch.tensor(weights.ravel())).relu()
+    hidden = first(torch.tensor(vectors), edges, torch.tensor(weights.ravel())).relu()
+    plain = second(hidden, edges, torch.tensor(weights.ravel())).relu()
+
     adjacency = testrank_networks.normalised_adjacency(sources, weights)
-    matrices = [testrank_networks._sparse(matrix, cpu) for matrix in (adjacency, adjacency.T)]
-    fast = network.context(
-        torch.tensor(adjacency @ vectors),
-        lambda x: testrank_networks._Aggregate.apply(*matrices, x),
+    aggregated, rows = torch.tensor(adjacency @ vectors), np.arange(0, 12, 2)
+    whole = network.context(testrank_networks.Subgraph.whole(aggregated, adjacency))
+    part = network.context(testrank_networks.Subgraph.for_training(aggregated, adjacency, rows))
+    torch.testing.assert_close(whole, plain)
+    torch.testing.assert_close(part, plain[rows])
+    torch.testing.assert_close(
+        torch.autograd.grad(part.sum(), network.first.lin.weight),
+        torch.autograd.grad(plain[rows].sum(), first.lin.weight),
+        atol=1e-4,
+        rtol=1e-4,
     )
-    torch.testing.assert_close(fast, plain)
-    gradients = [torch.autograd.grad(out.sum(), network.first.lin.weight) for out in (fast, plain)]
-    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
 def test_testrank_starts_as_deepgini_and_then_finds_confident_failures(tmp_path):

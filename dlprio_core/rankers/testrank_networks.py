@@ -1,8 +1,8 @@
 """TestRank's two networks and their training. The only ranker code that imports torch."""
 
-import copy
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ def normalised_adjacency(sources: IntArray, weights: FloatArray) -> csr_array:
     return csr_array(scale @ looped @ scale, dtype=np.float32)
 
 
-def _sparse(matrix: csr_array, device: torch.device) -> Tensor:
+def _sparse_tensor(matrix: csr_array, device: torch.device) -> Tensor:
     matrix = csr_array(matrix).sorted_indices()
     parts = (matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data)
     rows, columns, values = map(torch.from_numpy, parts)
@@ -48,8 +48,8 @@ def _sparse(matrix: csr_array, device: torch.device) -> Tensor:
         return torch.sparse_csr_tensor(rows, columns, values, matrix.shape).to(device)
 
 
-class _Aggregate(torch.autograd.Function):
-    """A sparse product whose backward pass uses a stored transpose, and so sorts nothing."""
+class _SparseProduct(torch.autograd.Function):
+    """Multiplies by a sparse matrix, and by its given transpose on the backward pass."""
 
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, transpose: Tensor, values: Tensor) -> Tensor:
@@ -61,22 +61,71 @@ class _Aggregate(torch.autograd.Function):
         return None, None, ctx.transpose @ gradient
 
 
-class ContextNetwork(nn.Module):
-    """Two GCN layers and a linear head.
+class GraphLayer(GCNConv):  # type: ignore[misc]
+    """torch-geometric's GCN layer, on a sparse adjacency that is normalised already.
 
-    The layers are torch-geometric's, applied with their aggregation taken apart: the first
-    layer's never changes, so it arrives ready as `aggregated`.
+    Give the adjacency's transpose when training. Without it, torch sorts the edges again on every
+    backward pass, which takes several times as long as the rest of an epoch.
     """
 
     def __init__(self, width: int) -> None:
+        super().__init__(width, WIDTH, normalize=False)
+
+    def forward(self, x: Tensor, adjacency: Tensor, transpose: Tensor | None = None) -> Any:
+        self._transpose = transpose
+        return super().forward(x, adjacency)
+
+    def message_and_aggregate(self, adj_t: Tensor, x: Tensor) -> Any:
+        if self._transpose is None:
+            return super().message_and_aggregate(adj_t, x)
+        return _SparseProduct.apply(adj_t, self._transpose, x)
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """What the network needs to score some target nodes: their neighbours, and the edges from them.
+
+    The first layer computes A X W, and A X never changes. So that product is the layer's input,
+    and only self-loops are left for it to apply.
+    """
+
+    aggregated: Tensor
+    """A X: (neighbours, width)."""
+    self_loops: Tensor
+    adjacency: Tensor
+    """(targets, neighbours)."""
+    transpose: Tensor | None = None
+
+    @classmethod
+    def whole(cls, aggregated: Tensor, adjacency: csr_array) -> "Subgraph":
+        self_loops = eye_array(len(aggregated), dtype=np.float32, format="csr")
+        device = aggregated.device
+        return cls(
+            aggregated, _sparse_tensor(self_loops, device), _sparse_tensor(adjacency, device)
+        )
+
+    @classmethod
+    def for_training(cls, aggregated: Tensor, adjacency: csr_array, rows: IntArray) -> "Subgraph":
+        """Keep only the nodes with an edge into `rows`, since only those bear on the loss."""
+        neighbours = np.unique(adjacency[rows].indices)
+        block = adjacency[rows][:, neighbours]
+        transpose = _sparse_tensor(block.T, aggregated.device)
+        return replace(cls.whole(aggregated[neighbours], block), transpose=transpose)
+
+
+class ContextNetwork(nn.Module):
+    """Two GCN layers and a linear head."""
+
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = GCNConv(width, WIDTH), GCNConv(WIDTH, WIDTH)
+        self.first, self.second = GraphLayer(width), GraphLayer(WIDTH)
         self.head = nn.Linear(WIDTH, 1)
 
-    def context(self, aggregated: Tensor, aggregate: Callable[[Tensor], Tensor]) -> Tensor:
-        hidden = (self.first.lin(aggregated) + self.first.bias).relu()
-        result: Tensor = (aggregate(self.second.lin(hidden)) + self.second.bias).relu()
-        return result
+    def context(self, graph: Subgraph) -> Tensor:
+        """Return the second layer's output: (targets, WIDTH)."""
+        hidden = self.first(graph.aggregated, graph.self_loops, transpose=graph.self_loops).relu()
+        context: Tensor = self.second(hidden, graph.adjacency, graph.transpose).relu()
+        return context
 
 
 def _held_out(failed: BoolArray, seed: int) -> BoolArray:
@@ -103,7 +152,8 @@ def _train(
             forward().squeeze(1), failed.float(), reduction="none"
         )
         if (loss := float(losses.detach() @ checked)) < best:
-            best, best_epoch, best_state = loss, epoch, copy.deepcopy(module.state_dict())
+            best, best_epoch = loss, epoch
+            best_state = {name: value.clone() for name, value in module.state_dict().items()}
         elif epoch - best_epoch >= PATIENCE:
             break
         optimiser.zero_grad()
@@ -154,12 +204,7 @@ def failure_probability(
     adjacency = normalised_adjacency(sources, weights)
     centred = vectors - vectors.mean(axis=0)
     aggregated = torch.tensor(adjacency @ (centred / max(centred.std(), 1e-9)), device=device)
-    # Only labelled rows enter the loss, so training needs only the nodes with an edge into them.
-    support = np.unique(adjacency[labelled].indices)
-    block = adjacency[labelled][:, support]
-    matrix = _sparse(block, device)
-    transpose = _sparse(block.T, device)
-    inputs = aggregated[support]
+    training = Subgraph.for_training(aggregated, adjacency, labelled)
     targets = torch.tensor(failed, device=device)
     held = torch.tensor(_held_out(failed, settings.seed), device=device)
     epochs = settings.testrank.epochs
@@ -183,13 +228,9 @@ def failure_probability(
         memory.update(weights=weights, scores=scores, labelled=labelled, failed=failed)
         return scores
 
-    def labelled_logits() -> Tensor:
-        context = graph.context(inputs, lambda values: _Aggregate.apply(matrix, transpose, values))
-        return graph.head(context)
-
-    train(graph, labelled_logits, targets, held, epochs)
+    train(graph, lambda: graph.head(graph.context(training)), targets, held, epochs)
     with torch.no_grad():
-        context = graph.context(aggregated, _sparse(adjacency, device).matmul)
+        context = graph.context(Subgraph.whole(aggregated, adjacency))
         if settings.testrank.contextual_only:
             return remembered(graph.head(context))
     attributes = torch.cat([context, _standardised(torch.tensor(intrinsic, device=device))], dim=1)
