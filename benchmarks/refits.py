@@ -1,15 +1,19 @@
-"""What a refit costs: `fused` and Susp beside a logistic regression, TestRank beside plain GCNConv.
+"""What a fit costs: the probes, `fused` and Susp beside scikit-learn, TestRank beside GCNConv.
 
-python -m benchmarks.refits DATA [--part logistic|testrank] [--items N ...]
+python -m benchmarks.refits DATA [--part probes|logistic|testrank] [--items N ...]
 """
 
 import argparse
+import time
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 from torch_geometric.nn import GCNConv
@@ -20,6 +24,8 @@ from benchmarks.measuring import seconds
 from benchmarks.subjects import SUBJECTS
 from dlprio_core.analysis.metrics import atrc
 from dlprio_core.arrays import Arrays, BoolArray, FloatArray, IntArray, unit_rows
+from dlprio_core.models.logistic import STEPS, C, fit_logistic
+from dlprio_core.models.probe import FOLDS, Projection, stratified_folds
 from dlprio_core.rankers import dfaulo, testrank
 from dlprio_core.rankers import testrank_networks as networks
 from dlprio_core.rankers.base import Evidence, Ranker
@@ -28,6 +34,51 @@ from dlprio_core.settings import DEFAULT_EMBEDDER
 from dlprio_core.signals.mutants import LAYERS
 
 REVIEWED, BATCH, REPEATS = 1000, 200, 5
+PROBE_SHAPES = [
+    (500, 64, 3),
+    (5000, 512, 10),
+    (50_000, 512, 10),
+    (100_000, 128, 10),
+    (10_000, 384, 77),
+    (10_000, 128, 1000),
+]
+"""Items, width and classes. The probes see at most 100,000 items, at most 512 wide."""
+
+
+def _cpu_seconds(rivals: list[Callable[[], object]], repeats: int) -> FloatArray:
+    """Return each rival's median. They take turns, so that a busy machine slows all alike."""
+    times = np.empty((repeats, len(rivals)))
+    for repeat, place in np.ndindex(times.shape):
+        started = time.process_time()
+        rivals[place]()
+        times[repeat, place] = time.process_time() - started
+    return np.asarray(np.median(times, axis=0))
+
+
+def probes(embeddings: FloatArray, labels: IntArray, classes: int) -> None:
+    """Time our solver beside scikit-learn's, with its own step limit and with ours."""
+    vectors = Projection.fit(embeddings, embeddings.shape[1]).apply(embeddings)
+    folds = stratified_folds(labels, 0)[:, None] != np.arange(FOLDS)
+
+    def scikit_learn(teaching: BoolArray, steps: int) -> None:
+        for taught in teaching.T:
+            model = LogisticRegression(C=C, class_weight="balanced", max_iter=steps)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", ConvergenceWarning)
+                model.fit(vectors[taught], labels[taught])
+
+    for title, teaching in (("the folds", folds), ("one fit", np.ones((len(labels), 1), bool))):
+        rivals: list[Callable[[], object]] = [
+            partial(fit_logistic, vectors, labels, teaching, classes),
+            partial(scikit_learn, teaching, LogisticRegression().max_iter),
+            partial(scikit_learn, teaching, STEPS),
+        ]
+        ours, default, limited = _cpu_seconds(rivals, 3)
+        print(
+            f"Probes, {vectors.shape}, {classes} classes, {title}: {ours:.3f} s; scikit-learn "
+            f"takes {default / ours:.1f}x that, and {limited / ours:.1f}x within {STEPS} steps",
+            flush=True,
+        )
 
 
 def _reviewed(desk: Desk, truth: IntArray) -> Evidence:
@@ -146,12 +197,17 @@ def graph(data: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--part", choices=("logistic", "testrank"))
+    parser.add_argument("--part", choices=("probes", "logistic", "testrank"))
     parser.add_argument("--items", nargs="+", type=int, default=[50_000, 1_000_000])
     arguments = parser.parse_args()
-    for count in arguments.items * (arguments.part != "testrank"):
-        logistic(count)
-    if arguments.part != "logistic":
+    if arguments.part in (None, "probes"):
+        for count, width, classes in PROBE_SHAPES:
+            arrays = synthetic.drawn(count, width, classes, 0)[0]
+            probes(arrays["embeddings"], arrays["labels"], classes)
+    if arguments.part in (None, "logistic"):
+        for count in arguments.items:
+            logistic(count)
+    if arguments.part in (None, "testrank"):
         graph(arguments.data)
 
 

@@ -1,7 +1,9 @@
 """Several logistic regressions on the same vectors, fitted at once.
 
-The objective is that of scikit-learn's `LogisticRegression(C=3, class_weight="balanced")`. Fitting
-the folds of a cross-validation together reads the vectors once per step, and not once per fold.
+The objective is that of scikit-learn's `LogisticRegression(C=3, class_weight="balanced")`, which
+takes 2 to 9 times as long on the probes' data (`benchmarks.refits`, part `probes`). This solver
+scales each axis by the loss's curvature, and so needs fewer steps. It also fits the folds of a
+cross-validation together, which reads the vectors once per step and not once per fold.
 """
 
 import numpy as np
