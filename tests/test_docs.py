@@ -1,9 +1,11 @@
 import re
+import shlex
 import shutil
 import warnings
 from pathlib import Path
 
 import openpyxl
+import pytest
 import torch
 
 from dlprio_core.cli import main, serving
@@ -11,12 +13,23 @@ from dlprio_core.data.modalities.images import Images
 from tests.samples import CLASSES, NET, coloured, write_images, write_net
 
 ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def run_examples(page, names):
+    """Run a page's Python examples in the namespace `names`, and its commands, in their order."""
+    text = (ROOT / "docs" / page).read_text()
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(block, names)
+            continue
+        for line in block.splitlines():
+            assert main(shlex.split(line, comments=True)[1:]) == 0, line
 
 
 def test_the_python_example_runs(tmp_path, monkeypatch):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
     monkeypatch.chdir(tmp_path)
-    exec(example, {})
+    run_examples("api.md", {})
     assert "pool,b,cat,dog" in (tmp_path / "results/confirmed-failures.csv").read_text()
 
 
@@ -34,12 +47,7 @@ def test_the_monitors_page_runs(colours, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(NET, names := {"images": coloured([0, 1, 2])})
     names["model"] = names["build"]()
-    page = (ROOT / "docs/monitors.md").read_text()
-    for language, block in re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL):
-        if language == "python":
-            exec(block, names)
-        for line in block.splitlines() * (language == "sh"):
-            assert main(line.partition("#")[0].split()[1:]) == 0, line
+    run_examples("monitors.md", names)
     assert names["result"].prediction == "red" and names["event"].kind == "error"
 
 
@@ -69,25 +77,65 @@ def test_the_guide_runs_from_top_to_bottom(tmp_path, monkeypatch, capsys):
     served = []
     monkeypatch.setattr(serving.os, "execv", lambda *call: served.append(call))
     monkeypatch.setattr(serving.os, "environ", dict(serving.os.environ))
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL)
-    for language, block in blocks:
-        if language == "python":
-            exec(block, {})
-            continue
-        for line in block.splitlines():
-            assert main(line.split()[1:]) == 0, line
+    run_examples("guide.md", {})
     out, err = capsys.readouterr()
     assert len(served) == 1 and "faults,train,True,1,1,12" in out
     for fact in ("agree with 92.3% of 13", "0=blue", "gets 3 x 8 x 8 images", "A first scan will"):
         assert fact in err
 
 
-def test_every_link_leads_to_a_file_and_a_heading():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
-            file = page.parent / target if target else page
-            assert file.exists(), f"{page.name}: {target}"
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", file.read_text().lower(), re.MULTILINE)
-                slugs = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
-                assert anchor in slugs, f"{page.name}: {target}#{anchor}"
+def test_the_classification_page_runs(tmp_path, monkeypatch):
+    lay_out_the_guides_files(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Images, "default_embedder", "none")  # no download
+    run_examples("classification.md", {})
+    assert (tmp_path / "shop/project.toml").exists()
+
+
+def test_the_exports_page_runs(colours, tmp_path, monkeypatch):
+    shutil.copytree(colours, tmp_path / "shop")
+    monkeypatch.chdir(tmp_path)
+    run_examples("exchange.md", {})
+    assert (tmp_path / "results/corrected-labels.csv").exists()
+    assert (tmp_path / "corrected/metadata.jsonl").exists()
+
+
+def prose(page):
+    """Return a page without its code blocks, in which `#` starts no heading."""
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def links(page):
+    """Return the file and the anchor of each of a page's relative links and pictures."""
+    found = re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", prose(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page).lower(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_one_heading(page):
+    for file, anchor in links(page):
+        assert file.exists(), file
+        assert not anchor or anchors(file).count(anchor) == 1, f"{file.name}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    listed = {file for file, _ in links(ROOT / "README.md")}
+    assert {page.resolve() for page in ROOT.glob("docs/*.md")} <= listed
+
+
+def test_every_picture_is_shown_and_made_by_the_script():
+    shown = {file for page in PAGES for file, _ in links(page)}
+    script = (ROOT / "docs/pictures.py").read_text()
+    for picture in ROOT.glob("docs/images/*"):
+        assert picture.resolve() in shown and f'save(page, "{picture.stem}"' in script, picture.name
+
+
+def test_every_page_that_the_package_names_exists():
+    for module in ROOT.glob("dlprio_core/**/*.py"):
+        for name in re.findall(r"docs/[\w-]+\.md", module.read_text()):
+            assert (ROOT / name).exists(), f"{module.name}: {name}"
