@@ -3,14 +3,15 @@
 import streamlit as st
 from starlette.middleware import Middleware
 
-from dlprio_core.web import frame, routes, server, sign_in
-from dlprio_core.web.access import ANNOTATORS_PAGES, PAGES
-from dlprio_core.web.guard import Door
+from dlprio_core.web.server import routes, sign_in, state
+from dlprio_core.web.server.access import ANNOTATORS_PAGES, PAGES
+from dlprio_core.web.server.access_control import Door
+from dlprio_core.web.widgets import frame
 
 
 def main() -> None:
     """A page that is not registered for a visitor cannot be run by them."""
-    visitor = server.current().account(st.context.cookies)
+    visitor = state.current().account(st.context.cookies)
     names = list(PAGES if visitor.is_engineer else ANNOTATORS_PAGES) if visitor else []
     # No Material icons here: Streamlit would fetch them from Google to use as the tab's icon.
     home = st.Page("pages/home.py", title="dlprio", default=True, visibility="hidden")
@@ -29,5 +30,5 @@ app = st.App(
     main,
     routes=[*sign_in.ROUTES, *routes.ROUTES],
     middleware=[Middleware(Door)],
-    lifespan=server.lifespan,
+    lifespan=state.lifespan,
 )

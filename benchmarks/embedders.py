@@ -13,12 +13,12 @@ import numpy as np
 from benchmarks.failures import open_subject, orders
 from benchmarks.fault_cases import STRONGER
 from benchmarks.subjects import cifar_even
-from dlprio_core.analysis.metrics import atrc
-from dlprio_core.arrays import chunks
+from dlprio_core.core.arrays import chunks
+from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.data.modalities.images import ArrayImages
-from dlprio_core.models.device import choose
 from dlprio_core.models.embedders import load_embedder
-from dlprio_core.settings import DEFAULT_EMBEDDER
+from dlprio_core.numerics.device import choose
+from dlprio_core.simulation.metrics import atrc
 
 CASES = ((DEFAULT_EMBEDDER, 96), (STRONGER[0], 98), STRONGER)
 POOL = 5000

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import CACHE
-from dlprio_core.arrays import FloatArray, chunks
+from dlprio_core.core.arrays import FloatArray, chunks
+from dlprio_core.core.files import array_key, key_of
 from dlprio_core.data.modalities.images import ArrayImages
-from dlprio_core.files import array_key, key_of
-from dlprio_core.models.device import choose
 from dlprio_core.models.embedders import load_embedder
+from dlprio_core.numerics.device import choose
 
 BLOCK = 5000
 

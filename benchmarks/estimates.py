@@ -19,15 +19,15 @@ from benchmarks.fault_cases import CASES, IMAGES
 from benchmarks.projects import project
 from benchmarks.reviewing import fresh_desk, review
 from benchmarks.subjects import SUBJECTS
-from dlprio_core.arrays import Arrays, IntArray
-from dlprio_core.rankers.base import Evidence, Ranking
-from dlprio_core.rankers.explain import failure_ranking
-from dlprio_core.review.accuracy import Accuracy
-from dlprio_core.review.desk import Desk
-from dlprio_core.review.estimates import Estimates
-from dlprio_core.review.estimator import wilson
-from dlprio_core.review.fitting import Fit
-from dlprio_core.settings import DEFAULT_EMBEDDER
+from dlprio_core.core.arrays import Arrays, IntArray
+from dlprio_core.core.settings import DEFAULT_EMBEDDER
+from dlprio_core.ranking.contract import Evidence, Ranking
+from dlprio_core.ranking.explain import failure_ranking
+from dlprio_core.ranking.fitting import Fit
+from dlprio_core.review.audits.accuracy import Accuracy
+from dlprio_core.review.audits.estimates import Estimates
+from dlprio_core.review.audits.estimator import wilson
+from dlprio_core.review.queues.ranked import Desk
 
 AFTER = (1, 5, 10)
 MEASURED_AFTER = (1, 5)

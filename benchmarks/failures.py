@@ -17,14 +17,14 @@ from benchmarks import nets
 from benchmarks.embeddings import embed
 from benchmarks.projects import project
 from benchmarks.subjects import SUBJECTS, Subject
-from dlprio_core.analysis.metrics import atrc
-from dlprio_core.analysis.simulation import replay
-from dlprio_core.analysis.truth import Truth
-from dlprio_core.arrays import Arrays, BoolArray, IntArray
-from dlprio_core.rankers import find_ranker
-from dlprio_core.review.fitting import why_unavailable
+from dlprio_core.core.arrays import Arrays, BoolArray, IntArray
+from dlprio_core.core.settings import DEFAULT_EMBEDDER
+from dlprio_core.ranking import find_ranker
+from dlprio_core.ranking.fitting import why_unavailable
 from dlprio_core.session import Session
-from dlprio_core.settings import DEFAULT_EMBEDDER
+from dlprio_core.simulation.metrics import atrc
+from dlprio_core.simulation.replay import replay
+from dlprio_core.simulation.truth import Truth
 
 NAMES = ("cifar-even", "cifar-skewed", "cifar-strong", "fashion", "mnist")
 STATIC = ("random", "deepgini", "entropy", "mcp", "dsa", "dropout", "deepabstraction")

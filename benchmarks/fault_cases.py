@@ -23,12 +23,12 @@ from benchmarks.planting import KINDS, plant
 from benchmarks.projects import project
 from benchmarks.subjects import cifar_crowd
 from benchmarks.training import as_batch, fit
-from dlprio_core.arrays import Arrays, FloatArray, IntArray, Pixels
+from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, Pixels
+from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.data.modalities.audio import decode
-from dlprio_core.models.finetune import save_tensors
-from dlprio_core.rankers.base import WRONG_CODE
+from dlprio_core.models.training.finetune import save_tensors
+from dlprio_core.ranking.contract import WRONG_CODE
 from dlprio_core.session import Session
-from dlprio_core.settings import DEFAULT_EMBEDDER
 
 IMAGES = 12_000
 STRONGER = ("hf:facebook/dinov2-small", 154)

@@ -14,13 +14,13 @@ import pandas as pd
 
 from benchmarks import rivals
 from benchmarks.fault_cases import CASES, Case
-from dlprio_core.analysis.metrics import precision_at_k, rauc
-from dlprio_core.analysis.simulation import replay
-from dlprio_core.analysis.truth import Truth
-from dlprio_core.arrays import BoolArray, IntArray
-from dlprio_core.rankers import find_ranker
-from dlprio_core.rankers.base import UNUSABLE_CODE, Ranker
+from dlprio_core.core.arrays import BoolArray, IntArray
+from dlprio_core.ranking import find_ranker
+from dlprio_core.ranking.contract import UNUSABLE_CODE, Ranker
 from dlprio_core.signals.mutants import LAYERS
+from dlprio_core.simulation.metrics import precision_at_k, rauc
+from dlprio_core.simulation.replay import replay
+from dlprio_core.simulation.truth import Truth
 
 SLIPS = 0.1
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks import synthetic
 from benchmarks.measuring import apart
-from dlprio_core.arrays import IntArray
+from dlprio_core.core.arrays import IntArray
 
 WIDTH, CLASSES = 512, 10
 

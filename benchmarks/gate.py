@@ -15,14 +15,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dlprio_core.analysis.advice import CLEAN
-from dlprio_core.analysis.gate import Gate, judge
-from dlprio_core.analysis.outlook import outlook
-from dlprio_core.arrays import FloatArray, IntArray
-from dlprio_core.review.accuracy import Accuracy
-from dlprio_core.review.queue import Queue
+from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.settings import FIRST_AUDIT_SHARE
+from dlprio_core.insights.advice import CLEAN
+from dlprio_core.insights.gate import Gate, judge
+from dlprio_core.insights.outlook import outlook
+from dlprio_core.review.audits.accuracy import Accuracy
+from dlprio_core.review.queues.public import Queue
 from dlprio_core.session import Session
-from dlprio_core.settings import FIRST_AUDIT_SHARE
 
 ITEMS, FIRST_ITEMS, CLASSES = 4000, 2800, 10
 THRESHOLDS = (0.7, 0.8, 0.9, 0.94)

@@ -22,7 +22,7 @@ from torch import nn
 import dlprio_core as dp
 from benchmarks import guard_nets
 from benchmarks.guard_cases import CASES, Case, Items, as_tensor, trained
-from dlprio_core.arrays import Arrays, BoolArray, FloatArray
+from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray
 from dlprio_core.monitors.guard.limits import sureness
 from dlprio_core.monitors.guard.saved import Saved
 

@@ -17,15 +17,15 @@ from torch.nn.utils.rnn import pad_sequence
 from benchmarks import CACHE, datasets, guard_nets, nets
 from benchmarks.subjects import SUBJECTS
 from benchmarks.training import as_batch, fit
-from dlprio_core.arrays import FloatArray, IntArray, Pixels, chunks
+from dlprio_core.core.arrays import FloatArray, IntArray, Pixels, chunks
+from dlprio_core.core.files import key_of
+from dlprio_core.core.progress import silent
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.demo import data as demo_data
 from dlprio_core.demo import net as demo_net
 from dlprio_core.demo import training as demo_training
-from dlprio_core.files import key_of
 from dlprio_core.models.embedders import load_embedder
-from dlprio_core.models.finetune import save_tensors
-from dlprio_core.progress import silent
+from dlprio_core.models.training.finetune import save_tensors
 
 POOL, NEW, FOREIGN = 2000, 8000, 2000
 TRAINED_PER_CLASS = 100

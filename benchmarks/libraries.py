@@ -14,8 +14,8 @@ from PIL import Image
 
 import dlprio_core as dp
 from benchmarks import datasets
-from dlprio_core.arrays import FloatArray
-from dlprio_core.models import hub
+from dlprio_core.core.arrays import FloatArray
+from dlprio_core.models.loading import hub
 from dlprio_core.session import Session
 
 TIMM, HUB = "resnet18.a1_in1k", "microsoft/resnet-50"

@@ -12,12 +12,12 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks import synthetic
-from dlprio_core.analysis.outlook import outlook
-from dlprio_core.arrays import IntArray
-from dlprio_core.review import tiles
-from dlprio_core.review.desk import Desk
-from dlprio_core.review.events import apply_events
-from dlprio_core.review.store import Batch, new_uid
+from dlprio_core.core.arrays import IntArray
+from dlprio_core.insights.outlook import outlook
+from dlprio_core.review.queues import tiles
+from dlprio_core.review.queues.events import apply_events
+from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.storage.store import Batch, new_uid
 from dlprio_core.session import Session
 
 WHO, REPEATS = "simulation", 3

@@ -18,7 +18,7 @@ import torch
 import dlprio_core as dp
 from benchmarks import datasets, nets
 from benchmarks.training import as_batch, train
-from dlprio_core.arrays import BoolArray, IntArray
+from dlprio_core.core.arrays import BoolArray, IntArray
 from dlprio_core.session import Session
 
 TRAIN, POOL, FIRST_TEST_ROW = 1500, 4000, 60_000

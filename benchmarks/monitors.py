@@ -22,17 +22,17 @@ from benchmarks.failures import open_subject
 from benchmarks.projects import project
 from benchmarks.subjects import SUBJECTS
 from benchmarks.training import as_batch
-from dlprio_core.analysis.metrics import atrc
-from dlprio_core.analysis.monitoring import relation_table
-from dlprio_core.analysis.simulation import replay
-from dlprio_core.analysis.truth import Truth
-from dlprio_core.arrays import Arrays, Pixels
+from dlprio_core.core.arrays import Arrays, Pixels
+from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.monitors.boxes import ACCEPTED, REJECTED
 from dlprio_core.monitors.guard.limits import sureness
 from dlprio_core.monitors.manipulations import MANIPULATIONS
-from dlprio_core.rankers import find_ranker
+from dlprio_core.monitors.monitoring import relation_table
+from dlprio_core.ranking import find_ranker
 from dlprio_core.session import Session
-from dlprio_core.settings import DEFAULT_EMBEDDER
+from dlprio_core.simulation.metrics import atrc
+from dlprio_core.simulation.replay import replay
+from dlprio_core.simulation.truth import Truth
 
 BATCH, REPEATS = 32, 7
 

@@ -15,12 +15,12 @@ from benchmarks.embeddings import embed
 from benchmarks.failures import open_subject, orders
 from benchmarks.measuring import seconds
 from benchmarks.subjects import SUBJECTS
-from dlprio_core.analysis.metrics import atrc
-from dlprio_core.arrays import FloatArray, IntArray
-from dlprio_core.models import neighbours
-from dlprio_core.models.probe import Projection
-from dlprio_core.opinions.sources import NEIGHBOUR_WIDTH, NEIGHBOURS
-from dlprio_core.settings import DEFAULT_EMBEDDER
+from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.settings import DEFAULT_EMBEDDER
+from dlprio_core.numerics import neighbours
+from dlprio_core.numerics.probe import Projection
+from dlprio_core.simulation.metrics import atrc
+from dlprio_core.tasks.classification.guesses.sources import NEIGHBOUR_WIDTH, NEIGHBOURS
 
 SIZES = (5000, 10_000, 15_000, 20_000, 40_000, 60_000)
 WAYS = {"exact": 10**12, "approximate": 0}

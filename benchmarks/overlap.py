@@ -16,11 +16,11 @@ import pandas as pd
 from benchmarks import datasets
 from benchmarks.embeddings import embed
 from benchmarks.projects import project
-from dlprio_core.arrays import Arrays, IntArray
-from dlprio_core.review.desk import Desk
-from dlprio_core.review.ledger import Ledger
-from dlprio_core.review.store import Store
-from dlprio_core.settings import DEFAULT_EMBEDDER
+from dlprio_core.core.arrays import Arrays, IntArray
+from dlprio_core.core.settings import DEFAULT_EMBEDDER
+from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.storage.store import Store
+from dlprio_core.review.verdicts import Ledger
 
 BATCH = 2000
 RULES: dict[str, dict[str, object]] = {

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlprio_core.arrays import IntArray
-from dlprio_core.rankers.base import UNUSABLE_CODE
+from dlprio_core.core.arrays import IntArray
+from dlprio_core.ranking.contract import UNUSABLE_CODE
 
 KINDS = ("random-label", "specific-label", "random-data", "specific-data")
 SHARE = 0.05

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks import CACHE
-from dlprio_core import settings
-from dlprio_core.arrays import Arrays
-from dlprio_core.files import array_key, key_of
+from dlprio_core.core import settings
+from dlprio_core.core.arrays import Arrays
+from dlprio_core.core.files import array_key, key_of
 from dlprio_core.session import Session
 
 

@@ -15,9 +15,9 @@ from torch.nn.utils.rnn import pad_sequence
 from benchmarks import CACHE, datasets, recurrent_nets
 from benchmarks.projects import project
 from benchmarks.training import as_batch, fit
-from dlprio_core.arrays import Arrays, IntArray
+from dlprio_core.core.arrays import Arrays, IntArray
 from dlprio_core.data.modalities.audio import decode
-from dlprio_core.models.finetune import save_tensors
+from dlprio_core.models.training.finetune import save_tensors
 from dlprio_core.session import Session
 
 

@@ -16,11 +16,11 @@ from benchmarks.failures import sources
 from benchmarks.projects import project
 from benchmarks.reviewing import fresh_desk, review
 from benchmarks.subjects import SUBJECTS
-from dlprio_core.analysis.rates import Rates
-from dlprio_core.analysis.regions import regions
-from dlprio_core.arrays import BoolArray, IntArray, Pixels
+from dlprio_core.core.arrays import BoolArray, IntArray, Pixels
+from dlprio_core.core.settings import DEFAULT_EMBEDDER
+from dlprio_core.insights.rates import Rates
+from dlprio_core.insights.regions import regions
 from dlprio_core.session import Session
-from dlprio_core.settings import DEFAULT_EMBEDDER
 
 SHARE, BATCHES, TOP = 0.02, 5, 3
 CASES = {

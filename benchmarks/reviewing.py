@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dlprio_core.arrays import IntArray
-from dlprio_core.review.answers import from_code
-from dlprio_core.review.desk import Desk
-from dlprio_core.review.fitting import Fit
-from dlprio_core.review.store import Store
+from dlprio_core.core.answers import from_code
+from dlprio_core.core.arrays import IntArray
+from dlprio_core.ranking.fitting import Fit
+from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.storage.store import Store
 
 
 class RecordedDesk(Desk):

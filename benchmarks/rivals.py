@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray, chunks, softmax
-from dlprio_core.models.probe import (
+from dlprio_core.core.arrays import FloatArray, chunks, softmax
+from dlprio_core.numerics.probe import (
     PROBE_WIDTH,
     Projection,
     out_of_fold_log_probs,
     stratified_folds,
 )
-from dlprio_core.rankers.deepgini import gini_impurity
-from dlprio_core.rankers.entropy import entropy
 from dlprio_core.signals.workspace import Workspace
+from dlprio_core.tasks.classification.rankers.deepgini import gini_impurity
+from dlprio_core.tasks.classification.rankers.entropy import entropy
 
 DIF_SAMPLE = 2000
 PASSES = 10

@@ -12,8 +12,8 @@ from playwright.sync_api import Page, expect, sync_playwright
 
 from benchmarks import synthetic
 from benchmarks.measuring import apart, peak_gigabytes
-from dlprio_core.review.queue import Queue
-from dlprio_core.web.access import PAGES
+from dlprio_core.review.queues.public import Queue
+from dlprio_core.web.server.access import PAGES
 from tests.browser.harness import CHROMIUM_FLAGS, TOKEN, App, find_chromium, tiles
 
 CASES = {

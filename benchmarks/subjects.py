@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from benchmarks import CACHE, datasets, nets
 from benchmarks.embeddings import embed
 from benchmarks.training import train
-from dlprio_core.models.finetune import save_tensors
-from dlprio_core.settings import DEFAULT_EMBEDDER
+from dlprio_core.core.settings import DEFAULT_EMBEDDER
+from dlprio_core.models.training.finetune import save_tensors
 
 SKEW = {"bird": 0.15, "dog": 0.15, "ship": 0.30}
 

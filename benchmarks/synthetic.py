@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import CACHE
-from dlprio_core.arrays import Arrays, IntArray, chunks, softmax
-from dlprio_core.review.desk import Desk
+from dlprio_core.core.arrays import Arrays, IntArray, chunks, softmax
+from dlprio_core.review.queues.ranked import Desk
 from dlprio_core.session import Session
 
 KINDS, LATENT, WRONG = 30, 24, 0.05

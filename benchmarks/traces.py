@@ -13,9 +13,9 @@ from typing import get_args
 import pandas as pd
 
 from benchmarks.recurrent_cases import CASES
-from dlprio_core.analysis import guided, tracing
-from dlprio_core.review.store import Store
+from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.workspace import Workspace
+from dlprio_core.traces import guided, tracing
 from dlprio_core.traces.fuzzing import Guide
 
 SEEDS = 100

@@ -8,12 +8,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dlprio_core.errors import DlprioError
+    from dlprio_core.core.answers import AMBIGUOUS, UNSURE, UNUSABLE, WRONG
+    from dlprio_core.core.errors import DlprioError
     from dlprio_core.monitors.guard.guard import Guard
     from dlprio_core.monitors.policing import Relation, police
     from dlprio_core.monitors.relations import relation
     from dlprio_core.project import Project
-    from dlprio_core.review.answers import AMBIGUOUS, UNSURE, UNUSABLE, WRONG
     from dlprio_core.traces.chain import Chain
     from dlprio_core.traces.detector import Detector
 
@@ -32,10 +32,10 @@ __all__ = [
     "relation",
 ]
 _HOMES = {
-    **dict.fromkeys(("AMBIGUOUS", "UNSURE", "UNUSABLE", "WRONG"), "review.answers"),
+    **dict.fromkeys(("AMBIGUOUS", "UNSURE", "UNUSABLE", "WRONG"), "core.answers"),
     "Chain": "traces.chain",
     "Detector": "traces.detector",
-    "DlprioError": "errors",
+    "DlprioError": "core.errors",
     "Guard": "monitors.guard.guard",
     "Project": "project",
     "Relation": "monitors.policing",

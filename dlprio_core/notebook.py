@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from PIL import Image
 
+from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data import columns
 from dlprio_core.data.records import names_file
-from dlprio_core.errors import DlprioError, describe
 
 
 def _array(value: Any) -> NDArray[Any]:

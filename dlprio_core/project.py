@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core import notebook
-from dlprio_core.analysis.tracing import public_chain
-from dlprio_core.errors import DlprioError
-from dlprio_core.models.spec import OBJECTS
-from dlprio_core.review import unfinished
-from dlprio_core.review.accuracy import Accuracy
-from dlprio_core.review.estimator import Interval
-from dlprio_core.review.fitting import check_available
-from dlprio_core.review.queue import Queue
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.models.loading.spec import OBJECTS
+from dlprio_core.ranking.fitting import check_available
+from dlprio_core.review.audits.accuracy import Accuracy
+from dlprio_core.review.audits.estimator import Interval
+from dlprio_core.review.queues.public import Queue
+from dlprio_core.review.storage import unfinished
 from dlprio_core.session import PathLike, Session, source_changes
 from dlprio_core.signals.outputs import uses_probe
 from dlprio_core.traces.chain import Chain
+from dlprio_core.traces.tracing import public_chain
 
 
 class Project:

@@ -11,31 +11,35 @@ from typing import Any
 import pandas as pd
 
 from dlprio_core import exchange
-from dlprio_core import settings as settings_file
-from dlprio_core.analysis import guided, tracing, versions
-from dlprio_core.analysis.checks import warnings_for
-from dlprio_core.analysis.comparison import Comparison
-from dlprio_core.analysis.repair import Repair, repair
-from dlprio_core.analysis.simulation import simulate
-from dlprio_core.analysis.truth import find_truth
-from dlprio_core.errors import DlprioError, NotReadyError
-from dlprio_core.exchange import guards, report
+from dlprio_core.core import settings as settings_file
+from dlprio_core.core.answers import decode
+from dlprio_core.core.errors import DlprioError, NotReadyError
+from dlprio_core.core.files import stamp
+from dlprio_core.core.progress import Progress, silent
+from dlprio_core.core.settings import FINDS, SPLITS, Settings, stored_path
+from dlprio_core.exchange import report
 from dlprio_core.exchange.importing import Imported, import_answers
 from dlprio_core.exchange.request import Request
-from dlprio_core.files import stamp
-from dlprio_core.models import device as devices
-from dlprio_core.models.spec import FORMS, stored_code
+from dlprio_core.insights.checks import warnings_for
+from dlprio_core.learning import versions
+from dlprio_core.learning.repair import Repair, repair
+from dlprio_core.models.loading.spec import FORMS, stored_code
+from dlprio_core.monitors import guard_export
 from dlprio_core.monitors.guard.saved import Saved
-from dlprio_core.progress import Progress, silent
-from dlprio_core.rankers import find_ranker
-from dlprio_core.review import detaching, exposure, renaming, rosters, unfinished
-from dlprio_core.review.answers import decode
-from dlprio_core.review.desk import DEFAULT_SPLITS, Desk
-from dlprio_core.review.ledger import Ledger
-from dlprio_core.review.store import Store
-from dlprio_core.settings import FINDS, SPLITS, Settings, stored_path
+from dlprio_core.numerics import device as devices
+from dlprio_core.ranking import find_ranker
+from dlprio_core.review.audits import exposure
+from dlprio_core.review.changes import detaching, renaming, rosters
+from dlprio_core.review.queues.ranked import DEFAULT_SPLITS, Desk
+from dlprio_core.review.storage import unfinished
+from dlprio_core.review.storage.store import Store
+from dlprio_core.review.verdicts import Ledger
 from dlprio_core.signals.cluster import connected
 from dlprio_core.signals.workspace import Workspace
+from dlprio_core.simulation.comparison import Comparison
+from dlprio_core.simulation.replay import simulate
+from dlprio_core.simulation.truth import find_truth
+from dlprio_core.traces import guided, tracing
 from dlprio_core.traces.fuzzing import Guide
 
 log = logging.getLogger("dlprio")
@@ -211,7 +215,7 @@ class Session:
         return guided.fuzz(self.workspace.traced, self.store, seconds, seeds, guide)
 
     def export_guard(self, out: PathLike) -> Saved:
-        return guards.export(self.workspace, self.store, Path(out).expanduser())
+        return guard_export.export(self.workspace, self.store, Path(out).expanduser())
 
     def add_version(
         self,

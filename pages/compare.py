@@ -1,5 +1,5 @@
 """How each method would have done, on items whose truth is known."""
 
-from dlprio_core.web import compare
+from dlprio_core.web.pages import compare
 
 compare.draw()

@@ -8,8 +8,9 @@ import streamlit as st
 from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT
 from dlprio_core.exchange import results
 from dlprio_core.exchange.previews import previews
-from dlprio_core.web import detaching_panel, exchange, markup
-from dlprio_core.web.server import current
+from dlprio_core.web.pages import exchange
+from dlprio_core.web.server.state import current
+from dlprio_core.web.widgets import detaching_panel, markup
 
 ABOUT = {
     "corrected-labels.csv": "Every label, with the verdicts applied.",

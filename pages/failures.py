@@ -1,5 +1,5 @@
 """The pool items that the model most likely gets wrong."""
 
-from dlprio_core.web import review
+from dlprio_core.web.pages import review
 
 review.draw("failures")

@@ -2,6 +2,6 @@
 
 import streamlit as st
 
-from dlprio_core.web.server import current
+from dlprio_core.web.server.state import current
 
 st.switch_page(f"pages/{current().landing_page()}.py")

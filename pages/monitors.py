@@ -1,5 +1,5 @@
 """Box monitors and metamorphic relations: what they say, and how far to trust them."""
 
-from dlprio_core.web import monitors
+from dlprio_core.monitors import page
 
-monitors.draw()
+page.draw()

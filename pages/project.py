@@ -2,8 +2,9 @@
 
 import streamlit as st
 
-from dlprio_core.web import detaching_panel, preview, setup
-from dlprio_core.web.server import current
+from dlprio_core.web.pages.project import preview, setup
+from dlprio_core.web.server.state import current
+from dlprio_core.web.widgets import detaching_panel
 
 server = current()
 setup.header(server)

@@ -1,5 +1,5 @@
 """Where the model fails: a map, regions, slices, confusions and versions."""
 
-from dlprio_core.web import regions
+from dlprio_core.web.pages import regions
 
 regions.draw()

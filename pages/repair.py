@@ -1,5 +1,5 @@
 """What the corrected labels are worth to the model."""
 
-from dlprio_core.web import repair
+from dlprio_core.web.pages import repair
 
 repair.draw()

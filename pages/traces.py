@@ -1,5 +1,5 @@
 """A recurrent model as a Markov chain: its traces, its coverage, and what testing finds."""
 
-from dlprio_core.web import traces
+from dlprio_core.traces import page
 
-traces.draw()
+page.draw()

@@ -112,7 +112,7 @@ def simulated_gpu():
         "torch.cuda.is_current_stream_capturing": False,
         "torch.accelerator.current_accelerator": None,
         "torch.backends.cudnn.is_acceptable": False,
-        "dlprio_core.models.device.has_driver": True,
+        "dlprio_core.numerics.device.has_driver": True,
     }
     with pytest.MonkeyPatch.context() as patch, SimulatedGpu() as gpu:
         for name, fact in facts.items():

@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 
 import dlprio_core as dp
-from dlprio_core import settings
-from dlprio_core.review import schema
-from dlprio_core.review.adjudication import Adjudication
-from dlprio_core.review.events import apply_events
-from dlprio_core.review.store import Store, new_uid
+from dlprio_core.core import settings
+from dlprio_core.review.queues.adjudication import Adjudication
+from dlprio_core.review.queues.events import apply_events
+from dlprio_core.review.storage import schema
+from dlprio_core.review.storage.store import Store, new_uid
 from dlprio_core.session import Session
 from dlprio_core.team import withdrawal
 from dlprio_core.team.accounts import Accounts

@@ -11,14 +11,17 @@ from typing import Annotated
 from typer import Exit, Option, Typer, TyperException
 from typer.main import get_command
 
-from dlprio_core.cli import commands, monitors, results, serving, team, traces
+from dlprio_core.cli import commands, results, serving, team
 from dlprio_core.cli.options import Device
 from dlprio_core.cli.output import CheckFailed, say
-from dlprio_core.errors import DlprioError, explain
+from dlprio_core.core.errors import DlprioError, explain
+from dlprio_core.core.plugins import ListSlot
+
+FEATURE_COMMANDS = ListSlot[Typer]("commands", "COMMANDS")
 
 app = Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for module in (serving, commands, results, monitors, traces, team):
-    app.add_typer(module.app)
+for group in (serving.app, commands.app, results.app, *FEATURE_COMMANDS.parts(), team.app):
+    app.add_typer(group)
 
 
 def _print_version(wanted: bool) -> None:

@@ -9,9 +9,6 @@ from typing import Annotated, Literal
 import pandas as pd
 from typer import Argument, BadParameter, Context, Option, Typer
 
-from dlprio_core.analysis import preflight
-from dlprio_core.analysis.checks import warnings_for
-from dlprio_core.analysis.status import split_status
 from dlprio_core.cli.options import (
     AsJson,
     Device,
@@ -23,14 +20,17 @@ from dlprio_core.cli.options import (
     whole,
 )
 from dlprio_core.cli.output import ProgressLine, print_table, say
+from dlprio_core.core.files import write_atomically
+from dlprio_core.core.progress import duration
+from dlprio_core.core.settings import SPLITS, Task
 from dlprio_core.data.columns import NoSuchColumn
 from dlprio_core.exchange import FORMATS
-from dlprio_core.files import write_atomically
-from dlprio_core.progress import duration
-from dlprio_core.rankers import RANKERS
-from dlprio_core.review import unfinished
+from dlprio_core.insights import preflight
+from dlprio_core.insights.checks import warnings_for
+from dlprio_core.insights.status import split_status
+from dlprio_core.ranking import RANKERS
+from dlprio_core.review.storage import unfinished
 from dlprio_core.session import Session, source_changes
-from dlprio_core.settings import SPLITS, Task
 from dlprio_core.signals import SIGNALS
 from dlprio_core.signals.mutants import expected_seconds
 from dlprio_core.signals.workspace import Workspace

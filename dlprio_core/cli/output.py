@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from dlprio_core.core.progress import Tracker
 from dlprio_core.data.tables import to_csv
-from dlprio_core.progress import Tracker
 
 
 class CheckFailed(Exception):

@@ -8,9 +8,6 @@ from typing import Annotated, Any
 import pandas as pd
 from typer import BadParameter, Option, Typer
 
-from dlprio_core.analysis import gate
-from dlprio_core.analysis import versions as model_versions
-from dlprio_core.analysis.outlook import outlook
 from dlprio_core.cli.options import (
     AsJson,
     Device,
@@ -20,11 +17,14 @@ from dlprio_core.cli.options import (
     option,
 )
 from dlprio_core.cli.output import CheckFailed, print_table, say
-from dlprio_core.errors import DlprioError
-from dlprio_core.review import exposure
-from dlprio_core.review.accuracy import Accuracy
-from dlprio_core.review.desk import DEFAULT_SPLITS
-from dlprio_core.review.estimator import Interval
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.insights import gate
+from dlprio_core.insights.outlook import outlook
+from dlprio_core.learning import versions as model_versions
+from dlprio_core.review.audits import exposure
+from dlprio_core.review.audits.accuracy import Accuracy
+from dlprio_core.review.audits.estimator import Interval
+from dlprio_core.review.queues.ranked import DEFAULT_SPLITS
 from dlprio_core.session import Session
 from dlprio_core.signals.outputs import uses_probe
 

@@ -18,7 +18,7 @@ from dlprio_core.cli.options import (
     whole,
 )
 from dlprio_core.cli.output import say
-from dlprio_core.errors import DlprioError
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.session import Session
 from dlprio_core.team.accounts import Accounts
 

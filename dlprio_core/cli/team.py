@@ -8,7 +8,6 @@ from typing import Annotated
 import pandas as pd
 from typer import Argument, Option, Typer
 
-from dlprio_core import settings
 from dlprio_core.cli.options import (
     AsJson,
     Device,
@@ -16,13 +15,14 @@ from dlprio_core.cli.options import (
     option,
 )
 from dlprio_core.cli.output import print_table, say
-from dlprio_core.errors import DlprioError
+from dlprio_core.core import settings
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.exchange import backup as backups
 from dlprio_core.exchange import backup_contents, restoring
-from dlprio_core.models import spec
-from dlprio_core.models.trust import grant
-from dlprio_core.review import unfinished
-from dlprio_core.review.store import FILE_NAME, Store
+from dlprio_core.models.loading import spec
+from dlprio_core.models.loading.trust import grant
+from dlprio_core.review.storage import unfinished
+from dlprio_core.review.storage.store import FILE_NAME, Store
 from dlprio_core.session import Session
 from dlprio_core.team import withdrawal
 from dlprio_core.team.accounts import Accounts, Role, own_name

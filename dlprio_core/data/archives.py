@@ -12,11 +12,11 @@ from typing import IO
 
 from filelock import FileLock
 
+from dlprio_core.core.errors import DlprioError, describe
+from dlprio_core.core.files import inner_parts, key_of
+from dlprio_core.core.progress import Progress
 from dlprio_core.data.limits import check_size
 from dlprio_core.data.seals import check_seal, write_seal
-from dlprio_core.errors import DlprioError, describe
-from dlprio_core.files import inner_parts, key_of
-from dlprio_core.progress import Progress
 
 SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 FILES = "files"

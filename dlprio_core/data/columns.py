@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from dlprio_core.errors import DlprioError, did_you_mean
+from dlprio_core.core.errors import DlprioError, did_you_mean
 
 NO_COLUMN = "none"
 NAMES = {

@@ -12,7 +12,11 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
-from dlprio_core.arrays import FloatArray, IntArray, chunks
+from dlprio_core.core.arrays import FloatArray, IntArray, chunks
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.files import array_key, digest, key_of, save_array, stamp, write_atomically
+from dlprio_core.core.progress import Progress
+from dlprio_core.core.settings import Reading
 from dlprio_core.data.columns import NO_COLUMN, no_label_notice
 from dlprio_core.data.formats import format_of
 from dlprio_core.data.joining import join_labels
@@ -22,10 +26,6 @@ from dlprio_core.data.seals import check_seal, write_seal
 from dlprio_core.data.source import RowNumbers, Source
 from dlprio_core.data.split import Split
 from dlprio_core.data.targets import parse
-from dlprio_core.errors import DlprioError
-from dlprio_core.files import array_key, digest, key_of, save_array, stamp, write_atomically
-from dlprio_core.progress import Progress
-from dlprio_core.settings import Reading
 
 VERSION = 8
 

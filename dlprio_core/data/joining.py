@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.exported import DIGITS, FINGERPRINT, SNAPSHOT, key_in
 from dlprio_core.data.formats.folder import SPLIT_NAMES
 from dlprio_core.data.identity.evidence import counts_rows
 from dlprio_core.data.source import Source
 from dlprio_core.data.truth import read_truth
-from dlprio_core.errors import DlprioError
 
 LONGEST_PATH = 4096
 

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from dlprio_core.errors import DlprioError
+from dlprio_core.core.errors import DlprioError
 
 MOST_DEPTH = 100
 

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from dlprio_core.arrays import IntArray
+from dlprio_core.core.arrays import IntArray
+from dlprio_core.core.errors import DlprioError, did_you_mean
 from dlprio_core.data.limits import MOST_CLASSES
 from dlprio_core.data.split import Split
-from dlprio_core.errors import DlprioError, did_you_mean
 
 UNLABELLED = -1
 MOST_UNUSED, FREE_UNUSED = 10, 1000

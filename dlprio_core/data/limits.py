@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dlprio_core.errors import DlprioError
+from dlprio_core.core.errors import DlprioError
 
 MOST_FILES = 20_000_000
 MOST_EXPANSION, FREE_EXPANSION = 200, 10**9

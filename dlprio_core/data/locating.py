@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+from dlprio_core.core.errors import DlprioError, NotReadyError
+from dlprio_core.core.progress import Progress
+from dlprio_core.core.settings import Reading
 from dlprio_core.data import archives
 from dlprio_core.data.columns import NAMES, plain
 from dlprio_core.data.formats import format_of
@@ -12,9 +15,6 @@ from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.records import names_file
 from dlprio_core.data.seals import check_seal
 from dlprio_core.data.tables import SUFFIXES, read_rows
-from dlprio_core.errors import DlprioError, NotReadyError
-from dlprio_core.progress import Progress
-from dlprio_core.settings import Reading
 
 
 def _describes_items(file: Path) -> bool:

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray
+from dlprio_core.core.arrays import FloatArray
 
 OutputKind = Literal["logits", "probs", "one logit", "one prob", "values"]
 """The last is a regression's."""

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray
+from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import Reading
 from dlprio_core.data import columns, modalities, score_columns, targets
 from dlprio_core.data.modalities.contents import Files
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.source import Source, row_numbers
-from dlprio_core.errors import DlprioError
-from dlprio_core.settings import Reading
 
 SAMPLE = 200
 _OTHER_ROLES = {*columns.NAMES["label"].split(), *columns.NAMES["id"].split()}

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray
+from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data import targets
 from dlprio_core.data.outputs import as_logits, output_kind
-from dlprio_core.errors import DlprioError
 
 _PREFIX = re.compile(r"(p|prob|proba|probs|probability|logit|score|pred)[\W_]+(.+?)\)?", re.I)
 _SUFFIX = re.compile(r"(.+?)[\W_]+(prob|proba|probability|logit|score)", re.I)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from dlprio_core.files import write_atomically
+from dlprio_core.core.files import write_atomically
 
 FILE_NAME = "seal.json"
 BLOCK = 2**20

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from dlprio_core.arrays import Arrays, FloatArray
+from dlprio_core.core.arrays import Arrays, FloatArray
+from dlprio_core.core.settings import Reading
 from dlprio_core.data.modalities.base import Inputs
-from dlprio_core.settings import Reading
 
 LabelKind = Literal["names", "indices", "text"]
 """Class names; positions in the class list; or a table's text, which may be either."""

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dlprio_core.arrays import Arrays, IntArray
+from dlprio_core.core.arrays import Arrays, IntArray
+from dlprio_core.core.errors import NotReadyError
 from dlprio_core.data.identity import evidence
 from dlprio_core.data.identity.roster import Roster, Rows
 from dlprio_core.data.modalities import load_inputs
 from dlprio_core.data.seals import check_seal
 from dlprio_core.data.source import LabelKind
-from dlprio_core.errors import NotReadyError
 
 
 class Split:

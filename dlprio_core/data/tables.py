@@ -11,8 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data import workbooks
-from dlprio_core.errors import DlprioError
 
 SUFFIXES = (".csv", ".tsv", ".txt", *workbooks.SUFFIXES)
 DELIMITERS = ",;\t|"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray
+from dlprio_core.core.arrays import FloatArray
 
 MOST_NUMBERED_CLASSES = 20
 NO_VALUE = ("", "na", "n/a", "nan", "null", "none")

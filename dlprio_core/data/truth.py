@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import Reading
 from dlprio_core.data import columns
 from dlprio_core.data.formats import format_of, npz
 from dlprio_core.data.limits import Allowance
@@ -12,8 +14,6 @@ from dlprio_core.data.records import is_prose, names_file
 from dlprio_core.data.source import Source, row_numbers
 from dlprio_core.data.tables import SUFFIXES, read_rows
 from dlprio_core.data.targets import spell
-from dlprio_core.errors import DlprioError
-from dlprio_core.settings import Reading
 
 TRUTH_COLUMNS = ("truth", "true", "truelabel", "trueclass", "groundtruth", "answer", "verdict")
 NO_CLASS = ("unusable", "ambiguous")

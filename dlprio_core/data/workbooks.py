@@ -6,8 +6,8 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data.limits import CELL_BYTES, Allowance, check_size
-from dlprio_core.errors import DlprioError, describe
 
 SUFFIXES = (".xlsx", ".xlsm")
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from dlprio_core import settings
+from dlprio_core.core import settings
+from dlprio_core.core.answers import from_code
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.files import replacing, write_atomically
 from dlprio_core.data.tables import to_csv
 from dlprio_core.demo import data
-from dlprio_core.errors import DlprioError
-from dlprio_core.files import replacing, write_atomically
-from dlprio_core.review.answers import from_code
-from dlprio_core.review.desk import Desk
-from dlprio_core.review.store import Batch
+from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.storage.store import Batch
 from dlprio_core.session import Session
 from dlprio_core.team.accounts import Accounts
 

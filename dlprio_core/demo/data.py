@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dlprio_core.arrays import IntArray, Pixels
-from dlprio_core.rankers.base import UNUSABLE_CODE
+from dlprio_core.core.arrays import IntArray, Pixels
+from dlprio_core.ranking.contract import UNUSABLE_CODE
 
 CLASSES = [
     "T-shirt",

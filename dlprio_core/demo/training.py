@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from dlprio_core.arrays import chunks
+from dlprio_core.core.arrays import chunks
+from dlprio_core.core.progress import Progress
 from dlprio_core.demo.data import Part
-from dlprio_core.models.device import choose
-from dlprio_core.models.finetune import save_tensors
 from dlprio_core.models.networks.images import as_tensor
-from dlprio_core.progress import Progress
+from dlprio_core.models.training.finetune import save_tensors
+from dlprio_core.numerics.device import choose
 
 BATCH = 64
 

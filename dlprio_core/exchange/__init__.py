@@ -6,10 +6,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dlprio_core.errors import DlprioError, did_you_mean
+from dlprio_core.core.errors import DlprioError, did_you_mean
+from dlprio_core.core.settings import resolved_path
 from dlprio_core.exchange import folders, label_studio, manifests, plain, results, writing
 from dlprio_core.exchange.request import Request
-from dlprio_core.settings import resolved_path
 
 FILES: dict[str, Callable[[Request], dict[Path, bytes]]] = {
     **{suffix[1:]: partial(plain.all_tables, suffix) for suffix in plain.ENCODERS},

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dlprio_core import settings
-from dlprio_core.errors import DlprioError
-from dlprio_core.files import replacing
-from dlprio_core.review import database
-from dlprio_core.review.store import FILE_NAME, Store
+from dlprio_core.core import settings
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.files import replacing
+from dlprio_core.review.storage import database
+from dlprio_core.review.storage.store import FILE_NAME, Store
 
 FILES = (settings.FILE_NAME, FILE_NAME)
 FOLDERS = ("uploads", "objects", "repairs", "finds", "versions", "demo")

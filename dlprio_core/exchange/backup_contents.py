@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from dlprio_core import settings
+from dlprio_core.core import settings
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import SPLITS, Settings, resolved_path
 from dlprio_core.data.archives import archive_in
 from dlprio_core.data.formats import format_of
-from dlprio_core.errors import DlprioError
-from dlprio_core.models import spec
-from dlprio_core.settings import SPLITS, Settings, resolved_path
+from dlprio_core.models.loading import spec
 
 
 def _parts(project: Settings, folder: Path) -> Iterator[tuple[str, str, list[Path]]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count
 from pathlib import PurePosixPath
 
-from dlprio_core.files import digest
+from dlprio_core.core.files import digest
 
 LONGEST_NAME, LONGEST_PATH = 255, 700
 """In bytes. The path leaves room for the folder that it is written to."""

@@ -7,10 +7,10 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data import modalities
 from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT
 from dlprio_core.data.split import Split
-from dlprio_core.errors import DlprioError
 from dlprio_core.exchange.file_names import Places, class_folder_names
 from dlprio_core.exchange.request import Request
 from dlprio_core.exchange.results import DROPPED

@@ -7,10 +7,10 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.exported import fingerprints
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.split import Split
-from dlprio_core.errors import DlprioError
 from dlprio_core.exchange.request import Request
 
 CONTROL = "label"

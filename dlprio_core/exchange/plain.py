@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from dlprio_core.errors import DlprioError
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.exchange import results
 from dlprio_core.exchange.request import Request
-from dlprio_core.review.store import Store
+from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.workspace import Workspace
 
 

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 import pandas as pd
 
 from dlprio_core.exchange.results import offered
-from dlprio_core.review.store import Store
+from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.workspace import Workspace
 
 ROWS = 1000

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from dlprio_core.analysis import mistakes, slices, versions
-from dlprio_core.analysis.checks import warnings_for
-from dlprio_core.analysis.outlook import outlook
-from dlprio_core.analysis.rates import Rates
-from dlprio_core.analysis.regions import regions, stands_out
-from dlprio_core.analysis.wording import shares
-from dlprio_core.errors import DlprioError
-from dlprio_core.files import write_atomically
-from dlprio_core.review.desk import Desk
-from dlprio_core.review.looks import looks
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.files import write_atomically
+from dlprio_core.core.wording import shares
+from dlprio_core.insights import mistakes, slices
+from dlprio_core.insights.checks import warnings_for
+from dlprio_core.insights.outlook import outlook
+from dlprio_core.insights.rates import Rates
+from dlprio_core.insights.regions import regions, stands_out
+from dlprio_core.learning import versions
+from dlprio_core.review.displays import looks
+from dlprio_core.review.queues.ranked import Desk
 
 MARK = b'<meta name="generator" content="dlprio">'
 REGIONS, EXAMPLES, FINDS, ROWS = 5, 8, 16, 8

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.split import Split
-from dlprio_core.errors import DlprioError
 from dlprio_core.exchange.results import items_of
-from dlprio_core.review.desk import Desk
-from dlprio_core.review.store import Store
+from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.workspace import Workspace
 
 

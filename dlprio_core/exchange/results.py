@@ -6,19 +6,19 @@ import zipfile
 import numpy as np
 import pandas as pd
 
-from dlprio_core.analysis.duplicates import groups_to_review
+from dlprio_core.core.answers import KINDS
+from dlprio_core.core.errors import DlprioError, NotReadyError
+from dlprio_core.core.settings import FINDS, SPLITS
 from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT, fingerprints
 from dlprio_core.data.split import Split
 from dlprio_core.data.tables import to_csv
-from dlprio_core.errors import DlprioError, NotReadyError
 from dlprio_core.exchange.snapshots import snapshots
-from dlprio_core.rankers.base import NO_ANSWER
-from dlprio_core.review.answers import KINDS
+from dlprio_core.insights.duplicates import groups_to_review
+from dlprio_core.ranking.contract import NO_ANSWER
 from dlprio_core.review.claims import given_names, predicted_names
 from dlprio_core.review.findings import is_dropped, is_failure, is_fault
-from dlprio_core.review.ledger import Ledger
-from dlprio_core.review.store import Store
-from dlprio_core.settings import FINDS, SPLITS
+from dlprio_core.review.storage.store import Store
+from dlprio_core.review.verdicts import Ledger
 from dlprio_core.signals.workspace import Workspace
 
 COLUMNS = [

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from dlprio_core.core.files import digest
 from dlprio_core.data.targets import parse, spell
-from dlprio_core.files import digest
 
 STATUSES = (
     *("unreviewed", "confirmed", "corrected", "labelled", "pending", "disputed"),

@@ -8,8 +8,8 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from dlprio_core.errors import DlprioError
-from dlprio_core.files import digest, write_atomically
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.files import digest, write_atomically
 
 Files = Iterable[tuple[PurePosixPath, bytes]]
 

@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from dlprio_core import demo
-from dlprio_core.analysis import monitoring, preflight, tracing
-from dlprio_core.errors import DlprioError, describe, explain
+from dlprio_core.core.errors import DlprioError, describe, explain
+from dlprio_core.insights import preflight
+from dlprio_core.monitors import monitoring
 from dlprio_core.session import Session
+from dlprio_core.traces import tracing
 
 REPORT_SECONDS = 0.2
 
@@ -24,7 +26,7 @@ def _refit(session: Session, queue: str, split: str, method: str) -> None:
     session.progress("Refitting the ranking", 0, 0)
     session.desk(queue, split, method).ranked()
     # Have the imports done before the first refit that somebody waits for.
-    importlib.import_module("dlprio_core.rankers.testrank_networks")
+    importlib.import_module("dlprio_core.tasks.classification.rankers.testrank_networks")
 
 
 def _configure(session: Session, changes: dict[str, Any]) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dlprio_core.arrays import Arrays, BoolArray, FloatArray, IntArray, chunks, class_members
-from dlprio_core.models.device import to_device
+from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, IntArray, chunks, class_members
+from dlprio_core.numerics.device import to_device
 
 ACCEPTED, UNCERTAIN, REJECTED = 0, 1, 2
 MONITOR_VERDICTS = ("accepted", "uncertain", "rejected")

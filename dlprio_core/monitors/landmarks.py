@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray
+from dlprio_core.core.arrays import FloatArray
 
 DIRECTIONS = ((1, 1), (1, 0), (0, 1), (1, -1))
 

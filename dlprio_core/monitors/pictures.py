@@ -7,8 +7,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from dlprio_core.arrays import Pixels
-from dlprio_core.errors import DlprioError
+from dlprio_core.core.arrays import Pixels
+from dlprio_core.core.errors import DlprioError
 
 FORMS = (
     "a PIL image; a NumPy array HW or HWC; or a tensor CHW or NCHW. Values are uint8, or floats "

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from dlprio_core.errors import DlprioError
+from dlprio_core.core.errors import DlprioError
 
 Pair = tuple[Any, Any]
 """An input, and the output that the program gave for it."""

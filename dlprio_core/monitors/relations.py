@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray
-from dlprio_core.errors import DlprioError
+from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.monitors import landmarks, manipulations
 from dlprio_core.monitors.policing import Relation, equal
 

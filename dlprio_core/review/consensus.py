@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from numpy.linalg import norm
 
-from dlprio_core.arrays import FloatArray
+from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.settings import TeamSettings
 from dlprio_core.data.targets import parse
-from dlprio_core.rankers.base import UNSURE_CODE, WRONG_CODE
-from dlprio_core.settings import TeamSettings
+from dlprio_core.ranking.contract import UNSURE_CODE, WRONG_CODE
 
 CLEAR_LEAD = 2
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dlprio_core.arrays import BoolArray, IntArray
-from dlprio_core.rankers.base import AMBIGUOUS_CODE, UNUSABLE_CODE, WRONG_CODE
+from dlprio_core.core.arrays import BoolArray, IntArray
+from dlprio_core.ranking.contract import AMBIGUOUS_CODE, UNUSABLE_CODE, WRONG_CODE
 
 
 def is_failure(answers: IntArray, predicted: IntArray) -> BoolArray:

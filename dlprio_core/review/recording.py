@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from dlprio_core.core.answers import encode, encode_values
+from dlprio_core.core.errors import DlprioError, did_you_mean
 from dlprio_core.data.split import Split
 from dlprio_core.data.targets import spell
-from dlprio_core.errors import DlprioError, did_you_mean
-from dlprio_core.review import exposure
-from dlprio_core.review.answers import encode, encode_values
-from dlprio_core.review.store import Action, Origin, Store, Verdict, new_uid
+from dlprio_core.review.audits import exposure
+from dlprio_core.review.storage.store import Action, Origin, Store, Verdict, new_uid
 from dlprio_core.signals.workspace import Workspace
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
-from dlprio_core.arrays import IntArray
+from dlprio_core.core.arrays import IntArray
 
 
 class ArrayFile:

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
-from dlprio_core.arrays import Arrays
-from dlprio_core.errors import DlprioError
-from dlprio_core.settings import SPLITS
+from dlprio_core.core.arrays import Arrays
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import SPLITS
 from dlprio_core.signals.cache import Entry
 
 if TYPE_CHECKING:

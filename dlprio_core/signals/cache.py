@@ -12,9 +12,9 @@ import pandas as pd
 import psutil
 from numpy.typing import NDArray
 
-from dlprio_core.arrays import Arrays, BoolArray, IntArray, chunks
+from dlprio_core.core.arrays import Arrays, BoolArray, IntArray, chunks
+from dlprio_core.core.files import key_of, replacing, save_array, write_atomically
 from dlprio_core.data import seals
-from dlprio_core.files import key_of, replacing, save_array, write_atomically
 from dlprio_core.signals.array_file import ArrayFile
 
 CHECKPOINT_SECONDS = 10.0

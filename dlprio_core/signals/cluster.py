@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from dlprio_core.arrays import Arrays, IntArray, chunks
-from dlprio_core.errors import ClusterError, DlprioError, describe, explain
-from dlprio_core.settings import Settings
+from dlprio_core.core.arrays import Arrays, IntArray, chunks
+from dlprio_core.core.errors import ClusterError, DlprioError, describe, explain
+from dlprio_core.core.settings import Settings
 from dlprio_core.signals import SIGNALS
 from dlprio_core.signals.rowwise import RowWise, Work
 from dlprio_core.signals.workspace import Workspace

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.arrays import Arrays, stacked
-from dlprio_core.models.copies import groups_of, near_pairs
+from dlprio_core.core.arrays import Arrays, stacked
+from dlprio_core.numerics.copies import groups_of, near_pairs
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.arrays import Arrays, IntArray, Pixels
+from dlprio_core.core.arrays import Arrays, IntArray, Pixels
 from dlprio_core.data.modalities import MODALITIES
 from dlprio_core.data.modalities.images import Images
-from dlprio_core.models import device
+from dlprio_core.numerics import device
 from dlprio_core.signals.base import SkipSignal
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.rowwise import RowWise, Work

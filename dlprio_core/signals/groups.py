@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.arrays import Arrays
-from dlprio_core.models.hierarchy import Tree
+from dlprio_core.core.arrays import Arrays
+from dlprio_core.numerics.hierarchy import Tree
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.views import OfViews
 

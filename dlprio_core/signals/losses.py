@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dlprio_core.arrays import Arrays, FloatArray, by_spans, log_softmax, pick
+from dlprio_core.core.arrays import Arrays, FloatArray, by_spans, log_softmax, pick
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.outputs import OutputKind, as_logits
-from dlprio_core.errors import DlprioError
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
 
 if TYPE_CHECKING:
-    from dlprio_core.models.objective import Objective
+    from dlprio_core.models.training.objective import Objective
     from dlprio_core.signals.workspace import Workspace
 
 
@@ -24,8 +24,8 @@ def raw_outputs(workspace: "Workspace", arrays: Arrays) -> tuple[FloatArray, Out
 
 
 def objective(workspace: "Workspace", kind: OutputKind) -> "Objective":
-    from dlprio_core.models.loading import load_function
-    from dlprio_core.models.objective import Objective
+    from dlprio_core.models.loading.code import load_function
+    from dlprio_core.models.training.objective import Objective
 
     return Objective(kind, load_function(workspace.loss) if workspace.loss else None)
 

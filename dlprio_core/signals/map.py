@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray, chunks
-from dlprio_core.progress import Progress
+from dlprio_core.core.arrays import FloatArray, chunks
+from dlprio_core.core.progress import Progress
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.views import OfViews
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
-from dlprio_core.arrays import Arrays, BoolArray, FloatArray, IntArray, chunks, class_members
+from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, IntArray, chunks, class_members
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import Layer
 from dlprio_core.data.modalities.images import Images
 from dlprio_core.data.outputs import as_logits
-from dlprio_core.errors import DlprioError
-from dlprio_core.settings import Layer
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.losses import item_losses, objective, raw_outputs
@@ -142,7 +142,7 @@ def _vae_inputs(workspace: "Workspace", split: str, rows: IntArray) -> FloatArra
 
 
 def _vae_error(workspace: "Workspace", split: str, labels: IntArray) -> FloatArray:
-    from dlprio_core.models.vae import reconstruction_error
+    from dlprio_core.models.training.vae import reconstruction_error
 
     errors, done, device = np.zeros(len(labels), np.float32), 0, workspace.network().device
     for rows in class_members(labels):
@@ -175,7 +175,7 @@ def _train_mutant(
     kept: BoolArray,
     report: Callable[[int], None],
 ) -> None:
-    from dlprio_core.models.finetune import Lesson, fine_tune
+    from dlprio_core.models.training.finetune import Lesson, fine_tune
 
     network, data, settings = workspace.network(), workspace.split(split), workspace.settings
     original, wanted = workspace.signal("outputs", split), workspace.wanted(split)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.arrays import Arrays, by_spans
+from dlprio_core.core.arrays import Arrays, by_spans
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.labels import column_order
 from dlprio_core.data.outputs import as_logits
-from dlprio_core.errors import DlprioError
-from dlprio_core.models.kernel import KernelRidge
-from dlprio_core.models.probe import (
+from dlprio_core.numerics.kernel import KernelRidge
+from dlprio_core.numerics.probe import (
     PROBE_WIDTH,
     Projection,
     out_of_fold_log_probs,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.models import device
+from dlprio_core.numerics import device
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import BYOL, embedder_name, input_size

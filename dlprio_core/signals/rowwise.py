@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dlprio_core.arrays import Arrays, IntArray, chunks
+from dlprio_core.core.arrays import Arrays, IntArray, chunks
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry, Results
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from dlprio_core.arrays import IntArray, chunks
+from dlprio_core.core.arrays import IntArray, chunks
+from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data.outputs import as_logits
-from dlprio_core.errors import DlprioError, describe
-from dlprio_core.models import device
+from dlprio_core.numerics import device
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
 
@@ -51,8 +51,8 @@ class Sample(Signal):
         return workspace.model_key, workspace.settings.mutants.last_layers, VERSION, *off
 
     def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        from dlprio_core.models.finetune import Lesson, seconds_per_item
-        from dlprio_core.models.objective import Objective
+        from dlprio_core.models.training.finetune import Lesson, seconds_per_item
+        from dlprio_core.models.training.objective import Objective
         from dlprio_core.traces.recording import is_recurrent
 
         network, data = workspace.network(), workspace.split(split)

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray
-from dlprio_core.models.probe import Projection
-from dlprio_core.models.variety import copy_radius
+from dlprio_core.core.arrays import FloatArray
+from dlprio_core.numerics.probe import Projection
+from dlprio_core.numerics.variety import copy_radius
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.outputs import uses_probe

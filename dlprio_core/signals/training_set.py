@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.arrays import IntArray
+from dlprio_core.core.arrays import IntArray
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.outputs import uses_probe
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray, chunks
-from dlprio_core.models.probe import SAMPLE
+from dlprio_core.core.arrays import FloatArray, chunks
+from dlprio_core.numerics.probe import SAMPLE
 from dlprio_core.signals.base import Signal
 from dlprio_core.signals.space import origin
 

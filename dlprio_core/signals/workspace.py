@@ -11,7 +11,11 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from dlprio_core.arrays import Arrays, FloatArray, IntArray
+from dlprio_core.core.arrays import Arrays, FloatArray, IntArray
+from dlprio_core.core.errors import DlprioError, NotReadyError
+from dlprio_core.core.files import key_of
+from dlprio_core.core.progress import Progress, silent
+from dlprio_core.core.settings import FINDS, SPLITS, Settings, resolved_path
 from dlprio_core.data.identity.roster import Roster
 from dlprio_core.data.indexing import build_index, drop_other_indexes, index_folder
 from dlprio_core.data.labels import check_regression, class_list, label_indices
@@ -19,17 +23,14 @@ from dlprio_core.data.locating import locate
 from dlprio_core.data.outputs import OutputKind, output_kind
 from dlprio_core.data.seals import Seal, check_seal
 from dlprio_core.data.split import Split
-from dlprio_core.errors import DlprioError, NotReadyError
-from dlprio_core.files import key_of
-from dlprio_core.models import spec
-from dlprio_core.progress import Progress, silent
-from dlprio_core.settings import FINDS, SPLITS, Settings, resolved_path
-from dlprio_core.signals import SIGNALS, editions
+from dlprio_core.models import editions
+from dlprio_core.models.loading import spec
+from dlprio_core.signals import SIGNALS
 from dlprio_core.signals.base import SkipSignal
 from dlprio_core.signals.cache import Entry
 
 if TYPE_CHECKING:
-    from dlprio_core.models.network import Network
+    from dlprio_core.models.networks.base import Network
     from dlprio_core.signals.cluster import Cluster
 
 log = logging.getLogger("dlprio")

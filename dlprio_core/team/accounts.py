@@ -15,9 +15,9 @@ from typing import Literal
 from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
-from dlprio_core.errors import DlprioError, did_you_mean
-from dlprio_core.review.leases import end_batches
-from dlprio_core.review.store import Store
+from dlprio_core.core.errors import DlprioError, did_you_mean
+from dlprio_core.review.queues.leases import end_batches
+from dlprio_core.review.storage.store import Store
 
 Role = Literal["annotator", "engineer"]
 LONGEST_NAME, SHORTEST_PASSWORD, LONGEST_PASSWORD = 64, 8, 1024

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from dlprio_core.arrays import FloatArray, IntArray
-from dlprio_core.rankers.base import UNSURE_CODE
-from dlprio_core.review.ledger import Ledger
+from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.ranking.contract import UNSURE_CODE
+from dlprio_core.review.verdicts import Ledger
 
 LONGEST_PAUSE = 300
 """Seconds between two answers that still count as work."""

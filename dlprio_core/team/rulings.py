@@ -5,9 +5,9 @@ from typing import Literal
 
 import pandas as pd
 
-from dlprio_core.review.adjudication import WORDS
-from dlprio_core.review.exposure import NOT_A_COPY
-from dlprio_core.review.store import RULING, STANDING, Action, Store, new_uid
+from dlprio_core.review.audits.exposure import NOT_A_COPY
+from dlprio_core.review.queues.adjudication import WORDS
+from dlprio_core.review.storage.store import RULING, STANDING, Action, Store, new_uid
 from dlprio_core.signals.workspace import Workspace
 
 Place = Literal["Adjudicate", "Duplicates", "Import"]

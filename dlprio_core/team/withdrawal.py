@@ -1,8 +1,8 @@
 """Taking one person's verdicts out, and putting them back. Both only add to the log."""
 
-from dlprio_core.errors import DlprioError, did_you_mean
-from dlprio_core.review.leases import end_batches
-from dlprio_core.review.store import Action, Store, new_uid
+from dlprio_core.core.errors import DlprioError, did_you_mean
+from dlprio_core.review.queues.leases import end_batches
+from dlprio_core.review.storage.store import Action, Store, new_uid
 
 
 def _standing(store: Store) -> list[tuple[str, str]]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dlprio_core.arrays import FloatArray
+from dlprio_core.core.arrays import FloatArray
 
 BIM_STEPS, DEEPFOOL_STEPS, OVERSHOOT = 10, 30, 0.02
 DEEPFOOL_CLASSES = 10

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 from torch.overrides import TorchFunctionMode
 
-from dlprio_core.errors import DlprioError, describe
+from dlprio_core.core.errors import DlprioError, describe
 
 
 class _LengthsOnCpu(TorchFunctionMode):

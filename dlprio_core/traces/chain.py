@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dlprio_core.arrays import FloatArray, IntArray
-from dlprio_core.errors import DlprioError
-from dlprio_core.files import write_atomically
-from dlprio_core.traces import grid as grids
+from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.files import write_atomically
+from dlprio_core.traces import abstraction as grids
+from dlprio_core.traces.abstraction import Axes, Grid
 from dlprio_core.traces.dtmc import Coverage, Dtmc
-from dlprio_core.traces.grid import Axes, Grid
 from dlprio_core.traces.sequences import Sequences, similarities
 
 

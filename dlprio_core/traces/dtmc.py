@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from dlprio_core.arrays import Arrays, FloatArray, IntArray
-from dlprio_core.traces.grid import Grid
+from dlprio_core.core.arrays import Arrays, FloatArray, IntArray
+from dlprio_core.traces.abstraction import Grid
 from dlprio_core.traces.sequences import START, Sequences
 
 CRITERIA = {"bscov": "BSCov", "wscov": "WSCov", "btcov": "BTCov", "wtcov": "WTCov"}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray, IntArray
+from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.traces import mutations
 from dlprio_core.traces.dtmc import Coverage, Dtmc
 from dlprio_core.traces.mutations import Test

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence, pad_sequence
 
-from dlprio_core.errors import DlprioError, describe, did_you_mean
+from dlprio_core.core.errors import DlprioError, describe, did_you_mean
 
 RECURRENT = (nn.RNNBase, nn.RNNCellBase)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dlprio_core.arrays import FloatArray, IntArray, chunks
+from dlprio_core.core.arrays import FloatArray, IntArray, chunks
 
 START = -1
 """The code of the state in which every trace begins. It is no cell, and is not stored."""

@@ -13,7 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dlprio_core.team.accounts import Accounts
-from dlprio_core.web.access import PAGES
+from dlprio_core.web.server.access import PAGES
 from tests.browser.harness import TOKEN, App, free_port, tiles
 from tests.browser.people import PASSWORD, client, sign_in, team_project
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from dlprio_core.review.store import new_uid
+from dlprio_core.review.storage.store import new_uid
 from tests.browser.harness import App, tiles
 from tests.browser.people import client, sign_in, team_project
 from tests.samples import CLASSES

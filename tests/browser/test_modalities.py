@@ -5,8 +5,8 @@ from playwright.sync_api import expect
 import dlprio_core as dp
 from dlprio_core.data.tables import to_csv
 from tests.browser.harness import App, tiles
+from tests.learning.test_repair import correct, create
 from tests.samples import POINT_NET, dotted, sentences, write_net, write_npz, write_tone
-from tests.test_repair import correct, create
 
 pytestmark = pytest.mark.browser
 NASTY = "<img src=x onerror=alert(1)> **x** :smile:"

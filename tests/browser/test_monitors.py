@@ -7,8 +7,14 @@ from playwright.sync_api import expect
 import dlprio_core as dp
 from dlprio_core.session import Session
 from tests.browser.harness import App, click_point
+from tests.monitors.test_guard import (
+    BLACK,
+    LEFT_NET,
+    POOL,
+    built,
+    scanned,  # noqa: F401
+)
 from tests.samples import CLASSES, encoded
-from tests.test_guard import BLACK, LEFT_NET, POOL, built, scanned  # noqa: F401
 
 pytestmark = pytest.mark.browser
 

@@ -3,7 +3,7 @@ import pytest
 from playwright.sync_api import expect
 
 import dlprio_core as dp
-from dlprio_core.analysis.wording import shares
+from dlprio_core.core.wording import shares
 from tests.browser.harness import App, click_point, on_screen, tiles
 from tests.samples import clustered, write_npz
 

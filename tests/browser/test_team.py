@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from dlprio_core.review.ledger import Ledger
+from dlprio_core.review.verdicts import Ledger
 from dlprio_core.team.accounts import Accounts
 from tests.browser.harness import App, tiles
 from tests.browser.people import PASSWORD, sign_in, team_project

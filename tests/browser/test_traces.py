@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 import dlprio_core as dp
 from tests.browser.harness import App, tiles
-from tests.test_traces import built  # noqa: F401
+from tests.traces.test_traces import built  # noqa: F401
 
 pytestmark = pytest.mark.browser
 

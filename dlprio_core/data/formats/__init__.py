@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.formats import described, folder, idx, jsonl, manifest, npz, parquet
 from dlprio_core.data.source import Format
-from dlprio_core.errors import DlprioError
 
 FORMATS = (
     described.HUGGING_FACE,

@@ -3,12 +3,12 @@
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import Reading
 from dlprio_core.data import json_text, modalities, tables
 from dlprio_core.data.formats import folder, jsonl, manifest
 from dlprio_core.data.modalities.contents import Files
 from dlprio_core.data.source import Format, Source
-from dlprio_core.errors import DlprioError
-from dlprio_core.settings import Reading
 
 METADATA = {"metadata.csv": manifest.FORMAT, "metadata.jsonl": jsonl.FORMAT}
 

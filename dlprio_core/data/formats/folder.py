@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import FILE_NAME, Reading
 from dlprio_core.data import modalities
 from dlprio_core.data.modalities.contents import Files
 from dlprio_core.data.source import Format, Source
-from dlprio_core.errors import DlprioError
-from dlprio_core.settings import FILE_NAME, Reading
 
 SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
 NO_LABEL = {"images", "img", "imgs", "audio", "clips", "data", "unlabelled", "unlabeled"}

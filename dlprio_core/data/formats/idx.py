@@ -10,12 +10,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from dlprio_core.arrays import Pixels
+from dlprio_core.core.arrays import Pixels
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import Reading
 from dlprio_core.data.limits import Allowance
 from dlprio_core.data.modalities.images import ArrayImages
 from dlprio_core.data.source import Format, Source, row_numbers
-from dlprio_core.errors import DlprioError
-from dlprio_core.settings import Reading
 
 _NAME = re.compile(r"(idx\d?([-.]ubyte)?|ubyte)(\.gz)?$", re.IGNORECASE)
 

@@ -5,11 +5,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import Reading
 from dlprio_core.data import json_text, records, tables
 from dlprio_core.data.limits import CELL_BYTES, Allowance
 from dlprio_core.data.source import Format, Source
-from dlprio_core.errors import DlprioError
-from dlprio_core.settings import Reading
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import Reading
 from dlprio_core.data import columns, records, tables
 from dlprio_core.data.limits import CELL_BYTES, Allowance
 from dlprio_core.data.source import Format, Source
 from dlprio_core.data.targets import parse
-from dlprio_core.errors import DlprioError
-from dlprio_core.settings import Reading
 
 Rows = list[tuple[int, Sequence[str]]]
 

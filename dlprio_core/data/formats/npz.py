@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dlprio_core.arrays import Arrays, FloatArray
+from dlprio_core.core.arrays import Arrays, FloatArray
+from dlprio_core.core.errors import DlprioError, did_you_mean
+from dlprio_core.core.settings import Reading
 from dlprio_core.data.formats import npz_arrays
 from dlprio_core.data.limits import CELL_BYTES
 from dlprio_core.data.modalities.images import ArrayImages
@@ -15,8 +17,6 @@ from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.outputs import as_logits, output_kind
 from dlprio_core.data.source import Format, Source, row_numbers
 from dlprio_core.data.targets import widened
-from dlprio_core.errors import DlprioError, did_you_mean
-from dlprio_core.settings import Reading
 
 INPUTS = ("logits", "probs", "predictions", "images", "texts", "embeddings", "features")
 KEYS = (*INPUTS, "labels", "targets", "ids", "classes")

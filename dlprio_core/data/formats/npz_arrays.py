@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.limits import Allowance
-from dlprio_core.errors import DlprioError
 
 _DAMAGE = (ValueError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 """zipfile raises the last for a password, and for a compression that it does not know."""

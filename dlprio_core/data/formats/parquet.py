@@ -6,12 +6,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dlprio_core.core.errors import DlprioError, describe
+from dlprio_core.core.settings import Reading
 from dlprio_core.data import columns, json_text, modalities, records
 from dlprio_core.data.formats.parquet_sizes import check_shards
 from dlprio_core.data.modalities.contents import Packed
 from dlprio_core.data.source import Format, Source, row_numbers
-from dlprio_core.errors import DlprioError, describe
-from dlprio_core.settings import Reading
 
 
 def _shards(path: Path) -> list[Path]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dlprio_core.arrays import Arrays, by_spans
+from dlprio_core.core.arrays import Arrays, by_spans
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.modalities.texts import Texts
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from dlprio_core.arrays import BoolArray, IntArray
+from dlprio_core.core.arrays import BoolArray, IntArray
 from dlprio_core.data.identity import evidence as kinds
 from dlprio_core.data.identity import order
 from dlprio_core.data.identity.evidence import Digests, joined

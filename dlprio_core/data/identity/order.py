@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dlprio_core.arrays import FloatArray
+from dlprio_core.core.arrays import FloatArray
 from dlprio_core.data.identity.evidence import Digests
 
 SHOWN = np.log(1000)

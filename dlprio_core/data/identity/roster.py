@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dlprio_core.arrays import BoolArray, IntArray
+from dlprio_core.core.arrays import BoolArray, IntArray
+from dlprio_core.core.files import array_key, digest
 from dlprio_core.data.identity import evidence as kinds
 from dlprio_core.data.identity.matching import Pairs, lasting, match, signature
-from dlprio_core.files import array_key, digest
 
 OWN = ["key", "fingerprint", "first_id", "first_input", "row", "family", "doubted", "successor"]
 

@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
-from dlprio_core.arrays import FloatArray, IntArray
+from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.files import digest
 from dlprio_core.data.limits import most_bytes
 from dlprio_core.data.modalities.base import Encoded, Facts
-from dlprio_core.files import digest
 
 SKETCH_RATE, SKETCH_SIDE, WINDOW = 16_000, 24, 512
 SKETCHED_SECONDS = 60

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
 
-from dlprio_core.arrays import FloatArray, IntArray
+from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.files import digest
 from dlprio_core.data.modalities.contents import Contents
-from dlprio_core.errors import DlprioError
-from dlprio_core.files import digest
 
 FORMS = ("tile", "large", "full")
 Decoded = TypeVar("Decoded")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dlprio_core.arrays import IntArray, Pixels
-from dlprio_core.files import save_array
+from dlprio_core.core.arrays import IntArray, Pixels
+from dlprio_core.core.files import save_array
 
 
 class Contents(ABC):

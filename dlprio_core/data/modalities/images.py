@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from dlprio_core.arrays import FloatArray, IntArray, Pixels
+from dlprio_core.core.arrays import FloatArray, IntArray, Pixels
+from dlprio_core.core.files import digest, save_array
+from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.data.modalities.base import Encoded, Facts, Inputs
-from dlprio_core.files import digest, save_array
-from dlprio_core.settings import DEFAULT_EMBEDDER
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff"}

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray, IntArray, unit_rows
+from dlprio_core.core.arrays import FloatArray, IntArray, unit_rows
+from dlprio_core.core.files import digest
 from dlprio_core.data.modalities.base import Encoded, Facts
 from dlprio_core.data.modalities.contents import Packed
 from dlprio_core.data.tables import decode_text
-from dlprio_core.files import digest
 
 SKETCH_WIDTH = 1024
 SKETCHED_CHARACTERS = 4000

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dlprio_core.errors import DlprioError
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.exchange.importing import edits, locating, reading, storing
 from dlprio_core.exchange.importing.edits import Claim
 from dlprio_core.exchange.importing.history import History, action_numbers
@@ -18,7 +18,7 @@ from dlprio_core.exchange.importing.statement import Statement, refusal
 from dlprio_core.exchange.importing.storing import Answer
 from dlprio_core.exchange.importing.vocabulary import Vocabulary
 from dlprio_core.review.claims import given_names
-from dlprio_core.review.store import Store
+from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.workspace import Workspace
 
 log = logging.getLogger("dlprio")

@@ -6,9 +6,9 @@ import pandas as pd
 
 from dlprio_core.exchange.importing.vocabulary import Stored
 from dlprio_core.exchange.snapshots import action_mark
-from dlprio_core.review.ledger import Ledger
-from dlprio_core.review.renaming import codes_today
-from dlprio_core.review.store import Store
+from dlprio_core.review.changes.renaming import codes_today
+from dlprio_core.review.storage.store import Store
+from dlprio_core.review.verdicts import Ledger
 from dlprio_core.signals.workspace import Workspace
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data import columns, json_text
 from dlprio_core.data.exported import FINGERPRINT
 from dlprio_core.data.records import as_cell, names_file
-from dlprio_core.errors import DlprioError
 from dlprio_core.exchange.importing import table
 from dlprio_core.exchange.importing.statement import Mention, Statement, quoted, refusal
 from dlprio_core.exchange.importing.vocabulary import Vocabulary

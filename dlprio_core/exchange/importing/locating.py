@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.files import digest
 from dlprio_core.data.identity.evidence import counts_rows
 from dlprio_core.data.joining import matcher
 from dlprio_core.data.modalities import images
 from dlprio_core.data.modalities.contents import Packed
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.split import Split
-from dlprio_core.errors import DlprioError
 from dlprio_core.exchange.importing.statement import Mention, Statement, quoted, refusal
-from dlprio_core.files import digest
 
 Place = tuple[str, int]
 """A split's name, and a row."""

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import Reading
 from dlprio_core.data import columns, tables
 from dlprio_core.data.formats import described, jsonl, parquet
 from dlprio_core.data.records import as_cell
-from dlprio_core.errors import DlprioError
 from dlprio_core.exchange.importing import label_studio, table
 from dlprio_core.exchange.importing.statement import Exported, Mention, Statement, refusal
 from dlprio_core.exchange.importing.vocabulary import Vocabulary
-from dlprio_core.settings import Reading
 
 LONGEST_ANSWER, LONGEST_ANNOTATOR = 100_000, 320
 TITLE_ROWS = 20

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dlprio_core.errors import DlprioError
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.exchange.snapshots import Snapshot
 
 QUOTED_CHARACTERS = 100

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from dlprio_core.core.answers import CODES
 from dlprio_core.data.targets import value_code
 from dlprio_core.exchange.importing.edits import Claim
 from dlprio_core.exchange.importing.history import History
 from dlprio_core.exchange.importing.vocabulary import Stored
-from dlprio_core.review import exposure
-from dlprio_core.review.answers import CODES
-from dlprio_core.review.ledger import Ledger
-from dlprio_core.review.store import RULING, Action, Store, Verdict, new_uid
+from dlprio_core.review.audits import exposure
+from dlprio_core.review.storage.store import RULING, Action, Store, Verdict, new_uid
+from dlprio_core.review.verdicts import Ledger
 
 
 class Answer(NamedTuple):

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from dlprio_core.core.answers import CODES
+from dlprio_core.core.settings import FINDS, SPLITS
 from dlprio_core.data import columns
 from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT, key_in
 from dlprio_core.data.targets import plain_numbers
 from dlprio_core.data.truth import TRUTH_COLUMNS, answer_table
 from dlprio_core.exchange.importing.statement import Exported, Mention, Statement, quoted, refusal
 from dlprio_core.exchange.snapshots import STATUSES, Snapshot
-from dlprio_core.review.answers import CODES
-from dlprio_core.settings import FINDS, SPLITS
 
 _OWN = "split status kind origin predicted current ruling leakopen".split()
 _PATHS, _TEXTS = (columns.NAMES[role].split() for role in ("input", "text"))

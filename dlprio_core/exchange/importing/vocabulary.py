@@ -2,13 +2,13 @@
 
 from functools import cache
 
+from dlprio_core.core.answers import CODES, Special, encode, encode_values
+from dlprio_core.core.errors import DlprioError, did_you_mean
 from dlprio_core.data.labels import is_index, positions, spelling
 from dlprio_core.data.targets import parse
-from dlprio_core.errors import DlprioError, did_you_mean
 from dlprio_core.exchange.importing.statement import QUOTED_CHARACTERS, Statement, quoted, refusal
-from dlprio_core.review.answers import CODES, Special, encode, encode_values
-from dlprio_core.review.renaming import codes_today
-from dlprio_core.review.store import Store
+from dlprio_core.review.changes.renaming import codes_today
+from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.workspace import Workspace
 
 Stored = tuple[str, str]

@@ -5,10 +5,10 @@ Each writer changes the label cells and the dropped rows, and copies all the res
 
 from pathlib import Path
 
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data import workbooks
 from dlprio_core.data.formats import jsonl
 from dlprio_core.data.formats.described import metadata_in
-from dlprio_core.errors import DlprioError
 from dlprio_core.exchange.manifests import delimited, objects, parquet, workbook
 from dlprio_core.exchange.manifests.edits import edits_of
 from dlprio_core.exchange.request import Request

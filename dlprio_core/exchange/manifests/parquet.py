@@ -6,8 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.formats.parquet import features_of, read_table
-from dlprio_core.errors import DlprioError
 from dlprio_core.exchange.manifests.edits import Edits, like
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from dlprio_core.errors import DlprioError, describe
+from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.models.embedders import audio, images, texts
 from dlprio_core.models.embedders.base import Embedder
 

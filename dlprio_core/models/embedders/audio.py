@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dlprio_core.arrays import FloatArray, IntArray
+from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.modalities.audio import Clips
 from dlprio_core.data.modalities.base import Inputs
-from dlprio_core.errors import DlprioError
-from dlprio_core.models import hub
 from dlprio_core.models.embedders.base import Embedder
+from dlprio_core.models.loading import hub
 
 SECONDS = 30
 WHISPER_FRAMES_PER_SECOND = 50

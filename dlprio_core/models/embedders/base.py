@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dlprio_core.arrays import Arrays, FloatArray, IntArray
+from dlprio_core.core.arrays import Arrays, FloatArray, IntArray
 from dlprio_core.data.modalities.base import Inputs
-from dlprio_core.models.device import Shrinking
+from dlprio_core.numerics.device import Shrinking
 
 
 class Embedder(ABC):

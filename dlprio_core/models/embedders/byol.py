@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dlprio_core.arrays import IntArray, Pixels
-from dlprio_core.models.device import reduced_precision
+from dlprio_core.core.arrays import IntArray, Pixels
 from dlprio_core.models.embedders.images import ImageEmbedder
-from dlprio_core.models.finetune import load_checkpoint, save_tensors
 from dlprio_core.models.networks.images import as_tensor
+from dlprio_core.models.training.finetune import load_checkpoint, save_tensors
+from dlprio_core.numerics.device import reduced_precision
 
 WIDTHS = (32, 64, 128, 256)
 BATCH = 128

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
-from dlprio_core.arrays import IntArray, Pixels
+from dlprio_core.core.arrays import IntArray, Pixels
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.modalities.images import Images
-from dlprio_core.errors import DlprioError
-from dlprio_core.models.device import reduced_precision
 from dlprio_core.models.embedders.base import Embedder
-from dlprio_core.models.hub import library
+from dlprio_core.models.loading.hub import library
 from dlprio_core.models.networks.images import as_tensor, images_per_batch
+from dlprio_core.numerics.device import reduced_precision
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 

@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dlprio_core.arrays import IntArray, chunks
+from dlprio_core.core.arrays import IntArray, chunks
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.modalities.texts import Texts
-from dlprio_core.errors import DlprioError
-from dlprio_core.models import hub
-from dlprio_core.models.device import reduced_precision
 from dlprio_core.models.embedders.base import Embedder
+from dlprio_core.models.loading import hub
+from dlprio_core.numerics.device import reduced_precision
 
 TOKENS = 256
 

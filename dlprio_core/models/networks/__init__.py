@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
+from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data.split import Split
-from dlprio_core.errors import DlprioError, describe
-from dlprio_core.models.device import choose, free_memory
-from dlprio_core.models.network import Network
+from dlprio_core.models.loading.spec import ModelSpec
 from dlprio_core.models.networks import audio, images, texts
-from dlprio_core.models.spec import ModelSpec
+from dlprio_core.models.networks.base import Network
+from dlprio_core.numerics.device import choose, free_memory
 
 log = logging.getLogger("dlprio")
 NETWORKS: dict[str, Callable[[ModelSpec, Sequence[Split], torch.device], Network]] = {

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from dlprio_core.arrays import FloatArray, IntArray
+from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data.modalities.audio import Clips
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.split import Split
-from dlprio_core.errors import DlprioError, describe
-from dlprio_core.models.device import to_device
-from dlprio_core.models.network import Batch, Network
-from dlprio_core.models.spec import ModelSpec
+from dlprio_core.models.loading.spec import ModelSpec
+from dlprio_core.models.networks.base import Batch, Network
+from dlprio_core.numerics.device import to_device
 
 SAMPLES_PER_BATCH = 2**20
 

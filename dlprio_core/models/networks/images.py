@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from dlprio_core.arrays import Arrays, FloatArray, IntArray, Pixels, chunks
+from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, Pixels, chunks
+from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.modalities.images import Images
 from dlprio_core.data.split import Split
-from dlprio_core.errors import DlprioError, describe
-from dlprio_core.models.device import is_out_of_memory, to_device
-from dlprio_core.models.loading import load_function
-from dlprio_core.models.network import Batch, Network
-from dlprio_core.models.spec import ModelSpec
+from dlprio_core.models.loading.code import load_function
+from dlprio_core.models.loading.spec import ModelSpec
+from dlprio_core.models.networks.base import Batch, Network
+from dlprio_core.numerics.device import is_out_of_memory, to_device
 
 PIXELS_PER_BATCH = 2**18
 SEEN_SIDE = 128

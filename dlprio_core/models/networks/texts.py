@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from dlprio_core.arrays import IntArray
+from dlprio_core.core.arrays import IntArray
+from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.split import Split
-from dlprio_core.errors import DlprioError, describe
-from dlprio_core.models.loading import load_tokenizer
-from dlprio_core.models.network import Batch, Groups, Network
-from dlprio_core.models.spec import ModelSpec
-from dlprio_core.models.tokens import Tokens
+from dlprio_core.models.loading.code import load_tokenizer
+from dlprio_core.models.loading.spec import ModelSpec
+from dlprio_core.models.networks.base import Batch, Groups, Network
+from dlprio_core.models.networks.tokens import Tokens
 
 CHARACTERS_PER_BATCH = 2**14
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlprio_core.arrays import BoolArray, FloatArray, IntArray, best_other, pick
+from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, best_other, pick
 from dlprio_core.monitors.guard.limits import ClassBoxes, sureness
 
 MOST_REJECTED, MOST_NOT_ACCEPTED, CONFIDENCE = 0.02, 0.10, 0.99

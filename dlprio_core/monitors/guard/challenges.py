@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray, Pixels, log_softmax
+from dlprio_core.core.arrays import FloatArray, Pixels, log_softmax
 from dlprio_core.data.outputs import is_normalised
 
 COUNT, GRAINS = 8, (2, 4, 8, 32)

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dlprio_core.arrays import FloatArray, log_softmax
+from dlprio_core.core.arrays import FloatArray, log_softmax
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.outputs import OutputKind, as_logits, output_kind
-from dlprio_core.errors import DlprioError
-from dlprio_core.models import tapping
-from dlprio_core.models.tokens import Tokens
+from dlprio_core.models.networks import tapping
+from dlprio_core.models.networks.tokens import Tokens
 from dlprio_core.monitors import pictures
 from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.monitors.relations import as_array

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from dlprio_core.errors import describe
-from dlprio_core.files import digest, write_atomically
+from dlprio_core.core.errors import describe
+from dlprio_core.core.files import digest, write_atomically
 from dlprio_core.monitors.encoding import SUFFIXES, encoded
 from dlprio_core.monitors.guard.saved import Saved
 

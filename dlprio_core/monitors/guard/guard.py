@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray, softmax
+from dlprio_core.core.arrays import FloatArray, softmax
+from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data.outputs import is_normalised
-from dlprio_core.errors import DlprioError, describe
 from dlprio_core.monitors.boxes import ACCEPTED, REJECTED, UNCERTAIN
 from dlprio_core.monitors.guard.feeding import Feeder
 from dlprio_core.monitors.guard.flagged import FlaggedLog

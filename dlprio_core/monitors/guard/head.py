@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray
+from dlprio_core.core.arrays import FloatArray
 
 MOST_ITEMS, EXACT, TOLERANCE = 20_000, 0.005, 0.1
 """The last two are shares of the logits' size: for a fit, and for a model's answer."""

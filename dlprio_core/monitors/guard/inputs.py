@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from dlprio_core.errors import DlprioError
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.monitors import manipulations, pictures
 from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.monitors.policing import Relation

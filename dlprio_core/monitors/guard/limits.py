@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray, IntArray, by_spans, class_members
+from dlprio_core.core.arrays import FloatArray, IntArray, by_spans, class_members
 from dlprio_core.monitors.boxes import ACCEPTED, REJECTED, UNCERTAIN
 
 FEWEST_IN_A_BOX = 5

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from dlprio_core.arrays import FloatArray
+from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data.outputs import output_kind
-from dlprio_core.errors import DlprioError, describe
 from dlprio_core.monitors.guard import challenges, weights
 from dlprio_core.monitors.guard.feeding import Feeder
 from dlprio_core.monitors.guard.inputs import Inputs

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dlprio_core.arrays import Arrays
-from dlprio_core.errors import DlprioError, describe
+from dlprio_core.core.arrays import Arrays
+from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.monitors.boxes import Boxes
 from dlprio_core.monitors.guard.challenges import Answers
 from dlprio_core.monitors.guard.head import Head

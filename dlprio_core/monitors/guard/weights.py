@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from dlprio_core.files import digest
+from dlprio_core.core.files import digest
 
 ROUNDINGS = (), (torch.float16,), (torch.bfloat16,), (torch.float16, torch.bfloat16)
 STATISTICS = "running_mean", "running_var"

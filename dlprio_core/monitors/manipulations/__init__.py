@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from dlprio_core.errors import DlprioError, did_you_mean
+from dlprio_core.core.errors import DlprioError, did_you_mean
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dlprio_core.arrays import FloatArray
+from dlprio_core.core.arrays import FloatArray
 
 
 def gain(clip: FloatArray, strength: float, seed: int) -> FloatArray:

@@ -1,0 +1,291 @@
+"""`project.toml`: its schema, and reading and writing it without losing a user's comments."""
+
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import tomlkit
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+)
+from pydantic_core import PydanticCustomError
+
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.files import write_atomically
+
+FILE_NAME = "project.toml"
+FORMAT = 1
+SPLITS = ("train", "pool")
+FINDS = "finds"
+"""The folder of what guided testing found. It is read and reviewed like a split, but not ranked."""
+FIRST_AUDIT_SHARE = 0.1
+DEFAULT_EMBEDDER = "timm:resnet18.a1_in1k"
+
+Task = Literal["auto", "classification", "regression"]
+Layer = Literal["input", "hidden", "output"]
+Count = Annotated[int, Field(gt=0)]
+Positive = Annotated[float, Field(gt=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_serializer(mode="wrap")
+    def _whole_numbers(self, dump: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
+        """A default of 0 and a stated 0.0 are one setting, and must give one cache key."""
+        values = dump(self).items()
+        return {k: int(v) if isinstance(v, float) and v.is_integer() else v for k, v in values}
+
+
+class SourceSettings(Section):
+    source: str = ""
+    labels: str = ""
+    id_column: str = ""
+    input_column: str = ""
+    label_column: str = ""
+
+
+class Reading(SourceSettings):
+    """All the settings on which reading a source depends."""
+
+    task: Task = "auto"
+    first_label: int = 0
+
+
+class ModelSettings(Section):
+    spec: str = ""
+    weights: str = ""
+    search_path: str = ""
+    trust: bool = False
+    transform: str = ""
+    feature_layer: str = ""
+    tokenizer: str = ""
+    loss: str = ""
+    sample_rate: Annotated[int, Field(ge=0, le=768_000)] = 0
+    seconds: Annotated[float, Field(ge=0, le=3600)] = 0
+    size: Annotated[list[Count], Field(max_length=2)] = []
+    channels: Literal[0, 1, 3] = 0
+    mean: Annotated[list[float], Field(max_length=3)] = []
+    std: Annotated[list[Positive], Field(max_length=3)] = []
+
+    @field_validator("size", "mean", "std", mode="before")
+    @classmethod
+    def _one_for_all(cls, value: Any) -> Any:
+        return [value] if isinstance(value, int | float) else value
+
+
+class EmbedderSettings(Section):
+    name: str = "auto"
+    size: Annotated[int, Field(ge=0)] = 0
+    epochs: Count = 30
+
+
+class ReviewSettings(Section):
+    batch_size: Annotated[int, Field(gt=0, le=2000)] = 200
+    audit_share: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = "auto"
+    held_out: bool = False
+    mode: Literal["find", "measure"] = "find"
+    failures_method: str = "fused"
+    faults_method: str = "fused"
+    pinned: Annotated[list[str], Field(max_length=10)] = []
+
+    def audits(self, share: float | None = None) -> int:
+        """How many of a batch's items are audit items; by default, of the first batch's."""
+        first = FIRST_AUDIT_SHARE if self.audit_share == "auto" else self.audit_share
+        return int((first if share is None else share) * self.batch_size + 0.5)
+
+
+class TeamSettings(Section):
+    overlap: Annotated[int, Field(ge=1, le=25)] = 1
+    quorum: Annotated[int, Field(ge=0)] = 0
+    adaptive: bool = False
+    doubt: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    ties: Literal["adjudicate", "first"] = "adjudicate"
+    blind: bool = False
+    lease_minutes: Annotated[float, Field(gt=0, le=525_600)] = 60
+    sign_in_hours: Annotated[float, Field(gt=0, le=8760)] = 168
+    guidelines: Annotated[str, Field(max_length=20_000)] = ""
+
+    @field_validator("quorum")
+    @classmethod
+    def _within_reach(cls, quorum: int, info: ValidationInfo) -> int:
+        if quorum > info.data.get("overlap", quorum):
+            raise PydanticCustomError("quorum", "It cannot be more than team.overlap")
+        return quorum
+
+
+class MutantSettings(Section):
+    epochs: Count = 10
+    learning_rate: Positive = 1e-3
+    batch_size: Count = 64
+    optimiser: Literal["sgd", "adam", "adamw"] = "sgd"
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: Annotated[float, Field(ge=0)] = 0
+    last_layers: Annotated[int, Field(ge=0)] = 0
+    alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+
+
+class DFauLoSettings(Section):
+    mutants: Annotated[list[Layer], Field(min_length=1)] = list(get_args(Layer))
+
+
+class TestRankSettings(Section):
+    neighbours: Count = 100
+    epochs: Count = 600
+    graph: Literal["approximate", "exact"] = "approximate"
+    contextual_only: bool = False
+    seed_from_train: bool = False
+
+
+class BoxSettings(Section):
+    layer: Literal["logits", "features"] = "logits"
+    tau: Annotated[float, Field(ge=0, le=1)] = 0
+    enlargement: Annotated[float, Field(ge=0)] = 0
+    score: Literal["gini", "entropy"] = "gini"
+    zero: Annotated[float, Field(ge=0)] = 0.01
+
+
+class RelationSettings(Section):
+    use: Literal["auto"] | list[str] = "auto"
+    strengths: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
+    own: str = ""
+    false_alarms: Annotated[float, Field(ge=0, le=1)] = 0.05
+    tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+
+
+class TraceSettings(Section):
+    k: Annotated[int, Field(ge=1, le=8)] = 3
+    m: Count = 10
+    layer: str = ""
+    states: str = ""
+    references: Count = 50
+    attacked: Annotated[int, Field(ge=20)] = 1000
+    epsilons: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1)] = [
+        0.03,
+        0.1,
+    ]
+    model: str = ""
+    weights: str = ""
+
+
+class DropoutSettings(Section):
+    passes: Count = 20
+
+
+class Cost(Section):
+    """An empty class name stands for any class."""
+
+    predicted: str = ""
+    true: str = ""
+    cost: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Settings(Section):
+    format: int = FORMAT
+    task: Task = "auto"
+    classes: list[str] = []
+    first_label: Literal[0, 1] = 0
+    landmarks: Literal["auto", "pixels", "fractions", "none"] = "auto"
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    train: SourceSettings = SourceSettings()
+    pool: SourceSettings = SourceSettings()
+    model: ModelSettings = ModelSettings()
+    embedder: EmbedderSettings = EmbedderSettings()
+    review: ReviewSettings = ReviewSettings()
+    team: TeamSettings = TeamSettings()
+    mutants: MutantSettings = MutantSettings()
+    dfaulo: DFauLoSettings = DFauLoSettings()
+    testrank: TestRankSettings = TestRankSettings()
+    boxes: BoxSettings = BoxSettings()
+    relations: RelationSettings = RelationSettings()
+    traces: TraceSettings = TraceSettings()
+    dropout: DropoutSettings = DropoutSettings()
+    costs: list[Cost] = []
+
+    def source(self, split: str) -> Reading:
+        if split == FINDS:
+            return Reading(source=FINDS, label_column="none", task="classification")
+        source = {"train": self.train, "pool": self.pool}[split]
+        return Reading(**source.model_dump(), task=self.task, first_label=self.first_label)
+
+    def bearing_on_results(self) -> dict[str, Any]:
+        """All but those that say only where the work runs, and how it is shared out."""
+        return self.model_dump(exclude={"review", "team", "device"})
+
+    def changed(self, changes: dict[str, Any]) -> "Settings":
+        """A validated copy. A section in `changes` needs only the keys that change."""
+        values = self.model_dump()
+        for name, value in changes.items():
+            section = values.get(name)
+            both_tables = isinstance(section, dict) and isinstance(value, dict)
+            values[name] = {**values[name], **value} if both_tables else value
+        return _validate(values, "Settings")
+
+
+def _validate(values: dict[str, Any], where: str) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        # Where a setting may be of several types, the place ends in the one that was tried.
+        parts = [part for part in first["loc"] if isinstance(part, str)]
+        name = ".".join(p for p in parts if not p.startswith(("constrained-", "literal[")))
+        if first["type"] == "extra_forbidden":
+            raise DlprioError(f'{where}: "{name}" is not a setting. Check its spelling.') from None
+        if first["type"] == "missing":
+            raise DlprioError(f"{where}: {name} is missing.") from None
+        raise DlprioError(f"{where}: {name} is {first['input']!r}. {first['msg']}.") from None
+
+
+def load(folder: Path) -> Settings:
+    path = folder / FILE_NAME
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        raise DlprioError(
+            f"{folder} is not a project: it has no {FILE_NAME}. Create one with `dlprio init`."
+        ) from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise DlprioError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    if isinstance(values.get("format"), int) and values["format"] > FORMAT:
+        raise DlprioError(f"{path} was written by a newer dlprio. Upgrade dlprio to open it.")
+    return _validate(values, str(path))
+
+
+def save(folder: Path, settings: Settings) -> None:
+    """Write what differs from the defaults, and update what the file already states."""
+    path = folder / FILE_NAME
+    header = "# A dlprio project. Edit freely; docs/settings.md lists every setting.\n"
+    document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else header)
+    document["format"] = FORMAT
+    costs = [rule.model_dump(exclude_defaults=True) for rule in settings.costs]
+    _update(document, settings.model_dump() | {"costs": costs}, Settings().model_dump())
+    write_atomically(path, tomlkit.dumps(document).encode())
+
+
+def _update(table: Any, values: dict[str, Any], defaults: dict[str, Any]) -> None:
+    for name, value in values.items():
+        if name not in table and value == defaults[name]:
+            continue
+        if isinstance(value, dict) and defaults[name]:
+            _update(table.setdefault(name, tomlkit.table()), value, defaults[name])
+        elif table.get(name) != value:
+            table[name] = value
+
+
+def stored_path(path: str | Path, folder: Path) -> str:
+    """How a path is written in the settings: relative if it lies in the project, else absolute."""
+    absolute, root = Path(path).expanduser().resolve(), folder.resolve()
+    return absolute.relative_to(root).as_posix() if root in absolute.parents else str(absolute)
+
+
+def resolved_path(stored: str, folder: Path) -> Path:
+    return folder / Path(stored).expanduser()

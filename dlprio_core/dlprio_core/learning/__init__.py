@@ -1,0 +1,1 @@
+"""New models from verdicts, and comparing them with the old."""

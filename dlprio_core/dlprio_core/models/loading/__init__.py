@@ -1,0 +1,1 @@
+"""Finding and loading a user's model, its code and its weights."""

@@ -1,0 +1,1 @@
+"""Fine-tuning a model, and training an auto-encoder."""

@@ -1,0 +1,1 @@
+"""The rankers that go by the monitors."""

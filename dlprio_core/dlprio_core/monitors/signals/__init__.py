@@ -1,0 +1,1 @@
+"""The signals of box monitors and metamorphic relations."""

@@ -1,0 +1,1 @@
+"""Probes, kernels and neighbour searches: arrays in, arrays out."""

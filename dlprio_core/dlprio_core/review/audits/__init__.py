@@ -1,0 +1,1 @@
+"""What the audit items say of the items that nobody has seen."""

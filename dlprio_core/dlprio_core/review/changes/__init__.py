@@ -1,0 +1,1 @@
+"""Keeping verdicts on their items and classes while the sources change."""

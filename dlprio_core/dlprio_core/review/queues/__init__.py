@@ -1,0 +1,1 @@
+"""Serving items in batches, and taking the answers."""

@@ -1,0 +1,1 @@
+"""Replaying a queue against known truth, to compare the methods."""

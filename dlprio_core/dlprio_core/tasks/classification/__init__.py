@@ -1,0 +1,1 @@
+"""Each item belongs to one class."""

@@ -1,0 +1,1 @@
+"""Guesses at an item's class, and how far to trust each."""

@@ -1,0 +1,1 @@
+"""The web process: its state, its routes and who may use them."""

@@ -1,0 +1,153 @@
+"""Where a queue stands, and whether another batch is worth it, in numbers and in words."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from dlprio_core.core.wording import counts, number, shares
+from dlprio_core.insights.advice import HEADLINES, Advice, advise
+from dlprio_core.insights.gate import FEWEST_AUDITS
+from dlprio_core.insights.status import QueueStatus, queue_status
+from dlprio_core.review.audits.accuracy import Accuracy
+from dlprio_core.review.audits.estimates import Estimates
+from dlprio_core.review.audits.estimator import Interval
+from dlprio_core.review.findings import is_failure
+from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.signals.outputs import uses_probe
+
+NOT_KNOWN = ("Not known yet", "It takes audit verdicts, which each batch brings.")
+ROUGH = 0.2
+"""An accuracy whose interval is wider makes no headline."""
+
+
+@dataclass(frozen=True)
+class Outlook:
+    queue: str
+    split: str
+    status: QueueStatus
+    remaining: Interval | None
+    accuracy: Interval | None
+    audited: int
+    unknown: int
+    """The items with no verdict, or an unsure or disputed one."""
+    learnable: int
+    """The items whose verdict the model may have learnt."""
+    yields: pd.DataFrame
+    """Per batch with answers: `batch`, `selection`; `ranked` and `audit`, with their `_finds`."""
+    advice: Advice
+    because: str
+    by_label: int
+    """Failures that the pool's own labels show, with no review."""
+    stand_in: bool
+    """The predictions are a stand-in's, not a user's model's."""
+
+    @property
+    def headline(self) -> str:
+        return HEADLINES[self.advice].format(noun=self.queue)
+
+    @property
+    def figures(self) -> list[tuple[str, str, str]]:
+        """The name, the value and the detail of each."""
+        status, noun, figures = self.status, self.queue.capitalize(), []
+        if self.queue == "failures":
+            name = "The stand-in's accuracy" if self.stand_in else "Accuracy on the pool"
+            figures.append((name, *accuracy_words(self.accuracy, self.audited)))
+        simulated = f", {status.simulated:,} of them simulated" if status.simulated else ""
+        reviews = f"in {number(status.reviewed, 'reviews')}{simulated}"
+        if self.by_label:
+            reviews = f"{self.by_label:,} by the pool's own labels, and {status.found:,} {reviews}"
+        figures.append((f"{noun} found", f"{status.found + self.by_label:,}", reviews))
+        return [*figures, (f"{noun} still unfound", *self._unfound_words())]
+
+    def _unfound_words(self) -> tuple[str, str]:
+        if not self.unknown:
+            return "None", "No item waits for review"
+        if (rest := self.remaining) is None:
+            return NOT_KNOWN
+        value, span = counts(rest)
+        detail = f"{span} ({_basis(self.audited)})"
+        if rest.high - rest.low > 2 * rest.value + 2:  # the figure would say little
+            return f"up to {span.rpartition(' ')[2]}", detail
+        return f"about {value}", detail
+
+
+def _basis(audited: int) -> str:
+    if not audited:
+        return "whatever the items not known may be"
+    return f"95% interval, from {number(audited, 'audit verdicts')}"
+
+
+def accuracy_words(accuracy: Interval | None, audited: int) -> tuple[str, str]:
+    """Return the headline and its detail. A rough figure gives only its interval."""
+    if accuracy is None:
+        return NOT_KNOWN
+    (value, span), width = shares(accuracy), accuracy.high - accuracy.low
+    if not width:
+        return value, "Exact: every item's class is known"
+    if width > (ROUGH if audited >= FEWEST_AUDITS else ROUGH / 2):
+        return NOT_KNOWN[0], f"Anywhere from {span} ({_basis(audited)})"
+    return value, f"{span} ({_basis(audited)})"
+
+
+def _caveats(accuracy: Accuracy) -> list[str]:
+    """Say which of the pool's items do not count as the others do."""
+    desk = accuracy.estimates.desk
+    broken = int((~desk.sound()).sum()) + desk.workspace.split(desk.split).nan_outputs
+    texts = {
+        "The accuracy counts {} with NaN outputs as wrong.": broken,
+        "The accuracy allows for {} that could not be read being right or wrong.": accuracy.unread,
+        "The model gets no credit for {} with a copy in train.": int(accuracy.copies.sum()),
+        "The model may have learnt the verdicts on {}, so only later ones speak for it.": int(
+            accuracy.estimates.learnable.sum()
+        ),
+    }
+    return [text.format(number(count, "items")) for text, count in texts.items() if count]
+
+
+def _yields(served: pd.DataFrame) -> pd.DataFrame:
+    seen = served.assign(batch=pd.factorize(served["batch"])[0] + 1)
+    # An item that was served twice counts for the batch in which it got its answer.
+    seen = seen[seen["judged"] & seen["latest"]]
+    kinds = {"ranked": ~seen["audit"], "audit": seen["audit"]}
+    kinds |= {f"{name}_finds": flags & seen["find"] for name, flags in kinds.items()}
+    return pd.DataFrame(kinds).groupby([seen["batch"], seen["selection"]]).sum().reset_index()
+
+
+def outlook(desk: Desk) -> Outlook:
+    copies = desk.workspace.find("copies", desk.split) is not None
+    splits = list(map(desk.workspace.split, desk.workspace.split_names))
+    return desk.kept("outlook", lambda: _outlook(desk), copies, splits)
+
+
+def _outlook(desk: Desk) -> Outlook:
+    estimates, status = Estimates(desk), queue_status(desk)
+    rest = estimates.remaining()
+    advice, because = advise(estimates, rest)
+    if skipped := estimates.skipped_batches:
+        because += (
+            f" Most audit items of {number(skipped, 'batches', 'batch')} were passed over, so the "
+            "estimates leave them out. Answer every tile, the right ones too."
+        )
+    if unsettled := status.pending + status.disputed:
+        because += f" Not counted yet, as pending or disputed: {number(unsettled, 'items')}."
+    by_label, accuracy = 0, None
+    if desk.queue == "failures":
+        failed = is_failure(desk.known(), desk.predicted())
+        by_label = int((failed & (desk.ledger().answers < 0) & desk.sound()).sum())
+        accuracy = Accuracy(estimates)
+        because = " ".join([because, *_caveats(accuracy)])
+    return Outlook(
+        desk.queue,
+        desk.split,
+        status,
+        rest,
+        accuracy.interval() if accuracy else None,
+        estimates.audited,
+        int(estimates.unknown.sum()),
+        int(estimates.learnable.sum()),
+        _yields(estimates.served),
+        advice,
+        because,
+        by_label,
+        uses_probe(desk.workspace, desk.split),
+    )

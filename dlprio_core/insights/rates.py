@@ -1,0 +1,166 @@
+"""How often a queue's claim is wrong in any set of items, reviewed or not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from dlprio_core.core.answers import KINDS
+from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.ranking.contract import NO_ANSWER, Ranking
+from dlprio_core.review.audits.estimates import Estimates
+from dlprio_core.review.audits.estimator import Interval
+from dlprio_core.review.claims import given_names, predicted_names
+from dlprio_core.review.findings import is_dropped
+from dlprio_core.review.queues.ranked import Desk
+
+OFFSETS, OFFSET_SCALE = np.linspace(-4, 4, 41), 0.5
+"""How far off the ranker's log-odds may be for a whole set, by a t distribution of this scale."""
+BLIND, BLIND_CHANCE = np.linspace(-0.975, 0.975, 40), 0.16
+"""The share of a set on which it may be wholly wrong, one way or the other; and how often it is."""
+LOG_ODDS = np.linspace(-7, 7, 57)
+DRAWS = 2000
+
+
+@cache
+def _accounts() -> tuple[FloatArray, FloatArray]:
+    """The true chance at each of LOG_ODDS under each account of the ranker; and its log prior."""
+    shifted = 1 / (1 + np.exp(-OFFSETS[:, None] - LOG_ODDS))
+    blind = np.r_[0, BLIND][:, None, None]
+    chances = (1 - np.abs(blind)) * shifted + np.maximum(blind, 0)
+    by_blind = np.r_[1 - BLIND_CHANCE, np.full(len(BLIND), BLIND_CHANCE / len(BLIND))]
+    prior = np.log(by_blind)[:, None] - 2 * np.log1p((OFFSETS / OFFSET_SCALE) ** 2 / 3)
+    return chances.reshape(-1, len(LOG_ODDS)), prior.ravel()
+
+
+def rate(chances: FloatArray, known: BoolArray, finds: BoolArray, audited: BoolArray) -> Interval:
+    """The share of finds in a set: the `known` items as they are, the others by their chances.
+
+    Only the set's `audited` items say how good those chances are. The top of a queue could not.
+    """
+    count, sure = len(chances), int(finds.sum())
+    if known.all():
+        return Interval(*[sure / max(count, 1)] * 3)
+    safe = chances.clip(1e-6, 1 - 1e-6)
+    bins = np.digitize(np.log(safe / (1 - safe)), (LOG_ODDS[1:] + LOG_ODDS[:-1]) / 2)
+    parts = audited & finds, audited & known & ~finds, ~known
+    hits, misses, rest = (np.bincount(bins[part], minlength=len(LOG_ODDS)) for part in parts)
+    accounts, prior = _accounts()
+    belief = prior + np.log(accounts) @ hits + np.log1p(-accounts) @ misses
+    belief = np.exp(belief - belief.max())
+    generator = np.random.default_rng(0)
+    drawn = accounts[generator.choice(len(belief), DRAWS, p=belief / belief.sum())]
+    shares = (sure + generator.binomial(rest, drawn).sum(axis=1)) / count
+    return Interval(*np.quantile(shares, (0.5, 0.025, 0.975)).tolist())
+
+
+@dataclass(frozen=True)
+class Rates:
+    """What is known and expected of each item of a queue's split."""
+
+    desk: Desk
+    counted: BoolArray
+    """The items to which a rate applies. In the pool, unusable and ambiguous ones do not count."""
+    claims: IntArray
+    answers: IntArray
+    finds: BoolArray
+    chances: FloatArray
+    suggested: IntArray
+    memory: dict[str, Any] = field(default_factory=dict)
+    """What has been derived from these rates."""
+
+    @classmethod
+    def of(cls, desk: Desk) -> "Rates":
+        fit = desk.fitter.fit(desk.ledger().answers)
+        return desk.kept("rates", lambda: cls._of(desk, fit.ranking), fit.evidence_key)
+
+    @classmethod
+    def _of(cls, desk: Desk, ranking: Ranking) -> "Rates":
+        answers, failures = desk.known(), desk.queue == "failures"
+        counted = desk.sound() & ~is_dropped(answers) if failures else desk.eligible()
+        finds = desk.is_find(np.arange(len(answers)), answers) & counted
+        chances = desk.chances(ranking)
+        return cls(desk, counted, desk.claims(), answers, finds, chances, ranking.suggested)
+
+    @cached_property
+    def known(self) -> BoolArray:
+        return self.answers != NO_ANSWER
+
+    @cached_property
+    def expected(self) -> FloatArray:
+        return np.where(self.known, self.finds, self.chances) * self.counted
+
+    @cached_property
+    def waiting(self) -> BoolArray:
+        return self.desk.waiting()
+
+    @cached_property
+    def audited(self) -> BoolArray:
+        return np.isin(np.arange(len(self.answers)), Estimates(self.desk).audit_rows)
+
+    def rate(self, rows: IntArray) -> Interval:
+        return rate(self.chances[rows], self.known[rows], self.finds[rows], self.audited[rows])
+
+    def telling_first(self, rows: IntArray) -> IntArray:
+        """Confirmed finds, then the likeliest."""
+        return rows[np.argsort(-(self.expected + self.finds)[rows], kind="stable")]
+
+    def examples(self, rows: IntArray, count: int) -> list[int]:
+        """Spread over the more telling half, so that they show what is typical of the set."""
+        telling = self.telling_first(rows)[: max(count, len(rows) // 2)]
+        return list(map(int, telling[:: max(1, len(telling) // count)][:count]))
+
+    def captions(self, rows: Sequence[int]) -> list[dict[str, str]]:
+        """Each item's claim and what is known of it. A wrong claim is marked ✗."""
+        desk, chosen = self.desk, np.array(rows, np.int64)
+        faults, regression = desk.queue == "faults", desk.workspace.regression
+        claims = (given_names if faults else predicted_names)(desk.workspace, desk.split, chosen)
+        captions = []
+        for row, claim in zip(rows, claims, strict=True):
+            name = "✗ " * bool(self.finds[row]) + ("label" if faults else "model")
+            code, lines = int(self.answers[row]), {name: claim or "none"}
+            if code == NO_ANSWER:
+                lines["risk"] = f"{self.chances[row]:.0%}"
+            else:
+                names = ("right", "other values") if regression else desk.workspace.classes
+                lines["really"] = KINDS.get(code) or names[code]
+            captions.append(lines)
+        return captions
+
+    def group(self, title: str, rows: IntArray) -> "Group":
+        rows = rows[self.counted[rows]]
+        known, found = int(self.known[rows].sum()), int(self.finds[rows].sum())
+        return Group(title, rows, self.rate(rows), known, found, *self._main_confusion(rows))
+
+    def _main_confusion(self, rows: IntArray) -> tuple[tuple[str, str] | None, float]:
+        classes, weights = self.desk.workspace.classes, self.expected[rows]
+        if not classes or not weights.sum():
+            return None, 0.0
+        true = np.where(self.known[rows], self.answers[rows], self.suggested[rows])
+        true, names = np.where(true < 0, len(classes), true), [*classes, "no class"]
+        pairs, inverse = np.unique(true * len(names) + self.claims[rows], return_inverse=True)
+        totals = np.bincount(inverse, weights)
+        really, claimed = divmod(int(pairs[totals.argmax()]), len(names))
+        return (names[really], names[claimed]), float(totals.max() / totals.sum())
+
+
+@dataclass(frozen=True)
+class Group:
+    """A region, a slice or a selection."""
+
+    title: str
+    rows: IntArray
+    rate: Interval
+    known: int
+    found: int
+    confusion: tuple[str, str] | None
+    """The commonest pair of true and claimed class among its finds, confirmed or expected."""
+    confusion_share: float
+
+    def confusion_words(self, queue: str) -> str:
+        if self.confusion is None:
+            return ""
+        verb = "labelled" if queue == "faults" else "taken for"
+        return "{} {verb} {}".format(*self.confusion, verb=verb) + f" ({self.confusion_share:.0%})"

@@ -1,0 +1,63 @@
+"""Regions: groups of similar items in which finds are much commoner than overall."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.insights.rates import Group, Rates
+from dlprio_core.numerics.hierarchy import Tree
+from dlprio_core.signals.groups import trees
+
+MOST_REGIONS = 12
+SMALLEST, SMALLEST_SHARE, LARGEST_SHARE = 8, 0.002, 0.3
+FEWEST_FINDS = 3
+EVIDENCE = 6.0
+"""The log-likelihood ratio that a region needs. Among a thousand groups, chance gives about 5."""
+OVERLAP = 0.2
+
+
+def divergence(rates: FloatArray, base: float) -> FloatArray:
+    """Kullback-Leibler, of each rate from the base rate; 0 for those below it."""
+    own, base = rates.clip(1e-9, 1 - 1e-9), min(max(base, 1e-9), 1 - 1e-9)
+    return (own * np.log(own / base) + (1 - own) * np.log((1 - own) / (1 - base))) * (own > base)
+
+
+def dense_groups(forest: Sequence[Tree], finds: FloatArray, counted: BoolArray) -> list[IntArray]:
+    """The rows of the nodes that stand out most and hardly overlap, best first.
+
+    The score is the evidence beyond chance, over the root of the size. Without that, broad and
+    mild groups would crowd out the sharp ones.
+    """
+    total, candidates = int(counted.sum()), []
+    smallest = max(SMALLEST, SMALLEST_SHARE * total)
+    for index, tree in enumerate(forest):
+        sizes, sums = tree.sums(counted.astype(float)), tree.sums(finds)
+        gaps = divergence(sums / np.maximum(sizes, 1), float(finds.sum()) / max(total, 1))
+        fit = (smallest <= sizes) & (sizes <= LARGEST_SHARE * total) & (sums >= FEWEST_FINDS)
+        evidence = sizes * gaps - EVIDENCE
+        for node in np.flatnonzero(fit & (evidence > 0)).tolist():
+            candidates.append((-evidence[node] / np.sqrt(sizes[node]), index, node))
+    taken, found = np.zeros(len(finds), bool), []
+    for _, index, node in sorted(candidates):
+        rows = forest[index].rows(node)
+        if taken[rows].mean() <= OVERLAP:
+            taken[rows] = True
+            found.append(rows)
+        if len(found) == MOST_REGIONS:
+            break
+    return found
+
+
+def regions(rates: Rates) -> list[Group]:
+    if "regions" not in rates.memory:
+        forest = trees(rates.desk.workspace.signal("groups", rates.desk.split))
+        found = enumerate(dense_groups(forest, rates.expected, rates.counted), 1)
+        rates.memory["regions"] = [rates.group(f"Region {number}", rows) for number, rows in found]
+    return list(rates.memory["regions"])
+
+
+def stands_out(group: Group, rates: Rates) -> bool:
+    """Whether its rate is further above the overall one than chance would put it."""
+    gap = divergence(np.array(group.rate.value), float(rates.expected[rates.counted].mean()))
+    return len(group.rows) >= SMALLEST and bool(len(group.rows) * gap >= EVIDENCE)

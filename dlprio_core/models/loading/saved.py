@@ -1,0 +1,57 @@
+"""Whole saved models: pickled, TorchScript and exported. Only a trusted file reaches this code."""
+
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dlprio_core.core.errors import DlprioError, describe
+
+
+class Exported(nn.Module):
+    """An exported program, which has no training mode and may take only one size of batch."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        program = torch.export.load(path)
+        self.program = program.module()
+        (name, *_), nodes = program.graph_signature.user_inputs, program.graph.nodes
+        size = next(node.meta["val"].shape[0] for node in nodes if node.name == name)
+        self.batch = size if isinstance(size, int) else 0
+
+    def train(self, mode: bool = True) -> "Exported":
+        if mode:
+            raise DlprioError("An exported program cannot be trained.")
+        return self
+
+    def forward(self, inputs: Tensor) -> Any:
+        if not self.batch:
+            return self.program(inputs)
+        padded = inputs[torch.arange(-(-len(inputs) // self.batch) * self.batch) % len(inputs)]
+        parts = [self.program(part) for part in padded.split(self.batch)]
+        return torch.cat([p[0] if isinstance(p, tuple | list) else p for p in parts])[: len(inputs)]
+
+
+def is_sealed(module: nn.Module) -> bool:
+    """Whether hooks cannot see its layers."""
+    return isinstance(module, Exported | torch.jit.ScriptModule)
+
+
+def load_saved(path: Path) -> Any:
+    try:
+        names = zipfile.ZipFile(path).namelist() if zipfile.is_zipfile(path) else []
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that TorchScript is deprecated, and the like
+            if path.suffix.lower() == ".pt2":
+                return Exported(path)
+            if any(name.endswith("/constants.pkl") for name in names):
+                return torch.jit.load(path, map_location="cpu")
+            return torch.load(path, map_location="cpu", weights_only=False)
+    except Exception as error:
+        raise DlprioError(
+            f"{path} could not be loaded ({describe(error)}). A pickled model needs the code that "
+            "defined it: put that beside it, or give the code and the weights instead."
+        ) from error

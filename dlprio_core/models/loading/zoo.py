@@ -1,0 +1,105 @@
+"""Named architectures from timm and torchvision, each with its library's own preprocessing."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from torch import nn
+
+from dlprio_core.core.errors import DlprioError, describe, did_you_mean
+from dlprio_core.models.loading.weights import State, own_part
+
+
+@dataclass(frozen=True)
+class Loaded:
+    module: nn.Module
+    prepare: Callable[..., Any] | None = None
+    """The library's preprocessing: of an image, or of clips."""
+    namings: list[list[str]] = field(default_factory=list)
+    """Each way in which its classes are named, the most readable first."""
+    rate: int = 0
+
+
+def distinct(names: list[str]) -> list[str]:
+    """ImageNet has two cranes."""
+    counts = Counter(names)
+    return [f"{name} ({index})" if counts[name] > 1 else name for index, name in enumerate(names)]
+
+
+def _imagenet_namings() -> list[list[str]]:
+    from timm.data import ImageNetInfo
+
+    info = ImageNetInfo()
+    names = [text.split(",")[0] for text in info.label_descriptions()]
+    return [distinct(names), list(info.label_names())]
+
+
+def _shape_of(state: State, build: Callable[[], nn.Module], last: int) -> tuple[int, int]:
+    """The number of classes that the weights are for, and of channels that they take."""
+    expected = build().state_dict()
+    own = own_part(state, expected)
+    heads = [key for key, value in expected.items() if value.ndim > 1 and len(value) == last]
+    first = next((key for key, value in expected.items() if value.ndim == 4), "")
+    classes = len(own[heads[-1]]) if heads and heads[-1] in own else last
+    return classes, own[first].shape[1] if first in own else 3
+
+
+def _downloaded(name: str, build: Callable[[], nn.Module]) -> nn.Module:
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    try:
+        return build()
+    except Exception as error:  # the clients share no base class for a network's faults
+        raise DlprioError(
+            f"The weights of {name} could not be fetched ({describe(error)}). Check its name and "
+            "the network, or give your own weights."
+        ) from error
+
+
+def from_timm(name: str, state: State | None) -> Loaded:
+    import timm
+
+    if not timm.is_model(name):
+        raise DlprioError(
+            f'timm has no model called "{name}".{did_you_mean(name, timm.list_models())}'
+        )
+    if state is None:
+        module = _downloaded(f"timm:{name}", lambda: timm.create_model(name, pretrained=True))
+    else:
+        classes, channels = _shape_of(state, lambda: timm.create_model(name, num_classes=977), 977)
+        module = timm.create_model(name, num_classes=classes, in_chans=channels)
+    config = timm.data.resolve_model_data_config(module)
+    is_grey = state is not None and channels == 1
+    config |= {key: [sum(config[key]) / 3] for key in ("mean", "std") if is_grey}
+    is_imagenet = state is None and module.num_classes == 1000
+    return Loaded(
+        module, timm.data.create_transform(**config), _imagenet_namings() if is_imagenet else []
+    )
+
+
+def from_torchvision(name: str, state: State | None) -> Loaded:
+    from torchvision import models
+
+    name, _, version = name.partition(".")
+    if name not in (known := models.list_models(models)):
+        raise DlprioError(
+            f'torchvision has no classifier called "{name}".{did_you_mean(name, known)}'
+        )
+    versions = models.get_model_weights(name).__members__
+    if version and version not in versions:
+        raise DlprioError(
+            f"torchvision:{name} has the weights {', '.join(versions)}, not {version}."
+        )
+    weights = versions[version or "DEFAULT"]
+    if state is None:
+        module = _downloaded(f"torchvision:{name}", lambda: models.get_model(name, weights=weights))
+        return Loaded(module, weights.transforms(), _imagenet_namings())
+    options = {}
+    if name in ("googlenet", "inception_v3"):  # as their pretrained forms are built
+        has_aux = any("aux" in key.lower() for key in state)
+        options = {"aux_logits": has_aux, "init_weights": False, "transform_input": True}
+    build = partial(models.get_model, name, **options)
+    classes = _shape_of(state, partial(build, num_classes=977), 977)[0]
+    return Loaded(build(num_classes=classes), weights.transforms())

@@ -1,0 +1,167 @@
+"""A user's model with its preprocessing: inputs in, outputs and features out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from dlprio_core.core.arrays import Arrays, FloatArray, IntArray
+from dlprio_core.core.errors import DlprioError, did_you_mean
+from dlprio_core.data.modalities.base import Inputs
+from dlprio_core.data.split import Split
+from dlprio_core.models.loading.code import load_model
+from dlprio_core.models.loading.saved import is_sealed
+from dlprio_core.models.loading.spec import ModelSpec
+from dlprio_core.models.networks import tapping
+from dlprio_core.numerics.device import Shrinking
+
+Batch = Sequence[Any] | NDArray[Any]
+"""One entry per item: pixels, samples or a text."""
+Groups = list[tuple[IntArray, Any]]
+"""The parts of a batch that can each go through the model at once, with their positions in it."""
+
+
+def positions_by(keys: Iterable[Hashable]) -> list[IntArray]:
+    groups: dict[Hashable, list[int]] = {}
+    for position, key in enumerate(keys):
+        groups.setdefault(key, []).append(position)
+    return [np.array(rows) for rows in groups.values()]
+
+
+def by_shape(batch: Batch) -> Groups:
+    """Stack the arrays that have the same shape."""
+    if isinstance(batch, np.ndarray):
+        return [(np.arange(len(batch)), batch)]
+    parts = positions_by(item.shape for item in batch)
+    return [(rows, np.stack([batch[row] for row in rows])) for rows in parts]
+
+
+def _in_order(groups: Groups, parts: list[Tensor]) -> Tensor:
+    if len(parts) == 1:
+        return parts[0]
+    return torch.cat(parts)[np.argsort(np.concatenate([rows for rows, _ in groups]))]
+
+
+class Network(ABC):
+    """A subclass per modality says how inputs reach the model."""
+
+    def __init__(self, spec: ModelSpec, modality: str, device: torch.device) -> None:
+        self.loaded = load_model(spec, modality)
+        self.module, self.settings, self.device = (
+            self.loaded.module.to(device),
+            spec.settings,
+            device,
+        )
+        self.sealed = is_sealed(self.module)
+        wanted = self.settings.feature_layer
+        names = [n for n, _ in self.module.named_modules() if n]
+        if wanted and (self.sealed or wanted not in names):
+            known = f"Its last are {', '.join(names[-6:])}.{did_you_mean(wanted, names)}"
+            raise DlprioError(
+                f'The model has no layer "{wanted}" to take features from. '
+                + ("A saved program's layers cannot be reached." if self.sealed else known)
+            )
+        self.regression, self.shrinking = False, Shrinking()
+        self.notice = ""
+        """Why it is not on the GPU, if there is one."""
+
+    @abstractmethod
+    def batch_size(self, split: Split) -> int:
+        """Items per forward pass, so that activations stay small whatever the inputs' size."""
+
+    def read(self, split: Split, rows: IntArray) -> Batch:
+        return self.prepared(self.read_raw(split.inputs, rows))
+
+    @abstractmethod
+    def read_raw(self, inputs: Inputs | None, rows: IntArray) -> Batch:
+        """The inputs, prepared only so far that they are still pixels, samples or texts."""
+
+    def prepared(self, raw: Batch) -> Batch:
+        """The rest of the way."""
+        return raw
+
+    @abstractmethod
+    def facts(self) -> dict[str, Any]:
+        """What a guard needs to feed the model as dlprio does. `needs` names code that it lacks."""
+
+    @abstractmethod
+    def noise(self, like: Batch, count: int, generator: np.random.Generator) -> Batch:
+        """Uniform noise in the form of these inputs."""
+
+    @abstractmethod
+    def run(self, group: Any) -> Any:
+        """Whatever the model returns for one of `groups`."""
+
+    def seen(self, batch: Batch) -> Arrays:
+        """What shows a person how these inputs reach the model."""
+        return {}
+
+    def groups(self, batch: Batch) -> Groups:
+        return by_shape(batch)
+
+    def outputs(self, batch: Batch) -> Tensor:
+        """The model's own outputs, (items, width)."""
+        groups = self.groups(batch)
+        return _in_order(groups, [self.scores(self.run(part), len(r)) for r, part in groups])
+
+    def predict(self, batch: Batch) -> Arrays:
+        """`outputs` (items, width); `features`: the chosen layer's, or the last one's input."""
+        return self.shrinking.joined(self._predict, batch)
+
+    @torch.no_grad()
+    def _predict(self, batch: Batch) -> Arrays:
+        hooks = [] if self.sealed else tapping.tap(self.module, self.settings.feature_layer)
+        groups, outputs, features = self.groups(batch), [], []
+        try:
+            for rows, part in groups:
+                with tapping.listening() as received:
+                    outputs.append(self.scores(self.run(part), len(rows)))
+                features.append(tapping.features_of(received, outputs[-1]))
+        finally:
+            for hook in hooks:
+                hook.remove()
+        return {
+            name: _in_order(groups, parts).float().cpu().numpy()
+            for name, parts in (("outputs", outputs), ("features", features))
+        }
+
+    def predict_rows(self, split: Split, rows: IntArray, batch: Batch | None = None) -> Arrays:
+        """`predict`, with an error that names the first item on which the model fails."""
+        batch = self.read(split, rows) if batch is None else batch
+        try:
+            return self.predict(batch)
+        except DlprioError as error:
+            for positions, part in self.groups(batch):
+                try:
+                    with torch.no_grad():
+                        self.run(part)
+                except DlprioError:
+                    raise DlprioError(f"{split.where(rows[positions[0]])}: {error}") from error
+            raise
+
+    @property
+    def dropout_layers(self) -> list[nn.Module]:
+        kinds = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)
+        return [
+            layer for layer in self.module.modules() if isinstance(layer, kinds) and layer.p > 0
+        ]
+
+    @torch.no_grad()
+    def with_dropout(self, batch: Batch, passes: int, seed: int) -> list[FloatArray]:
+        """The outputs of several passes with only the dropout layers in training mode."""
+        try:
+            for layer in self.dropout_layers:
+                layer.train()
+            with torch.random.fork_rng([]):
+                torch.manual_seed(seed)
+                each = (self.shrinking.each(self.outputs, batch) for _ in range(passes))
+                return [torch.cat(parts).float().cpu().numpy() for parts in each]
+        finally:
+            self.module.eval()
+
+    def scores(self, result: Any, count: int) -> Tensor:
+        return tapping.scores_of(result, count, self.regression)

@@ -1,0 +1,67 @@
+"""Turning texts into a model's arguments, whatever shape its tokenizer has."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pad_sequence
+
+from dlprio_core.core.errors import DlprioError, describe
+from dlprio_core.models.loading import hub
+
+
+def _for_batches(
+    tokenizer: Callable[..., Any], example: str, module: nn.Module
+) -> Callable[[list[str]], Any]:
+    """A user's tokenizer takes a list of texts, or one text."""
+    if hasattr(tokenizer, "model_max_length"):
+        return hub.batch_tokenizer(tokenizer, module)
+    with suppress(Exception):  # whatever a function for one text raises when it is given a list
+        tried = tokenizer([example] * 3)
+        parts = tried.values() if isinstance(tried, Mapping) else tried
+        first = next(iter(parts)) if isinstance(tried, Mapping | tuple) else tried
+        if len(first) == 3 and np.ndim(first[0]):
+            return tokenizer
+    return lambda texts: _collated([tokenizer(text) for text in texts])
+
+
+def _collated(each: list[Any]) -> Any:
+    """One text's tokens after another's, as one batch's."""
+    if isinstance(each[0], Mapping):
+        return {key: _collated([tokens[key] for tokens in each]) for key in each[0]}
+    if isinstance(each[0], tuple):
+        return tuple(_collated(list(part)) for part in zip(*each, strict=True))
+    return [ids[0] if np.ndim(ids) > 1 and len(ids) == 1 else ids for ids in each]
+
+
+class Tokens:
+    """Collates and pads as well. `example` is any text that the tokenizer can take."""
+
+    def __init__(self, tokenizer: Callable[..., Any], example: str, module: nn.Module) -> None:
+        self._tokenize = _for_batches(tokenizer, example, module)
+        tables = (m for m in module.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag))
+        self._padding = getattr(next(tables, None), "padding_idx", None) or 0
+
+    def _tensor(self, value: Any, device: torch.device | None) -> Any:
+        if isinstance(value, list) and value and np.ndim(value[0]):
+            rows = [torch.as_tensor(ids if len(ids) else [self._padding]) for ids in value]
+            value = pad_sequence(rows, batch_first=True, padding_value=self._padding)
+        return torch.as_tensor(value).to(device)
+
+    def __call__(
+        self, texts: list[str], device: torch.device | None
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """Positional and named arguments."""
+        try:
+            tokens = self._tokenize(texts)
+            if isinstance(tokens, Mapping):
+                return [], {key: self._tensor(value, device) for key, value in tokens.items()}
+            parts = tokens if isinstance(tokens, tuple) else [tokens]
+            return [self._tensor(part, device) for part in parts], {}
+        except Exception as error:
+            raise DlprioError(
+                f"The tokenizer failed: {describe(error)}. It must turn texts into token ids."
+            ) from error

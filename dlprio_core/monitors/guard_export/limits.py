@@ -1,0 +1,135 @@
+"""Calibrating a guard on a project: its limits, and the relations that its budget has room for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dlprio_core.core.arrays import Arrays, BoolArray
+from dlprio_core.monitors.guard import budget
+from dlprio_core.monitors.guard.limits import Limits, sureness
+from dlprio_core.monitors.guard.saved import Basis
+from dlprio_core.monitors.guard_export.items import GuardItems, guard_items
+from dlprio_core.monitors.signals import calibration
+from dlprio_core.monitors.signals.violations import policed_split
+from dlprio_core.review.storage.store import Store
+from dlprio_core.signals.training_set import feature_obstacle
+from dlprio_core.signals.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    limits: dict[str, Limits]
+    """By layer; none for a regression."""
+    relations: dict[str, float | None]
+    """Each one's strength, or None for a user's own."""
+    false_alarms: dict[str, float]
+    tolerance: float
+    basis: Basis
+
+
+@dataclass(frozen=True)
+class _Relations:
+    """The relations in force, and `broken` (items, relations) on the items that set the limits."""
+
+    names: list[str]
+    strengths: list[float | None]
+    broken: BoolArray
+    insisted: list[int]
+    """Those that the user named or wrote, which stay whatever they cost."""
+    measured: bool = False
+    """Whether they ran on these very items."""
+
+    def alarms(self, columns: list[int]) -> BoolArray:
+        """Mark the items that break any of these."""
+        return np.asarray(self.broken[:, columns].any(axis=1))
+
+
+def _relations(workspace: Workspace, tried: Arrays | None, items: GuardItems) -> _Relations:
+    split, rows = list(items.rows.items())[-1]
+    names = calibration.in_force(workspace, tried) if tried else []
+    found = workspace.find("violations", policed_split(workspace), compute=True) if names else None
+    if tried is None or not names:
+        return _Relations([], [], np.zeros((len(rows), 0), bool), [])
+    columns = [tried["names"].tolist().index(name) for name in names]
+    strengths = [None if np.isnan(each) else float(each) for each in tried["strengths"][columns]]
+    named = workspace.settings.relations.use != "auto"
+    insisted = [k for k, strength in enumerate(strengths) if named or strength is None]
+    if found is not None and split == policed_split(workspace):
+        return _Relations(names, strengths, found["broken"][rows], insisted, measured=True)
+    # They did not run on these items, so the alarms of their own trial stand in, spread evenly.
+    alarms = tried["alarms"][:, columns]
+    spread = np.arange(len(rows)) * len(alarms) // len(rows)
+    return _Relations(names, strengths, alarms[spread], insisted)
+
+
+def _layers(workspace: Workspace) -> list[str]:
+    """Return what the guard can watch, the best first. Features tell foreign inputs best."""
+    if feature_obstacle(workspace):
+        return ["logits"]
+    return ["features"] if workspace.settings.boxes.layer == "features" else ["features", "logits"]
+
+
+def _samples(workspace: Workspace, items: GuardItems, layer: str) -> list[budget.Sample]:
+    samples = []
+    for split, rows in items.rows.items():
+        outputs = workspace.signal("outputs", split)
+        logits, fresh = outputs["logits"], items.is_fresh(split)
+        failures = sureness(logits[items.failures[split]])
+        samples.append(budget.Sample(logits[rows], layer, outputs[layer][rows], fresh, failures))
+    return samples
+
+
+def _classifier(
+    workspace: Workspace, items: GuardItems, relations: _Relations
+) -> tuple[dict[str, Limits], list[int], BoolArray, BoolArray]:
+    """Return the limits, the relations kept, and the items rejected and those not accepted."""
+    samples = {layer: _samples(workspace, items, layer) for layer in _layers(workspace)}
+    enlargement = workspace.settings.boxes.enlargement
+    fitted = {layer: budget.fit_boxes(each, enlargement) for layer, each in samples.items()}
+    best, kept = next(iter(samples)), relations.insisted
+    last, rejected = samples[best][-1], fitted[best][2]
+    odds = sureness(last.logits)
+    # What a relation costs does not show on items that were learnt.
+    if relations.measured and budget.is_enough(last):
+        spent = rejected | relations.alarms(kept)
+        kept = sorted({*kept, *budget.affordable(relations.broken, spent, odds)})
+    broken = relations.alarms(kept)
+    limits = {
+        layer: Limits(boxes, reach, budget.fit_sureness(samples[layer], outside | broken))
+        for layer, (boxes, reach, outside) in fitted.items()
+    }
+    least = limits[best].sureness
+    return limits, kept, rejected, rejected | broken | (least is not None and odds < least)
+
+
+def _regression(items: GuardItems, relations: _Relations) -> tuple[list[int], BoolArray]:
+    """Return the relations kept, and the items not accepted."""
+    spent = relations.alarms(relations.insisted)
+    more = budget.affordable_alone(relations.broken, spent, items.is_fresh(list(items.rows)[-1]))
+    kept = sorted({*relations.insisted, *more})
+    return kept, relations.alarms(kept)
+
+
+def calibrate(workspace: Workspace, store: Store) -> Calibrated:
+    split = calibration.basis(workspace)
+    tried = workspace.find("calibration", split, compute=True) if split else None
+    tolerance = float(tried["tolerance"][0]) if tried else np.inf
+    items = guard_items(workspace, store, tolerance)
+    relations = _relations(workspace, tried, items)
+    if workspace.regression:
+        kept, flagged = _regression(items, relations)
+        limits, rejected = dict[str, Limits](), np.zeros_like(flagged)
+    else:
+        limits, kept, rejected, flagged = _classifier(workspace, items, relations)
+    names = relations.names
+    basis = Basis(
+        split=list(items.rows)[-1],
+        items=len(flagged),
+        shortfall=items.shortfall,
+        rejected=float(rejected.mean()),
+        not_accepted=float(flagged.mean()),
+        left_out=[name for k, name in enumerate(names) if k not in kept],
+    )
+    strengths = {names[k]: relations.strengths[k] for k in kept}
+    alarms = {names[k]: float(relations.broken[:, k].mean()) for k in kept}
+    return Calibrated(limits, strengths, alarms, tolerance, basis)

@@ -1,0 +1,40 @@
+"""The Monitors page. Each of its views has a file."""
+
+import streamlit as st
+
+from dlprio_core.monitors.page import boxes, guard, relations, trying, verdicts
+from dlprio_core.web.pages import review
+from dlprio_core.web.server.state import current
+from dlprio_core.web.widgets import frame, job_panel, markup
+
+VIEWS = {
+    "Monitor verdicts": verdicts.draw,
+    "Boxes": boxes.draw,
+    "Relations": relations.draw,
+    "Try an input": trying.draw,
+}
+OF_BOXES = ("Monitor verdicts", "Boxes")
+
+
+def draw() -> None:
+    server = current()
+    header = st.container(horizontal=True, vertical_alignment="center")
+    with header:
+        markup.heading("Monitors")
+    if not review.scanned_or_guidance(server):
+        return
+    obstacle = server.session.workspace.obstacle("boxes", "pool")
+    with header:
+        view = st.segmented_control(
+            "View",
+            list(VIEWS),
+            default="Relations" if obstacle else OF_BOXES[0],
+            required=True,
+            label_visibility="collapsed",
+        )
+        with st.popover("Guard", icon=":material/shield:", key="guard"), frame.showing_errors():
+            guard.draw(server)
+    if view in OF_BOXES and obstacle:
+        markup.notice(f"These views show the boxes' verdicts on a pool, but {obstacle}.")
+    elif view not in OF_BOXES or job_panel.ensure(server, "boxes", "pool"):
+        VIEWS[view](server)

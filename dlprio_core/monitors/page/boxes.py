@@ -1,0 +1,134 @@
+"""One class's boxes on two axes, and where one item leaves them."""
+
+import numpy as np
+import plotly.graph_objects as go
+import streamlit as st
+
+from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.errors import did_you_mean
+from dlprio_core.insights.rates import Rates
+from dlprio_core.monitors.boxes import MONITOR_VERDICTS, REJECTED, Boxes
+from dlprio_core.monitors.page.verdicts import COLOURS
+from dlprio_core.signals.workspace import Workspace
+from dlprio_core.web.pages.regions import panel
+from dlprio_core.web.server.state import Server
+from dlprio_core.web.widgets import charts, markup
+
+MOST_POINTS, MOST_DIMENSIONS = 3000, 12
+SYMBOLS = "circle", "diamond", "x"
+
+
+def dimension_names(workspace: Workspace, width: int) -> list[str]:
+    if workspace.settings.boxes.layer == "logits":
+        return [f"Logit of {name}" for name in workspace.classes]
+    return [f"Feature {index}" for index in range(width)]
+
+
+def _plane(
+    boxes: Boxes,
+    own: IntArray,
+    axes: list[int],
+    points: FloatArray,
+    rows: IntArray,
+    codes: IntArray,
+) -> go.Figure:
+    figure = go.Figure()
+    for correct, name, colour, dash in (
+        (True, "Correct in training", COLOURS[0], "solid"),
+        (False, "Wrong in training", COLOURS[2], "dash"),
+    ):
+        x, y = [], []
+        for box in own[boxes.correct[own] == correct]:
+            (x0, y0), (x1, y1) = boxes.low[box, axes].tolist(), boxes.high[box, axes].tolist()
+            x += [x0, x1, x1, x0, x0, None]
+            y += [y0, y0, y1, y1, y0, None]
+        line = {"color": colour, "dash": dash, "width": 1}
+        figure.add_scatter(
+            x=x, y=y, mode="lines", name=name, line=line, opacity=0.6, hoverinfo="skip"
+        )
+    for code, name in enumerate(MONITOR_VERDICTS):
+        here = codes == code
+        figure.add_scatter(
+            x=points[here, 0],
+            y=points[here, 1],
+            mode="markers",
+            name=name.capitalize(),
+            customdata=rows[here].tolist(),
+            marker={"color": COLOURS[code], "symbol": SYMBOLS[code], "size": 6},
+            unselected={"marker": {"opacity": 0.45}},
+            selected={"marker": {"size": 14}},
+            hoverinfo="name",
+        )
+    return figure
+
+
+def leaving(workspace: Workspace, boxes: Boxes, vector: FloatArray, predicted: int) -> None:
+    """The nearest box of correct predictions, dimension by dimension, the furthest out first."""
+    if (nearest := boxes.nearest(vector, predicted)) is None:
+        return
+    (box, beyond), names = nearest, dimension_names(workspace, len(vector))
+    shown = np.argsort(-np.abs(beyond), kind="stable")[:MOST_DIMENSIONS]
+    low, high, places = boxes.low[box, shown], boxes.high[box, shown], np.arange(len(shown))
+    figure = go.Figure().add_bar(
+        x=high - low,
+        base=low,
+        y=places,
+        orientation="h",
+        name="Nearest box",
+        marker={"color": COLOURS[0], "opacity": 0.3},
+    )
+    for name, code, part in (("Inside", 0, beyond[shown] == 0), ("Outside", 2, beyond[shown] != 0)):
+        marker = {"color": COLOURS[code], "symbol": SYMBOLS[code], "size": 9}
+        figure.add_scatter(
+            x=vector[shown][part], y=places[part], mode="markers", name=name, marker=marker
+        )
+    ticks = [charts.plain(names[index], 26) for index in shown]
+    figure.update_yaxes(tickvals=places, ticktext=ticks, autorange="reversed")
+    charts.show(figure, 70 + 20 * len(shown), hover="closest")
+
+
+def draw(server: Server) -> None:
+    rates = Rates.of(server.session.desk("failures", None, "fused"))
+    workspace, sound = rates.desk.workspace, rates.desk.sound()
+    arrays, classes = workspace.signal("boxes", "pool"), workspace.classes
+    boxes, codes, layer = Boxes.of(arrays), arrays["verdicts"], workspace.settings.boxes.layer
+    vectors, split = workspace.signal("outputs", "pool")[layer], workspace.split("pool")
+    names = dimension_names(workspace, vectors.shape[1])
+    left, right = st.columns([3, 2], border=True)
+    with left:
+        first, *others = st.columns(3)
+        present = np.unique(rates.claims[sound]).tolist()
+        chosen = first.selectbox("Predicted class", present, format_func=classes.__getitem__)
+        rows = np.flatnonzero((rates.claims == chosen) & sound)
+        rows = rows[:: 1 + len(rows) // MOST_POINTS]
+        own = vectors[rows]
+        telling = np.argsort(-(own.mean(axis=0) if layer == "logits" else own.std(axis=0)))
+        axes = [
+            column.selectbox(title, range(len(names)), int(start), names.__getitem__)
+            for column, title, start in zip(
+                others, ("Across", "Up"), telling[[0, 1 % len(names)]], strict=True
+            )
+        ]
+        mine = np.flatnonzero(boxes.predicted == chosen)
+        figure = _plane(boxes, mine, axes, own[:, axes], rows, codes[rows])
+        figure.update_xaxes(title=charts.plain(names[axes[0]]))
+        figure.update_yaxes(title=charts.plain(names[axes[1]]))
+        clicked = charts.clickable(figure, 450, "boxes")
+        markup.muted("Click an item. One that lies in a box here may leave it along another axis.")
+    with right:
+        row = int(rows[(codes[rows] == REJECTED).argmax()]) if clicked is None else int(clicked)
+        typed = st.text_input(
+            "Item", placeholder="Or type an item's id", label_visibility="collapsed"
+        )
+        if typed.strip() in split.ids:
+            row = split.ids.get_loc(typed.strip())
+        elif typed.strip():
+            hint = did_you_mean(typed.strip(), split.ids[:2000])
+            markup.notice(f'The pool has no item "{typed.strip()}".{hint}')
+        picture, words = st.columns([1, 2.6] if split.modality != "text" else 2)
+        with picture:
+            panel.cards(server, rates, [row])
+        with words:
+            markup.title(split.ids[row], MONITOR_VERDICTS[codes[row]])
+            markup.muted(boxes.reason(vectors[row], rates.claims[row], codes[row], layer))
+        leaving(workspace, boxes, vectors[row], rates.claims[row])

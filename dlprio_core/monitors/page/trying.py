@@ -1,0 +1,67 @@
+"""One input of the user's own, past every monitor."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from dlprio_core.monitors.boxes import Boxes
+from dlprio_core.monitors.monitoring import tried
+from dlprio_core.monitors.page import boxes
+from dlprio_core.monitors.signals.calibration import basis
+from dlprio_core.monitors.signals.violations import policed_split
+from dlprio_core.web.server import uploads
+from dlprio_core.web.server.state import Server
+from dlprio_core.web.widgets import gallery, job_panel, markup
+
+
+def _given(server: Server) -> Path | None:
+    """Kept in the cache: it is no part of the project."""
+    workspace = server.session.workspace
+    if workspace.modality == "text":
+        text = st.text_area("A text to try", height=90)
+        named = ("text.txt", text.encode(errors="replace")) if text.strip() else None
+    else:
+        upload = st.file_uploader(f"An {workspace.modality} file to try")
+        named = (upload.name, upload.getvalue()) if upload else None
+    return uploads.save(workspace.cache / "tries", [named])[0] if named else None
+
+
+def draw(server: Server) -> None:
+    workspace = server.session.workspace
+    if basis(workspace) is None:
+        markup.notice("Trying an input takes a model to run it through.")
+    elif (file := _given(server)) is None:
+        markup.muted("It goes through the model, the box monitors and every relation.")
+    elif (result := tried(workspace, file)) is None:
+        job_panel.run_once(server, "try", {"file": str(file)}, lambda: False)
+    else:
+        _result(server, result)
+
+
+def _result(server: Server, result: dict[str, Any]) -> None:
+    workspace, (original, *follow_ups) = server.session.workspace, result["inputs"]
+    chosen = result["in_force"]
+    broken = [shown.title for shown in follow_ups if shown.broken and shown.title in chosen]
+    policed = f"Broken: {', '.join(broken)}" if broken else "All hold" if chosen else "None"
+    verdict, reason, predicted, vector = result["box"] or ("none", "", 0, [])
+    markup.figures(
+        [
+            ("Prediction", original.prediction, ""),
+            ("Box monitors", verdict.capitalize(), reason),
+            ("Relations in force", policed, ", ".join(chosen)),
+        ]
+    )
+    left, right = st.columns([3, 2]) if result["box"] else (st.container(), st.container())
+    with left:
+        figures = ""
+        for shown in result["inputs"]:
+            title = shown.title + " ✓" * (shown.title in chosen)
+            lines = {"": title, "⚠ model" if shown.broken else "model": shown.prediction}
+            figures += gallery.loose(workspace.modality, shown.content, lines)
+        gallery.draw(server, figures, "wrapped")
+        markup.muted("✓ marks a relation in force, and ⚠ one that is broken.")
+    if result["box"] and (arrays := workspace.find("boxes", policed_split(workspace))):
+        with right:
+            boxes.leaving(workspace, Boxes.of(arrays), np.array(vector, np.float32), predicted)

@@ -1,0 +1,139 @@
+"""Nearest neighbours: exact while that is quick on the device, and else approximate on the CPU."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, by_spans, unit_rows
+from dlprio_core.numerics.cells import TRIAL_QUERIES, Cells
+from dlprio_core.numerics.device import Shrinking, accelerator, to_device
+
+if TYPE_CHECKING:
+    import torch
+
+Search = Callable[[FloatArray], tuple[FloatArray, IntArray]]
+"""Queries in; their k largest inner products with a reference, and those rows, out."""
+GPU_CELLS = 2**27
+EXACT_UP_TO = 15_000
+"""Of the reference or of the queries. `benchmarks.neighbours` measures where the two ways meet."""
+GPU_PAIRS = {"cuda": 2e12, "mps": 2e10}
+"""The most that a GPU compares, since that grows with the square. Judged, not measured."""
+MOST_READ = 0.4
+"""If more than this share of the cells must be read, reading all is quicker."""
+BLOCK = 50_000
+
+
+def nearest(
+    reference: FloatArray,
+    queries: FloatArray,
+    k: int,
+    device: str = "cpu",
+    own_rows: IntArray | None = None,
+    probes: int | None = None,
+) -> tuple[FloatArray, IntArray]:
+    """Cosine similarities and reference rows, both (queries, k), nearest first.
+
+    `own_rows` gives each query's own row in the reference, or -1; a query is never its own
+    neighbour. k shrinks to what the reference holds. An approximate search reads as many cells as
+    a recall of 0.95 takes, or else `probes`, for a caller who wants only the very near.
+    """
+    spare, count = int(own_rows is not None), len(queries)
+    k = max(0, min(k, len(reference) - spare))
+    similarities, rows = np.zeros((count, k), np.float32), np.zeros((count, k), np.int32)
+    if k == 0 or count == 0:
+        return similarities, rows
+    search, side_by_side = _way_to_search(unit_rows(reference), queries, k + spare, device, probes)
+
+    def fill(part: slice) -> None:
+        products, found = search(unit_rows(queries[part]))
+        kept = np.ones(found.shape, bool)
+        if own_rows is not None:
+            kept = found != own_rows[part, None]
+            kept[kept.all(axis=1), -1] = False
+        similarities[part], rows[part] = (a[kept].reshape(-1, k) for a in (products, found))
+
+    if side_by_side:
+        _in_threads(fill, count)
+    else:
+        list(map(fill, _blocks(count, 1)))
+    return similarities, rows
+
+
+def _blocks(count: int, threads: int) -> list[slice]:
+    size = -(-count // (threads * -(-count // (threads * BLOCK))))
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def _in_threads(fill: Callable[[slice], None], count: int) -> None:
+    """A thread per block: NumPy's threads and faiss's, taking turns, would wait for each other."""
+    import faiss
+    from threadpoolctl import threadpool_limits
+
+    threads, alone = faiss.omp_get_max_threads(), partial(faiss.omp_set_num_threads, 1)
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, initializer=alone) as pool:
+        list(pool.map(fill, _blocks(count, threads)))
+
+
+def _way_to_search(
+    units: FloatArray, queries: FloatArray, k: int, device: str, probes: int | None
+) -> tuple[Search, bool]:
+    """Also whether it should be run on several blocks at once."""
+    gpu, sizes = accelerator(device), (len(units), len(queries))
+    if min(sizes) <= EXACT_UP_TO or (gpu and math.prod(sizes) <= GPU_PAIRS[gpu.type]):
+        return _exact(units, k, device), False
+    cells = Cells(units)
+    trial = np.random.default_rng(0).choice(len(queries), min(TRIAL_QUERIES, len(queries)), False)
+    probes = probes or cells.probes_for(unit_rows(queries[np.sort(trial)]), k)
+    if probes <= MOST_READ * len(cells.centres):
+        return partial(cells.search, k=k, probes=probes), True
+    whole = _exact(cells.units, k, device)
+
+    def in_first_order(asked: FloatArray) -> tuple[FloatArray, IntArray]:
+        products, places = whole(asked)
+        return products, cells.rows[places]
+
+    return in_first_order, False
+
+
+def closeness(crowd: FloatArray, queries: FloatArray, k: int) -> FloatArray:
+    """Each query's k largest cosine similarities to a small crowd, largest first: (queries, k)."""
+    units, k = unit_rows(crowd), min(k, len(crowd))
+
+    def largest(part: slice) -> FloatArray:
+        products = np.partition(unit_rows(queries[part]) @ units.T, -k, axis=1)
+        return np.sort(products[:, -k:], axis=1)[:, ::-1]
+
+    return by_spans(largest, len(queries), 512)
+
+
+def closest(reference: FloatArray, queries: FloatArray, device: str = "cpu") -> IntArray:
+    """Each query's nearest reference row by Euclidean distance: (queries,)."""
+    # The nearest r maximises q.r - |r|^2 / 2, which is one inner product with a column added.
+    centre = reference.mean(axis=0)
+    known, asked = reference - centre, queries - centre
+    known = np.column_stack([known, -np.square(known).sum(axis=1) / 2]).astype(np.float32)
+    asked = np.column_stack([asked, np.ones(len(asked))]).astype(np.float32)
+    return _exact(known, 1, device)(asked)[1][:, 0]
+
+
+def _exact(reference: FloatArray, k: int, device: str) -> Search:
+    if gpu := accelerator(device):
+        return partial(search_with_torch, to_device(reference, gpu), k=k)
+    import faiss
+
+    return lambda queries: faiss.knn(queries, reference, k, faiss.METRIC_INNER_PRODUCT)
+
+
+def search_with_torch(
+    known: "torch.Tensor", queries: FloatArray, k: int
+) -> tuple[FloatArray, IntArray]:
+    def search(rows: IntArray) -> Arrays:
+        products, found = (to_device(queries[rows], known.device) @ known.T).topk(k)
+        return {"products": products.cpu().numpy(), "rows": found.cpu().numpy()}
+
+    found = Shrinking(max(1, GPU_CELLS // len(known))).joined(search, np.arange(len(queries)))
+    return found["products"], found["rows"]

@@ -1,0 +1,99 @@
+"""The chances that a label is wrong, and that an input is foreign, given the verdicts so far."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, pick
+from dlprio_core.ranking.blending import blend
+from dlprio_core.ranking.blending.blend import Table
+from dlprio_core.ranking.blending.clues import Clue, laid_out, prior_of, weighed
+from dlprio_core.ranking.blending.refit import (
+    marked_peers,
+    peer_surprise,
+    regional_surprise,
+    surprises,
+    thinned,
+)
+from dlprio_core.tasks.classification.guesses.labels import NOISE
+
+SLIPS = 0.02
+"""The share of verdicts that are taken to be wrong, until they show otherwise."""
+PAIR_SPREAD = 1.0
+
+
+def _fit(
+    groups: IntArray, count: int, classes: int, clues: list[Clue], rows: IntArray, slots: IntArray
+) -> tuple[FloatArray, FloatArray]:
+    """A weight per clue, and a bias for each of `count` groups.
+
+    `rows` are known to be in `slots`, and `groups` is (rows, slots). How often such answers are
+    slips is estimated as well, so that a careless annotator is believed less.
+    """
+    (start, spreads), width = prior_of(clues), groups.shape[1]
+    kept, counts = thinned(slots, classes)
+    groups, rows, slots = groups[kept], rows[kept], slots[kept]
+    seen, inverse = np.unique(groups, return_inverse=True)
+    reviewed = Table(inverse.reshape(groups.shape), laid_out(clues, rows, width))
+    weights, bias, rate = start, np.zeros(count, np.float32), SLIPS
+    share = np.where(slots == 0, 1, 1 / (width - 1)) / 2
+    for _ in range(2 if len(rows) else 0):
+        prior = start, np.diag(spreads**-2.0), np.zeros(len(seen))
+        slips = rate / (1 - rate) * share
+        weights, bias[seen] = blend.fit(reviewed, slots, counts, *prior, None, PAIR_SPREAD, slips)
+        hits = np.exp(pick(reviewed.log_probs(weights, bias[seen]), slots))
+        rate = float(np.clip(np.average(slips / (slips + hits), weights=counts), 0.002, 0.4))
+    return weights, bias
+
+
+def true_classes(
+    table: Table,
+    weights: FloatArray,
+    known: IntArray,
+    peers: IntArray,
+    vectors: FloatArray,
+    flags: list[Clue],
+    classes: int,
+) -> FloatArray:
+    """Log-probabilities (items, slots). Slot 0 is the given label, on which `flags` bear.
+
+    Each (label, true class) pair has a bias, which learns the mistakes that the labellers make.
+    """
+
+    def pairs(some: IntArray | slice) -> IntArray:
+        return table.candidates[some, :1] * np.int64(classes) + table.candidates[some]
+
+    credit = np.log((1 - NOISE) / NOISE * (classes - 1))
+    clues = [Clue(table.values, weights, slot=None), Clue(np.ones(len(known), bool), credit, 2.0)]
+    clues, rows = [*clues, *flags], np.flatnonzero(known >= 0)
+    slots = table.rows(rows).slots(known[rows])
+    fitted, bias = _fit(pairs(rows), classes**2, classes, clues, rows, slots)
+    if len(rows) and peers.shape[1]:
+        reviewed = [replace(clue, values=clue.values[rows]) for clue in clues]
+        probs = np.exp(weighed(reviewed, fitted, lambda part: bias.take(pairs(rows[part]))))
+        surprise = surprises(table, probs, known, classes)
+        by_class, by_label = peer_surprise(table, surprise, peers, known)
+        regional = regional_surprise(table, surprise, vectors, known)
+        clues += [Clue(by_class, 0.5, 1.5, None), Clue(regional, 0.5, 1.5, None)]
+        clues.append(Clue(by_label, 0.5, 1.5))
+        fitted, bias = _fit(pairs(rows), classes**2, classes, clues, rows, slots)
+    return weighed(clues, fitted, lambda part: bias.take(pairs(part)))
+
+
+def chance(
+    clues: list[Clue], labels: IntArray, peers: IntArray, reviewed: BoolArray, found: BoolArray
+) -> FloatArray:
+    """A logistic model of `found` (items,), with a bias per label and the peers as a clue."""
+    share, rows = np.zeros(len(labels), np.float32), np.flatnonzero(reviewed)
+    if (found & reviewed).any():
+        items, others = marked_peers(peers, reviewed)
+        share += np.bincount(items, found[others] / (np.bincount(items)[items] + 2), len(labels))
+
+    def groups(some: IntArray | slice) -> IntArray:
+        return (1 + np.maximum(labels[some], 0))[:, None] * np.array([0, 1])
+
+    clues = [replace(clue, slot=1) for clue in (*clues, Clue(share, 4.0, 2.0))]
+    slots = found[rows].astype(np.int64)
+    classes = 1 + max(0, labels.max())
+    weights, bias = _fit(groups(rows), 1 + classes, classes, clues, rows, slots)
+    return np.exp(weighed(clues, weights, lambda part: bias.take(groups(part)))[:, 1], dtype=float)

@@ -1,0 +1,94 @@
+"""What one space of vectors says of labelled items, each judged by the others alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dlprio_core.core.arrays import FloatArray, IntArray, by_spans, log_softmax
+from dlprio_core.numerics.kernel import KernelRidge
+from dlprio_core.numerics.neighbours import closeness, nearest
+from dlprio_core.numerics.probe import Projection
+from dlprio_core.tasks.classification.guesses.sources import (
+    NEIGHBOUR_WIDTH,
+    NEIGHBOURS,
+    class_shares,
+    vote_log_probs,
+)
+
+KERNEL_WIDTH = 256
+CROWD, REACHES = 1000, (0.003, 0.02, 0.1)
+SHARPNESS = 8.0
+"""Turns least-squares scores, which run from about 0 to 1, into logits."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`labels` of -1 teach nothing. The first `count` items are judged; the rest only teach."""
+
+    vectors: FloatArray
+    labels: IntArray
+    count: int
+    neighbours: IntArray
+    ridge: KernelRidge
+    remoteness: FloatArray
+
+    @classmethod
+    def of(
+        cls, raw: FloatArray, labels: IntArray, count: int, width: int, seed: int, device: str
+    ) -> "Survey":
+        vectors = Projection.fit(raw, width).apply(raw)
+        taught, near = np.flatnonzero(labels >= 0), vectors[:, :NEIGHBOUR_WIDTH]
+        own = np.where(labels >= 0, np.cumsum(labels >= 0) - 1, -1)[:count]
+        rows = nearest(
+            near if len(taught) == len(near) else near[taught],
+            near[:count],
+            NEIGHBOURS,
+            device,
+            own,
+        )[1]
+        ridge = KernelRidge(np.ascontiguousarray(vectors[:, :KERNEL_WIDTH]), taught, seed)
+        far = standardised(remoteness(raw, count, seed))
+        return cls(vectors, labels, count, taught.astype(np.int32)[rows], ridge, far)
+
+    def classes(self, classes: int) -> dict[str, FloatArray]:
+        """Log-probabilities by a kernel classifier, and by the neighbours' votes."""
+        given = self.labels[self.ridge.taught]
+        scores = self.ridge.left_out((given[:, None] == np.arange(classes)).astype(np.float32))
+        scores *= SHARPNESS
+        scores = log_softmax(scores[: self.count])
+        votes = vote_log_probs(self.labels[self.neighbours], class_shares(given, classes))
+        return {"kernel": scores, "votes": votes}
+
+    def values(self, targets: FloatArray) -> FloatArray:
+        """A regression's targets, as the other items predict them."""
+        given = targets[self.ridge.taught]
+        first = self.ridge.left_out(given)[self.ridge.taught]
+        gaps = np.linalg.norm(given - first, axis=1, keepdims=True)
+        kept = np.minimum(1, 2 * np.median(gaps) / np.maximum(gaps, 1e-30)) ** 2
+        return self.ridge.left_out(first + kept * (given - first))[: self.count]
+
+
+def remoteness(raw: FloatArray, count: int, seed: int) -> FloatArray:
+    """(count, 3): the distance to the items at each of REACHES in a sample.
+
+    A foreign cluster keeps its members company nearby, but cannot fill a tenth of the sample.
+    """
+    crowd = np.random.default_rng(seed).permutation(len(raw))[:CROWD]
+    places = np.ceil(np.array(REACHES) * len(crowd)).astype(int)
+    members, own = raw[crowd], np.zeros((len(raw), 1), bool)
+    own[crowd] = True
+
+    def far(part: slice) -> FloatArray:
+        near = closeness(members, raw[part], int(places[-1]) + 1)
+        near = np.where(own[part], near[:, 1:], near[:, :-1])  # none is its own neighbour
+        distances = np.sqrt(np.maximum(0, 1 - near))
+        return np.column_stack([distances[:, end // 2 : end].mean(axis=1) for end in places])
+
+    return by_spans(far, count, 16)
+
+
+def standardised(values: FloatArray) -> FloatArray:
+    """Each column in its own robust standard deviations from its median, within bounds."""
+    low, middle, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
+    spread = np.maximum((high - low) / 2, 0.2 * values.std(axis=0) + 1e-12)
+    return ((values - middle) / spread).clip(-3, 8).astype(np.float32)

@@ -1,0 +1,207 @@
+"""What a queue's audits say of the items that nobody has judged."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.ranking.contract import NO_ANSWER, is_open
+from dlprio_core.review.audits import draws, exposure, yields
+from dlprio_core.review.audits.estimator import (
+    TWO_SIDED,
+    Confidence,
+    Frame,
+    Interval,
+    Sample,
+    remaining,
+)
+from dlprio_core.review.audits.versions import Version
+from dlprio_core.review.changes.renaming import codes_today
+from dlprio_core.review.queues.ranked import Desk
+
+MOST_DISPUTED = 0.1
+"""Up to this share of an audit, disputed items are treated like unsure ones."""
+UNSETTLED = ("pending", "disputed")
+FEW = 0.02
+"""So few unknown items, beside the known ones, need no audit: each may simply be either."""
+FEW_UNSURE = 0.5
+"""The same, once all of them have been answered, and no audit could tell more."""
+
+
+@dataclass(frozen=True)
+class _Audit:
+    frame: Frame
+    members: BoolArray
+    batch: str
+    places: IntArray
+    """Where in `served` the audit items are that the annotator came to."""
+    drawn: int
+    gone_finds: float | None
+    """If reviewed items have been taken out of the source, the finds among those of its frame."""
+
+
+class Estimates:
+    """As the desk's verdicts stand now, by the audits that can judge the model or a `version`."""
+
+    def __init__(self, desk: Desk, version: Version | None = None) -> None:
+        self.desk, self.ledger = desk, desk.ledger()
+        self.answers, self.eligible = self.ledger.answers, desk.eligible()
+        self.unknown = self.eligible & is_open(self.answers)
+        self.served = yields.served_items(
+            desk.store, self.ledger, desk.queue, desk.workspace.classes
+        )
+        self.own, self.learnable = None, np.zeros(len(self.answers), bool)
+        if desk.queue == "failures":
+            self.own = exposure.meet_own(desk.workspace, desk.store)
+            self.learnable = exposure.learnable(desk.workspace, desk.store, version or self.own)
+        self.version = version or self.own
+        self._audits: list[_Audit] = []
+        self.audited_batches = self.skipped_batches = 0
+        self._gather_audits()
+
+    def _gather_audits(self) -> None:
+        served, ledger = self.served, self.ledger
+        batches, reached = served.groupby("batch", sort=False).indices, self._reached()
+        audit, rows = served["audit"].to_numpy(), served["row"].to_numpy()
+        skipped = ~served["answered"].to_numpy() & (rows >= 0)
+        learnable = self.learnable[rows] & (rows >= 0)
+        pending, disputed = (np.isin(rows, ledger.rows_in(state)) for state in UNSETTLED)
+        for uid, frame, members in draws.load(self.desk.store, self.desk.queue, ledger.split):
+            if uid not in batches:  # it was served a moment ago, in another thread
+                continue
+            self.audited_batches += 1
+            drawn = batches[uid][audit[batches[uid]]]
+            if pending[drawn].any() or disputed[drawn].sum() > MOST_DISPUTED * len(drawn):
+                continue  # those that settle first are the easy ones, and no fair sample
+            places = drawn[reached[drawn]]
+            if not len(places) or learnable[drawn].any():
+                continue
+            if 2 * skipped[places].sum() > len(places):  # someone answered only what caught the eye
+                self.skipped_batches += 1
+                continue
+            gone_finds = None
+            if (rows[places] < 0).mean() > 2 * (1 - members.sum() / frame.size):  # not by chance
+                if not self._claims_hold(batches[uid]):
+                    self._audits.clear()  # those that lost no item are no fair sample either
+                    continue
+                later = served.index > batches[uid][-1]
+                in_frame = served[later | served.index.isin(drawn)]
+                gone_finds = float(
+                    in_frame.drop_duplicates(["item_id", "input_hash"])["gone_find"].sum()
+                )
+            self._audits.append(_Audit(frame, members, uid, places, len(drawn), gone_finds))
+
+    def _claims_hold(self, places: IntArray) -> bool:
+        """Whether the items that are left of a batch still have the claims that they had then."""
+        desk = self.desk
+        if desk.queue == "faults":
+            return True
+        left = self.served.iloc[places].query("row >= 0")
+        then = codes_today(desk.store, left["claim"], left["opened_at"], desk.workspace.classes)
+        now = self.version.predicted if self.version else desk.predicted()
+        return len(left) > 0 and bool((then == now[left["row"]]).all())
+
+    def _reached(self) -> BoolArray:
+        """The served items up to the last answer of their batch.
+
+        Answers given in the grid name their batch. Others count for the item's latest one.
+        """
+        served, log = self.served, self.ledger.log
+        number, uids = pd.factorize(served["batch"])
+        named, span = uids.get_indexer(log["batch"]), len(self.answers) + 1
+        own = np.isin(number * span + served["row"], (named * span + log["row"])[named >= 0])
+        here = served["answered"] & np.where(np.isin(number, named), own, served["latest"])
+        last = served["position"].where(here, -1).groupby(number).transform("max")
+        return (served["position"] <= last).to_numpy()
+
+    def _of_audits(self, column: str) -> NDArray[Any]:
+        places = [audit.places for audit in self._audits]
+        return self.served[column].to_numpy()[np.concatenate(places) if places else []]
+
+    @property
+    def audited(self) -> int:
+        """The audit verdicts on which the estimates rest: those that say whether a claim holds."""
+        return int(self._of_audits("judged").sum())
+
+    @property
+    def audit_rows(self) -> list[int]:
+        return list(self._of_audits("row").tolist())
+
+    @property
+    def added(self) -> int:
+        """How many waiting items came after the last audit."""
+        if not self._audits:
+            return 0
+        new = self.desk.waiting() & ~self._audits[-1].members
+        return len(np.setdiff1d(np.flatnonzero(new), self.served["row"]))
+
+    def _chances(self, known: FloatArray, missed: BoolArray) -> FloatArray:
+        """For items that an audit missed. One never served is no safer than items were at first."""
+        frame = self._audits[-1].frame
+        reviewed = self.eligible & ~self.unknown
+        usual = (known[reviewed].sum() + frame.expected) / (reviewed.sum() + frame.size)
+        doubt = self.desk.own_chances()[missed].mean() if missed.any() else 0
+        chances, present = np.full(len(known), max(usual, doubt)), self.served.query("row >= 0")
+        chances[present["row"].to_numpy()] = present["chance"].to_numpy()
+        return chances
+
+    def _expected(self) -> float:
+        """The ranker's last figure, scaled down as far as its last batch fell short of it."""
+        last = self._audits[-1]
+        batch = self.served[self.served["batch"] == last.batch]
+        seen = batch[batch["judged"]]
+        kept = min(1.0, (seen["find"].sum() + 0.1) / (seen["chance"].sum() + 0.1))
+        return kept * last.frame.expected * (last.members & self.unknown).sum() / last.frame.size
+
+    def _unaudited_sum(self, unknown: BoolArray) -> Interval | None:
+        """Allow each unknown item to be either, if they are few beside the known ones."""
+        count, known = int(unknown.sum()), int((self.desk.known() != NO_ANSWER).sum())
+        share = FEW if (self.answers[unknown] == NO_ANSWER).any() else FEW_UNSURE
+        return Interval(count / 2, 0.0, float(count)) if count <= share * known else None
+
+    def unknown_sum(
+        self,
+        outcomes: FloatArray,
+        unknown: BoolArray,
+        confidence: Confidence = TWO_SIDED,
+        own_finds: bool = True,
+    ) -> Interval | None:
+        """Estimate the sum of the `unknown` items' outcomes, given those of all others."""
+        if not unknown.any() or not self.audited:
+            return self._unaudited_sum(unknown)
+        known = np.where(unknown, 0.0, outcomes)
+        seen = np.r_[np.where(unknown, np.nan, known), 0.0]  # an item that has gone is -1
+        chances = self._chances(known, unknown & ~self._audits[-1].members)
+        columns = [
+            self.served[name].to_numpy()
+            for name in ("row", "chance", "draw_probability", "gone_find")
+        ]
+        samples, counted = [], np.flatnonzero(known)
+        for audit in self._audits:
+            rows, foreseen, probabilities, gone = (column[audit.places] for column in columns)
+            missed = np.flatnonzero(unknown & ~audit.members)
+            sample = Sample(
+                audit.frame,
+                np.where((rows < 0) & (audit.gone_finds is not None), gone, seen[rows]),
+                foreseen,
+                probabilities,
+                audit.drawn,
+                known=float(known[counted] @ audit.members[counted]) + (audit.gone_finds or 0),
+                missed=len(missed),
+                missed_chances=float(chances[missed].sum()),
+            )
+            samples.append(sample)
+        expected = self._expected() if own_finds else 0
+        return remaining(samples, int(unknown.sum()), expected, confidence)
+
+    def remaining(self) -> Interval | None:
+        """Estimate the finds among the items that have no verdict, or only UNSURE."""
+        if not self.audited and (not self.audited_batches or self.desk.waiting().any()):
+            return None
+        finds = self.desk.is_find(np.arange(len(self.answers)), self.desk.known())
+        if self.desk.queue == "faults":  # one that the source has mended stands for others still
+            finds[self.served["row"][self.served["find"]].to_numpy()] = True
+        return self.unknown_sum(finds.astype(float), self.unknown)

@@ -1,0 +1,160 @@
+"""Which of the pool's items a model may have learnt, and so cannot be judged by.
+
+A model can have learnt any verdict that was given before dlprio first knew that model.
+"""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+
+from dlprio_core.core.arrays import BoolArray, IntArray
+from dlprio_core.core.files import key_of
+from dlprio_core.data.identity.evidence import EMBEDDINGS, FEATURES, INPUT
+from dlprio_core.review.audits import versions
+from dlprio_core.review.audits.versions import Version
+from dlprio_core.review.storage.store import Store
+from dlprio_core.signals.workspace import Workspace
+
+GIVEN_EARLIER = "given earlier"
+VOUCHED, NEVER = -1, 2**62
+"""Revisions before and after every verdict."""
+NOT_A_COPY = "not a copy"
+"""The kind of action that takes items out of their group of copies."""
+
+
+def note_given_earlier(store: Store, action: int) -> None:
+    """Record that an action repeats another project's verdicts, which any model may have learnt."""
+    store.set_fact(GIVEN_EARLIER, [*store.fact(GIVEN_EARLIER, []), action])
+
+
+def _first_verdicts(workspace: Workspace, store: Store) -> IntArray:
+    """Return the log's revision at each pool item's first verdict, undone or not; else NEVER."""
+    log = store.query(
+        "SELECT item_id, input_hash, "
+        "min(iif(action IN (SELECT value FROM json_each(?)), 0, action)) AS first "
+        "FROM verdicts WHERE split = 'pool' GROUP BY item_id, input_hash ORDER BY first DESC",
+        json.dumps(store.fact(GIVEN_EARLIER, [])),
+    )
+    pool = workspace.split("pool")
+    first = np.full(len(pool) + 1, NEVER)
+    first[pool.locate(log["item_id"], log["input_hash"])] = log["first"].to_numpy(np.int64)
+    return first[:-1]
+
+
+def _revision_at(store: Store, moment: float) -> int:
+    later = store.rows("SELECT min(seq) FROM actions WHERE at > ?", moment)[0][0]
+    return store.revision() if later is None else int(later) - 1
+
+
+def _cutoff(store: Store, version: Version) -> int:
+    """Return the revision up to which the version may have learnt the log.
+
+    Database 3 has no record of that, so there the time at which it was kept serves.
+    """
+    noted = store.rows("SELECT known_from, vouched FROM models WHERE key = ?", version.key)
+    if not noted:
+        return _revision_at(store, version.kept_at)
+    return VOUCHED if noted[0][1] else int(noted[0][0])
+
+
+def _note(store: Store, key: str, known_from: int) -> None:
+    with store.transaction() as connection:
+        connection.execute(
+            "INSERT INTO models (key, known_from) VALUES (?1, ?2) "
+            "ON CONFLICT (key) DO UPDATE SET known_from = min(known_from, ?2)",
+            (key, known_from),
+        )
+
+
+def keep(workspace: Workspace, store: Store, version: Version, rename: bool = False) -> None:
+    """Keep a version. One that predicts as an earlier one does has been known for as long."""
+    cutoffs, judged = [store.revision()], _first_verdicts(workspace, store) < NEVER
+    seen = version.predicted >= 0
+    for other in versions.stored(workspace, store):
+        both = seen & (other.predicted >= 0)
+        alike = both.any() and (other.predicted == version.predicted)[both | judged].all()
+        if not _is_noted(store, version) if other.key == version.key else alike:
+            cutoffs.append(_cutoff(store, other))
+    _note(store, version.key, min(cutoffs))
+    if seen.any():
+        versions.save(workspace, version, rename)
+
+
+def keep_own(workspace: Workspace, store: Store, name: str = "") -> None:
+    """Keep the project's present model, under a new `name` if one is given."""
+    if (version := versions.own(workspace)) is None:
+        return
+    query = "SELECT min(opened_at) FROM batches WHERE split = 'pool' AND model_version = ?"
+    served = store.rows(query, workspace.model_version("pool"))[0][0]
+    if served and not _is_noted(store, version):  # in database 3, which noted no models
+        _note(store, version.key, _revision_at(store, served))
+    keep(workspace, store, replace(version, name=name or version.name), rename=bool(name))
+
+
+def _is_noted(store: Store, version: Version) -> bool:
+    return bool(store.rows("SELECT 1 FROM models WHERE key = ?", version.key))
+
+
+def meet_own(workspace: Workspace, store: Store) -> Version | None:
+    """Return the project's model, having kept it if it is new. Call it before any pool verdict."""
+    version = versions.own(workspace)
+    if version and not _is_noted(store, version):
+        keep_own(workspace, store)
+    return version
+
+
+def note_trained(workspace: Workspace, store: Store, trained: Workspace) -> None:
+    """Record that dlprio trained the project's model into another, without the pool's verdicts."""
+    if base := meet_own(workspace, store):
+        _note(store, key_of(trained.model_key), _cutoff(store, base))
+
+
+def vouch(store: Store, version: Version, held_out: bool = True) -> None:
+    """Record an engineer's word that a version has learnt no verdict on the pool; or undo that."""
+    with store.transaction() as connection:
+        if not _is_noted(store, version):
+            _note(store, version.key, _cutoff(store, version))
+        connection.execute("UPDATE models SET vouched = ? WHERE key = ?", (held_out, version.key))
+
+
+def is_vouched(store: Store, version: Version) -> bool:
+    return bool(store.rows("SELECT 1 FROM models WHERE key = ? AND vouched", version.key))
+
+
+def learnable(workspace: Workspace, store: Store, version: Version | None) -> BoolArray:
+    """Mark the pool's items whose verdict the version may have learnt."""
+    upto = (
+        VOUCHED
+        if version is None or workspace.settings.review.held_out
+        else _cutoff(store, version)
+    )
+    if upto == VOUCHED or not (upto or store.fact(GIVEN_EARLIER)):
+        return np.zeros(len(workspace.split("pool")), bool)
+    return _first_verdicts(workspace, store) <= upto
+
+
+def standing_groups(workspace: Workspace, store: Store, name: str) -> IntArray:
+    """(items,): each item's group, or -1 if it has none or someone has said that it is no copy."""
+    groups = np.array(workspace.signal("copies", name)["groups"])
+    marks = store.notes(name, NOT_A_COPY)
+    rows = workspace.split(name).locate(marks["item_id"], marks["input_hash"])
+    groups[rows[rows >= 0]] = -1
+    return groups
+
+
+def copied_from_train(workspace: Workspace, store: Store) -> BoolArray:
+    """Mark the pool's items that have a copy in train. Near-copies show only after a scan."""
+    pool = workspace.split("pool")
+    copied = np.zeros(len(pool), bool)
+    if "train" not in workspace.split_names:
+        return copied
+    ours, theirs = pool.roster.present, workspace.split("train").roster.present
+    for name in (INPUT,) if pool.inputs else (EMBEDDINGS, FEATURES):
+        if name in ours and name in theirs:
+            telling = name == INPUT or 2 * ours[name].nunique() > len(ours)
+            copied |= telling & ours[name].isin(theirs[name]).to_numpy()
+    if all(workspace.find("copies", name, compute=True) is not None for name in ("pool", "train")):
+        own, trained_on = (standing_groups(workspace, store, name) for name in ("pool", "train"))
+        copied |= (own >= 0) & np.isin(own, trained_on)
+    return copied

@@ -1,0 +1,147 @@
+"""Classes that were renamed after verdicts had named them.
+
+The store remembers a few items of each class. If those now belong to another, the class has been
+renamed, even if its old name is still in use.
+"""
+
+import time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dlprio_core.core.arrays import IntArray, class_members
+from dlprio_core.core.errors import UndecidedError
+from dlprio_core.data.labels import positions
+from dlprio_core.review.changes.rosters import Decision
+from dlprio_core.review.storage.store import Store
+from dlprio_core.signals.outputs import uses_probe
+from dlprio_core.signals.workspace import Workspace
+
+EXAMPLES, RENAMINGS = "class examples", "renamings"
+"""The store's facts. A renaming has its time, its `names` from old to new, and those `let_go`."""
+MOST_EXAMPLES, FEWEST_EXAMPLES = 20, 5
+
+
+def _renamed(names: pd.Series, times: Any, renaming: dict[str, Any]) -> pd.Series:
+    applies = names.isin(renaming["names"]) & (np.asarray(times, float) <= renaming["at"])
+    return names.mask(applies, names.map(renaming["names"]))
+
+
+def codes_today(store: Store, names: Any, times: Any, classes: list[str]) -> IntArray:
+    """Find today's class for each name, as it was meant at its time; -1 if that has gone."""
+    names = pd.Series(np.asarray(names, dtype=object), dtype=object)
+    for renaming in store.fact(RENAMINGS, []):
+        names = _renamed(names, times, renaming)
+    known = pd.Series(positions(names.dropna().unique(), classes), dtype=int)
+    return np.asarray(known.reindex(names, fill_value=-1).to_numpy(), np.int64)
+
+
+def _claimed(workspace: Workspace, split: str, by: str) -> IntArray:
+    """Return each item's label, or the model's prediction; -1 for none."""
+    if by == "label":
+        return workspace.labels(split)
+    if uses_probe(workspace, split) or workspace.find("outputs", split) is None:
+        return np.full(len(workspace.split(split)), -1)
+    return workspace.predicted(split)
+
+
+def remember(workspace: Workspace, store: Store) -> None:
+    """Store the classes, with the fingerprints of some items that have or are given each."""
+    classes, examples = workspace.classes, dict[str, Any]()
+    for by in ("label", "prediction") if classes else ():
+        for split in workspace.split_names:
+            claimed, fingerprints = (
+                _claimed(workspace, split, by),
+                workspace.split(split).fingerprints,
+            )
+            for rows in class_members(claimed):
+                chosen = fingerprints[rows[:: 1 + len(rows) // MOST_EXAMPLES]].tolist()
+                examples.setdefault(classes[claimed[rows[0]]], [split, by, chosen])
+    store.set_fact(EXAMPLES, {"classes": classes, "examples": examples})
+
+
+def _moves(workspace: Workspace, store: Store) -> dict[str, str]:
+    """Map each remembered class that has another name now to that name."""
+    classes, then = workspace.classes, store.fact(EXAMPLES, {"classes": [], "examples": {}})
+    before, same = then["classes"], positions(then["classes"], classes)
+    left, moves = [name for name in before if name not in same], dict[str, str]()
+    claims = {
+        (split, by): _claimed(workspace, split, by)
+        for split, by in {(split, by) for split, by, _ in then["examples"].values()}
+        if split in workspace.split_names and (by == "label" or left)  # a new model renames nothing
+    }
+    emptied = []
+    for name, (split, by, fingerprints) in then["examples"].items():
+        if (split, by) not in claims:
+            continue
+        rows = workspace.split(split).rows_of(np.array(fingerprints, np.int64))
+        now = pd.Series(claims[split, by][rows[rows >= 0]])
+        counts = now[now >= 0].value_counts()
+        if counts.empty:
+            emptied.append(name)
+        if counts.empty or counts.index[0] == same.get(name):
+            continue
+        # A class that is still there must have moved whole, or corrections would pass for that.
+        share, enough = counts.iloc[0] / counts.sum(), counts.sum() >= FEWEST_EXAMPLES
+        if share > 0.5 if name in left else share >= 0.9 and (enough or left):
+            moves[name] = classes[counts.index[0]]
+    # A class whose items have all gone must not lend its verdicts to one that takes its name.
+    moves |= {name: f"{name} (removed)" for name in emptied if name in moves.values()}
+    came = [name for name in classes if name not in before and name not in moves.values()]
+    for name in (name for name in left if name not in moves):
+        in_its_place = classes[before.index(name)] if len(before) == len(classes) else None
+        if in_its_place in came or len(left) == len(came) == 1:
+            moves[name] = str(in_its_place) if in_its_place in came else came[0]
+    return moves
+
+
+def _at_stake(workspace: Workspace, store: Store) -> tuple[pd.Series, dict[str, str]]:
+    """Count by class the verdicts that nobody has decided on, and return the likely renaming."""
+    classes, none = workspace.classes, (pd.Series(dtype=int), dict[str, str]())
+    if not classes:
+        return none
+    moves, renamings = _moves(workspace, store), store.fact(RENAMINGS, [])
+    stored = [
+        name for (name,) in store.rows("SELECT DISTINCT value FROM verdicts WHERE kind = 'class'")
+    ]
+    if not moves and not renamings and len(positions(stored, classes)) == len(stored):
+        return none
+    log = pd.concat([store.verdicts(name).assign(split=name) for name in workspace.split_names])
+    log = log.drop_duplicates(["split", "input_hash", "item_id", "annotator"], keep="last")
+    log = log[log["kind"] == "class"].reset_index()
+    names, let_go = log["value"], pd.Series(False, log.index)
+    for renaming in renamings:
+        let_go |= (log["at"] <= renaming["at"]) & names.isin(renaming["let_go"])
+        names = _renamed(names, log["at"], renaming)
+    gone = ~names.isin(positions(names.unique(), classes)) & ~let_go
+    return names[gone | names.isin(moves)].value_counts(), moves
+
+
+def doubt_about(workspace: Workspace, store: Store) -> UndecidedError | None:
+    """Return the question to put to the engineer, if verdicts name a class that has changed."""
+    counts, moves = _at_stake(workspace, store)
+    if counts.empty:
+        return None
+    named = ", ".join(f'"{name}"' for name in counts.index[:8])
+    text = f"The change to the classes detaches {counts.sum():,} verdict(s), which name {named}. "
+    if keepable := [name for name in counts.index if moves.get(name) in workspace.classes]:
+        pairs = ", ".join(f'"{name}" as "{moves[name]}"' for name in sorted(keepable)[:8])
+        text += f"{counts[keepable].sum():,} of them can be kept: {pairs}."
+    else:
+        text += "They come back with their class. Rename one class at a time to keep them."
+    if any(name in workspace.classes for name in counts.index):
+        text += " Otherwise, those whose class is still listed stay as they are."
+    return UndecidedError(text, int(counts.sum()), int(counts[keepable].sum()))
+
+
+def decide(workspace: Workspace, store: Store, decision: Decision) -> None:
+    """Rename the classes in the verdicts so far; or let those go whose name no longer holds."""
+    counts, moves = _at_stake(workspace, store)
+    if not counts.empty:
+        renaming: dict[str, Any] = {"at": time.time(), "names": moves, "let_go": []}
+        if decision == "detach":
+            # A name that is still in use is not known to have changed its meaning.
+            renaming |= {"names": {}, "let_go": list(counts.index)}
+        store.set_fact(RENAMINGS, [*store.fact(RENAMINGS, []), renaming])
+    remember(workspace, store)

@@ -1,0 +1,95 @@
+"""The result of a simulation: scored, and kept in the cache for the Compare page."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+
+from dlprio_core.core.arrays import BoolArray
+from dlprio_core.core.files import key_of, replacing
+from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.simulation import metrics
+from dlprio_core.simulation.replay import Replay
+
+MEASURES: dict[str, dict[str, Callable[[BoolArray], float]]] = {
+    "failures": {"atrc": metrics.atrc, "apfd": metrics.apfd},
+    "faults": {
+        "rauc": metrics.rauc,
+        "pobl": metrics.pobl,
+        "auc_roc": metrics.auc_roc,
+        "p_at_k": metrics.precision_at_k,
+    },
+}
+"""The first of each queue's is its headline."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`first` and `served` are (methods, items): whether each item, in that order, was a find."""
+
+    queue: str
+    methods: list[str]
+    reviews: int
+    setting: str
+    """What it was replayed against, in words."""
+    state: str
+    first: BoolArray
+    served: BoolArray
+
+    @classmethod
+    def of(cls, desk: Desk, replays: Sequence[Replay], setting: str) -> "Comparison":
+        first = np.stack([replay.first for replay in replays])
+        served = np.stack([replay.served for replay in replays])
+        methods = [replay.method for replay in replays]
+        return cls(desk.queue, methods, replays[0].reviews, setting, _state(desk), first, served)
+
+    def table(self) -> pd.DataFrame:
+        """A row per method, best first. Every measure runs from 0 to 1."""
+        measures = MEASURES[self.queue]
+        headline, measure = next(iter(measures.items()))
+        rows = [
+            {
+                "method": method,
+                **{name: score(served) for name, score in measures.items()},
+                f"first_{headline}": measure(first),
+                "found": int(served[: self.reviews].sum()),
+                "reviews": self.reviews,
+                self.queue: int(served.sum()),
+                "items": len(served),
+            }
+            for method, first, served in zip(self.methods, self.first, self.served, strict=True)
+        ]
+        return pd.DataFrame(rows).sort_values(headline, ascending=False, kind="stable")
+
+    def is_current(self, desk: Desk) -> bool:
+        return self.state == _state(desk)
+
+    def save(self, desk: Desk) -> None:
+        facts = [self.queue, self.methods, self.reviews, self.setting, self.state]
+        with replacing(_path(desk)) as temporary:
+            np.savez_compressed(
+                temporary, facts=json.dumps(facts), first=self.first, served=self.served
+            )
+
+    @classmethod
+    def load(cls, desk: Desk) -> "Comparison | None":
+        with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(_path(desk)) as saved:
+            queue, methods, reviews, setting, state = json.loads(str(saved["facts"]))
+            return cls(queue, methods, reviews, setting, state, saved["first"], saved["served"])
+        return None
+
+
+def _path(desk: Desk) -> Path:
+    return desk.workspace.cache / "comparisons" / f"{desk.queue}-{desk.split}.npz"
+
+
+def _state(desk: Desk) -> str:
+    workspace = desk.workspace
+    settings = workspace.settings.bearing_on_results()
+    splits = [workspace.split(name).key for name in workspace.split_names]
+    return key_of(settings, workspace.settings.review.batch_size, splits, desk.model_version())

@@ -1,0 +1,65 @@
+"""Making training items look like pool items, which the model has not seen."""
+
+import numpy as np
+
+from dlprio_core.core.arrays import FloatArray, IntArray, best_other, log_softmax, pick
+from dlprio_core.tasks.classification.guesses.sources import class_shares
+
+CLOSE_CALL = 0.3
+"""A prediction is a close call if its lead is under this share of the mean lead."""
+ERRORS_PER_CLOSE_CALL = 1.5
+"""Measured on models that had memorised their training set: from 1.0 to 2.2."""
+
+
+def class_shift(tried: FloatArray, labels: IntArray, asked: FloatArray) -> FloatArray:
+    """The log ratio of each class's share of the pool to its share of train: (classes,).
+
+    It reweights train until its mean probabilities are the pool's (Lipton et al. 2018), which
+    needs no calibration. A class that is rare in train is the likeliest to be commoner in use.
+    """
+    classes = tried.shape[1]
+    joint = np.zeros((classes, classes))
+    np.add.at(joint, labels, tried / len(labels))
+    shares, gap = class_shares(labels, classes), asked.mean(axis=0) - tried.mean(axis=0)
+    noise = 1 / len(labels) + 1 / len(asked) + 0.002 / classes
+    scaled = joint / np.sqrt(shares)
+    ridge = np.diag(noise / np.maximum(0.3, 1 / (classes * shares) - 1) ** 2)
+    change = np.linalg.solve(scaled @ scaled.T + ridge, scaled @ (gap / np.sqrt(shares)))
+    return np.log(np.clip(1 + change, 0.2, 20))
+
+
+def _margins(opinion: FloatArray, classes: IntArray) -> FloatArray:
+    return pick(opinion, classes) - pick(opinion, best_other(opinion, classes))
+
+
+def _leads(opinion: FloatArray) -> FloatArray:
+    return _margins(opinion, opinion.argmax(axis=1))
+
+
+def memorised_share(tried: FloatArray, asked: FloatArray, counts: FloatArray) -> float:
+    """The share of training items that the model gets right only because it has seen them.
+
+    Training pushes its own items away from the boundaries, so it shows as fewer close calls in
+    train than in the pool.
+    """
+    leads, pool_leads = _leads(tried), _leads(asked)
+    in_train = np.average(leads < CLOSE_CALL * np.average(leads, weights=counts), weights=counts)
+    in_pool = (pool_leads < CLOSE_CALL * pool_leads.mean()).mean()
+    noise = np.sqrt(in_pool * (1 / len(tried) + 1 / len(asked)))
+    return ERRORS_PER_CLOSE_CALL * max(0.0, float(in_pool - in_train - noise / 2))
+
+
+def as_if_unseen(
+    tried: FloatArray, asked: FloatArray, labels: IntArray, counts: FloatArray, share: float
+) -> FloatArray:
+    """An opinion of training items, less the head start that turns `share` of them wrong.
+
+    What is left is scaled to be as sure of itself as the opinion is in the pool.
+    """
+    margins = _margins(tried, labels)
+    wrong = np.average(margins <= 0, weights=counts)
+    level = min(0.9, wrong + share)
+    start = np.quantile(margins, level, weights=counts, method="inverted_cdf") if share else 0
+    lowered = tried - max(0, start) * (labels[:, None] == np.arange(tried.shape[1]))
+    scale = _leads(asked).mean() / max(np.average(_leads(lowered), weights=counts), 1e-9)
+    return log_softmax((np.clip(scale, 0.25, 4) * lowered).astype(np.float32))

@@ -1,0 +1,81 @@
+"""TestRank (Li et al. 2021): a graph network over labelled neighbours, then an MLP."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dlprio_core.core.arrays import FloatArray, IntArray, softmax, unit_rows
+from dlprio_core.numerics.neighbours import nearest
+from dlprio_core.ranking.contract import Evidence, Ranker, Ranking, Reasons
+from dlprio_core.ranking.explain import failure_ranking
+from dlprio_core.tasks.classification.rankers import deepgini
+
+SMALLEST_DISTANCE = 1e-3
+SHOWN_NEIGHBOURS = 10
+COLD_START = "DeepGini ranks until the labelled items include both a failure and a success."
+
+
+def similarity_graph(
+    vectors: FloatArray, sources: IntArray, k: int, device: str
+) -> tuple[IntArray, FloatArray]:
+    """Into every node, an edge from each of its k nearest `sources`, weighted 1 / distance.
+
+    Returns the source nodes and the weights, both (nodes, k), nearest first.
+    """
+    own_rows = np.full(len(vectors), -1)
+    own_rows[sources] = np.arange(len(sources))
+    similarities, rows = nearest(vectors[sources], vectors, k, device, own_rows)
+    return sources[rows], 1 / np.maximum(1 - similarities, SMALLEST_DISTANCE)
+
+
+def _nodes(evidence: Evidence) -> tuple[FloatArray, FloatArray, IntArray]:
+    """Vectors, logits and known classes: the pool's, followed by train's if it seeds the graph."""
+    own = (evidence.signals["space"]["vectors"], evidence.logits, evidence.known)
+    seeds = evidence.signals.get("seeds")
+    if seeds is None:
+        return own
+    vectors, logits, known = (
+        np.concatenate([mine, seeds[name]])
+        for mine, name in zip(own, ("vectors", "logits", "labels"), strict=True)
+    )
+    return vectors, logits, known
+
+
+def rank(evidence: Evidence) -> Ranking:
+    vectors, logits, known = _nodes(evidence)
+    labelled = np.flatnonzero(known >= 0)
+    failed = (known >= 0) & (known != logits.argmax(axis=1))
+    if failed[labelled].all() or not failed.any():
+        return replace(deepgini.rank(evidence), note=COLD_START)
+    from dlprio_core.tasks.classification.rankers.testrank_networks import failure_probability
+
+    settings, device, count = evidence.settings, evidence.device, len(evidence.labels)
+    vectors = unit_rows(vectors)
+    edges = near = similarity_graph(vectors, labelled, settings.testrank.neighbours, device)
+    if settings.testrank.graph == "exact":
+        edges = similarity_graph(
+            vectors, np.arange(len(known)), settings.testrank.neighbours, device
+        )
+    confidence = 1 - deepgini.gini_impurity(softmax(logits))
+    intrinsic = np.column_stack([logits, confidence]).astype(np.float32)
+    scores = failure_probability(
+        vectors, *edges, intrinsic, labelled, failed[labelled], settings, device, evidence.memory
+    )
+    ranking = failure_ranking(evidence, scores[:count], RANKER.name)
+    shown = failed[near[0][:count, :SHOWN_NEIGHBOURS]]
+    context = f" It failed on {{2:.0f}} of the {shown.shape[1]} most similar labelled items."
+    plain = ranking.reasons(np.arange(count))
+    numbers = np.column_stack([plain.numbers, shown.sum(axis=1)])
+    return replace(ranking, reasons=Reasons([plain.templates[0] + context], numbers).of)
+
+
+RANKER = Ranker(
+    "testrank",
+    "TestRank",
+    "a graph network that learns from labelled neighbours where the model fails",
+    rank,
+    requires=("outputs", "space"),
+    also_requires=lambda settings: ("seeds",) if settings.testrank.seed_from_train else (),
+    learns=True,
+    slow=True,
+)

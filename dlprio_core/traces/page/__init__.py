@@ -1,0 +1,96 @@
+"""The Traces page. Each of its views has a file."""
+
+import streamlit as st
+
+from dlprio_core import demo
+from dlprio_core.core.errors import NotReadyError
+from dlprio_core.traces.generated_tests import Finds, has_finds
+from dlprio_core.traces.page import chain, detector, finds, testing, walk
+from dlprio_core.web.pages import review
+from dlprio_core.web.server.state import Server, current
+from dlprio_core.web.widgets import frame, job_panel, markup
+
+VIEWS = {
+    "Chain": chain.draw,
+    "One trace": walk.draw,
+    "Coverage": testing.draw,
+    "Finds": finds.draw,
+    "Detector": detector.draw,
+}
+ABOUT = (
+    "This page is for a model that reads its input step by step. It turns the model's hidden "
+    "states into a Markov chain, shows each input's way through it, and tests the parts that your "
+    "data does not reach. For a cell of your own, set traces.layer or traces.states."
+)
+
+
+def _is_built(server: Server) -> bool:
+    workspace = server.session.workspace.traced
+    try:
+        return workspace.find("traces", "train") is not None and all(
+            workspace.obstacle("traces", name) or workspace.find("traces", name) is not None
+            for name in workspace.split_names
+        )
+    except NotReadyError:
+        return False
+
+
+def _obstacle(server: Server) -> str | None:
+    try:
+        return server.session.workspace.traced.obstacle("chain", "train")
+    except NotReadyError:  # a second model, which has yet to be tried
+        return None
+
+
+def _build(server: Server) -> None:
+    with st.container(border=True):
+        if server.work.busy:
+            job_panel.watch(server.work)
+            return
+        job_panel.outcome(server.work)
+        markup.muted("The chain takes two passes over train, and one over the pool.")
+        if st.button("Build the chain", type="primary"):
+            server.scan() if server.is_demo else server.start("traces")
+            st.rerun()
+
+
+def _grid(server: Server) -> None:
+    settings = server.session.workspace.settings.traces
+    with st.form("grid", border=False):
+        k = st.number_input("k: principal axes", 1, 8, settings.k)
+        m = st.number_input("m: intervals per axis", 1, None, settings.m)
+        if st.form_submit_button("Rebuild", disabled=server.work.busy):
+            server.start("traces", k=k, m=m)
+            st.rerun()
+
+
+def draw() -> None:
+    server = current()
+    header = st.container(horizontal=True, vertical_alignment="center")
+    other = server.exists() and server.session.workspace.settings.traces.model
+    with header:
+        markup.heading("Traces", f"Of {other.rpartition('/')[2]}, a second model" if other else "")
+    if not review.scanned_or_guidance(server):
+        return
+    training = server.is_demo and not (other and demo.has_lstm(server.folder))
+    if not training and (obstacle := _obstacle(server)):
+        markup.lead(f"There are no traces, since {obstacle}.", ABOUT)
+        return
+    if training or not _is_built(server):
+        _build(server)
+        return
+    session = server.session
+    if "traces-view" not in st.session_state:
+        held = has_finds(session.workspace) and Finds(session.workspace, session.store).held_batch(
+            server.annotator
+        )
+        st.session_state["traces-view"] = "Finds" if held else "Chain"
+    with header:
+        view = st.segmented_control(
+            "View", list(VIEWS), required=True, key="traces-view", label_visibility="collapsed"
+        )
+        with st.popover("Grid", icon=":material/grid_on:"), frame.showing_errors():
+            _grid(server)
+    if (job := server.work.job) and job.name == "traces":
+        job_panel.watch(server.work) if job.running else job_panel.outcome(server.work)
+    VIEWS[view or "Chain"](server, session.workspace.traced)

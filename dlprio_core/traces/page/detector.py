@@ -1,0 +1,70 @@
+"""The adversarial detector: how well it does, and the items that it doubts most."""
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from dlprio_core.review.claims import predicted_names
+from dlprio_core.signals.workspace import Workspace
+from dlprio_core.traces import tracing
+from dlprio_core.web.server.state import Server
+from dlprio_core.web.widgets import gallery, job_panel, markup
+
+MOST_SHOWN = 22
+NAMES = {"fgsm": "FGSM", "bim": "BIM", "deepfool": "DeepFool"}
+AUROCS = {
+    "auroc": ("AUROC", "Successful attacks against untouched inputs."),
+    "softmax_auroc": ("By softmax", "The same, by the top probability alone."),
+    "auroc_noisy": (
+        "Against noisy inputs",
+        "Against inputs with harmless noise of the attack's size.",
+    ),
+    "softmax_auroc_noisy": ("By softmax", "The same, by the top probability alone."),
+}
+
+
+def _table(table: pd.DataFrame) -> None:
+    rows = [
+        [
+            NAMES.get(row["attack"], row["attack"].capitalize())
+            + f" at {row['epsilon']:g}" * pd.notna(row["epsilon"]),
+            f"{row['succeeded']:,} of {row['tried']:,}",
+            "Too few" if pd.isna(row["k"]) else f"({row['k']}, {row['m']})",
+            *("" if pd.isna(row[key]) else f"{row[key]:.3f}" for key in AUROCS),
+        ]
+        for _, row in table.iterrows()
+    ]
+    titles = [
+        ("Attack", ""),
+        ("Succeeded", ""),
+        ("(k, m)", "Chosen on the other half of the items."),
+    ]
+    markup.score_table([*titles, *AUROCS.values()], rows, table["auroc"].fillna(0).tolist())
+
+
+def draw(server: Server, workspace: Workspace) -> None:
+    if (found := workspace.find("detection", "train")) is None:
+        with st.container(border=True):
+            markup.muted(
+                "An attacked input's trace is unlike those of the class that it is taken for. "
+                "This attacks the model, fits a detector on half of the attacks, and scores it on "
+                "the rest."
+            )
+            if server.work.busy:
+                job_panel.watch(server.work)
+                return
+            job_panel.outcome(server.work)
+            st.button("Fit the detector", type="primary", on_click=server.start, args=("detect",))
+        return
+    with st.container(border=True):
+        _table(tracing.detection_table(workspace))
+        markup.muted(
+            "An AUROC near 0.5 against noisy inputs means that it detects any disturbance, and "
+            "not attacks."
+        )
+    split = workspace.split_names[-1]
+    rows = np.argsort(-found["scores"], kind="stable")[:MOST_SHOWN]
+    markup.title(f"The items of {split} that look most adversarial")
+    said = zip(predicted_names(workspace, split, rows), found["scores"][rows], strict=True)
+    lines = [{"model": name, "score": f"{score:.2f}"} for name, score in said]
+    gallery.draw(server, gallery.cards(server, split, rows.tolist(), lines))

@@ -1,0 +1,57 @@
+"""One item's trace, against the references of a class."""
+
+import numpy as np
+import streamlit as st
+
+from dlprio_core.core.errors import did_you_mean
+from dlprio_core.signals.workspace import Workspace
+from dlprio_core.traces.page import player
+from dlprio_core.traces.tracing import Walk
+from dlprio_core.web.server.state import Server
+from dlprio_core.web.widgets import charts, markup
+
+OFFERED = 100
+
+
+def draw(server: Server, workspace: Workspace) -> None:
+    splits = [
+        name for name in workspace.split_names[::-1] if not workspace.obstacle("traces", name)
+    ]
+    first, second, third, fourth = st.columns([1, 2, 2, 2])
+    split = first.selectbox("Split", splits)
+    ids, classes = workspace.split(split).ids, workspace.classes
+    rarity = workspace.signal("traces", split)["rarity"]
+    order = np.argsort(-rarity, kind="stable")
+    offered = order[np.unique(np.linspace(0, len(order) - 1, OFFERED).astype(int))].tolist()
+    row = second.selectbox(
+        "Item, from the rarest trace to the commonest", offered, format_func=lambda row: ids[row]
+    )
+    if typed := third.text_input("Or an item's id").strip():
+        if typed not in ids:
+            markup.notice(
+                f'The {split} split has no item "{typed}".{did_you_mean(typed, ids[:2000])}'
+            )
+            return
+        row = ids.get_loc(typed)
+    predicted = int(workspace.signal("outputs", split)["logits"][row].argmax())
+    label = fourth.selectbox(
+        "Against references of",
+        range(len(classes)),
+        predicted,
+        classes.__getitem__,
+        key=f"against-{split}-{row}",
+    )
+    walk, given = Walk.of(workspace, split, row, label), workspace.labels(split)[row]
+    said = f"Predicted {classes[predicted]}" + f", labelled {classes[given]}" * int(given >= 0)
+    parting = "It never leaves their states."
+    if walk.parting is not None:
+        parting = f"They part at step {walk.parting + 1} of {len(walk.states)}."
+    if not len(walk.references):
+        parting = "The model gets no training item of this class right, so it has no references."
+    with st.container(border=True):
+        alike = "SBTSim {:.2f}, TBTSim {:.2f}.".format(*walk.similarity)
+        markup.title(
+            said,
+            f"{parting} {alike} Rarer than {int(100 * (rarity < rarity[row]).mean())}% of {split}.",
+        )
+        charts.show(player.figure_of(workspace, split, row, walk), 500, hover="closest")

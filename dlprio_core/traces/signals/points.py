@@ -1,0 +1,70 @@
+"""The principal axes of the hidden states, and every item's states on those axes."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dlprio_core.core.arrays import FloatArray, chunks
+from dlprio_core.signals.array_file import ArrayFile
+from dlprio_core.signals.cache import Entry
+from dlprio_core.traces.abstraction import Axes
+from dlprio_core.traces.sequences import Sequences
+from dlprio_core.traces.signals.base import OfTraces, axes_of, profiled_rows
+
+if TYPE_CHECKING:
+    from dlprio_core.signals.workspace import Workspace
+
+PART = 4096
+
+
+class StateAxes(OfTraces):
+    """The fields of Axes. There are at least three if the states allow, for drawing."""
+
+    name = "axes"
+    title = "principal axes of hidden states"
+    splits = ("train",)
+
+    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
+        from dlprio_core.traces.signals.tracer import Tracer
+
+        rows, k, tracer = profiled_rows(workspace), workspace.settings.traces.k, Tracer(workspace)
+
+        def states() -> Iterator[FloatArray]:
+            for index, part in enumerate(chunks(rows, size := max(tracer.size, 16))):
+                workspace.progress("Profiling hidden states", index * size, len(rows))
+                yield tracer.rows("train", part).values
+
+        entry.put(**vars(Axes.fit(states(), max(k, 3))))
+
+
+class Points(OfTraces):
+    """`points` (steps of all items, axes), and each item's `ends` among them."""
+
+    name = "points"
+    title = "hidden states"
+
+    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
+        from dlprio_core.traces.signals.tracer import Tracer
+
+        axes, count, tracer = axes_of(workspace), len(workspace.split(split)), Tracer(workspace)
+        parts = list(chunks(np.arange(count), PART))
+        for index, part in enumerate(parts):
+            if entry.has(f"_lengths{index}"):
+                continue
+            found = []
+            for rows in chunks(part, max(tracer.size, 16)):
+                workspace.progress(f"Tracing {split}", int(rows[0]), count)
+                hidden = tracer.rows(split, rows)
+                found.append(hidden.with_values(np.nan_to_num(axes.project(hidden.values))))
+            joined = Sequences.joined(found)
+            entry.put(**{f"_points{index}": joined.values, f"_lengths{index}": joined.lengths})
+        ends = np.cumsum(np.concatenate([entry.get(f"_lengths{k}") for k in range(len(parts))]))
+        shape, done = (int(ends[-1]), axes.directions.shape[1]), 0
+        points = ArrayFile.create(entry.folder / "points.npy", np.float32, shape)
+        for index in range(len(parts)):
+            block = entry.get(f"_points{index}")
+            points.write(np.arange(done, done + len(block)), block)
+            done += len(block)
+        points.sync()
+        entry.put(ends=ends)

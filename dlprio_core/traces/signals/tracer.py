@@ -1,0 +1,84 @@
+"""Running a project's inputs through its model while the hidden states are recorded."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dlprio_core.core.arrays import FloatArray, IntArray, chunks
+from dlprio_core.data.outputs import as_logits
+from dlprio_core.models.loading.code import load_function
+from dlprio_core.monitors.signals.policing import kind_of, raw_inputs
+from dlprio_core.traces.recording import Recorder
+from dlprio_core.traces.sequences import Sequences
+from dlprio_core.traces.signals.base import states_code
+
+if TYPE_CHECKING:
+    from dlprio_core.signals.workspace import Workspace
+
+PROBED = 6
+
+
+class Tracer:
+    def __init__(self, workspace: "Workspace") -> None:
+        self.workspace, self.network, self.kind = workspace, workspace.network(), kind_of(workspace)
+        code, train = states_code(workspace), workspace.split("train")
+        layer = workspace.settings.traces.layer
+        self.recorder = Recorder(self.network.module, layer, load_function(code) if code else None)
+        self.size = self.network.batch_size(train)
+        rows = np.random.default_rng(0).permutation(len(train))[:PROBED]
+        if not self._keeps_order(raw_inputs(workspace, "train", rows)):
+            self.size = 1
+
+    def _keeps_order(self, raw: list[Any]) -> bool:
+        """A model may sort its batch by length, or pad in a way that cannot be seen."""
+        alone = [self.run([given])[1][0] for given in raw]
+        for order in (range(len(raw)), range(len(raw))[::-1]):
+            together = self.run([raw[index] for index in order])[1]
+            for place, index in enumerate(order):
+                own, there = alone[index], together[place]
+                if own.shape != there.shape or not np.allclose(own, there, atol=5e-3):
+                    return False
+        return True
+
+    def record(
+        self, forward: Callable[[], Any], raw: Sequence[Any]
+    ) -> tuple[FloatArray, Sequences]:
+        """The logits and hidden states of one forward pass, which is of these inputs."""
+        with torch.no_grad(), self.recorder.recording() as kept:
+            outputs = self.network.scores(forward(), len(raw))
+        states, real = self.recorder.sequences(kept, len(raw))
+        if self.network.facts().get("length"):
+            real = real & self._sounding(raw, real.shape[1])
+        hidden = Sequences(states.float().cpu()[real].numpy(), real.sum(1).cumsum(0).numpy())
+        return as_logits(outputs.float().cpu().numpy(), self.kind), hidden
+
+    def _sounding(self, clips: Sequence[Any], steps: int) -> Tensor:
+        """A clip that was padded to the model's length ends in exact silence."""
+        ends = [np.flatnonzero(clip).max(initial=0) / len(clip) for clip in clips]
+        return torch.arange(steps) <= torch.tensor(ends)[:, None] * steps
+
+    def run(self, raw: Sequence[Any]) -> tuple[FloatArray, Sequences]:
+        parts = self.network.shrinking.each(self._run, raw)
+        if len(parts) == 1:
+            return parts[0]
+        return np.vstack([p[0] for p in parts]), Sequences.joined([p[1] for p in parts])
+
+    def _run(self, raw: Sequence[Any]) -> tuple[FloatArray, Sequences]:
+        places, found = [], []
+        for part in chunks(np.arange(len(raw)), self.size):
+            for rows, group in self.network.groups(self.network.prepared([raw[i] for i in part])):
+                places.append(part[rows])
+                forward = partial(self.network.run, group)
+                found.append(self.record(forward, [raw[index] for index in places[-1]]))
+        logits, hidden = np.vstack([f[0] for f in found]), found[0][1]
+        if len(found) == 1:
+            return logits, hidden
+        order = np.argsort(np.concatenate(places))
+        return logits[order], Sequences.joined([f[1] for f in found]).take(order)
+
+    def rows(self, split: str, rows: IntArray) -> Sequences:
+        return self.run(raw_inputs(self.workspace, split, rows))[1]

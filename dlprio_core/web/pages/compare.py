@@ -1,0 +1,151 @@
+"""The Compare page: replay methods against known truth, and show how each did."""
+
+from pathlib import Path
+
+import pandas as pd
+import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from dlprio_core import demo
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.exchange import results
+from dlprio_core.ranking import RANKERS, find_ranker
+from dlprio_core.ranking.fitting import why_unavailable
+from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.simulation.comparison import MEASURES, Comparison
+from dlprio_core.simulation.replay import ready_methods
+from dlprio_core.web.pages import review
+from dlprio_core.web.server import uploads
+from dlprio_core.web.server.state import Server, current
+from dlprio_core.web.widgets import charts, frame, job_panel, markup, queue_header, upload_field
+
+COLUMNS = {
+    "atrc": ("ATRC", "The mean share of reviews that find a failure, up to as many as there are."),
+    "apfd": ("APFD", "How early the failures come in the whole order. Random order scores 50."),
+    "rauc": ("RAUC", "The area under the localisation curve, over that of the best order."),
+    "pobl": ("PoBL(10%)", "The share of all faults that lie in the first tenth of the order."),
+    "auc_roc": ("AUC-ROC", "The chance that a fault comes before a sound item."),
+    "p_at_k": ("P@K", "The share of faults among as many reviews as there are faults."),
+    "first_atrc": ("ATRC before any verdict", "Of the first ranking, never refitted."),
+    "first_rauc": ("RAUC before any verdict", "Of the first ranking, never refitted."),
+}
+
+
+def draw() -> None:
+    server = current()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        markup.heading("Compare", "Replay each method against known truth. No verdict is stored.")
+        queue = queue_header.queue_switch(server)
+    desk = review.desk_or_guidance(server, queue)
+    if desk is None:
+        return
+    if queue == "faults":
+        queue_header.split_switch(server)
+    result = Comparison.load(desk)
+    if server.work.busy:
+        with st.container(border=True):
+            job_panel.watch(server.work)
+    else:
+        job_panel.outcome(server.work)
+    job = server.work.job
+    if result:
+        _result(desk, result)
+    refused = job is not None and job.name == "simulate" and job.error is not None
+    with st.expander("Set up a replay", expanded=result is None or refused), frame.showing_errors():
+        _form(server, desk, result)
+
+
+def _form(server: Server, desk: Desk, last: Comparison | None) -> None:
+    workspace, queue = desk.workspace, desk.queue
+    reasons = {r.name: why_unavailable(workspace, desk.split, r) for r in RANKERS[queue]}
+    usable = [name for name, reason in reasons.items() if not reason]
+    chosen = last.methods if last else ready_methods(workspace, queue, desk.split)
+    own_labels = queue == "failures" and bool(workspace.split(desk.split).label_names)
+    with st.form(f"simulate-{queue}", border=False):
+        methods = st.multiselect(
+            "Methods",
+            usable,
+            [name for name in chosen if name in usable],
+            lambda name: find_ranker(queue, name).title,
+        )
+        left, middle, right = st.columns([2, 2, 1])
+        typed, read_upload, percent = "", None, 0
+        if server.is_demo:
+            left.caption("The truth is the demo's held-back labels.")
+        else:
+            typed = left.text_input(
+                "Truth file",
+                placeholder="Empty: hide the pool's own labels" if own_labels else "truth.csv",
+                help="A table of id and label, or any source that has the same ids and labels.",
+            )
+            with middle:
+                read_upload = upload_field.single("Or upload it", f"truth-{queue}")
+        if queue == "failures":
+            about = "This share of the truth is shown to the rankers before the first batch."
+            percent = right.number_input("Labelled at the start, %", 0, 90, 0, 5, help=about)
+        submitted = st.form_submit_button("Replay", type="primary", disabled=server.work.busy)
+    for name, reason in reasons.items():
+        if reason:
+            markup.muted(f"{find_ranker(queue, name).title} is unavailable: {reason}.")
+    if not submitted:
+        return
+    if not methods:
+        raise DlprioError("Choose at least one method.")
+    truth = truth_path(server, desk.split, typed, read_upload() if read_upload else None)
+    where = {"queue": queue, "split": desk.split, "truth": truth}
+    server.start("simulate", **where, methods=methods, labelled=percent / 100)
+    st.rerun()
+
+
+def truth_path(server: Server, split: str, typed: str, upload: UploadedFile | None) -> str | None:
+    if server.is_demo:
+        return str(demo.truth_file(server.folder, split))
+    if upload and typed.strip():
+        raise DlprioError("The truth is given twice. Clear the path, or the upload.")
+    if upload:
+        return str(uploads.save(server.folder, [(upload.name, upload.getvalue())])[0])
+    return str(Path(server.roots.path(typed)).expanduser().resolve()) if typed.strip() else None
+
+
+def _result(desk: Desk, result: Comparison) -> None:
+    if not result.is_current(desk):
+        markup.notice(
+            "The data, the model or the settings have changed since this replay.", "warning"
+        )
+    table, queue = result.table(), result.queue
+    titles = {name: find_ranker(queue, name).title for name in result.methods}
+    orders = {titles[name]: result.served[result.methods.index(name)] for name in table["method"]}
+    colours = {ranker.title: index for index, ranker in enumerate(RANKERS[queue])}
+    curves, scores = st.columns([6, 5], border=True)
+    with curves:
+        if queue == "failures":
+            st.subheader("Test relative coverage", anchor=False)
+            charts.show(charts.trc_curves(orders, colours), 430)
+        else:
+            st.subheader("Localisation curves", anchor=False)
+            charts.show(charts.localisation_curves(orders, colours), 430)
+    with scores:
+        st.subheader("Scores, out of 100", anchor=False)
+        _scores(table.assign(method=table["method"].map(titles)), queue)
+        with st.container(horizontal=True, vertical_alignment="center"):
+            markup.muted(
+                f"{result.reviews:,} simulated reviews per method, against {result.setting}. "
+                f"There are {table[queue].iloc[0]:,} {queue} in {table['items'].iloc[0]:,} items."
+            )
+            st.download_button("CSV", results.csv_bytes(table), f"compare-{queue}.csv", "text/csv")
+
+
+def _scores(table: pd.DataFrame, queue: str) -> None:
+    shown = [name for name in table if name in COLUMNS]
+    markup.score_table(
+        [
+            ("Method", ""),
+            *(COLUMNS[name] for name in shown),
+            ("Found", "In the simulated reviews."),
+        ],
+        [
+            [row["method"], *(f"{100 * row[name]:.1f}" for name in shown), f"{row['found']:,}"]
+            for _, row in table.iterrows()
+        ],
+        table[next(iter(MEASURES[queue]))].fillna(0).tolist(),
+    )

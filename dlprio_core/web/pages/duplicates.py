@@ -1,0 +1,132 @@
+"""The Duplicates page: groups of near-copies, and a verdict on each in one click."""
+
+from functools import partial
+
+import pandas as pd
+import streamlit as st
+
+from dlprio_core.core.answers import Special
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.files import key_of
+from dlprio_core.exchange import results
+from dlprio_core.insights.duplicates import COLUMNS, dismiss, groups_to_review, rule
+from dlprio_core.web.pages.team import rulings
+from dlprio_core.web.server.state import Server, current
+from dlprio_core.web.widgets import buttons, gallery, job_panel, markup
+
+KINDS = {"conflict": "Conflicting labels", "leak": "Leaks from train into the pool"}
+VIEWS = KINDS | {"rulings": "Rulings"}
+MOST_SHOWN, MOST_CHOICES = 12, 4
+
+
+def _groups(server: Server) -> pd.DataFrame | None:
+    """If there are none to show yet, draw why."""
+    if not server.has_data():
+        raise DlprioError("This project has no data yet.")
+    try:
+        workspace = server.session.workspace
+        if all(workspace.obstacle("copies", name) for name in workspace.split_names):
+            markup.notice("Finding near-duplicates takes inputs or embeddings, not outputs alone.")
+            return None
+        return groups_to_review(workspace, server.session.store)
+    except DlprioError:
+        if not server.needs_scan():
+            raise
+    with st.container(border=True):
+        if server.work.busy:
+            job_panel.watch(server.work)
+        else:
+            job_panel.outcome(server.work)
+            markup.muted("A scan finds the near-duplicates.")
+            st.button("Scan", type="primary", on_click=server.scan)
+    return None
+
+
+def draw() -> None:
+    server = current()
+    markup.heading("Duplicates", "Near-copies whose labels conflict, or that lie in both splits.")
+    if (table := _groups(server)) is None:
+        return
+    counts = {kind: table["group"][table[f"{kind}_open"].astype(bool)].nunique() for kind in KINDS}
+    if "duplicates-view" not in st.session_state:
+        first = "conflict" if table["conflict"].any() or table.empty else "leak"
+        st.session_state["duplicates-view"] = first
+    with st.container(horizontal=True, vertical_alignment="center"):
+        view = st.segmented_control(
+            "Kind",
+            list(VIEWS),
+            required=True,
+            format_func=VIEWS.__getitem__,
+            key="duplicates-view",
+            label_visibility="collapsed",
+        )
+        markup.muted(f"Open conflicts: {counts['conflict']:,}. Open leaks: {counts['leak']:,}.")
+        settled = st.toggle("Show settled groups", disabled=view not in KINDS)
+        rulings.undo_button(server, "Duplicates")
+        csv = results.csv_bytes(table[COLUMNS])
+        st.download_button("CSV", csv, "duplicates.csv", "text/csv")
+    if view in KINDS:
+        _list(server, table[table[view] & (table[f"{view}_open"] | settled)], view)
+    else:
+        rulings.draw(server, "Duplicates")
+
+
+def _list(server: Server, table: pd.DataFrame, kind: str) -> None:
+    if table.empty:
+        markup.notice("No group of this kind is open.", "success")
+        return
+    leaked = table[table["leak_open"] & (table["split"] == "pool") & ~table["reviewed"]]
+    if kind == "leak" and leaked["group"].nunique() > 1:
+        buttons.confirmed(
+            f"Drop all {len(leaked):,} unreviewed copies from pool",
+            f"{len(leaked):,} pool items will be ruled unusable, those that this page has not "
+            "shown too, and so leave the corrected exports. Undo brings them back.",
+            "Yes, drop them",
+            partial(_rule, server, leaked, Special.UNUSABLE),
+        )
+    groups = [group for _, group in table.groupby("group")]
+    gallery.boxes(groups, "duplicates", lambda group: _group(server, group, kind))
+
+
+def _group(server: Server, group: pd.DataFrame, kind: str) -> None:
+    figures = ""
+    for split, members in group.groupby("split", sort=False):
+        shown = members.head(MOST_SHOWN)
+        lines = [
+            {split: item.id, "label": "dropped" if item.dropped else item.label or "none"}
+            for item in shown.itertuples()
+        ]
+        figures += gallery.cards(server, split, shown["row"].tolist(), lines)
+    gallery.draw(server, figures)
+    if (hidden := (group.groupby("split").size() - MOST_SHOWN).clip(lower=0).sum()) > 0:
+        markup.muted(f"And {hidden:,} more, which an answer covers too.")
+    choices: list[tuple[str, pd.DataFrame, str | Special]] = []
+    if kind == "leak":
+        for split in ("pool", "train"):
+            choices.append((f"Drop from {split}", group[group["split"] == split], Special.UNUSABLE))
+    else:
+        judged = group[group["label"].notna() & ~group["dropped"]]
+        for name in judged["label"].value_counts().index[:MOST_CHOICES]:
+            choices.append((f"All are {_inert(name)}", judged, name))
+        choices.append(("Several fit", judged, Special.AMBIGUOUS))
+    # Keyed by the members: a group's number passes to the next once the group has gone.
+    key = key_of(kind, group[["split", "id"]].to_numpy().tolist())
+    with st.container(horizontal=True):
+        for title, members, answer in choices:
+            act = buttons.once(_rule, server, members, answer)
+            st.button(title, key_of(key, title, repr(answer)), on_click=act, disabled=members.empty)
+        st.button("Not copies", key, on_click=buttons.once(_dismiss, server, group))
+
+
+def _dismiss(server: Server, group: pd.DataFrame) -> None:
+    dismiss(server.session.workspace, server.session.store, group, server.annotator)
+
+
+def _rule(server: Server, members: pd.DataFrame, answer: str | Special) -> None:
+    rule(server.session.workspace, server.session.store, members, answer, server.annotator)
+
+
+def _inert(name: str) -> str:
+    """A button's title is Markdown, in which only code stays as it is."""
+    text = " ".join(name.replace("`", "'").split())
+    return f"`{text[:40]}{'…' * (len(text) > 40)}`"

@@ -1,0 +1,81 @@
+"""The Export page's other formats, and importing."""
+
+import io
+import tempfile
+import zipfile
+from pathlib import Path
+
+import streamlit as st
+
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.web.server import uploads
+from dlprio_core.web.server.state import Server
+from dlprio_core.web.widgets import frame, markup
+
+FORMATS = {
+    "folder": "Corrected class folders",
+    "manifest": "Your own table, corrected",
+    "fiftyone": "FiftyOne",
+    "label-studio": "Label Studio tasks",
+    "jsonl": "JSONL tables",
+    "parquet": "Parquet tables",
+}
+TABLES = ("jsonl", "parquet")
+"""The formats that can hold every split."""
+MOST_DOWNLOADED = 10**9
+
+
+def _packed(server: Server, name: str, split: str | None) -> tuple[str, bytes]:
+    """One file as it is, and several as a zip."""
+    with tempfile.TemporaryDirectory(dir=server.session.workspace.cache) as scratch:
+        out, buffer = Path(scratch) / "out", io.BytesIO()
+        server.session.export(out, name, split=split)
+        files = sorted(path for path in out.rglob("*") if path.is_file())
+        if sum(file.stat().st_size for file in files) > MOST_DOWNLOADED:
+            raise DlprioError("That is more than 1 GB. Give a path to write it to.")
+        if len(files) == 1:
+            return files[0].name, files[0].read_bytes()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for file in files:
+                archive.write(file, file.relative_to(out))
+        return f"{split or 'dlprio'}-{name}.zip", buffer.getvalue()
+
+
+def other_formats(server: Server) -> None:
+    with st.popover("Other formats", icon=":material/drive_file_move:"), frame.showing_errors():
+        name = st.selectbox("Format", list(FORMATS), format_func=FORMATS.__getitem__)
+        splits = server.session.workspace.split_names
+        split = st.selectbox(
+            "Split",
+            [None, *splits] if name in TABLES else splits,
+            format_func=lambda split: split or "All",
+        )
+        path = server.roots.path(st.text_input("Write to", placeholder="Empty: download it"))
+        if not st.button("Export", type="primary"):
+            return
+        with st.spinner("Exporting"):
+            if path:
+                written = server.session.export(path, name, split=split)
+                markup.notice(f"Wrote {', '.join(map(str, written))}", "success")
+            else:
+                file, content = _packed(server, name, split)
+                st.download_button("Download it", content, file, on_click="ignore")
+
+
+def importing(server: Server) -> None:
+    with st.popover("Import", icon=":material/upload:"), frame.showing_errors():
+        file = st.file_uploader("A table of id and label, or a Label Studio export")
+        split = st.selectbox(
+            "Into",
+            [None, *server.session.workspace.split_names],
+            format_func=lambda name: name or "Whichever split has the ids",
+        )
+        if st.button("Import the verdicts", type="primary", disabled=file is None) and file:
+            (path,) = uploads.save(server.folder, [(file.name, file.getvalue())])
+            result = server.session.import_answers(path, split)
+            text = (
+                f"Imported {result.added:,} verdicts; {result.already_there:,} were there already."
+            )
+            markup.notice(text, "success")
+            for notice in result.notices:
+                markup.notice(notice, "warning")

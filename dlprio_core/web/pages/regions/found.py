@@ -1,0 +1,45 @@
+"""The regions that were found automatically."""
+
+import streamlit as st
+
+from dlprio_core.insights.rates import Group, Rates
+from dlprio_core.insights.regions import regions
+from dlprio_core.web.pages.regions import panel
+from dlprio_core.web.server.state import Server
+from dlprio_core.web.widgets import job_panel, markup
+
+EXAMPLES = {"text": 4, "audio": 6}
+
+
+def picked_key(rates: Rates) -> str:
+    """Where the session keeps what is picked on the map: a title, rows, and whether to mark it."""
+    desk = rates.desk
+    return f"picked-{desk.queue}-{desk.workspace.split(desk.split).inputs_key}"
+
+
+def show_on_map(rates: Rates, group: Group) -> None:
+    st.session_state[picked_key(rates)] = group.title, group.rows, True
+    st.session_state["regions-view"] = "Map"
+
+
+def none_found(rates: Rates) -> None:
+    markup.notice(f"No group of similar items stands out for its {rates.desk.queue}.")
+
+
+def draw(server: Server, rates: Rates) -> None:
+    desk = rates.desk
+    if not job_panel.ensure(server, "groups", desk.split):
+        return
+    if not (groups := regions(rates)):
+        none_found(rates)
+        return
+    markup.muted(f"Groups of similar items in which {desk.queue} are commonest. {panel.ROUGH}")
+    for group in groups:
+        with st.container(border=True):
+            with st.container(horizontal=True, vertical_alignment="center"):
+                markup.title(group.title, panel.facts(group, desk.queue))
+                key = f"map-{group.title}"
+                st.button("Show on the map", key, on_click=show_on_map, args=(rates, group))
+                panel.review_button(server, rates, group.title, group.rows, group.title)
+            count = EXAMPLES.get(desk.workspace.modality, 11)
+            panel.cards(server, rates, rates.examples(group.rows, count))

@@ -1,0 +1,52 @@
+"""What the views share: a set of items with its facts, its gallery, and the way to review it."""
+
+import numpy as np
+import streamlit as st
+
+from dlprio_core.core.arrays import IntArray
+from dlprio_core.core.wording import shares
+from dlprio_core.insights.rates import Group, Rates
+from dlprio_core.review.queues.ranked import Selection
+from dlprio_core.web.server.state import Server
+from dlprio_core.web.widgets import gallery, markup
+
+MOST_SHOWN = 60
+ROUGH = (
+    "A rate counts reviewed items as they are, and the others by the ranker's estimate of their "
+    "risk. The interval allows for that being wrong, and narrows as audits fall in the set."
+)
+
+
+def facts(group: Group, queue: str) -> str:
+    value, span = shares(group.rate)
+    rate = f"{value} are {queue}" + f" ({span})" * (group.known < len(group.rows))
+    mainly = f" Mainly {group.confusion_words(queue)}." if group.confusion else ""
+    confirmed = f"{group.found:,} confirmed among {group.known:,} known."
+    return f"{len(group.rows):,} items; {rate}. {confirmed}{mainly}"
+
+
+def cards(server: Server, rates: Rates, rows: list[int]) -> None:
+    gallery.draw(server, gallery.cards(server, rates.desk.split, rows, rates.captions(rows)))
+
+
+def scrolling(server: Server, rates: Rates, rows: IntArray, height: int) -> None:
+    with st.container(height=height, border=False):
+        cards(server, rates, rows[:MOST_SHOWN].tolist())
+        if len(rows) > MOST_SHOWN:
+            markup.muted(f"And {len(rows) - MOST_SHOWN:,} more.")
+
+
+def review_button(server: Server, rates: Rates, title: str, rows: IntArray, key: str) -> None:
+    waiting = int(rates.waiting[rows].sum())
+    if waiting and st.button(f"Review {waiting:,}", f"review-{key}", type="primary"):
+        desk = server.session.desk(rates.desk.queue, rates.desk.split)
+        server.select(desk, Selection(title, np.isin(np.arange(len(rates.waiting)), rows)))
+        st.switch_page(f"pages/{desk.queue}.py")
+
+
+def draw(server: Server, rates: Rates, group: Group, height: int) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        markup.title(group.title)
+        review_button(server, rates, group.title, group.rows, "panel")
+    markup.muted(facts(group, rates.desk.queue))
+    scrolling(server, rates, rates.telling_first(group.rows), height)

@@ -1,0 +1,96 @@
+"""Two versions of the model on the same verdicts."""
+
+import streamlit as st
+
+from dlprio_core.core.arrays import IntArray
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.insights.outlook import accuracy_words
+from dlprio_core.insights.rates import Rates
+from dlprio_core.learning.versions import changes as changes_between
+from dlprio_core.learning.versions import versions
+from dlprio_core.review.audits.accuracy import Accuracy
+from dlprio_core.review.audits.versions import Version
+from dlprio_core.web.pages.regions import panel
+from dlprio_core.web.server.state import Server
+from dlprio_core.web.widgets import exposure_panel, frame, gallery, job_panel, markup
+
+
+def draw(server: Server, rates: Rates) -> None:
+    every, own = versions(rates.desk)
+    job = server.work.job if server.work.job and server.work.job.name == "version" else None
+    if job and job.running:
+        job_panel.watch(server.work)
+    elif job:
+        job_panel.outcome(server.work)
+    if len(every) < 2:
+        markup.notice(
+            "Each scan keeps the model's predictions. Once you change the model, or add another "
+            "version below, this shows what was fixed and what broke."
+        )
+    else:
+        _compare(server, rates, every, own)
+    with st.expander("Add a version", expanded=len(every) < 2), frame.showing_errors():
+        _form(server)
+
+
+def _compare(server: Server, rates: Rates, every: list[Version], own: Version | None) -> None:
+    titles = [f"{k}. {v.title}{' (current)' * (v is own)}" for k, v in enumerate(every, 1)]
+    first = next((k for k, version in enumerate(every[:-1]) if version is own), len(every) - 2)
+    before, after = (
+        every[titles.index(column.selectbox(name, titles, start))]
+        for column, name, start in zip(
+            st.columns(2), ("Before", "After"), (first, len(every) - 1), strict=True
+        )
+    )
+    desk, figures = rates.desk, []
+    changes = changes_between(desk, before, after)
+    for name, version in (("Accuracy before", before), ("Accuracy after", after)):
+        accuracy = Accuracy.of(desk, version)
+        figures.append((name, *accuracy_words(accuracy.interval(), accuracy.estimates.audited)))
+    figures.append(
+        ("Fixed", f"{len(changes.fixed):,}", f"{len(changes.still_wrong):,} still wrong")
+    )
+    markup.figures([*figures, ("Broke", f"{len(changes.broke):,}", "among the items known")])
+    for version in {version.key: version for version in (before, after)}.values():
+        exposure_panel.draw(desk, version)
+    if len(changes.open):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            net, more = len(changes.fixed) - len(changes.broke), len(changes.open)
+            markup.muted(
+                f"They differ on {more:,} more items, whose class is not known, so the net gain "
+                f"is {net - more:+,} to {net + more:+,} items. Review has favoured one "
+                "model's mistakes, so the counts flatter the other."
+            )
+            panel.review_button(server, rates, "Where two versions differ", changes.open, "differ")
+    sides = {"Fixed": changes.fixed, "Broke": changes.broke}
+    for column, (name, rows) in zip(st.columns(2, border=True), sides.items(), strict=True):
+        with column:
+            markup.title(name)
+            with st.container(height=290, border=False):
+                _gallery(server, rates, rows[: panel.MOST_SHOWN], before, after)
+
+
+def _gallery(server: Server, rates: Rates, rows: IntArray, before: Version, after: Version) -> None:
+    said = {"really": rates.answers, "before": before.predicted, "after": after.predicted}
+    classes = rates.desk.workspace.classes
+    lines = [{name: classes[codes[row]] for name, codes in said.items()} for row in rows]
+    gallery.draw(server, gallery.cards(server, "pool", rows.tolist(), lines))
+
+
+def _form(server: Server) -> None:
+    with st.form("version", border=False):
+        columns = st.columns(4)
+        given = {
+            "weights": columns[0].text_input("Weights", placeholder="v2.safetensors"),
+            "model": columns[1].text_input("Model", placeholder="Empty: the project's own"),
+            "outputs": columns[2].text_input("Or its outputs on the pool", placeholder="v2.npz"),
+        }
+        name = columns[3].text_input("Name", placeholder="Empty: the file's")
+        submitted = st.form_submit_button("Add", disabled=server.work.busy)
+    if submitted:
+        typed = {key: server.roots.path(given[key]) for key in ("weights", "outputs")}
+        typed["model"] = server.roots.code("spec", given["model"])
+        if not any(typed.values()):
+            raise DlprioError("Give the other version's weights, model or outputs.")
+        server.start("version", **typed, title=name.strip())
+        st.rerun()

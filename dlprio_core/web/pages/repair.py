@@ -1,0 +1,102 @@
+"""The Repair page: fine-tune on the corrected labels, and show what that gained."""
+
+from pathlib import Path
+
+import streamlit as st
+
+from dlprio_core.core.progress import duration
+from dlprio_core.learning import repair
+from dlprio_core.learning.repair import Repair
+from dlprio_core.web.pages import compare, review
+from dlprio_core.web.server.state import Server, current
+from dlprio_core.web.widgets import frame, job_panel, markup, upload_field
+
+
+def draw() -> None:
+    server = current()
+    markup.heading("Repair", "Fine-tune a copy of the model on the corrected labels.")
+    if review.desk_or_guidance(server, "faults") is None:
+        return
+    workspace = server.session.workspace
+    with st.container(border=True), frame.showing_errors():
+        if server.work.busy:
+            job_panel.watch(server.work)
+        elif reason := repair.obstacle(workspace, server.session.store):
+            markup.notice(reason)
+        else:
+            job_panel.outcome(server.work)
+            _form(server)
+    if last := repair.last_repair(workspace, server.session.store):
+        _result(*last)
+
+
+def _form(server: Server) -> None:
+    workspace, typed, read_upload = server.session.workspace, "", None
+    per_item = float(workspace.signal("sample", "train")["train_seconds"][0])
+    epochs = workspace.settings.mutants.epochs
+    seconds = 2 * epochs * per_item * len(workspace.split("train"))
+    markup.muted(
+        "A second copy is fine-tuned on the uncorrected labels, so that the gain from more "
+        f"training is not credited to the repair. {epochs} epochs of both take about "
+        f"{duration(seconds)}. Your files stay as they are."
+    )
+    with st.form("repair", border=False):
+        left, middle, right = st.columns([1, 2, 2])
+        epochs = left.number_input("Epochs", 1, 10_000, epochs)
+        if server.is_demo:
+            middle.caption("It is measured on the demo's held-back labels.")
+        else:
+            own = workspace.split("pool").has_labels
+            typed = middle.text_input(
+                "Held-out labels",
+                placeholder="Empty: the pool's own labels" if own else "truth.csv",
+                help="A table of id and label for the pool. Verdicts cannot serve: a ranking chose "
+                "their items.",
+            )
+            with right:
+                read_upload = upload_field.single("Or upload them", "held-out")
+        submitted = st.form_submit_button("Repair the model", type="primary")
+    if submitted:
+        upload = read_upload() if read_upload else None
+        server.start(
+            "repair", truth=compare.truth_path(server, "pool", typed, upload), epochs=epochs
+        )
+        st.rerun()
+
+
+def _result(result: Repair, since: str) -> None:
+    if since:
+        markup.notice(since, "warning")
+    accuracy = result.measure == "accuracy"
+
+    def level(value: float) -> str:
+        return f"{value:.1%}" if accuracy else f"{value:.4g}"
+
+    def change(value: float) -> str:
+        return f"{100 * value:+.1f}" if accuracy else f"{value:+.3g}"
+
+    low, high = change(result.gain_low), change(result.gain_high)
+    figures = [
+        ("Before", level(result.before), f"{result.measure} of the model that was repaired"),
+        ("Control", level(result.control), f"after {result.epochs} more epoch(s), uncorrected"),
+        ("Repaired", level(result.repaired), "after as many, with the verdicts applied"),
+        (
+            "Gain from the repair",
+            change(result.gain) + " points" * accuracy,
+            f"over the control; 95% interval {low} to {high}",
+        ),
+    ]
+    for column, figure in zip(st.columns(len(figures), border=True), figures, strict=True):
+        with column:
+            markup.figure(*figure)
+    markup.notice(result.conclusion, "success" if result.gain_low > 0 else "info")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        leaks = f" Left out as near-copies of training items: {result.leaks_left_out:,}."
+        markup.muted(
+            f"The last repair corrected {result.corrected:,} labels and dropped {result.dropped:,} "
+            f"items. It was measured on {result.held_out:,} held-out items."
+            + leaks
+            * bool(result.leaks_left_out)
+        )
+        if (weights := Path(result.weights)).is_file():
+            st.download_button("Download the weights", weights.read_bytes, weights.name)

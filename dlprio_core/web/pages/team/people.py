@@ -1,0 +1,122 @@
+"""Throughput and agreement, and withdrawing one person's verdicts."""
+
+import time
+from functools import partial
+
+import pandas as pd
+import streamlit as st
+
+from dlprio_core.ranking.contract import UNSURE_CODE
+from dlprio_core.review.queues.leases import end_batches, holds
+from dlprio_core.review.verdicts import Ledger
+from dlprio_core.team import agreement, withdrawal
+from dlprio_core.web.server.state import Server
+from dlprio_core.web.widgets import buttons, markup
+
+COLUMNS = {
+    "name": st.column_config.TextColumn("Name"),
+    "verdicts": st.column_config.NumberColumn("Verdicts", format="localized"),
+    "last_day": st.column_config.NumberColumn("Last 24 hours", format="localized"),
+    "per_hour": st.column_config.NumberColumn(
+        "Per hour", format="%.0f", help="In the grid, leaving out pauses of over five minutes"
+    ),
+    "unsure": st.column_config.NumberColumn("Unsure", format="%.1f%%"),
+    "agreement": st.column_config.ProgressColumn(
+        "Agreement with the consensus", format="%.1f%%", min_value=0, max_value=100, color="violet"
+    ),
+    "compared": st.column_config.NumberColumn(
+        "Compared", format="localized", help="Settled items that somebody else answered too"
+    ),
+    "holds": st.column_config.TextColumn("Holds a batch"),
+}
+
+
+def _held(server: Server) -> dict[str, str]:
+    minutes = server.session.workspace.settings.team.lease_minutes
+    return {
+        batch.annotator: f"{batch.queue}, idle for {(time.time() - batch.touched_at) // 60:.0f} min"
+        for batch in server.session.store.open_batches()
+        if holds(batch, minutes)
+    }
+
+
+def _figures(ledgers: list[Ledger], said: pd.DataFrame) -> None:
+    def count(*states: str) -> str:
+        return f"{sum(len(ledger.rows_in(*states)) for ledger in ledgers):,}"
+
+    alpha, items = agreement.team_alpha(said)
+    basis = f"on {items:,} items with several opinions" if items else "No item has two opinions"
+    basis += ", which are the doubtful ones" * bool(items and ledgers[0].team.adaptive)
+    given = said["item"][~said["ruling"]]
+    each = f"{len(given) / given.nunique():.2f} opinions per item" if len(given) else ""
+    settled = sum(int((ledger.decided["code"] != UNSURE_CODE).sum()) for ledger in ledgers)
+    markup.figures(
+        [
+            ("Settled items", f"{settled:,}", each),
+            ("Need more opinions", count("pending"), "They do not count yet"),
+            ("To adjudicate", count("disputed", "unsure"), "Ties and unsure answers"),
+            ("Krippendorff's alpha", "-" if alpha is None else f"{alpha:.2f}", basis),
+        ]
+    )
+
+
+def _withdraw(server: Server, name: str) -> None:
+    withdrawal.withdraw(server.session.store, name, server.annotator)
+    st.session_state["team-said"] = f"The verdicts of {name} are withdrawn."
+
+
+def _reinstate(server: Server, name: str) -> None:
+    withdrawal.reinstate(server.session.store, name, server.annotator)
+    st.session_state["team-said"] = f"The verdicts of {name} count again."
+
+
+def _return_batch(server: Server, name: str) -> None:
+    end_batches(server.session.store, name, "return")
+    st.session_state["team-said"] = f"What {name} had not answered is back in the queue."
+
+
+def _actions(server: Server, names: list[str], held: dict[str, str]) -> None:
+    gone = withdrawal.withdrawn(server.session.store)
+    if gone:
+        markup.muted(f"Withdrawn, and not counted above: verdicts of {', '.join(sorted(gone))}.")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = st.selectbox("Person", sorted({*names, *gone, *held}), None, width=260)
+        buttons.confirmed(
+            "Withdraw their verdicts",
+            f"Every verdict that {name} has given stops counting, and those items return to the "
+            "queue. Nothing is deleted, and you can let them count again.",
+            "Yes, withdraw them",
+            partial(_withdraw, server, name or ""),
+            disabled=name not in names,
+        )
+        reinstate = buttons.once(_reinstate, server, name)
+        st.button("Let them count again", on_click=reinstate, disabled=name not in gone)
+        buttons.confirmed(
+            "Return their batch",
+            f"{name} can no longer answer in their batch, and its open items go to others. The "
+            "answers given so far stay.",
+            "Yes, return it",
+            partial(_return_batch, server, name or ""),
+            disabled=name not in held,
+        )
+
+
+def draw(server: Server) -> None:
+    if not server.has_data():
+        markup.notice("This project has no data yet.")
+        return
+    workspace, store = server.session.workspace, server.session.store
+    ledgers = [Ledger.read(workspace, store, name) for name in workspace.split_names]
+    said, held = agreement.opinions(ledgers), _held(server)
+    _figures(ledgers, said)
+    table = agreement.people(said)
+    if len(table):
+        shown = table.assign(
+            unsure=100 * table["unsure"],
+            agreement=100 * table["agreement"],
+            holds=table["name"].map(held).fillna(""),
+        )
+        st.dataframe(shown, column_config=COLUMNS, hide_index=True, placeholder="-")
+    else:
+        markup.muted("Nobody has given a verdict yet.")
+    _actions(server, table["name"].tolist(), held)

@@ -1,0 +1,65 @@
+"""The rulings that stand, each with the way to take it back."""
+
+import time
+
+import streamlit as st
+
+from dlprio_core.team import rulings
+from dlprio_core.team.rulings import Place, Ruling
+from dlprio_core.web.server.state import Server
+from dlprio_core.web.widgets import buttons, gallery, markup
+
+MOST_SHOWN = 4
+
+
+def _take_back(server: Server, ruling: Ruling) -> None:
+    rulings.take_back(server.session.store, ruling, server.annotator)
+    st.toast(f"The ruling of {_when(ruling)} is taken back.")
+
+
+def _when(ruling: Ruling) -> str:
+    return time.strftime("%d %b %H:%M", time.localtime(ruling.at))
+
+
+def undo_button(server: Server, place: Place) -> None:
+    """Offer to take back the visitor's latest ruling in this place, whenever it was given."""
+    name, made = server.annotator, rulings.standing(server.session.store)
+    if last := next((one for one in made if (one.engineer, one.place) == (name, place)), None):
+        st.button(
+            "Undo",
+            f"undo-{last.uid}",
+            f"Take back your ruling of {_when(last)}",
+            buttons.once(_take_back, server, last),
+            shortcut="z",
+        )
+
+
+def _card(server: Server, ruling: Ruling) -> None:
+    items = rulings.items_of(server.session.workspace, server.session.store, ruling)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        count = "1 item" if len(items) == 1 else f"{len(items):,} items"
+        markup.muted(f"{ruling.engineer} · {_when(ruling)} · {ruling.place} · {count}")
+        st.button(
+            "Take back", f"take-{ruling.uid}", on_click=buttons.once(_take_back, server, ruling)
+        )
+    figures = ""
+    for item in items[items["row"] >= 0].head(MOST_SHOWN).itertuples():
+        lines = {item.split: item.item_id, "ruled": item.said}
+        figures += gallery.cards(server, item.split, [item.row], [lines])
+    gallery.draw(server, figures)
+    if gone := int((items["row"] < 0).sum()):
+        markup.muted(f"Items that have gone since: {gone:,}.")
+
+
+def draw(server: Server, place: Place | None = None) -> None:
+    """List the rulings, latest first: all of them, or those given in one place."""
+    if not server.has_data():
+        markup.notice("This project has no data yet.")
+        return
+    item_id = st.text_input("Item id", placeholder="Any item", width=320)
+    made = [
+        one for one in rulings.standing(server.session.store, item_id) if place in (None, one.place)
+    ]
+    if not made:
+        markup.notice("No ruling stands on that item." if item_id else "No ruling stands.")
+    gallery.boxes(made, "rulings", lambda ruling: _card(server, ruling))

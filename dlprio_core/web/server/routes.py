@@ -1,0 +1,190 @@
+"""What the grid asks of the server. Internal: these routes may change between releases."""
+
+import math
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import asdict, dataclass
+from functools import partial
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from dlprio_core.core.errors import DlprioError, explain
+from dlprio_core.core.settings import FINDS
+from dlprio_core.data.modalities.base import FORMS
+from dlprio_core.review.queues import adjudication, standing, tiles
+from dlprio_core.review.queues.adjudication import Adjudication
+from dlprio_core.review.queues.events import NotYours, apply_events, are_overtaken
+from dlprio_core.review.queues.ranked import DEFAULT_SPLITS
+from dlprio_core.review.storage.store import Batch
+from dlprio_core.session import Session
+from dlprio_core.team.accounts import Account
+from dlprio_core.traces.generated_tests import Finds, has_finds
+from dlprio_core.web.server import bodies
+from dlprio_core.web.server.state import current
+
+KEPT = {"Cache-Control": "private, max-age=86400, immutable", "X-Content-Type-Options": "nosniff"}
+PRIVATE = {"Cache-Control": "no-store"}
+MOST_EVENTS = 1000
+
+
+@dataclass(frozen=True)
+class Call:
+    session: Session
+    account: Account
+    """From the cookie, and from nothing else that the request says."""
+    query: Mapping[str, str]
+    body: bytes
+
+
+def _own_batch(call: Call, uid: str) -> Batch:
+    batch = call.session.store.batch(uid)
+    if batch is None:
+        raise HTTPException(404, "There is no such batch.")
+    if batch.annotator != call.account.name:
+        raise HTTPException(403, "This batch is somebody else's. Reload the page.")
+    if batch.queue not in DEFAULT_SPLITS and not call.account.is_engineer:
+        raise HTTPException(403, "This is for engineers.")
+    return batch
+
+
+def _batch(call: Call, uid: str) -> tuple[tiles.Source, Batch]:
+    session, batch = call.session, _own_batch(call, uid)
+    if batch.queue in DEFAULT_SPLITS:
+        return session.desk(batch.queue, batch.split), batch
+    if batch.queue == FINDS:
+        return Finds(session.workspace, session.store), batch
+    return Adjudication(session.workspace, session.store, batch.split), batch
+
+
+def batch_view(call: Call, uid: str, revisit: bool = False) -> Response:
+    return JSONResponse(tiles.batch_view(*_batch(call, uid), revisit), headers=PRIVATE)
+
+
+def batch_standing(call: Call, uid: str) -> Response:
+    """What has become of the batch. A revisit gives the log's revision at which it began."""
+    session, batch = call.session, _own_batch(call, uid)
+    if revisited := call.query.get("revisited"):
+        if not re.fullmatch(r"[0-9]{1,18}", revisited):
+            raise HTTPException(400, "That is no revision of the log.")
+        news = standing.of_revisit(session.store, batch, int(revisited))
+    else:
+        # Someone who works alone has nobody to lose an idle batch to.
+        team = session.workspace.settings.team
+        minutes = team.lease_minutes if current().has_accounts() else math.inf
+        news = standing.of_lease(session.store, batch, minutes)
+    if batch.queue == adjudication.QUEUE:
+        disputes = Adjudication(session.workspace, session.store, batch.split)
+        news |= standing.of_disputes(disputes, batch)
+    return JSONResponse(news, headers=PRIVATE)
+
+
+def lease(call: Call, queue: str) -> Response:
+    """The caller's open batch, or else a new one."""
+    server, name = current(), call.account.name
+    if queue not in DEFAULT_SPLITS:
+        raise HTTPException(404, "There is no such queue.")
+    desk = call.session.desk(queue, server.split_of(queue))
+    batch = desk.held_batch(name)
+    if batch is None or batch.state != "open":
+        batch = server.next_batch(desk, batch, name)
+    return JSONResponse({"batch": batch.uid if batch else None})
+
+
+def neighbours(call: Call, uid: str, position: int) -> Response:
+    desk, batch = _batch(call, uid)
+    if isinstance(desk, Finds):
+        return JSONResponse([], headers=PRIVATE)
+    items = desk.items(batch)
+    if position not in items.index:
+        raise HTTPException(404, "There is no such item.")
+    said = tiles.said_of(items.loc[position], batch)
+    names = [said["claim"], said["suggested"]]
+    return JSONResponse(tiles.neighbours(desk, items.loc[position, "row"], names), headers=PRIVATE)
+
+
+def events(call: Call) -> Response:
+    sent = bodies.parse_json(call.body)
+    if not isinstance(sent, list) or len(sent) > MOST_EVENTS:
+        raise HTTPException(400, f"Send a JSON list of at most {MOST_EVENTS:,} events.")
+    current().work.give_way()
+    try:
+        refusals = apply_events(
+            call.session.store, sent, call.account.name, call.account.is_engineer
+        )
+    except NotYours as error:
+        return JSONResponse({"error": str(error), "signIn": True}, 403)
+    stored = [event for event, refusal in zip(sent, refusals, strict=True) if refusal is None]
+    if are_overtaken(call.session.store, stored):
+        return JSONResponse({"refusals": refusals, "overtaken": True})
+    return JSONResponse({"refusals": refusals})
+
+
+def shown(call: Call, split: str, digest: str, form: str) -> Response:
+    """Addressed by content, so a tile can only ever show the input that its verdict is about."""
+    workspace = call.session.workspace
+    there = split in workspace.split_names or (
+        split == FINDS and call.account.is_engineer and has_finds(workspace)
+    )
+    data = workspace.split(split) if there else None
+    row = data.row_of_hash(digest) if data else None
+    if data is None or data.inputs is None or row is None or form not in FORMS:
+        raise HTTPException(404, "There is no such input.")
+    if not data.inputs.still_holds(row, digest):
+        raise HTTPException(410, "The file has changed since it was read. Scan again.")
+    content, kind = data.inputs.render(row, form)
+    return Response(content, media_type=kind, headers=KEPT)
+
+
+def _session_of(token: str) -> Session:
+    server = current()
+    if token != server.token:
+        raise HTTPException(409, "The server has another project open.")
+    return server.session
+
+
+def _endpoint(handle: Callable[..., Response]) -> Callable[[Request], Awaitable[Response]]:
+    def run(request: Request, body: bytes) -> Response:
+        parameters = dict(request.path_params)
+        session = _session_of(parameters.pop("token"))
+        return handle(
+            Call(session, request.scope["account"], request.query_params, body), **parameters
+        )
+
+    async def endpoint(request: Request) -> Response:
+        try:
+            body = b""
+            if request.method == "POST":  # nothing is read that is meant for another project
+                await run_in_threadpool(_session_of, request.path_params["token"])
+                body = await bodies.read(request, bodies.MOST_JSON_BYTES)
+            return await run_in_threadpool(run, request, body)
+        except HTTPException as error:
+            return JSONResponse({"error": error.detail}, error.status_code)
+        except (DlprioError, OSError) as error:
+            return JSONResponse({"error": explain(error)}, 503)
+
+    return endpoint
+
+
+def me(request: Request) -> Response:
+    server = current()
+    try:
+        token = server.token
+    except DlprioError:
+        token = None
+    return JSONResponse({**asdict(request.scope["account"]), "token": token}, headers=PRIVATE)
+
+
+ROUTES = [
+    Route("/api/me", me),
+    Route("/api/{token}/queues/{queue}/lease", _endpoint(lease), methods=["POST"]),
+    Route("/api/{token}/batches/{uid}/answered", _endpoint(partial(batch_view, revisit=True))),
+    Route("/api/{token}/batches/{uid}/standing", _endpoint(batch_standing)),
+    Route("/api/{token}/batches/{uid}", _endpoint(batch_view)),
+    Route("/api/{token}/batches/{uid}/{position:int}/neighbours", _endpoint(neighbours)),
+    Route("/api/{token}/inputs/{split}/{digest}/{form}", _endpoint(shown)),
+    Route("/api/{token}/events", _endpoint(events), methods=["POST"]),
+]

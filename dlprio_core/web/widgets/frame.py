@@ -1,0 +1,44 @@
+"""What surrounds every page: the logo, the shared style, and one place where errors show."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
+
+from dlprio_core.core.errors import DlprioError, explain
+from dlprio_core.team.accounts import Account
+from dlprio_core.web import STATIC, grid
+from dlprio_core.web.server.state import current
+from dlprio_core.web.widgets import buttons, markup
+
+
+@contextmanager
+def page(title: str) -> Iterator[None]:
+    icon = (STATIC / "icon.svg").read_text()
+    st.set_page_config(title if title == "dlprio" else f"{title} · dlprio", icon, layout="wide")
+    st.logo((STATIC / "logo.svg").read_text(), size="large")
+    st.html(STATIC / "app.css")
+    with showing_errors():
+        yield
+
+
+def ask_to_sign_in() -> None:
+    st.html('<div class="dl-notice">Please <a href="sign-in" target="_self">sign in</a>.</div>')
+
+
+def greet(visitor: Account) -> None:
+    server = current()
+    if context := get_script_run_ctx():
+        server.drawn_for[context.session_id] = visitor
+    grid.mount_courier(visitor, server.has_accounts())
+    buttons.show_problem()
+
+
+@contextmanager
+def showing_errors() -> Iterator[None]:
+    """End the block at a user's mistake, and show its one message."""
+    try:
+        yield
+    except (DlprioError, OSError) as error:
+        markup.notice(explain(error), "error")

@@ -1,0 +1,89 @@
+"""A few items as cards, whatever their modality. Users' text is escaped here."""
+
+import base64
+from collections.abc import Callable, Sequence
+from html import escape
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from dlprio_core.data.modalities.audio import Clips
+from dlprio_core.data.modalities.contents import Packed
+from dlprio_core.review.displays import SHOWN_CHARACTERS, looks
+from dlprio_core.web.server.state import Server
+
+Lines = dict[str, str]
+Boxed = TypeVar("Boxed")
+BOXES_PER_PAGE = 10
+
+
+def _points(look: dict[str, Any], values: Sequence[float]) -> str:
+    """Landmarks over an image that is fitted into a square."""
+    (width, height), (across, down), side = look["size"], look["scale"], max(look["size"])
+    return "".join(
+        f'<i style="left:{(x * across + (side - width) / 2) / side:.1%};'
+        f'top:{(y * down + (side - height) / 2) / side:.1%}"></i>'
+        for x, y in zip(values[::2], values[1::2], strict=True)
+        if x == x
+    )
+
+
+def _figure(title: str, shown: str, lines: Lines) -> str:
+    """`title` and `shown` are HTML already."""
+    caption = "".join(
+        f'<div><span class="dl-muted">{escape(key)}</span> {escape(text)}</div>'
+        for key, text in lines.items()
+    )
+    marked = "differs" * any(key.startswith(("✗", "⚠")) for key in lines)
+    body = f"{shown}<figcaption>{caption}</figcaption>"
+    return f'<figure title="{title}" class="{marked}">{body}</figure>'
+
+
+def cards(server: Server, split: str, rows: Sequence[int], lines: Sequence[Lines]) -> str:
+    """A line whose name starts with ✗ or ⚠ marks its card."""
+    workspace, figures = server.session.workspace, []
+    data = workspace.split(split)
+    for row, look, facts in zip(rows, looks(workspace, split, rows), lines, strict=True):
+        name, url = escape(look["id"]), f"api/{server.token}/inputs/{split}/{look['hash']}"
+        shown = f'<img src="{url}/tile" alt="{name}">' if data.inputs else ""
+        if "text" in look:
+            shown = f'<p dir="auto">{escape(look["text"])}</p>'
+        elif data.modality == "audio":
+            shown += f'<audio controls preload="none" src="{url}/full"></audio>'
+        elif "size" in look:
+            shown = (
+                f'<div class="dl-marked">{shown}{_points(look, data.given["targets"][row])}</div>'
+            )
+        figures.append(_figure(name, shown, facts if shown else {"id": look["id"], **facts}))
+    return "".join(figures)
+
+
+def loose(modality: str, content: bytes, lines: Lines) -> str:
+    """A card for an input that is in no split, from its PNG, WAV or UTF-8."""
+    data = base64.b64encode(content).decode()
+    if modality == "text":
+        shown = f'<p dir="auto">{escape(content.decode(errors="replace")[:SHOWN_CHARACTERS])}</p>'
+    elif modality == "audio":
+        wave = base64.b64encode(Clips(Packed.of([content])).render(0, "tile")[0]).decode()
+        shown = f'<img src="data:image/png;base64,{wave}" alt="">'
+        shown += f'<audio controls src="data:audio/wav;base64,{data}"></audio>'
+    else:
+        shown = f'<img src="data:image/png;base64,{data}" alt="">'
+    return _figure("", shown, lines)
+
+
+def boxes(things: Sequence[Boxed], key: str, draw_one: Callable[[Boxed], None]) -> None:
+    """Draw the first of these, each in a box and two to a row, and a button for more."""
+    shown = st.session_state.get(f"{key}-shown", BOXES_PER_PAGE)
+    for index, thing in enumerate(things[:shown]):
+        if index % 2 == 0:
+            columns = st.columns(2)
+        with columns[index % 2].container(border=True, height="stretch"):
+            draw_one(thing)
+    if len(things) > shown and st.button(f"Show more of the {len(things):,}"):
+        st.session_state[f"{key}-shown"] = shown + BOXES_PER_PAGE
+        st.rerun()
+
+
+def draw(server: Server, figures: str, layout: str = "") -> None:
+    st.html(f'<div class="dl-gallery {server.session.workspace.modality} {layout}">{figures}</div>')

@@ -1,0 +1,100 @@
+"""The published failure rankers, against hand-worked values and the `dnn-tip` package."""
+
+import numpy as np
+import pytest
+import scipy.stats
+from dnn_tip.surprise import DSA
+
+import dlprio_core as dp
+from dlprio_core.monitors.boxes import (
+    ACCEPTED,
+    REJECTED,
+    UNCERTAIN,
+    Boxes,
+    default_tau,
+    tau_clusters,
+)
+from dlprio_core.monitors.rankers import deepabstraction
+from dlprio_core.session import Session
+from dlprio_core.tasks.classification.rankers import entropy, mcp
+from dlprio_core.tasks.classification.signals.surprise import distance_surprise
+from tests.samples import NET, clustered, coloured, write_net, write_npz
+
+
+def test_entropy_is_scipys_in_bits():
+    probs = np.array([[0.5, 0.5, 0], [1, 0, 0], [0.2, 0.3, 0.5]])
+    np.testing.assert_allclose(entropy.entropy(probs), scipy.stats.entropy(probs, base=2, axis=1))
+
+
+def test_mcp_takes_each_boundarys_closest_call_in_rounds():
+    probs = np.array([[50, 45, 5], [52, 43, 5], [5, 70, 25], [60, 35, 5], [40, 55, 5]]) / 100
+    order = np.argsort(-mcp.boundary_scores(np.log(probs), np.ones(5, bool)))
+    assert order.tolist() == [0, 4, 2, 1, 3]
+
+
+def test_dsa_equals_dnn_tips(tmp_path):
+    (train, labels), (pool, _) = clustered(200, seed=0), clustered(50, seed=1)
+    project = dp.Project.create(
+        tmp_path / "p",
+        write_npz(tmp_path / "train.npz", labels=labels, **train),
+        write_npz(tmp_path / "pool.npz", **pool),
+    )
+    ranking = project.queue("failures", method="dsa").ranking()
+    reference = DSA(train["features"], train["logits"].argmax(axis=1), badge_size=50)
+    expected = reference(pool["features"], pool["logits"].argmax(axis=1))
+    np.testing.assert_allclose(ranking["score"], expected[ranking["id"].astype(int)], rtol=1e-4)
+
+
+def test_a_class_never_predicted_in_training_is_the_most_surprising():
+    known, queries = np.array([[0.0], [4]]), np.array([[1.0], [7], [2]])
+    surprise = distance_surprise(known, np.array([0, 1]), queries, np.array([0, 1, 2]))
+    assert surprise.tolist() == [0.25, 0.75, 1.75]
+
+
+def test_dropout_samples_only_the_dropout_layers(tmp_path):
+    code = NET.replace("nn.Flatten(),", "nn.Flatten(), nn.BatchNorm1d(3),").replace("0.2", "0.5")
+    pool = write_npz(tmp_path / "pool.npz", images=np.full((4, 2, 2, 3), [255, 0, 0], np.uint8))
+    dp.Project.create(tmp_path / "p", None, pool, write_net(tmp_path, code), embedder="none")
+    session = Session(tmp_path / "p")
+    session.set({"dropout": {"passes": 1000}})
+    # Red is dropped half the time, leaving a third each; else its logit is 16. Batch statistics
+    # would make every pass uniform.
+    probs = session.workspace.signal("dropout", "pool")["probs"]
+    np.testing.assert_allclose(probs, [[1 / 6, 1 / 6, 2 / 3]] * 4, atol=0.04)
+    scores = dp.Project.open(tmp_path / "p").queue("failures", method="dropout").ranking()["score"]
+    np.testing.assert_allclose(
+        sorted(scores), sorted(scipy.stats.entropy(probs, base=2, axis=1)), 1e-5
+    )
+
+
+def test_a_model_without_dropout_says_so(tmp_path):
+    model = write_net(tmp_path, NET.replace("nn.Dropout(0.2), ", ""))
+    pool = write_npz(tmp_path / "pool.npz", images=coloured([0, 1]))
+    project = dp.Project.create(tmp_path / "p", None, pool, model, embedder="none")
+    with pytest.raises(dp.DlprioError, match="no dropout layer"):
+        project.queue("failures", method="dropout")
+
+
+def test_tau_keeps_the_first_k_that_one_more_cluster_hardly_improves():
+    generator = np.random.default_rng(0)
+    blobs = 30 * np.eye(3, 20)[np.arange(300) % 3] + generator.normal(size=(300, 20))
+    assert len(set(tau_clusters(blobs, [0.05], 0)[0])) == 3
+    assert len(set(tau_clusters(blobs, [0.6], 0)[0])) == 1  # a second cluster gains only a half
+    assert (default_tau(0.98), default_tau(0.99)) == (0.05, 0.4)
+
+
+def test_the_three_monitor_verdicts():
+    # Predicted as 0: correct from 0 to 4, wrong from 3 to 6. Predicted as 1: correct at 8 and 9.
+    vectors = np.array([[0.0], [4], [3], [6], [8], [9]])
+    boxes = Boxes.build(vectors, np.array([0, 0, 0, 0, 1, 1]), np.array([0, 0, 1, 1, 1, 1]), 2, 0)
+    asked, predicted = np.array([[0.0], [4], [5], [-0.5], [8.5], [8.5]]), np.array([0] * 5 + [1])
+    expected = [ACCEPTED, UNCERTAIN, REJECTED, REJECTED, REJECTED, ACCEPTED]
+    assert boxes.verdicts(asked, predicted).tolist() == expected
+    assert boxes.enlarged(0.25).verdicts(asked, predicted)[3] == ACCEPTED
+    assert boxes.enlarged(0.2).verdicts(asked, predicted)[3] == REJECTED
+
+
+def test_deepabstraction_orders_by_monitor_verdict_and_puts_zero_scores_last():
+    verdicts = np.array([ACCEPTED, REJECTED, UNCERTAIN, REJECTED, REJECTED])
+    scores = deepabstraction.two_level_scores(verdicts, np.array([3.0, 0.1, 0.5, 0.2, 0.001]), 0.01)
+    assert np.argsort(-scores).tolist() == [3, 1, 2, 0, 4]
