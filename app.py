@@ -5,7 +5,7 @@ from starlette.middleware import Middleware
 
 from dlprio_core.web.server import routes, sign_in, state
 from dlprio_core.web.server.access import ANNOTATORS_PAGES, PAGES
-from dlprio_core.web.server.access_control import Door
+from dlprio_core.web.server.access_control import AccessControl
 from dlprio_core.web.widgets import frame
 
 
@@ -29,6 +29,6 @@ def main() -> None:
 app = st.App(
     main,
     routes=[*sign_in.ROUTES, *routes.ROUTES],
-    middleware=[Middleware(Door)],
+    middleware=[Middleware(AccessControl)],
     lifespan=state.lifespan,
 )

@@ -21,24 +21,24 @@ from benchmarks.reviewing import fresh_desk, review
 from benchmarks.subjects import SUBJECTS
 from dlprio_core.core.arrays import Arrays, IntArray
 from dlprio_core.core.settings import DEFAULT_EMBEDDER
+from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.ranking.contract import Evidence, Ranking
-from dlprio_core.ranking.explain import failure_ranking
 from dlprio_core.ranking.fitting import Fit
 from dlprio_core.review.audits.accuracy import Accuracy
 from dlprio_core.review.audits.estimates import Estimates
 from dlprio_core.review.audits.estimator import wilson
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.queues.ranked import ReviewQueue
 
 AFTER = (1, 5, 10)
 MEASURED_AFTER = (1, 5)
 
 
-def _failures(data: Path, name: str, **review: object) -> tuple[Desk, IntArray]:
+def _failures(data: Path, name: str, **review: object) -> tuple[ReviewQueue, IntArray]:
     subject = SUBJECTS[name](data)
     session = open_subject(subject, DEFAULT_EMBEDDER, 96, 0)
     session.set({"review": review})
-    session.workspace.signal("boxes", "pool")
-    return session.desk("failures"), subject.dataset.labels[subject.pool_rows]
+    session.signals.get(BOX_VERDICTS, "pool")
+    return session.queue("failures"), subject.dataset.labels[subject.pool_rows]
 
 
 def _useless(evidence: Evidence) -> Ranking:
@@ -47,33 +47,33 @@ def _useless(evidence: Evidence) -> Ranking:
     return replace(failure_ranking(evidence, chances, "fused"), chances=chances)
 
 
-def cases(data: Path) -> Iterator[tuple[str, Desk, IntArray]]:
+def cases(data: Path) -> Iterator[tuple[str, ReviewQueue, IntArray]]:
     for name in ("cifar-even", "fashion", "mnist"):
         yield name, *_failures(data, name)
     crowd = CASES["cifar-10n"](data, seed=0)
-    yield "cifar-10n, faults", crowd.session.desk("faults"), crowd.answers
-    desk, answers = _failures(data, "cifar-even")
-    desk.ranker = replace(desk.ranker, rank=_useless)
-    yield "cifar-even, useless ranker", desk, answers
+    yield "cifar-10n, faults", crowd.session.queue("faults"), crowd.answers
+    queue, answers = _failures(data, "cifar-even")
+    queue.ranker = replace(queue.ranker, rank=_useless)
+    yield "cifar-even, useless ranker", queue, answers
     mnist, rows = datasets.mnist(data), np.arange(IMAGES)
     train: Arrays = {"embeddings": embed(mnist.images, rows, DEFAULT_EMBEDDER, 96)}
     train["labels"] = mnist.labels[rows]
-    yield "mnist, no faults", project("clean", {"train": train}).desk("faults"), train["labels"]
+    yield "mnist, no faults", project("clean", {"train": train}).queue("faults"), train["labels"]
 
 
 def _runs(
-    live: Desk, answers: IntArray, draws: int, fully_live: int, after: tuple[int, ...]
+    live: ReviewQueue, answers: IntArray, draws: int, fully_live: int, after: tuple[int, ...]
 ) -> Iterator[dict[str, float]]:
     """The first run is live, and records the rankings that the `draws` replay."""
     finds, recorded = live.is_find(np.arange(len(answers)), answers), list[Fit]()
     for run in range(fully_live + draws):
-        with fresh_desk(live, run, None if 0 < run < fully_live else recorded) as desk:
-            for done in (done for done in review(desk, answers, max(after)) if done in after):
-                estimates = Estimates(desk)
+        with fresh_desk(live, run, None if 0 < run < fully_live else recorded) as queue:
+            for done in (done for done in review(queue, answers, max(after)) if done in after):
+                estimates = Estimates(queue)
                 rest, audits = estimates.remaining(), estimates.served.query("audit")
                 assert rest is not None
                 held = rest.low <= finds[estimates.unknown].sum() <= rest.high
-                if desk.queue == "failures":
+                if queue.name == "failures":
                     accuracy = Accuracy(estimates).interval()
                     assert accuracy is not None
                     held &= accuracy.low - 1e-9 <= 1 - finds.mean() <= accuracy.high + 1e-9
@@ -88,19 +88,19 @@ def _runs(
                 }
 
 
-def _found_without_audits(live: Desk, answers: IntArray) -> int:
-    with fresh_desk(live, 0) as desk:
-        desk.audit_share = lambda: 0.0  # type: ignore[method-assign]
-        list(review(desk, answers, max(AFTER)))
-        return int(desk.history()["find"].sum())
+def _found_without_audits(live: ReviewQueue, answers: IntArray) -> int:
+    with fresh_desk(live, 0) as queue:
+        queue.audit_share = lambda: 0.0  # type: ignore[method-assign]
+        list(review(queue, answers, max(AFTER)))
+        return int(queue.history()["find"].sum())
 
 
 def intervals(data: Path, draws: int, fully_live: int) -> None:
     tables = []
-    for name, desk, answers in cases(data):
-        runs = pd.DataFrame(_runs(desk, answers, draws, fully_live, AFTER)).assign(case=name)
+    for name, queue, answers in cases(data):
+        runs = pd.DataFrame(_runs(queue, answers, draws, fully_live, AFTER)).assign(case=name)
         found = runs.query(f"live and batches == {max(AFTER)}")["found"].mean()
-        plain = _found_without_audits(desk, answers)
+        plain = _found_without_audits(queue, answers)
         print(f"{name}: found {found:.0f} with audits, {plain} without", flush=True)
         tables.append(runs)
         print(runs.groupby(["live", "batches"])["held"].mean().to_dict(), file=sys.stderr)
@@ -122,9 +122,9 @@ def uniform_labels(rate: float, width: float, items: int) -> int:
 
 def measuring(data: Path, draws: int, fully_live: int) -> None:
     for name in ("cifar-even", "cifar-skewed", "cifar-strong"):
-        desk, answers = _failures(data, name, mode="measure")
-        rate, size = (answers != desk.predicted()).mean(), desk.workspace.settings.review.batch_size
-        runs = pd.DataFrame(_runs(desk, answers, draws, fully_live, MEASURED_AFTER))
+        queue, answers = _failures(data, name, mode="measure")
+        rate, size = (answers != queue.outputs().predicted).mean(), queue.settings.review.batch_size
+        runs = pd.DataFrame(_runs(queue, answers, draws, fully_live, MEASURED_AFTER))
         for batches, part in runs.groupby("batches"):
             width = part["width"].median()
             needed = uniform_labels(rate, width, len(answers))

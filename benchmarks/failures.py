@@ -19,8 +19,8 @@ from benchmarks.projects import project
 from benchmarks.subjects import SUBJECTS, Subject
 from dlprio_core.core.arrays import Arrays, BoolArray, IntArray
 from dlprio_core.core.settings import DEFAULT_EMBEDDER
-from dlprio_core.ranking import find_ranker
-from dlprio_core.ranking.fitting import why_unavailable
+from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
+from dlprio_core.ranking.registry import ranker_named, why_unavailable
 from dlprio_core.session import Session
 from dlprio_core.simulation.metrics import atrc
 from dlprio_core.simulation.replay import replay
@@ -64,17 +64,17 @@ def open_subject(subject: Subject, embedder: str, size: int, seed: int) -> Sessi
 
 def orders(session: Session, subject: Subject, wanted: list[str]) -> Iterator[tuple[str, Order]]:
     """A case is a method's name, alone or followed by "first", "live" or "20%"."""
-    session.workspace.signal("boxes", "pool")  # optional to `fused`, and part of every scan
-    desk, answers = session.desk("failures"), subject.dataset.labels[subject.pool_rows]
-    seed = session.workspace.settings.seed
+    session.signals.get(BOX_VERDICTS, "pool")  # optional to `fused`, and part of every scan
+    queue, answers = session.queue("failures"), subject.dataset.labels[subject.pool_rows]
+    seed = session.settings.seed
     fifth = np.random.default_rng(seed).permutation(len(answers)) < len(answers) // 5
     for case in wanted:
         name, _, setting = case.partition(" ")
-        ranker = find_ranker("failures", name)
-        if (seed and case in FIRST_SEED_ONLY) or why_unavailable(desk.workspace, "pool", ranker):
+        ranker = ranker_named("failures", name)
+        if (seed and case in FIRST_SEED_ONLY) or why_unavailable(queue.signals, "pool", ranker):
             continue
         truth = Truth(answers, np.where(fifth & (setting == "20%"), answers, -1))
-        result = replay(desk, ranker, truth, None if setting == "live" else 0)
+        result = replay(queue, ranker, truth, None if setting == "live" else 0)
         print(f"{subject.name}, seed {seed}, {case}: {atrc(result.served):.3f}", file=sys.stderr)
         yield case, (result.served_rows, result.served)
 

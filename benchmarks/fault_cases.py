@@ -27,7 +27,6 @@ from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, Pixels
 from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.data.modalities.audio import decode
 from dlprio_core.models.training.finetune import save_tensors
-from dlprio_core.ranking.contract import WRONG_CODE
 from dlprio_core.session import Session
 
 IMAGES = 12_000
@@ -142,7 +141,7 @@ def _digits(data: Path, kind: str, seed: int) -> Case:
     second = torch.tensor(np.stack([np.pad(clip, (0, 8000))[:8000] for clip in clips]))
     model = _model(name, fault_nets.Listener, second, planted.labels, 12, seconds=1)
     session = project("digits", {}, train={"source": str(CACHE / name)}, model=model)
-    order = [names.index(Path(item).name) for item in session.workspace.split("train").ids]
+    order = [names.index(Path(item).name) for item in session.dataset.split("train").ids]
     return Case(session, planted.answers[order])
 
 

@@ -15,8 +15,8 @@ import pandas as pd
 from benchmarks import rivals
 from benchmarks.fault_cases import CASES, Case
 from dlprio_core.core.arrays import BoolArray, IntArray
-from dlprio_core.ranking import find_ranker
-from dlprio_core.ranking.contract import UNUSABLE_CODE, Ranker
+from dlprio_core.ranking.contract import Ranker
+from dlprio_core.ranking.registry import ranker_named
 from dlprio_core.signals.mutants import LAYERS
 from dlprio_core.simulation.metrics import precision_at_k, rauc
 from dlprio_core.simulation.replay import replay
@@ -27,8 +27,11 @@ SLIPS = 0.1
 
 def careless(case: Case) -> Callable[[IntArray], IntArray]:
     """A share SLIPS of verdicts pass a fault, or give a sound item any other answer."""
-    workspace, generator = case.session.workspace, np.random.default_rng(0)
-    labels, count = workspace.labels("train"), max(2, len(workspace.classes))
+    signals, generator = case.session.signals, np.random.default_rng(0)
+    labels, count = (
+        signals.dataset.labels("train").class_indices,
+        max(2, len(signals.dataset.classes)),
+    )
     other = (labels + generator.integers(0, count, len(labels))) % count
     other = np.where(other == labels, UNUSABLE_CODE, other)
     wrong = np.where(case.answers == labels, other, labels)
@@ -37,16 +40,16 @@ def careless(case: Case) -> Callable[[IntArray], IntArray]:
 
 def orders(case: Case, ablation: bool) -> Iterator[tuple[str, BoolArray]]:
     """Whether each item, in each method's order, is a fault."""
-    session, labels = case.session, case.session.workspace.labels("train")
+    session, labels = case.session, case.session.dataset.labels("train").class_indices
     session.set({"review": {"audit_share": 0}})
-    session.scan(mutants=session.workspace.runs_model("train"))
-    truth, fused = Truth(case.answers, labels), find_ranker("faults", "fused")
+    session.scan(mutants=session.dataset.runs_model("train"))
+    truth, fused = Truth(case.answers, labels), ranker_named("faults", "fused")
 
     def served(ranker: Ranker | str, slips: bool = False) -> BoolArray:
-        chosen = find_ranker("faults", ranker) if isinstance(ranker, str) else ranker
+        chosen = ranker_named("faults", ranker) if isinstance(ranker, str) else ranker
         annotate = careless(case) if slips else None
         budget = None if chosen.learns else 0
-        return replay(session.desk("faults"), chosen, truth, budget, annotate).served
+        return replay(session.queue("faults"), chosen, truth, budget, annotate).served
 
     if ablation:
         for layers in (*([layer] for layer in LAYERS), list(LAYERS)):
@@ -58,10 +61,10 @@ def orders(case: Case, ablation: bool) -> Iterator[tuple[str, BoolArray]]:
     yield "fused", served(fused)
     yield "fused, 10% wrong", served(fused, slips=True)
     yield "loss", served("loss")
-    if session.workspace.runs_model("train"):
+    if session.dataset.runs_model("train"):
         yield "fused, no mutants", served(replace(fused, optional=("copies",)))
         yield from ((name, served(name)) for name in ("dfaulo", "dfaulo-static"))
-    for name, scores in rivals.scores(session.workspace):
+    for name, scores in rivals.scores(session.signals):
         yield name, (case.answers != labels)[np.argsort(-scores, kind="stable")]
 
 

@@ -17,6 +17,7 @@ import numpy as np
 from benchmarks import synthetic
 from benchmarks.measuring import apart
 from dlprio_core.core.arrays import IntArray
+from dlprio_core.signals.copies import COPIES
 
 WIDTH, CLASSES = 512, 10
 
@@ -29,7 +30,7 @@ def ours(source: Path) -> tuple[float, IntArray]:
     with tempfile.TemporaryDirectory() as scratch:
         started = time.perf_counter()
         project = dp.Project.create(Path(scratch) / "project", train=source)
-        project._session.workspace.signal("copies", "train")
+        project._session.signals.get(COPIES, "train")
         (queue := project.queue("faults")).next_batch("simulation")
         return time.perf_counter() - started, queue.ranking()["id"].to_numpy().astype(int)
 

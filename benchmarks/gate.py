@@ -21,7 +21,7 @@ from dlprio_core.insights.advice import CLEAN
 from dlprio_core.insights.gate import Gate, judge
 from dlprio_core.insights.outlook import outlook
 from dlprio_core.review.audits.accuracy import Accuracy
-from dlprio_core.review.queues.public import Queue
+from dlprio_core.review.public import Queue
 from dlprio_core.session import Session
 
 ITEMS, FIRST_ITEMS, CLASSES = 4000, 2800, 10
@@ -59,13 +59,13 @@ class Team:
         )
 
     def review(self) -> None:
-        queue = Queue(lambda: self.session.desk("failures"))
+        queue = Queue(lambda: self.session.queue("failures"))
         ids = queue.next_batch("simulation")["id"]
         queue.record({item: str(self.truth[int(item)]) for item in ids}, "simulation")
         self.reviewed += map(int, ids)
 
     def gate(self, least: float) -> Gate:
-        return judge(Accuracy.of(self.session.desk("failures")), least)
+        return judge(Accuracy.of(self.session.queue("failures")), least)
 
 
 def _prepare(team: Team, history: str, accuracy: float, seed: int) -> None:
@@ -138,7 +138,7 @@ def _until_advised(accuracy: float, share: object, seed: int) -> dict[str, objec
         logits = outputs(team.truth, accuracy, generator)
         team.load(logits, seed)
         team.session.set({"review": {"audit_share": share}})
-        while (seen := outlook(team.session.desk("failures"))).advice in GO_ON:
+        while (seen := outlook(team.session.queue("failures"))).advice in GO_ON:
             team.review()
     left = np.delete(logits.argmax(axis=1) != team.truth, team.reviewed).sum()
     assert seen.remaining is not None

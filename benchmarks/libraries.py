@@ -17,6 +17,7 @@ from benchmarks import datasets
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.models.loading import hub
 from dlprio_core.session import Session
+from dlprio_core.signals.outputs import OUTPUTS
 
 TIMM, HUB = "resnet18.a1_in1k", "microsoft/resnet-50"
 IMAGES = 48
@@ -52,9 +53,9 @@ def main() -> None:
             home = root / spec.partition(":")[0]
             project = dp.Project.create(home, root / "train", root / "pool", spec)
             ranked = [len(project.queue(name).ranking()) for name in ("failures", "faults")]
-            workspace = Session(home).workspace
-            files = list(map(Path, workspace.split("train").paths))
-            gap = np.abs(workspace.signal("outputs", "train")["logits"] - own_logits(spec, files))
+            signals = Session(home).signals
+            files = list(map(Path, signals.dataset.split("train").paths))
+            gap = np.abs(signals.get(OUTPUTS, "train").scores - own_logits(spec, files))
             print(f"{spec}: logits differ by at most {gap.max():.1e}; queues of {ranked} items")
 
 

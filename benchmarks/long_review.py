@@ -14,42 +14,43 @@ import pandas as pd
 from benchmarks import synthetic
 from dlprio_core.core.arrays import IntArray
 from dlprio_core.insights.outlook import outlook
-from dlprio_core.review.queues import tiles
-from dlprio_core.review.queues.events import apply_events
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.batches import tiles
+from dlprio_core.review.batches.events import apply_events
+from dlprio_core.review.batches.ranked import RankedBatches
+from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.storage.store import Batch, new_uid
 from dlprio_core.session import Session
 
 WHO, REPEATS = "simulation", 3
 
 
-def answer(desk: Desk, batch: Batch, truth: IntArray, positions: slice) -> None:
+def answer(queue: ReviewQueue, batch: Batch, truth: IntArray, positions: slice) -> None:
     """An event per item, as the grid sends them."""
-    rows = desk.items(batch)["row"].iloc[positions]
+    rows = queue.items(batch)["row"].iloc[positions]
     entries = [{"position": p, "kind": "class", "value": str(truth[r])} for p, r in rows.items()]
     shared = {"batch": batch.uid, "kind": "answer"}
-    apply_events(desk.store, [{"uid": new_uid(), **shared, "entries": [e]} for e in entries], WHO)
+    apply_events(queue.store, [{"uid": new_uid(), **shared, "entries": [e]} for e in entries], WHO)
 
 
-def next_batch(desk: Desk) -> Batch:
-    batch = desk.open_batch(WHO, desk.held_batch(WHO))
+def next_batch(queue: ReviewQueue) -> Batch:
+    batch = RankedBatches(queue).open_batch(WHO, RankedBatches(queue).held_batch(WHO))
     assert batch is not None
     return batch
 
 
-def one_batch(desk: Desk, truth: IntArray) -> dict[str, float]:
+def one_batch(queue: ReviewQueue, truth: IntArray) -> dict[str, float]:
     """The seconds of each step."""
     marks = [time.perf_counter()]
-    batch = next_batch(desk)
-    tiles.batch_view(desk, batch)
+    batch = next_batch(queue)
+    tiles.batch_view(queue, batch)
     marks.append(time.perf_counter())
-    for position, row in desk.items(batch)["row"].iloc[:10].items():
-        answer(desk, batch, truth, slice(position, position + 1))
-        tiles.neighbours(desk, row, ["0", "1"])
+    for position, row in queue.items(batch)["row"].iloc[:10].items():
+        answer(queue, batch, truth, slice(position, position + 1))
+        tiles.neighbours(queue, row, ["0", "1"])
     marks.append(time.perf_counter())
-    answer(desk, batch, truth, slice(10, None))
+    answer(queue, batch, truth, slice(10, None))
     marks.append(time.perf_counter())
-    outlook(desk)
+    outlook(queue)
     steps = pd.Series([*marks, time.perf_counter()]).diff()
     return {"next batch": steps[1], "a key and neighbours": steps[2] / 10, "summary": steps[4]}
 
@@ -58,16 +59,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batches", nargs="+", type=int, default=[5, 250])
     counts = parser.parse_args().batches
-    scanned, truth = synthetic.desk("faults", 100_000, 128, 10)
-    scanned.workspace.scan()
+    scanned, truth = synthetic.queue("faults", 100_000, 128, 10)
+    scanned.signals.scan()
     with tempfile.TemporaryDirectory() as scratch:
         folder, unreviewed = Path(scratch) / "p", shutil.ignore_patterns("review.*")
-        session = Session(shutil.copytree(scanned.workspace.folder, folder, ignore=unreviewed))
-        quick, desk = session.desk("faults", None, "loss"), session.desk("faults")
+        session = Session(shutil.copytree(scanned.dataset.folder, folder, ignore=unreviewed))
+        quick, queue = session.queue("faults", None, "loss"), session.queue("faults")
         for count in counts:
             while len(session.store.batches("faults", "train")) < count:
                 answer(quick, next_batch(quick), truth, slice(None))
-            times = pd.DataFrame([one_batch(desk, truth) for _ in range(1 + REPEATS)])[1:].median()
+            times = pd.DataFrame([one_batch(queue, truth) for _ in range(1 + REPEATS)])[1:].median()
             print(f"After {count} batches:", ", ".join(f"{k} {v:.3f} s" for k, v in times.items()))
 
 

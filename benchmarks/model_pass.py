@@ -22,7 +22,8 @@ from torchvision.datasets import ImageFolder
 from benchmarks import datasets, nets
 from benchmarks.measuring import seconds
 from dlprio_core.session import Session
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 
 CASES = {"colour": (6000, 32, 32), "resnet18": (128, 500, 224)}
 """By model: the files, their side, and the model's."""
@@ -39,9 +40,9 @@ def bare(model: nn.Module, files: ImageFolder, workers: int, batch: int) -> None
     torch.cat(outputs)
 
 
-def scan(workspace: Workspace) -> None:
-    shutil.rmtree(workspace.cache / "signals" / "outputs", ignore_errors=True)
-    workspace.signal("outputs", "train")
+def scan(signals: SignalStore) -> None:
+    shutil.rmtree(signals.dataset.cache / "signals" / "outputs", ignore_errors=True)
+    signals.get(OUTPUTS, "train")
 
 
 def race(images: np.ndarray, name: str, folder: Path) -> None:
@@ -53,14 +54,14 @@ def race(images: np.ndarray, name: str, folder: Path) -> None:
     save_file(model.state_dict(), weights := folder / "weights.safetensors")
     changes = {"spec": f"{nets.__file__}:{name}", "weights": str(weights), "size": size}
     given = {"train": {"source": str(folder / "files")}, "model": changes}
-    workspace = Session.create(folder / "project", given).workspace
+    signals = Session.create(folder / "project", given).signals
     steps = [transforms.Resize((size, size))] * (side != size) + [transforms.PILToTensor()]
     files = ImageFolder(folder / "files", transforms.Compose(steps))
     loop = partial(bare, model.to(memory_format=torch.channels_last), files)
-    scan(workspace)
+    scan(signals)
     best = min(product(WORKERS, BATCHES), key=lambda way: seconds(partial(loop, *way)))
     turns = [
-        (seconds(partial(scan, workspace)), seconds(partial(loop, *best))) for _ in range(REPEATS)
+        (seconds(partial(scan, signals)), seconds(partial(loop, *best))) for _ in range(REPEATS)
     ]
     ratio = np.median([ours / theirs for ours, theirs in turns])
     print(f"{name}, {side} px: {ratio:.2f}x the loop with (workers, batch) = {best}", flush=True)

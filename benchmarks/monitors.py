@@ -28,8 +28,11 @@ from dlprio_core.monitors.boxes import ACCEPTED, REJECTED
 from dlprio_core.monitors.guard.limits import sureness
 from dlprio_core.monitors.manipulations import MANIPULATIONS
 from dlprio_core.monitors.monitoring import relation_table
-from dlprio_core.ranking import find_ranker
+from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
+from dlprio_core.monitors.signals.violations import VIOLATIONS
+from dlprio_core.ranking.registry import ranker_named
 from dlprio_core.session import Session
+from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.simulation.metrics import atrc
 from dlprio_core.simulation.replay import replay
 from dlprio_core.simulation.truth import Truth
@@ -67,15 +70,15 @@ def detection(data: Path) -> None:
         },
         model={"spec": subject.model, "weights": str(subject.weights())},
     )
-    print(relation_table(session.workspace)[["relation", "false_alarms", "in_force"]].to_string())
+    print(relation_table(session.signals)[["relation", "false_alarms", "in_force"]].to_string())
     flags = {}
     for layer in ("logits", "features"):
         session.set({"boxes": {"layer": layer}})
-        verdicts = session.workspace.signal("boxes", "pool")["verdicts"]
+        verdicts = session.signals.get(BOX_VERDICTS, "pool").verdicts
         flags[f"Boxes on {layer}: rejected"] = verdicts == REJECTED
         flags[f"Boxes on {layer}: not accepted"] = verdicts != ACCEPTED
-    flags["Relations"] = session.workspace.signal("violations", "pool")["broken"].any(axis=1)
-    logits = session.workspace.signal("outputs", "pool")["logits"]
+    flags["Relations"] = session.signals.get(VIOLATIONS, "pool").broken.any(axis=1)
+    logits = session.signals.get(OUTPUTS, "pool").scores
     wrong, odds = logits.argmax(axis=1) != truth, sureness(logits)
     right = (group == 0) & ~wrong
     sets = {"misclassified": (group == 0) & wrong, "corrupted": group == 1, "foreign": group == 2}
@@ -110,7 +113,7 @@ def cost(data: Path) -> None:
     scaling = {"size": 224, "mean": 0.45, "std": 0.25}
     model_settings = {"spec": f"{nets.__file__}:resnet18", **scaling}
     session = project("resnet", {"pool": pool}, model=model_settings, relations={"use": []})
-    model = session.workspace.network().module
+    model = session.signals.model.network().module
     large = np.array([Image.fromarray(image).resize((224, 224)) for image in cifar.images[-BATCH:]])
     batch = as_batch(large).contiguous()
 
@@ -137,9 +140,9 @@ def ranking(data: Path) -> None:
             session = open_subject(subject, DEFAULT_EMBEDDER, 96, 0)
             session.set({"relations": {"use": "auto" if policed else []}})
             for signal in ("boxes", "violations"):
-                session.workspace.find(signal, "pool", compute=True)
+                session.signals.lookup(signal, "pool", compute=True)
             for method in ("fused", "metamorphic")[: 1 + policed]:
-                result = replay(session.desk("failures"), find_ranker("failures", method), truth)
+                result = replay(session.queue("failures"), ranker_named("failures", method), truth)
                 title = method + ", without violations" * (not policed)
                 table[name][f"{title}, first"] = 100 * atrc(result.first)
                 table[name][f"{title}, live"] = 100 * atrc(result.served)

@@ -19,8 +19,8 @@ from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.numerics import neighbours
 from dlprio_core.numerics.probe import Projection
+from dlprio_core.ranking.blending.survey import NEIGHBOUR_WIDTH, NEIGHBOURS
 from dlprio_core.simulation.metrics import atrc
-from dlprio_core.tasks.classification.guesses.sources import NEIGHBOUR_WIDTH, NEIGHBOURS
 
 SIZES = (5000, 10_000, 15_000, 20_000, 40_000, 60_000)
 WAYS = {"exact": 10**12, "approximate": 0}
@@ -48,7 +48,7 @@ def main() -> None:
         subject = SUBJECTS[name](data)
         for way, neighbours.EXACT_UP_TO in WAYS.items():
             session = open_subject(subject, DEFAULT_EMBEDDER, 96, 0)
-            shutil.rmtree(session.workspace.cache / "signals" / "opinions", ignore_errors=True)
+            shutil.rmtree(session.dataset.cache / "signals" / "opinions", ignore_errors=True)
             for case, (_, finds) in orders(session, subject, ["fused first", "fused live"]):
                 print(f"{name}, {way}, {case}: ATRC {100 * atrc(finds):.2f}", flush=True)
 

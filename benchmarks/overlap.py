@@ -18,9 +18,10 @@ from benchmarks.embeddings import embed
 from benchmarks.projects import project
 from dlprio_core.core.arrays import Arrays, IntArray
 from dlprio_core.core.settings import DEFAULT_EMBEDDER
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.batches.ranked import RankedBatches
+from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.storage.store import Store
-from dlprio_core.review.verdicts import Ledger
+from dlprio_core.review.verdicts import SplitVerdicts
 
 BATCH = 2000
 RULES: dict[str, dict[str, object]] = {
@@ -30,21 +31,23 @@ RULES: dict[str, dict[str, object]] = {
 }
 
 
-def replay(live: Desk, opinions: IntArray) -> Ledger:
+def replay(live: ReviewQueue, opinions: IntArray) -> SplitVerdicts:
     """Three annotators take turns. Whoever gives an item's nth opinion says its nth label."""
     with tempfile.TemporaryDirectory() as scratch:
-        desk = Desk(live.workspace, Store(Path(scratch)), live.queue, live.split, live.ranker)
-        names, given = np.array(desk.workspace.classes), np.zeros(len(opinions), int)
+        queue = ReviewQueue(live.signals, Store(Path(scratch)), live.name, live.split, live.ranker)
+        names, given = np.array(queue.dataset.classes), np.zeros(len(opinions), int)
         for annotator in cycle("abc"):
-            if not desk.waiting().any():
+            if not queue.waiting().any():
                 break
-            if batch := desk.open_batch(annotator, desk.held_batch(annotator)):
-                items = desk.items(batch)
+            if batch := RankedBatches(queue).open_batch(
+                annotator, RankedBatches(queue).held_batch(annotator)
+            ):
+                items = queue.items(batch)
                 rows = items["row"].to_numpy()
                 said = names[opinions[rows, given[rows]]].tolist()
-                desk.record(dict(zip(items["item_id"], said, strict=True)), annotator, "simulated")
+                queue.record(dict(zip(items["item_id"], said, strict=True)), annotator, "simulated")
                 given[rows] += 1
-        return desk.ledger()
+        return queue.verdicts()
 
 
 def main() -> None:
@@ -63,12 +66,12 @@ def main() -> None:
         team = {"overlap": 3, "ties": "first", **rules}
         session = project("overlap", splits, review={"batch_size": BATCH}, team=team)
         session.scan()
-        desk = session.desk("failures")
-        ledger = replay(desk, opinions)
+        queue = session.queue("failures")
+        verdicts = replay(queue, opinions)
         print(
-            f"{name}: {(ledger.answers == truth).mean():.2%} right, with "
-            f"{len(ledger.current) / len(truth):.3f} opinions per item; the model alone "
-            f"{(desk.predicted() == truth).mean():.2%}",
+            f"{name}: {(verdicts.answers == truth).mean():.2%} right, with "
+            f"{len(verdicts.current) / len(truth):.3f} opinions per item; the model alone "
+            f"{(queue.outputs().predicted == truth).mean():.2%}",
             flush=True,
         )
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from dlprio_core.core.arrays import IntArray
-from dlprio_core.ranking.contract import UNUSABLE_CODE
 
 KINDS = ("random-label", "specific-label", "random-data", "specific-data")
 SHARE = 0.05

@@ -20,6 +20,7 @@ from dlprio_core.core.arrays import BoolArray, IntArray, Pixels
 from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.insights.rates import Rates
 from dlprio_core.insights.regions import regions
+from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.session import Session
 
 SHARE, BATCHES, TOP = 0.02, 5, 3
@@ -66,10 +67,10 @@ def plant(data: Path, subject_name: str, class_name: str, change: str) -> Plante
 
 
 def measure(planted: Planted) -> dict[str, float]:
-    planted.session.workspace.signal("boxes", "pool")
-    with fresh_desk(planted.session.desk("failures"), 0) as desk:
-        list(review(desk, planted.answers, BATCHES))
-        found, fails = regions(Rates.of(desk)), planted.answers != desk.predicted()
+    planted.session.signals.get(BOX_VERDICTS, "pool")
+    with fresh_desk(planted.session.queue("failures"), 0) as queue:
+        list(review(queue, planted.answers, BATCHES))
+        found, fails = regions(Rates.of(queue)), planted.answers != queue.outputs().predicted
     precisions = [planted.members[region.rows].mean() for region in found[:TOP]]
     best = next((k for k, share in enumerate(precisions) if share >= 0.8), np.argmax(precisions))
     return {

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from dlprio_core.core.answers import from_code
 from dlprio_core.core.arrays import IntArray
 from dlprio_core.ranking.fitting import Fit
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.batches.ranked import RankedBatches
+from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.storage.store import Store
 
 
-class RecordedDesk(Desk):
+class RecordedDesk(ReviewQueue):
     """Ranks its nth batch by `fits[n]`. Beyond those it refits, and records the fit."""
 
     fits: list[Fit]
@@ -29,21 +29,23 @@ class RecordedDesk(Desk):
 
 
 @contextmanager
-def fresh_desk(live: Desk, seed: int, fits: list[Fit] | None = None) -> Iterator[RecordedDesk]:
+def fresh_desk(
+    live: ReviewQueue, seed: int, fits: list[Fit] | None = None
+) -> Iterator[RecordedDesk]:
     with tempfile.TemporaryDirectory() as scratch:
         store = Store(Path(scratch))
-        desk = RecordedDesk(live.workspace, store, live.queue, live.split, live.ranker)
-        desk.audit_seed, desk.fits = seed, [] if fits is None else fits
-        yield desk
+        queue = RecordedDesk(live.signals, store, live.name, live.split, live.ranker)
+        queue.audit_seed, queue.fits = seed, [] if fits is None else fits
+        yield queue
 
 
-def review(desk: Desk, answers: IntArray, batches: int) -> Iterator[int]:
+def review(queue: ReviewQueue, answers: IntArray, batches: int) -> Iterator[int]:
     """Answer batch after batch from the truth, and yield how many are done."""
-    batch, classes = None, desk.workspace.classes
+    batch, classes = None, queue.dataset.classes
     for done in range(1, batches + 1):
-        if (batch := desk.open_batch("simulation", batch)) is None:
+        if (batch := RankedBatches(queue).open_batch("simulation", batch)) is None:
             return
-        items = desk.items(batch)
+        items = queue.items(batch)
         said = (from_code(code, classes) for code in answers[items["row"].to_numpy()].tolist())
-        desk.record(dict(zip(items["item_id"], said, strict=True)), "simulation", "simulated")
+        queue.record(dict(zip(items["item_id"], said, strict=True)), "simulation", "simulated")
         yield done

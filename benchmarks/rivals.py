@@ -12,42 +12,45 @@ from dlprio_core.numerics.probe import (
     out_of_fold_log_probs,
     stratified_folds,
 )
-from dlprio_core.signals.workspace import Workspace
-from dlprio_core.tasks.classification.rankers.deepgini import gini_impurity
-from dlprio_core.tasks.classification.rankers.entropy import entropy
+from dlprio_core.numerics.uncertainty import entropy, gini_impurity
+from dlprio_core.signals.embeddings import EMBEDDINGS
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 
 DIF_SAMPLE = 2000
 PASSES = 10
 
 
-def _cleanlab(workspace: Workspace) -> Iterator[tuple[str, FloatArray]]:
+def _cleanlab(signals: SignalStore) -> Iterator[tuple[str, FloatArray]]:
     """On the model's own outputs, and on an out-of-fold linear probe of `fused`'s embeddings."""
     from cleanlab import outlier, rank
     from cleanlab.regression.rank import get_label_quality_scores
 
-    labels, outputs = workspace.labels("train"), workspace.signal("outputs", "train")
-    if workspace.regression:
-        columns = zip(workspace.wanted("train").T, outputs["predictions"].T, strict=True)
+    labels, outputs = signals.dataset.labels("train").class_indices, signals.get(OUTPUTS, "train")
+    if signals.dataset.regression:
+        columns = zip(
+            signals.dataset.labels("train").targets().T, outputs["predictions"].T, strict=True
+        )
         quality = [get_label_quality_scores(given, guess) for given, guess in columns]
         yield "cleanlab", -np.mean(quality, axis=0)
     else:
         yield "cleanlab", -rank.get_label_quality_scores(labels, softmax(outputs["logits"]))
-    if (embeddings := workspace.find("embeddings", "train")) is None:
+    if (embeddings := signals.lookup(EMBEDDINGS, "train")) is None:
         return
     raw = np.asarray(embeddings["vectors"], np.float32)
     scores = outlier.OutOfDistribution().fit_score(features=raw, verbose=False)
     yield "cleanlab outliers", -scores
-    if not workspace.regression:
+    if not signals.dataset.regression:
         vectors, rows = Projection.fit(raw, PROBE_WIDTH).apply(raw), np.arange(len(raw))
-        folds, classes = stratified_folds(labels, 0), len(workspace.classes)
+        folds, classes = stratified_folds(labels, 0), len(signals.dataset.classes)
         probs = np.exp(out_of_fold_log_probs(vectors, labels, classes, folds, rows))
         yield "cleanlab probe", -rank.get_label_quality_scores(labels, probs)
 
 
-def _deep_isolation_forest(workspace: Workspace) -> FloatArray:
+def _deep_isolation_forest(signals: SignalStore) -> FloatArray:
     from pyod.models.dif import DIF
 
-    vectors = np.asarray(workspace.signal("embeddings", "train")["vectors"], np.float32)
+    vectors = np.asarray(signals.get(EMBEDDINGS, "train"), np.float32)
     forest = DIF(n_ensemble=10, device="cpu", random_state=0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -55,21 +58,21 @@ def _deep_isolation_forest(workspace: Workspace) -> FloatArray:
         return np.asarray(forest.fit(vectors[sample]).decision_function(vectors))
 
 
-def _dropout(workspace: Workspace) -> FloatArray:
+def _dropout(signals: SignalStore) -> FloatArray:
     """The entropy of the mean probabilities, or the variance of a regression's values."""
-    network, data = workspace.network(), workspace.split("train")
+    network, data = signals.model.network(), signals.dataset.split("train")
     parts = chunks(np.arange(len(data)), network.batch_size(data))
     passes = np.hstack([network.with_dropout(network.read(data, p), PASSES, 0) for p in parts])
-    if workspace.regression:
+    if signals.dataset.regression:
         return np.asarray(passes.var(axis=0).mean(axis=1))
     return entropy(softmax(passes).mean(axis=0))
 
 
-def scores(workspace: Workspace) -> Iterator[tuple[str, FloatArray]]:
+def scores(signals: SignalStore) -> Iterator[tuple[str, FloatArray]]:
     """Higher is more suspicious."""
-    yield from _cleanlab(workspace)
-    if not workspace.regression:
-        yield "deepgini", gini_impurity(softmax(workspace.signal("outputs", "train")["logits"]))
-    if workspace.runs_model("train"):
-        yield "dif", _deep_isolation_forest(workspace)
-        yield "dropout", _dropout(workspace)
+    yield from _cleanlab(signals)
+    if not signals.dataset.regression:
+        yield "deepgini", gini_impurity(softmax(signals.get(OUTPUTS, "train").scores))
+    if signals.dataset.runs_model("train"):
+        yield "dif", _deep_isolation_forest(signals)
+        yield "dropout", _dropout(signals)

@@ -12,7 +12,7 @@ from playwright.sync_api import Page, expect, sync_playwright
 
 from benchmarks import synthetic
 from benchmarks.measuring import apart, peak_gigabytes
-from dlprio_core.review.queues.public import Queue
+from dlprio_core.review.public import Queue
 from dlprio_core.web.server.access import PAGES
 from tests.browser.harness import CHROMIUM_FLAGS, TOKEN, App, find_chromium, tiles
 
@@ -28,17 +28,17 @@ BATCHES, WAIT = 3, 300_000
 
 def scan_and_review(name: str) -> tuple[float, float, int]:
     """Seconds from the files to the end of the scan, seconds per batch, and the finds."""
-    queue, *shape = CASES[name]
-    shutil.rmtree(synthetic.folder(queue, *shape), ignore_errors=True)
+    queue_name, *shape = CASES[name]
+    shutil.rmtree(synthetic.folder(queue_name, *shape), ignore_errors=True)
     started = time.perf_counter()
-    desk, truth = synthetic.desk(queue, *shape)
-    desk.workspace.scan()
-    scanned, public = time.perf_counter() - started, Queue(lambda: desk)
+    queue, truth = synthetic.queue(queue_name, *shape)
+    queue.signals.scan()
+    scanned, public = time.perf_counter() - started, Queue(lambda: queue)
     for _ in range(BATCHES):
         started = time.perf_counter()
         ids = public.next_batch("simulation")["id"]
         taken = time.perf_counter() - started
-        desk.record({i: str(truth[int(i)]) for i in ids}, "simulation", "simulated")
+        queue.record({i: str(truth[int(i)]) for i in ids}, "simulation", "simulated")
     return scanned, taken, public.estimate().found
 
 

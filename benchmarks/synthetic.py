@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks import CACHE
 from dlprio_core.core.arrays import Arrays, IntArray, chunks, softmax
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.session import Session
 
 KINDS, LATENT, WRONG = 30, 24, 0.05
@@ -59,10 +59,10 @@ def folder(queue: str, count: int, width: int, classes: int) -> Path:
     return CACHE / "projects" / f"synthetic-{queue}-{count}-{width}-{classes}"
 
 
-def desk(queue: str, *shape: int) -> tuple[Desk, IntArray]:
+def queue(queue: str, *shape: int) -> tuple[ReviewQueue, IntArray]:
     """Of a project that is kept, so that its signals are computed once; and the truth."""
     given, place = sources(queue, *shape), folder(queue, *shape)
     if not place.exists():
         Session.create(place, {split: {"source": str(given[split][0])} for split in given})
-    made = Session(place).desk(queue)
+    made = Session(place).queue(queue)
     return made, np.load(given[made.split][1])

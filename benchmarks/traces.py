@@ -14,7 +14,8 @@ import pandas as pd
 
 from benchmarks.recurrent_cases import CASES
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces import guided, tracing
 from dlprio_core.traces.fuzzing import Guide
 
@@ -22,17 +23,17 @@ SEEDS = 100
 CALLS = {"image": 2_000_000, "text": 100_000, "audio": 100_000}
 
 
-def detection(workspace: Workspace, _options: argparse.Namespace) -> None:
-    print(tracing.detection_table(workspace).round(3).to_string(index=False), flush=True)
+def detection(signals: SignalStore, _options: argparse.Namespace) -> None:
+    print(tracing.detection_table(signals).round(3).to_string(index=False), flush=True)
 
 
-def testing(workspace: Workspace, options: argparse.Namespace) -> None:
+def testing(signals: SignalStore, options: argparse.Namespace) -> None:
     """Every guide gets the same seeds, and the same number of model calls."""
     with tempfile.TemporaryDirectory() as scratch:
-        split, rows = guided.seed_rows(workspace, Store(Path(scratch)), SEEDS)
-    budget, table = options.calls or CALLS[workspace.modality], {}
+        split, rows = guided.seed_rows(signals, Store(Path(scratch)), SEEDS)
+    budget, table = options.calls or CALLS[signals.dataset.modality], {}
     for guide in options.guides:
-        (fuzzer, size), started = guided.start(workspace, split, rows, guide, 0), time.monotonic()
+        (fuzzer, size), started = guided.start(signals, split, rows, guide, 0), time.monotonic()
         table["seeds"] = fuzzer.progress()
         while fuzzer.calls < budget:
             fuzzer.step(min(size, budget - fuzzer.calls))
@@ -50,13 +51,13 @@ def main() -> None:
     parser.add_argument("--guides", nargs="+", choices=get_args(Guide), default=get_args(Guide))
     arguments = parser.parse_args()
     for name in arguments.cases:
-        workspace = CASES[name](arguments.data).workspace
-        predicted = workspace.signal("outputs", "pool")["logits"].argmax(axis=1)
-        accuracy = (predicted == workspace.labels("pool")).mean()
-        print(f"{name}: accuracy {accuracy:.4f}; {tracing.summary(workspace)}", flush=True)
-        print(tracing.coverage(workspace, "pool"), flush=True)
+        signals = CASES[name](arguments.data).signals
+        predicted = signals.get(OUTPUTS, "pool").scores.argmax(axis=1)
+        accuracy = (predicted == signals.dataset.labels("pool").class_indices).mean()
+        print(f"{name}: accuracy {accuracy:.4f}; {tracing.summary(signals)}", flush=True)
+        print(tracing.coverage(signals, "pool"), flush=True)
         for part in [arguments.part] if arguments.part else parts:
-            parts[part](workspace, arguments)
+            parts[part](signals, arguments)
 
 
 if __name__ == "__main__":

@@ -86,7 +86,9 @@ def class_names(dataset: Any) -> list[str]:
 def _row(item: Any, name: str) -> dict[str, Any]:
     if isinstance(item, Mapping):
         header = list(item)
-        roles = [columns.find(role, header, "", Path(name)) for role in ("input", "text", "label")]
+        roles = [
+            columns.matching(role, header, "", Path(name)) for role in ("input", "text", "label")
+        ]
         first = next((column for column in roles[:2] if column is not None), 0)
         item = [item[header[column]] for column in (first, roles[2]) if column is not None]
     value, *rest = item if isinstance(item, tuple | list) else [item]
@@ -98,7 +100,7 @@ def _with_whole_paths(frame: pd.DataFrame) -> pd.DataFrame:
     for column in frame:
         cells = frame[column].astype(str)
         if any(names_file(cell) and Path(cell).is_file() for cell in cells[:50]):
-            has_id = columns.find("id", list(map(str, frame)), "", Path()) is not None
+            has_id = columns.matching("id", list(map(str, frame)), "", Path()) is not None
             whole = {column: [str(Path(cell).absolute()) for cell in cells]}
             return frame.assign(**whole, **({} if has_id else {"id": cells}))
     return frame

@@ -9,15 +9,18 @@ import pandas as pd
 
 from dlprio_core import notebook
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.queue_kinds import FAILURES, queue_kind
 from dlprio_core.models.loading.spec import OBJECTS
-from dlprio_core.ranking.fitting import check_available
+from dlprio_core.monitors.jobs import export_guard
+from dlprio_core.ranking.registry import check_available
 from dlprio_core.review.audits.accuracy import Accuracy
 from dlprio_core.review.audits.estimator import Interval
-from dlprio_core.review.queues.public import Queue
+from dlprio_core.review.public import Queue
 from dlprio_core.review.storage import unfinished
 from dlprio_core.session import PathLike, Session, source_changes
-from dlprio_core.signals.outputs import uses_probe
+from dlprio_core.signals.outputs import uses_stand_in
 from dlprio_core.traces.chain import Chain
+from dlprio_core.traces.jobs import build_traces
 from dlprio_core.traces.tracing import public_chain
 
 
@@ -97,9 +100,10 @@ class Project:
 
     def queue(self, name: str, method: str = "fused", split: str | None = None) -> Queue:
         """The "failures" queue over the pool, or the "faults" queue over train or the pool."""
-        desk = self._session.desk(name, split, method)
-        check_available(desk.workspace, desk.split, desk.ranker)
-        return Queue(lambda: self._session.desk(name, split, method))
+        kind = queue_kind(name)
+        queue = self._session.queue(kind, split, method)
+        check_available(queue.signals, queue.split, queue.ranker)
+        return Queue(lambda: self._session.queue(kind, split, method))
 
     def verdicts(self) -> pd.DataFrame:
         """Each annotator's current answer for each item: split, id, annotator, answer."""
@@ -111,10 +115,10 @@ class Project:
         None until there are audit verdicts that the model cannot have learnt, unless every item's
         class is known.
         """
-        desk = self._session.desk("failures")
-        if uses_probe(desk.workspace, "pool"):
+        queue = self._session.queue(FAILURES)
+        if uses_stand_in(queue.dataset, "pool"):
             raise DlprioError("This project has no model, only a stand-in, and so no accuracy.")
-        return Accuracy.of(desk).interval()
+        return Accuracy.of(queue).interval()
 
     def report(self, out: PathLike | None = None) -> Path:
         """Write one HTML file of the results, by default `report.html` in the project."""
@@ -122,11 +126,11 @@ class Project:
 
     def chain(self, k: int | None = None, m: int | None = None) -> Chain:
         """The recurrent model as a Markov chain, built now if need be."""
-        return public_chain(self._session.build_traces(k, m))
+        return public_chain(build_traces(self._session, k, m))
 
     def export_guard(self, out: PathLike) -> Path:
         """Calibrate the runtime monitors, and save them for a `Guard`."""
-        self._session.export_guard(out)
+        export_guard(self._session, out)
         return Path(out).expanduser()
 
     def export(

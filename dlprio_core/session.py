@@ -12,11 +12,14 @@ import pandas as pd
 
 from dlprio_core import exchange
 from dlprio_core.core import settings as settings_file
-from dlprio_core.core.answers import decode
 from dlprio_core.core.errors import DlprioError, NotReadyError
 from dlprio_core.core.files import stamp
+from dlprio_core.core.memo import Memo
 from dlprio_core.core.progress import Progress, silent
-from dlprio_core.core.settings import FINDS, SPLITS, Settings, stored_path
+from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS, QueueKind, queue_kind
+from dlprio_core.core.settings import GENERATED, SPLITS, Settings, stored_path
+from dlprio_core.core.task import decode_answer
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.exchange import report
 from dlprio_core.exchange.importing import Imported, import_answers
 from dlprio_core.exchange.request import Request
@@ -24,27 +27,31 @@ from dlprio_core.insights.checks import warnings_for
 from dlprio_core.learning import versions
 from dlprio_core.learning.repair import Repair, repair
 from dlprio_core.models.loading.spec import FORMS, stored_code
-from dlprio_core.monitors import guard_export
-from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.numerics import device as devices
-from dlprio_core.ranking import find_ranker
+from dlprio_core.ranking.registry import DEFAULT_METHOD, ranker_named
+from dlprio_core.review import detaching
 from dlprio_core.review.audits import exposure
-from dlprio_core.review.changes import detaching, renaming, rosters
-from dlprio_core.review.queues.ranked import DEFAULT_SPLITS, Desk
+from dlprio_core.review.batches.adjudication import Adjudication
+from dlprio_core.review.batches.ranked import RankedBatches
+from dlprio_core.review.batches.source import SOURCES_SLOT, BatchSource
+from dlprio_core.review.changes import renaming, rosters
+from dlprio_core.review.queues.availability import first_queue, queue_obstacle, queues_in_use
+from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.storage import unfinished
-from dlprio_core.review.storage.store import Store
-from dlprio_core.review.verdicts import Ledger
+from dlprio_core.review.storage.store import Batch, Store
+from dlprio_core.review.verdicts import SplitVerdicts
+from dlprio_core.signals import scanning
 from dlprio_core.signals.cluster import connected
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.mutants import MUTANTS
+from dlprio_core.signals.opening import open_signals, refresh, try_model
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.simulation.comparison import Comparison
 from dlprio_core.simulation.replay import simulate
-from dlprio_core.simulation.truth import find_truth
-from dlprio_core.traces import guided, tracing
-from dlprio_core.traces.fuzzing import Guide
+from dlprio_core.simulation.truth import truth_of
 
 log = logging.getLogger("dlprio")
 PathLike = str | Path
-PATHS = "train pool train_labels pool_labels model weights transform tokenizer loss".split()
 
 
 class Session:
@@ -67,9 +74,10 @@ class Session:
         settings_file.load(self.folder).changed({"device": device or "auto"})
         self.store = Store(self.folder)
         self._lock = threading.RLock()
-        self._open: tuple[object, Workspace] | None = None
+        self._open: tuple[object, SignalStore] | None = None
         self._checked: object = None
-        self._desks: dict[tuple[str, str, str], Desk] = {}
+        self.memo = Memo()
+        """Results that are of no use once `signals` has been opened afresh."""
 
     @classmethod
     def create(
@@ -83,139 +91,127 @@ class Session:
         with unfinished.creating(folder) as root:
             _adopt(root, Settings().changed(changes), progress, device)
             session = cls(root, progress, device)
-            detaching.check_sweeping(session.workspace, session.store)
-            exposure.meet_own(session.workspace, session.store)
+            detaching.check_sweeping(session.signals, session.store)
+            exposure.meet_own(session.signals, session.store)
         return session
 
     @property
-    def workspace(self) -> Workspace:
+    def signals(self) -> SignalStore:
+        """The signal store, opened afresh whenever the settings or the cache have changed."""
         with self._lock:
             state = stamp(self.folder / settings_file.FILE_NAME), self.store.fact(detaching.DECIDED)
             if self._open is None or self._open[0] != state or not self._open[1].is_intact():
                 unfinished.check(self.folder)
-                settings = settings_file.load(self.folder)
-                follow = partial(rosters.follow, self.store)
-                workspace = Workspace(
-                    self.folder, settings, self.progress, self.device, self.passive, follow
-                )
-                self._open, self._desks = (state, workspace), {}
+                how = self.progress, self.device, self.passive, partial(rosters.follow, self.store)
+                self._open = state, open_signals(self.folder, settings_file.load(self.folder), *how)
+                self.memo = Memo()
             return self._open[1]
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.signals.dataset
+
+    @property
+    def settings(self) -> Settings:
+        return self.signals.settings
+
+    def ready(self) -> SignalStore:
+        """Return the signal store, having tried the model if the classes are not known without."""
+        try_model(signals := self.signals)
+        return signals
 
     def configure(self, changes: dict[str, Any]) -> None:
         """Change the data or the model. The settings stay as they were unless the new ones work."""
         with suppress(DlprioError):  # the present settings may be the ones that do not work
-            exposure.keep_own(self.workspace, self.store)
-        _adopt(self.folder, self.workspace.settings.changed(changes), self.progress, self.device)
+            exposure.keep_own(self.ready(), self.store)
+        _adopt(self.folder, self.signals.settings.changed(changes), self.progress, self.device)
 
     def set(self, changes: dict[str, Any]) -> None:
         """Change settings that need no trial."""
-        settings_file.save(self.folder, self.workspace.settings.changed(changes))
+        settings_file.save(self.folder, self.signals.settings.changed(changes))
 
     def decide(self, keep_by_id: bool = False, detach: bool = False) -> None:
         """Keep by id, or let go, the verdicts that the sources' present state would detach."""
         if (keep_by_id or detach) and not self.passive:
-            self.workspace.refresh()
+            refresh(self.signals)
         if keep_by_id:
-            detaching.decide(self.workspace, self.store, "keep")
+            detaching.decide(self.signals, self.store, "keep")
         if detach:
-            detaching.decide(self.workspace, self.store, "detach")
+            detaching.decide(self.signals, self.store, "detach")
 
     def scan(self, mutants: bool = False, ray: str | None = None) -> None:
-        workspace = self.workspace
+        signals = self.signals
         if ray:
-            with connected(ray) as workspace.cluster:
+            with connected(ray) as signals.cluster:
                 try:
                     return self.scan(mutants)
                 finally:
-                    workspace.cluster = None
-        if not workspace.split_names:
+                    signals.cluster = None
+        if not signals.dataset.split_names:
             raise DlprioError("This project has no data. Set train.source or pool.source.")
-        if workspace.device != "auto":
-            devices.accelerator(workspace.device)
-        workspace.refresh()
-        detaching.check_sweeping(workspace, self.store)
-        workspace.scan(["mutants"] if mutants else [])
+        if signals.device != "auto":
+            devices.accelerator(signals.device)
+        refresh(signals)
+        signals.dataset.tidy()
+        detaching.check_sweeping(signals, self.store)
+        scanning.scan(signals, [MUTANTS] if mutants else [])
         if mutants:
-            workspace.signal("mutants", "train")
-        exposure.keep_own(workspace, self.store)
-        renaming.remember(workspace, self.store)  # now with the predictions
-        for warning in warnings_for(workspace):
+            signals.get(MUTANTS, "train")
+        exposure.keep_own(signals, self.store)
+        renaming.remember(signals, self.store)  # now with the predictions
+        for warning in warnings_for(signals):
             log.warning("%s", warning)
-        if question := detaching.open_question(workspace, self.store):
+        if question := detaching.open_question(signals, self.store):
             log.warning("%s", question)
         else:
             self._warn_of_detached()
 
     def vouch(self) -> None:
         """Take the engineer's word that the present model has learnt no verdict on the pool."""
-        if (version := exposure.meet_own(self.workspace, self.store)) is None:
+        if (version := exposure.meet_own(self.ready(), self.store)) is None:
             raise DlprioError(
                 "This project has no model with a pool, so there is none to vouch for."
             )
         exposure.vouch(self.store, version)
 
-    def desk(self, queue: str, split: str | None = None, method: str | None = None) -> Desk:
-        workspace = self.workspace
-        chosen = getattr(workspace.settings.review, f"{queue}_method", "fused")
-        ranker = find_ranker(queue, chosen if method is None else method)
-        split = split or DEFAULT_SPLITS[queue]
-        if split not in SPLITS or (queue, split) == ("failures", "train"):
-            allowed = '"pool"' if queue == "failures" else '"train" or "pool"'
-            raise DlprioError(f'The {queue} queue searches {allowed}, not "{split}".')
-        if queue == "failures" and workspace.regression:
-            raise DlprioError("This task is a regression, so it has only the faults queue.")
-        if queue == "faults" and not workspace.split(split).has_labels:
-            raise DlprioError(f"The {split} split has no labels, so it can have no faults.")
-        workspace.split(split)
+    def queue(
+        self, kind: QueueKind, split: str | None = None, method: str | None = None
+    ) -> ReviewQueue:
+        """Return a queue: by default over its usual split, and ranked as the settings say."""
+        split = split or kind.splits[0]
+        if obstacle := queue_obstacle(self.dataset, kind, split):
+            raise DlprioError(obstacle)
+        if method is None:
+            method = getattr(self.settings.review, f"{kind.name}_method", DEFAULT_METHOD)
+        ranker = ranker_named(self.dataset.task, kind, method)
         self._check_changes()
         with self._lock:
-            key = (queue, split, ranker.name)
-            if key not in self._desks:
-                self._desks[key] = Desk(workspace, self.store, queue, split, ranker)
-            return self._desks[key]
+            make = partial(ReviewQueue, self.signals, self.store, split, ranker)
+            return self.memo.get((kind, split, ranker.name), None, make)
 
     def _check_changes(self) -> None:
         """Take no verdict while it is undecided what the earlier ones mean."""
-        workspace = self.workspace
         with suppress(NotReadyError):
-            state = workspace, workspace.classes, list(map(workspace.split, workspace.split_names))
+            signals = self.ready()
+            state = signals, signals.dataset.classes, signals.dataset.splits
             if state != self._checked:
-                detaching.check_sweeping(workspace, self.store)
+                detaching.check_sweeping(signals, self.store)
                 self._checked = state
 
-    def desks(self, method: str | None = None) -> list[Desk]:
-        """The project's queues. Faults in the pool count once somebody looks for them."""
-        workspace = self.workspace
-        names = [name for name in workspace.split_names if not workspace.obstacle("outputs", name)]
-        labelled = [name for name in names if workspace.split(name).has_labels]
-        wanted = [("failures", "pool")] if "pool" in names and not workspace.regression else []
-        for name in labelled:
-            if name == "train" or self.store.batches("faults", name) or not wanted:
-                wanted.append(("faults", name))
-        return [self.desk(queue, split, method) for queue, split in wanted]
+    def queues(self, method: str | None = None) -> list[ReviewQueue]:
+        """Return the queues that the project has in use."""
+        return [self.queue(*pair, method) for pair in queues_in_use(self.ready(), self.store)]
+
+    def batch_source(self, batch: Batch) -> BatchSource:
+        """Return what served a batch."""
+        if batch.queue in QUEUE_KINDS:
+            return RankedBatches(self.queue(QUEUE_KINDS[batch.queue], batch.split))
+        return unranked_sources()[batch.queue](self.signals, self.store, batch.split)
 
     def report(self, out: PathLike | None = None) -> Path:
-        if not (desks := self.desks("fused")):
+        if not (queues := self.queues(DEFAULT_METHOD)):
             raise DlprioError("This project has nothing to report on: no predictions or labels.")
-        return report.write(desks, Path(out).expanduser() if out else self.folder)
-
-    def build_traces(self, k: int | None = None, m: int | None = None) -> Workspace:
-        """The workspace of the traced model. `k` and `m` become the project's, if they work."""
-        changes = {name: value for name, value in (("k", k), ("m", m)) if value is not None}
-        trial = self.workspace.settings.changed({"traces": changes})
-        traced = self.workspace.under(trial).traced
-        traced.reload_model()
-        tracing.build(traced)
-        if changes:
-            self.set({"traces": changes})
-        return self.workspace.traced
-
-    def fuzz(self, seconds: float, seeds: int, guide: Guide) -> guided.Curve:
-        tracing.check_traceable(self.workspace.traced)
-        return guided.fuzz(self.workspace.traced, self.store, seconds, seeds, guide)
-
-    def export_guard(self, out: PathLike) -> Saved:
-        return guard_export.export(self.workspace, self.store, Path(out).expanduser())
+        return report.write(queues, Path(out).expanduser() if out else self.folder)
 
     def add_version(
         self,
@@ -226,19 +222,19 @@ class Session:
         held_out: bool = False,
     ) -> None:
         """Keep another model's predictions on the pool, to hold against the same verdicts."""
-        workspace = self.desk("failures").workspace
+        signals = self.queue(FAILURES).signals
         if outputs and (model or weights):
             raise DlprioError(
                 "Give the other version's outputs, or its model and weights; not both."
             )
-        workspace.signal("outputs", "pool")
-        exposure.keep_own(workspace, self.store)
+        signals.get(OUTPUTS, "pool")
+        exposure.keep_own(signals, self.store)
         if outputs:
-            added = versions.add_outputs(workspace, self.store, Path(outputs).expanduser(), title)
+            added = versions.add_outputs(signals, self.store, Path(outputs).expanduser(), title)
         else:
             changes = stored_code("spec", model, self.folder) if model else {}
             changes["weights"] = stored_path(weights, self.folder) if weights else ""
-            added = versions.add_model(workspace, self.store, changes, title)
+            added = versions.add_model(signals, self.store, changes, title)
         if held_out:
             exposure.vouch(self.store, added)
 
@@ -252,23 +248,24 @@ class Session:
         budget: int | None = None,
     ) -> Comparison:
         """Replay methods against known truth, and keep the result for the Compare page."""
-        desk, path = self.desk(queue, split, "fused"), Path(truth) if truth else None
-        known = find_truth(desk.workspace, queue, desk.split, path, labelled)
+        live = self.queue(queue_kind(queue), split, DEFAULT_METHOD)
+        path = Path(truth) if truth else None
+        known = truth_of(live.dataset, live.kind, live.split, path, labelled)
         for name in methods:
-            find_ranker(queue, name)
-        if desk.workspace.missing():
+            ranker_named(live.dataset.task, live.kind, name)
+        if scanning.needs_scan(live.signals):
             self.scan()
         setting = path.name if path else "the pool's own labels"
         setting += f", with {labelled:.0%} labelled at the start" if labelled else ""
-        comparison = Comparison.of(desk, simulate(desk, methods, known, budget), setting)
-        comparison.save(desk)
+        comparison = Comparison.of(live, simulate(live, methods, known, budget), setting)
+        comparison.save(live)
         return comparison
 
     def repair(
         self, truth: PathLike | None = None, epochs: int | None = None, out: PathLike | None = None
     ) -> Repair:
         paths = [Path(path).expanduser() if path else None for path in (truth, out)]
-        return repair(self.workspace, self.store, paths[0], epochs, paths[1])
+        return repair(self.ready(), self.store, paths[0], epochs, paths[1])
 
     def export(
         self,
@@ -279,52 +276,56 @@ class Session:
         queue: str | None = None,
         top: int | None = None,
     ) -> list[Path]:
-        desk, workspace = None, self.workspace
-        if format not in ("verdicts", "label-studio"):
+        ranked, out = None, Path(out).expanduser()
+        exporter = exchange.exporter_for(self.dataset, format, out)
+        if exporter.applies_verdicts:
             self.check_exportable()
-        if format == "label-studio":
-            has_pool = "pool" in workspace.split_names and split != "train"
-            desk = self.desk(queue or ("failures" if has_pool else "faults"), split)
+        if exporter.of_queue:
+            ranked = self.queue(
+                queue_kind(queue) if queue else first_queue(self.dataset, split), split
+            )
         elif queue or top is not None:
             raise DlprioError("Only the label-studio format exports a queue.")
-        request = Request(workspace, self.store, Path(out).expanduser(), split, desk, top)
-        return exchange.export(request, format, overwrite)
+        with suppress(DlprioError):  # the log can be exported even if the model has gone
+            self.ready()
+        request = Request(self.signals, self.store, out, split, ranked, top)
+        return exchange.export(request, exporter, overwrite)
 
     def check_exportable(self) -> None:
         """Stop an export that would leave verdicts out unasked, and say which it does leave out."""
-        if question := detaching.open_question(self.workspace, self.store):
+        if question := detaching.open_question(self.ready(), self.store):
             raise question
         self._warn_of_detached()
 
     def _warn_of_detached(self) -> None:
-        for notice in detaching.notices(self.workspace, self.store):
+        for notice in detaching.notices(self.signals, self.store):
             log.warning("%s", notice)
 
     def import_answers(
         self, file: PathLike, split: str | None = None, annotator: str | None = None
     ) -> Imported:
         self._check_changes()
-        exposure.meet_own(self.workspace, self.store)
-        return import_answers(self.workspace, self.store, Path(file).expanduser(), split, annotator)
+        exposure.meet_own(self.signals, self.store)
+        return import_answers(self.signals, self.store, Path(file).expanduser(), split, annotator)
 
     def verdicts(self) -> pd.DataFrame:
-        workspace, rows = self.workspace, []
-        for name in (*SPLITS, FINDS):
-            stored = self.store.verdicts(name)
-            if stored.empty:
+        """Return each annotator's current answer on each item."""
+        rows = []
+        for name in (*SPLITS, GENERATED):
+            if (stored := self.store.verdicts(name)).empty:
                 continue
             try:
-                split, classes = workspace.split(name), workspace.classes
+                verdicts = SplitVerdicts.read(self.ready().dataset, self.store, name)
             except DlprioError:  # the sources are out of reach, but the verdicts are not
-                latest = stored.drop_duplicates(["item_id", "annotator"], keep="last").itertuples()
-                rows += [(name, v.item_id, v.annotator, decode(v.kind, v.value)) for v in latest]
-                continue
-            ledger = Ledger.read(workspace, self.store, name)
-            if notice := detaching.notice(name, len(ledger.detached)):
-                log.warning("%s", notice)
-            for v in ledger.current.itertuples():
-                answer = classes[v.code] if v.kind == "class" else decode(v.kind, v.value)
-                rows.append((name, split.ids[v.row], v.annotator, answer))
+                current = stored.drop_duplicates(["item_id", "annotator"], keep="last")
+            else:
+                current = verdicts.current.assign(
+                    item_id=verdicts.split.ids[verdicts.current["row"]]
+                )
+                if notice := detaching.notice(name, len(verdicts.detached)):
+                    log.warning("%s", notice)
+            said = current.itertuples()
+            rows += [(name, v.item_id, v.annotator, decode_answer(v.kind, v.value)) for v in said]
         return pd.DataFrame(rows, columns=["split", "id", "annotator", "answer"], dtype=object)
 
 
@@ -332,18 +333,17 @@ def _adopt(folder: Path, settings: Settings, progress: Progress, device: str | N
     """Read the sources and try the model with these settings, and only then save them."""
     if settings.model.weights and not settings.model.spec:
         raise DlprioError("Weights need a model to go into. Give the model as file.py:name.")
-    trial = Workspace(folder, settings, progress, device)
-    _ = trial.model, trial.loss, trial.modality
-    trial.reload_model()
-    for split in trial.split_names:
-        trial.labels(split)
-        trial.find("outputs", split)  # checks any outputs that the source brings
+    trial = open_signals(folder, settings, progress, device)
+    _ = trial.model.spec, trial.model.loss, trial.dataset.modality
+    refresh(trial)
+    for split in trial.dataset.split_names:
+        trial.lookup(OUTPUTS, split)  # checks any outputs that the source brings
     settings_file.save(folder, settings)
-    trial.tidy()
+    trial.dataset.tidy()
 
 
 def source_changes(folder: PathLike, given: Mapping[str, object]) -> dict[str, Any]:
-    """Any of PATHS as a user gives them, turned into settings that work from any folder."""
+    """Turn a user's paths to sources and code into settings that work from any folder."""
     root = Path(folder).expanduser()
     for name, value in given.items():
         if not isinstance(value, str | Path | None):
@@ -358,3 +358,9 @@ def source_changes(folder: PathLike, given: Mapping[str, object]) -> dict[str, A
         model |= stored_code(setting, str(text or ""), root)
     splits = {name: {"source": stored(name), "labels": stored(f"{name}_labels")} for name in SPLITS}
     return {**splits, "model": model}
+
+
+def unranked_sources() -> dict[str, type[BatchSource]]:
+    """Return by their queue's name the sources of batches that no ranker chooses."""
+    sources: list[type[BatchSource]] = [Adjudication, *SOURCES_SLOT.parts()]
+    return {source.name: source for source in sources}

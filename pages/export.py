@@ -26,7 +26,7 @@ session = server.session
 
 def tables() -> dict[str, pd.DataFrame]:
     session.check_exportable()  # a download comes later than its page
-    return results.offered(session.workspace, session.store)
+    return results.offered(session.signals, session.store)
 
 
 def csv_of(name: str) -> bytes:
@@ -41,7 +41,7 @@ if detaching_panel.draw(server):
 with header:
     exchange.importing(server)
     exchange.other_formats(server)
-    shown = previews(session.workspace, session.store)
+    shown = previews(session.signals, session.store, session.memo)
     st.download_button(
         "Download all",
         lambda: results.zip_bytes(tables()),
@@ -49,7 +49,7 @@ with header:
         type="primary",
         icon=":material/download:",
     )
-if detached := results.detached_count(session.workspace, session.store):
+if detached := results.detached_count(session.dataset, session.store):
     markup.notice(
         f"{detached:,} verdict(s) are only in verdicts.csv: their item or class has gone."
     )

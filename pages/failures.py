@@ -1,5 +1,6 @@
 """The pool items that the model most likely gets wrong."""
 
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.web.pages import review
 
-review.draw("failures")
+review.draw(FAILURES)

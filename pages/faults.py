@@ -1,5 +1,6 @@
 """The labelled items that are most likely mislabelled or unusable."""
 
+from dlprio_core.core.queue_kinds import FAULTS
 from dlprio_core.web.pages import review
 
-review.draw("faults")
+review.draw(FAULTS)

@@ -67,6 +67,6 @@ def load(tmp_path):
     def read(path, classes=(), **columns):
         made.append(tmp_path / f"project{len(made)}")
         changes = {"train": {"source": str(path), **columns}, "classes": list(classes)}
-        return Session.create(made[-1], changes).workspace
+        return Session.create(made[-1], changes).signals
 
     return read

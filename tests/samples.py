@@ -150,7 +150,10 @@ def dotted(count, seed=0):
     return images, (points + generator.normal(0.5, 0.1, points.shape)).round(2)
 
 
-def labels_by_id(workspace):
-    names = [*workspace.classes, None]
-    ids = workspace.split("train").ids
-    return {item: names[label] for item, label in zip(ids, workspace.labels("train"), strict=True)}
+def labels_by_id(signals):
+    names = [*signals.dataset.classes, None]
+    ids = signals.dataset.split("train").ids
+    return {
+        item: names[label]
+        for item, label in zip(ids, signals.dataset.labels("train").class_indices, strict=True)
+    }

@@ -13,8 +13,8 @@ import pytest
 
 import dlprio_core as dp
 from dlprio_core.core import settings
-from dlprio_core.review.queues.adjudication import Adjudication
-from dlprio_core.review.queues.events import apply_events
+from dlprio_core.review.batches.adjudication import Adjudication
+from dlprio_core.review.batches.events import apply_events
 from dlprio_core.review.storage import schema
 from dlprio_core.review.storage.store import Store, new_uid
 from dlprio_core.session import Session
@@ -35,10 +35,10 @@ def contents(folder):
         "verdicts": project.verdicts().astype(str).to_numpy().tolist(),
         "exports": {p.name: p.read_text().splitlines() for p in sorted(folder.glob("out/*"))},
         "accounts": [asdict(accounts.verify(a.name, "a test password")) for a in accounts.all()],
-        "guidelines": session.workspace.settings.team.guidelines,
+        "guidelines": session.settings.team.guidelines,
         "withdrawn": sorted(withdrawal.withdrawn(session.store)),
         "held": list(
-            session.desk("failures").unanswered(session.store.latest_batch("bo"))["item_id"]
+            session.queue("failures").unanswered(session.store.latest_batch("bo"))["item_id"]
         ),
         "audited": queue.estimate().remaining is not None,
         "found": queue.estimate().found,
@@ -60,7 +60,7 @@ def write_todays():
     queue.record({first[2]: dp.UNUSABLE}, "careless")
     withdrawal.withdraw(session.store, "careless", "eve")
     queue.record({queue.next_batch("bo")["id"][0]: dp.UNSURE}, "bo")
-    batch = Adjudication(session.workspace, session.store, "pool").open_batch("eve")
+    batch = Adjudication(session.signals, session.store, "pool").open_batch("eve")
     said = [[{"position": 0, "kind": "class", "value": value}] for value in "01"]
     events = [{"uid": new_uid(), "kind": "answer", "entries": entries} for entries in said]
     events.append({"uid": new_uid(), "kind": "undo", "undoes": events[1]["uid"]})

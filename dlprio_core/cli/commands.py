@@ -22,20 +22,26 @@ from dlprio_core.cli.options import (
 from dlprio_core.cli.output import ProgressLine, print_table, say
 from dlprio_core.core.files import write_atomically
 from dlprio_core.core.progress import duration
-from dlprio_core.core.settings import SPLITS, Task
+from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS, queue_kind
+from dlprio_core.core.settings import SPLITS
+from dlprio_core.core.task import tasks
 from dlprio_core.data.columns import NoSuchColumn
-from dlprio_core.exchange import FORMATS
+from dlprio_core.exchange import exporters_of
 from dlprio_core.insights import preflight
 from dlprio_core.insights.checks import warnings_for
 from dlprio_core.insights.status import split_status
-from dlprio_core.ranking import RANKERS
+from dlprio_core.ranking.registry import DEFAULT_METHOD, rankers_of
+from dlprio_core.review.queues.tables import ranking_table
 from dlprio_core.review.storage import unfinished
 from dlprio_core.session import Session, source_changes
-from dlprio_core.signals import SIGNALS
-from dlprio_core.signals.mutants import expected_seconds
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.losses import LOSSES
+from dlprio_core.signals.mutants import MUTANTS, expected_seconds
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.scanning import is_pending
+from dlprio_core.signals.store import SignalStore
 
 app = Typer()
+FORMATS = list(exporters_of(*tasks().values()))
 FORMAT_HELP = f"{', '.join(FORMATS)}; default: by the suffix of --out, else csv"
 SearchedSplit = Annotated[
     str | None, choice(SPLITS, "pool searches a labelled test set for faults")
@@ -60,12 +66,10 @@ def _numbers(text: str) -> list[float]:
 
 def _describe_methods() -> str:
     lines = ["\b"]  # keeps Typer from wrapping the lines again
-    for queue, rankers in RANKERS.items():
-        lines.append(f"methods for {queue}:")
-        for ranker in rankers:
-            needs = [
-                SIGNALS[name].title for name in ranker.requires if name not in ("outputs", "losses")
-            ]
+    for kind in QUEUE_KINDS.values():
+        lines.append(f"methods for {kind.name}:")
+        for ranker in rankers_of(kind, *tasks().values()).values():
+            needs = [signal.title for signal in ranker.requires if signal not in (OUTPUTS, LOSSES)]
             lines.append(f"  {ranker.name:17}{ranker.summary}")
             lines += [f"  {'':17}(needs {', '.join(needs)})"] if needs else []
     return "\n".join(lines)
@@ -73,25 +77,27 @@ def _describe_methods() -> str:
 
 def _method_names(context: Context) -> list[str]:
     """Return the methods to complete: those of the queue on the command line, or else all."""
-    queues = [queue] if (queue := context.params.get("queue")) else RANKERS
-    return sorted({ranker.name for queue in queues for ranker in RANKERS[queue]})
+    kinds = [
+        kind for name, kind in QUEUE_KINDS.items() if context.params.get("queue") in (None, name)
+    ]
+    return sorted({name for kind in kinds for name in rankers_of(kind, *tasks().values())})
 
 
-def _summarise(workspace: Workspace) -> None:
-    for name in workspace.split_names:
-        split, facts = workspace.split(name), split_status(workspace, name)
+def _summarise(signals: SignalStore) -> None:
+    for name in signals.dataset.split_names:
+        split, facts = signals.dataset.split(name), split_status(signals, name)
         line = f"{name}: {facts.items:,} items ({split.format}), {facts.labelled:,} labelled"
         if facts.agreement is not None:
             line += f"; predictions agree with {facts.agreement:.1%} of {facts.compared:,} labels"
         say("\n  ".join([line, *split.notices]))
-    if classes := workspace.classes:
+    if classes := signals.dataset.classes:
         shown = ", ".join(f"{index}={name}" for index, name in enumerate(classes[:20]))
         say(f"{len(classes)} classes: {shown}{', ...' * (len(classes) > 20)}")
 
 
-def _announce_mutants(workspace: Workspace, split: str) -> None:
-    if not workspace.obstacle("mutants", split) and workspace.find("mutants", split) is None:
-        say(f"The mutants will take about {duration(expected_seconds(workspace, split))}.")
+def _announce_mutants(signals: SignalStore, split: str) -> None:
+    if is_pending(signals, MUTANTS, split):
+        say(f"The mutants will take about {duration(expected_seconds(signals, split))}.")
 
 
 @app.command()
@@ -127,7 +133,7 @@ def init(
     id_column: Annotated[str, option("NAME", "a table's column of ids; default: detected")] = "",
     input_column: Annotated[str, option("A,B,...", "of files or text; default: detected")] = "",
     label_column: Annotated[str, option("A,B,...", "of labels or targets; default: detected")] = "",
-    task: Annotated[Task, Option(help="what the model predicts")] = "auto",
+    task: Annotated[str, choice(("auto", *tasks()), "what the model predicts")] = "auto",
     tokenizer: Annotated[str | None, option("SPEC", "for text: file.py:name or hf:NAME")] = None,
     loss: Annotated[str | None, option("SPEC", "file.py:name of loss(outputs, targets)")] = None,
     sample_rate: Annotated[
@@ -160,20 +166,20 @@ def init(
                 raise
             changes["pool"]["label_column"] = ""  # a pool need not have labels
             session = Session.create(project, changes, ProgressLine(), device)
-        _check_new_project(session.workspace, project)
+        _check_new_project(session.signals, project)
     say(f"Created {project}. Next: dlprio serve {project}")
 
 
-def _check_new_project(workspace: Workspace, folder: Path) -> None:
-    _summarise(workspace)
-    for warning in warnings_for(workspace):
+def _check_new_project(signals: SignalStore, folder: Path) -> None:
+    _summarise(signals)
+    for warning in warnings_for(signals):
         say(f"warning: {warning}")
-    if seen := preflight.seen(workspace):
-        write_atomically(workspace.cache / "seen.png", seen[1])
+    if seen := preflight.seen(signals):
+        write_atomically(signals.dataset.cache / "seen.png", seen[1])
         say(f"{seen[0]} {folder / 'cache' / 'seen.png'} shows a few.")
-    if workspace.split_names:
-        preflight.time_embedder(workspace)
-        say(preflight.forecast(workspace))
+    if signals.dataset.split_names:
+        preflight.time_embedder(signals)
+        say(preflight.forecast(signals))
 
 
 @app.command()
@@ -199,37 +205,39 @@ def scan(
     session = open_session(project, device)
     session.decide(keep_by_id, detach)
     if mutants:
-        _announce_mutants(session.workspace, "train")
+        _announce_mutants(session.ready(), "train")
     session.scan(mutants, ray)
     if held_out:
         session.vouch()
-    _summarise(session.workspace)
+    _summarise(session.signals)
 
 
 @app.command(epilog=_describe_methods())
 def rank(
     project: Project,
-    queue: Annotated[str, choice(RANKERS, "which queue")],
-    method: Annotated[str, option("NAME", "how to rank", autocompletion=_method_names)] = "fused",
+    queue: Annotated[str, choice(QUEUE_KINDS, "which queue")],
+    method: Annotated[
+        str, option("NAME", "how to rank", autocompletion=_method_names)
+    ] = DEFAULT_METHOD,
     split: SearchedSplit = None,
     top: Annotated[int | None, whole("only the first N items", 0)] = None,
     as_json: AsJson = False,
     device: Device = None,
 ) -> None:
     """Print a queue, most suspicious first."""
-    desk = open_session(project, device).desk(queue, split, method)
-    if "mutants" in desk.ranker.requires:
-        _announce_mutants(desk.workspace, desk.split)
-    rows, fit = desk.ranked()
+    ranked = open_session(project, device).queue(queue_kind(queue), split, method)
+    if MUTANTS in ranked.ranker.requires:
+        _announce_mutants(ranked.signals, ranked.split)
+    rows, fit = ranked.ranked()
     if fit.ranking.note:
         say(fit.ranking.note)
-    print_table(desk.table(rows[:top], fit.ranking), as_json)
+    print_table(ranking_table(ranked, rows[:top], fit.ranking), as_json)
 
 
 @app.command(epilog=_describe_methods())
 def simulate(
     project: Project,
-    queue: Annotated[str, choice(RANKERS, "which queue")] = "failures",
+    queue: Annotated[str, choice(QUEUE_KINDS, "which queue")] = FAILURES.name,
     split: SearchedSplit = None,
     truth: Annotated[
         Path | None, option("FILE", "a table of id and label; default: the pool's own, hidden")
@@ -284,7 +292,7 @@ def export(
     split: Annotated[
         str | None, choice(SPLITS, "default: both, or train for a format that holds one")
     ] = None,
-    queue: Annotated[str | None, choice(RANKERS, "for label-studio: which queue")] = None,
+    queue: Annotated[str | None, choice(QUEUE_KINDS, "for label-studio: which queue")] = None,
     top: Annotated[int | None, whole("for label-studio: the first N")] = None,
     force: Annotated[bool, Option("--force", help="overwrite files that exist")] = False,
     device: Device = None,

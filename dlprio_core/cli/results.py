@@ -18,15 +18,15 @@ from dlprio_core.cli.options import (
 )
 from dlprio_core.cli.output import CheckFailed, print_table, say
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS, QueueKind
 from dlprio_core.insights import gate
 from dlprio_core.insights.outlook import outlook
 from dlprio_core.learning import versions as model_versions
 from dlprio_core.review.audits import exposure
 from dlprio_core.review.audits.accuracy import Accuracy
 from dlprio_core.review.audits.estimator import Interval
-from dlprio_core.review.queues.ranked import DEFAULT_SPLITS
 from dlprio_core.session import Session
-from dlprio_core.signals.outputs import uses_probe
+from dlprio_core.signals.outputs import uses_stand_in
 
 app = Typer()
 COLUMNS = [
@@ -47,9 +47,10 @@ def _accuracy(text: str) -> float:
     raise BadParameter(f"{text} is not an accuracy, such as 0.9 or 90%")
 
 
-def _row(session: Session, queue: str, split: str) -> dict[str, Any]:
+def _row(session: Session, kind: QueueKind, split: str) -> dict[str, Any]:
+    queue = kind.name
     try:
-        seen = outlook(session.desk(queue, split))
+        seen = outlook(session.queue(kind, split))
     except DlprioError as error:
         say(f"{queue}: {error}")
         return {"queue": queue, "split": split, "ready": False}
@@ -63,12 +64,12 @@ def _row(session: Session, queue: str, split: str) -> dict[str, Any]:
 
 
 def _gate(session: Session, rows: list[dict[str, Any]], least: float, strict: bool) -> None:
-    ready = any(row["queue"] == "failures" and row["ready"] for row in rows)
-    if not ready or uses_probe(session.workspace, "pool"):
+    ready = any(row["queue"] == FAILURES.name and row["ready"] for row in rows)
+    if not ready or uses_stand_in(session.dataset, "pool"):
         raise CheckFailed(
             "not known: the accuracy takes a scanned pool with a model's predictions."
         )
-    result = gate.judge(Accuracy.of(session.desk("failures")), least, strict)
+    result = gate.judge(Accuracy.of(session.queue(FAILURES)), least, strict)
     if result.outcome != "passed":
         raise CheckFailed(result.message)
     say(result.message)
@@ -94,10 +95,13 @@ def status(
     session = Session(project, passive=True)
     if held_out:
         session.vouch()
-    queues = [pair for pair in DEFAULT_SPLITS.items() if pair[1] in session.workspace.split_names]
-    if "pool" in session.workspace.split_names and session.store.batches("faults", "pool"):
-        queues.append(("faults", "pool"))
-    rows = [_row(session, *pair) for pair in queues]
+    rows = [
+        _row(session, kind, split)
+        for kind in QUEUE_KINDS.values()
+        for split in kind.splits
+        if split in session.dataset.split_names
+        and (split == kind.splits[0] or session.store.batches(kind.name, split))
+    ]
     print_table(pd.DataFrame(rows, columns=COLUMNS, dtype=object), as_json)
     if fail_under is not None:
         _gate(session, rows, fail_under, strict)
@@ -133,12 +137,12 @@ def versions(
     session, other = open_session(project, device), (model, weights, outputs)
     if any(other):
         session.add_version(*other, name, held_out)
-    desk = session.desk("failures")
-    desk.predicted()
-    exposure.keep_own(desk.workspace, desk.store, "" if any(other) else name)
+    queue = session.queue(FAILURES)
+    queue.outputs()
+    exposure.keep_own(queue.signals, queue.store, "" if any(other) else name)
     if held_out and not any(other):
         session.vouch()
-    table = model_versions.table(desk)
+    table = model_versions.table(queue)
     if table.empty:
         raise DlprioError("This project has no model, and no other version has been added.")
     print_table(table, as_json)

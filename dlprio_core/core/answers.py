@@ -1,17 +1,17 @@
-"""What a verdict can say."""
+"""What a verdict can say, and the answers for many items in arrays."""
 
-from collections.abc import Sequence
-from enum import Enum
+from dataclasses import dataclass
+from enum import Enum, IntEnum
+from functools import cached_property
 
 import numpy as np
 
-from dlprio_core.core.errors import DlprioError, did_you_mean
-from dlprio_core.data.targets import parse, spell, widened
-from dlprio_core.ranking.contract import AMBIGUOUS_CODE, UNSURE_CODE, UNUSABLE_CODE, WRONG_CODE
+from dlprio_core.core.arrays import BoolArray, IntArray
+from dlprio_core.core.labels import Labels
 
 
 class Special(Enum):
-    """An answer that is not a class. It equals no string, so no class name can collide with it."""
+    """An answer that is not a label. It equals no string, so no class name can collide with it."""
 
     UNUSABLE = "unusable"
     AMBIGUOUS = "ambiguous"
@@ -25,59 +25,67 @@ class Special(Enum):
 
 
 UNUSABLE, AMBIGUOUS, UNSURE, WRONG = Special
-Answer = str | Special | float | Sequence[float]
-CODES = {
-    "unusable": UNUSABLE_CODE,
-    "ambiguous": AMBIGUOUS_CODE,
-    "unsure": UNSURE_CODE,
-    "wrong": WRONG_CODE,
-}
-KINDS = {code: kind for kind, code in CODES.items()}
+SPECIAL_KINDS = tuple(special.value for special in Special)
+"""The kinds of verdict in the log that hold no label."""
 
 
-def encode(answer: object, classes: Sequence[str], item_id: str) -> tuple[str, str]:
-    """An answer as it is stored: its kind, and the class name if it is a class."""
-    if answer is Special.WRONG:
-        raise DlprioError(f'Item "{item_id}": WRONG is for a regression. Name the right class.')
-    if isinstance(answer, Special):
-        return answer.value, ""
-    if not isinstance(answer, str):
-        raise DlprioError(
-            f'Item "{item_id}": {answer!r} is not a class name. Give the name as text, never an '
-            "index; or UNUSABLE, AMBIGUOUS or UNSURE."
-        )
-    if answer not in classes:
-        raise DlprioError(
-            f'Item "{item_id}": "{answer}" is not one of the {len(classes)} classes.'
-            + did_you_mean(answer, classes)
-        )
-    return "class", str(answer)
+class Said(IntEnum):
+    """What kind of answer an item has. The special ones are named as in `Special`."""
+
+    LABEL = 0
+    NOTHING = -1
+    UNUSABLE = -2
+    AMBIGUOUS = -3
+    UNSURE = -4
+    WRONG = -5
 
 
-def encode_values(answer: object, width: int, item_id: str) -> tuple[str, str]:
-    """A regression's answer as it is stored. Values may be numbers, or a label's own text."""
-    if isinstance(answer, str) and answer == Special.WRONG.value:
-        answer = Special.WRONG
-    if isinstance(answer, Special):
-        return answer.value, ""
-    try:
-        array = np.ravel(parse(answer) or [] if isinstance(answer, str) else np.asarray(answer))
-    except ValueError:
-        array = np.zeros(0)
-    if array.dtype.kind not in "fiu" or len(array) != width or not np.isfinite(array).all():
-        raise DlprioError(
-            f'Item "{item_id}": {answer!r} is not {width} number(s). Give the right values, or '
-            "WRONG, UNUSABLE or UNSURE."
-        )
-    return "values", spell(widened(array))
+@dataclass(frozen=True)
+class Answers:
+    """An answer for each item: what kind was `said`, and the label where that is Said.LABEL."""
 
+    said: IntArray
+    labels: Labels
 
-def decode(kind: str, value: str) -> Answer:
-    if kind == "values":
-        values = parse(value) or []
-        return values[0] if len(values) == 1 else values
-    return value if kind == "class" else Special(kind)
+    @classmethod
+    def of(cls, labels: Labels) -> "Answers":
+        """Take labels as answers, with nothing said where there is none."""
+        return cls(np.where(labels.present, Said.LABEL, Said.NOTHING), labels)
 
+    def __len__(self) -> int:
+        return len(self.said)
 
-def from_code(code: int, classes: Sequence[str]) -> Answer:
-    return classes[code] if code >= 0 else Special(KINDS[code])
+    @property
+    def missing(self) -> BoolArray:
+        """The items that have no answer."""
+        return np.asarray(self.said == Said.NOTHING)
+
+    @cached_property
+    def open(self) -> BoolArray:
+        """The items of which nothing is known: they have no answer, or an unsure one."""
+        return np.asarray(self.missing | (self.said == Said.UNSURE))
+
+    @cached_property
+    def dropped(self) -> BoolArray:
+        """The items whose answer takes them out of the data set."""
+        return ~self.open & ~self.labels.present
+
+    def take(self, rows: IntArray) -> "Answers":
+        """Return the answers of these rows. The row -1 has none."""
+        return Answers(np.append(self.said, Said.NOTHING)[rows], self.labels.take(rows))
+
+    def or_else(self, labels: Labels) -> "Answers":
+        """Return these answers, with the labels standing in for those that are open."""
+        said = np.where(self.open, Answers.of(labels).said, self.said)
+        return Answers(said, self.labels.or_else(labels.only(self.open)))
+
+    def as_given(self) -> list[str | Special | None]:
+        """Return each answer as `Queue.record` takes it, or None where there is none."""
+        return [
+            text if said in (Said.LABEL, Said.NOTHING) else Special[Said(said).name]
+            for said, text in zip(self.said.tolist(), self.labels.texts(), strict=True)
+        ]
+
+    def words(self) -> list[str | None]:
+        """Return each answer as a page shows it, or None where there is none."""
+        return [each.value if isinstance(each, Special) else each for each in self.as_given()]

@@ -11,19 +11,19 @@ IntArray = NDArray[np.integer[Any]]
 BoolArray = NDArray[np.bool_]
 Pixels = NDArray[np.uint8]
 Arrays = dict[str, NDArray[Any]]
-SPAN_CELLS, NARROW = 2**18, 64
+BLOCK_CELLS, NARROW = 2**18, 64
 
 
-def spans(count: int, width: int) -> Iterator[slice]:
+def row_blocks(count: int, width: int) -> Iterator[slice]:
     """Runs of rows, each small enough for its temporaries to stay in the processor's cache."""
-    size = max(1, SPAN_CELLS // max(1, width))
+    size = max(1, BLOCK_CELLS // max(1, width))
     for start in range(0, count, size):
         yield slice(start, min(count, start + size))
 
 
-def by_spans(compute: Callable[[slice], NDArray[Any]], count: int, width: int) -> NDArray[Any]:
+def by_blocks(compute: Callable[[slice], NDArray[Any]], count: int, width: int) -> NDArray[Any]:
     """`compute` of all rows, at the memory of a few. `width` is that of its widest temporary."""
-    parts = spans(count, width)
+    parts = row_blocks(count, width)
     first = compute(next(parts, slice(0, 0)))
     if len(first) == count:
         return first
@@ -47,7 +47,7 @@ def log_softmax(logits: FloatArray) -> FloatArray:
     """(..., classes) -> (..., classes)."""
     if logits.ndim != 2:
         return _log_softmax(logits)
-    return by_spans(lambda part: _log_softmax(logits[part]), *logits.shape)
+    return by_blocks(lambda part: _log_softmax(logits[part]), *logits.shape)
 
 
 def softmax(logits: FloatArray) -> FloatArray:
@@ -69,7 +69,7 @@ def best_other(scores: FloatArray, excluded: IntArray) -> IntArray:
         masked[np.arange(len(masked)), excluded[part]] = -np.inf
         return masked.argmax(axis=1)
 
-    return by_spans(best, *scores.shape)
+    return by_blocks(best, *scores.shape)
 
 
 def unit_rows(vectors: FloatArray) -> FloatArray:
@@ -79,7 +79,7 @@ def unit_rows(vectors: FloatArray) -> FloatArray:
         rows = np.asarray(vectors[part], dtype=np.float32)
         return rows / np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1e-12)[:, None]
 
-    return by_spans(scaled, *vectors.shape)
+    return by_blocks(scaled, *vectors.shape)
 
 
 def chunks(rows: IntArray, size: int) -> Iterator[IntArray]:
@@ -98,3 +98,10 @@ def class_members(labels: IntArray) -> Iterator[IntArray]:
 def stacked(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """One below the other. A single one is not copied, and so stays on disk if it was."""
     return parts[0] if len(parts) == 1 else np.vstack(parts)
+
+
+def places_of_rows(rows: IntArray, count: int) -> IntArray:
+    """Return where each of `count` rows last stands in `rows`, or -1. Negative rows are skipped."""
+    places = np.full(count, -1)
+    places[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
+    return places

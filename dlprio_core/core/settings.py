@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 
 import tomlkit
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -19,16 +20,24 @@ from pydantic_core import PydanticCustomError
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import write_atomically
+from dlprio_core.core.task import DEFAULT_TASK, tasks
 
 FILE_NAME = "project.toml"
 FORMAT = 1
 SPLITS = ("train", "pool")
-FINDS = "finds"
+GENERATED = "finds"
 """The folder of what guided testing found. It is read and reviewed like a split, but not ranked."""
 FIRST_AUDIT_SHARE = 0.1
 DEFAULT_EMBEDDER = "timm:resnet18.a1_in1k"
 
-Task = Literal["auto", "classification", "regression"]
+
+def _known_task(name: str) -> str:
+    if name != "auto" and name not in tasks():
+        raise PydanticCustomError("task", f"Use auto, {' or '.join(tasks())}")
+    return name
+
+
+TaskName = Annotated[str, AfterValidator(_known_task)]
 Layer = Literal["input", "hidden", "output"]
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
@@ -55,7 +64,7 @@ class SourceSettings(Section):
 class Reading(SourceSettings):
     """All the settings on which reading a source depends."""
 
-    task: Task = "auto"
+    task: TaskName = "auto"
     first_label: int = 0
 
 
@@ -189,7 +198,7 @@ class Cost(Section):
 
 class Settings(Section):
     format: int = FORMAT
-    task: Task = "auto"
+    task: TaskName = "auto"
     classes: list[str] = []
     first_label: Literal[0, 1] = 0
     landmarks: Literal["auto", "pixels", "fractions", "none"] = "auto"
@@ -211,8 +220,8 @@ class Settings(Section):
     costs: list[Cost] = []
 
     def source(self, split: str) -> Reading:
-        if split == FINDS:
-            return Reading(source=FINDS, label_column="none", task="classification")
+        if split == GENERATED:
+            return Reading(source=GENERATED, label_column="none", task=DEFAULT_TASK)
         source = {"train": self.train, "pool": self.pool}[split]
         return Reading(**source.model_dump(), task=self.task, first_label=self.first_label)
 

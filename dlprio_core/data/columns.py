@@ -37,7 +37,7 @@ def is_known(name: str) -> bool:
     return any(plain(name) in names.split() for names in NAMES.values())
 
 
-def find(role: str, header: Sequence[str], chosen: str, path: Path) -> int | None:
+def matching(role: str, header: Sequence[str], chosen: str, path: Path) -> int | None:
     """The column that the settings choose (by name, or number from 1), else one named as usual."""
     plain_header = [plain(name) for name in header]
     if chosen == NO_COLUMN:
@@ -64,10 +64,10 @@ def find(role: str, header: Sequence[str], chosen: str, path: Path) -> int | Non
     )
 
 
-def find_several(role: str, header: Sequence[str], chosen: str, path: Path) -> list[int]:
+def matching_several(role: str, header: Sequence[str], chosen: str, path: Path) -> list[int]:
     """The columns that a setting lists, with commas between."""
     names = [chosen] if chosen in header else [name.strip() for name in chosen.split(",")]
-    found = [find(role, header, name, path) for name in names if name]
+    found = [matching(role, header, name, path) for name in names if name]
     return [column for column in found if column is not None]
 
 

@@ -17,6 +17,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import array_key, digest, key_of, save_array, stamp, write_atomically
 from dlprio_core.core.progress import Progress
 from dlprio_core.core.settings import Reading
+from dlprio_core.core.task import DEFAULT_TASK
 from dlprio_core.data.columns import NO_COLUMN, no_label_notice
 from dlprio_core.data.formats import format_of
 from dlprio_core.data.joining import join_labels
@@ -71,7 +72,12 @@ def drop_other_indexes(folder: Path) -> None:
 def _read(split: str, path: Path, settings: Reading) -> Source:
     source = format_of(path).read(path, settings)
     if settings.labels and source.ids:
-        join_labels(source, Path(settings.labels), split, settings.task == "regression")
+        join_labels(
+            source,
+            Path(settings.labels),
+            split,
+            DEFAULT_TASK if settings.task == "auto" else settings.task,
+        )
     # Train must have labels, so a lone spare column is them. In a pool it could be anything.
     if source.guessed_column and split == "train":
         source.notices.append(f'Labels are read from "{source.guessed_column}".')

@@ -64,9 +64,9 @@ def _by_content(source: Source, rows: list[int], keys: list[str]) -> list[int]:
     return rows if in_place else found
 
 
-def join_labels(source: Source, path: Path, split: str, regression: bool) -> None:
+def join_labels(source: Source, path: Path, split: str, task: str) -> None:
     """Replace the source's labels with those of a separate file."""
-    found, row_of = read_truth(path, split, regression), matcher(source.ids, source.paths)
+    found, row_of = read_truth(path, split, task), matcher(source.ids, source.paths)
     labels: list[str | None] = [None] * len(source.ids)
     unknown, rows = [], [row_of(item) for item in found.ids]
     keys = list(map(key_in, found.metadata.get(FINGERPRINT, [])))

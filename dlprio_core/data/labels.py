@@ -46,23 +46,6 @@ def unify(labels: Sequence[str | None]) -> tuple[list[str | None], list[str]]:
     return [chosen.get(label) for label in labels], notices
 
 
-def check_regression(splits: Sequence[Split], width: int | None) -> None:
-    for split in splits:
-        if split.label_names or "logits" in split.given:
-            raise DlprioError(
-                f"{split.source} has classes, but the project is a regression. Set `task` to "
-                '"classification" or "regression".'
-            )
-        if "targets" in split.given and split.has_labels:
-            count = split.given["targets"].shape[1]
-            if count != (width := width or count):
-                raise DlprioError(
-                    f"{split.source} has {count} target(s) per item, but there are {width} "
-                    "outputs. Set label_column to the targets' columns, with commas between; or, "
-                    'if these are classes, set task = "classification".'
-                )
-
-
 def class_list(
     configured: Sequence[str],
     splits: Sequence[Split],
@@ -149,8 +132,6 @@ def positions(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
 
 def label_indices(split: Split, classes: Sequence[str]) -> IntArray:
     """(items,) positions in `classes`, with UNLABELLED for none."""
-    if "targets" in split.given:
-        return np.where(np.isnan(split.given["targets"][:, 0]), UNLABELLED, 0)
     numbered = set(classes) == {str(index) for index in range(len(classes))}
     if split.label_kind == "indices" and not numbered:
         known = {name: int(name) for name in split.label_names if int(name) < len(classes)}

@@ -6,8 +6,7 @@ import numpy as np
 
 from dlprio_core.core.arrays import FloatArray
 
-OutputKind = Literal["logits", "probs", "one logit", "one prob", "values"]
-"""The last is a regression's."""
+OutputKind = Literal["logits", "probs", "one logit", "one prob"]
 FLOOR = 1e-30
 
 
@@ -21,10 +20,8 @@ def output_kind(outputs: FloatArray) -> OutputKind:
 
 
 def as_logits(outputs: FloatArray, kind: OutputKind) -> FloatArray:
-    """(items, width) -> float32 (items, classes). One output means two; values stay as they are."""
+    """(items, width) -> float32 (items, classes). One output means two classes."""
     values = np.asarray(outputs, dtype=np.float32)
-    if kind == "values":
-        return values
     if kind == "one logit":
         return np.hstack([np.zeros_like(values), values])
     if kind == "one prob":

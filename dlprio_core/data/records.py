@@ -68,12 +68,12 @@ def _holds_files(cells: Sequence[str]) -> bool:
 def _input_columns(table: Table, settings: Reading) -> tuple[list[int], bool]:
     """One column of files, or the columns that make up a text; and whether it is files."""
     header, path = table.header, table.path
-    if chosen := columns.find_several("input", header, settings.input_column, path):
+    if chosen := columns.matching_several("input", header, settings.input_column, path):
         by_name = columns.plain(header[chosen[0]]) in columns.NAMES["input"].split()
         return chosen, len(chosen) == 1 and (by_name or _holds_files(table.cells[chosen[0]]))
-    usual = columns.find("input", header, "", path)
+    usual = columns.matching("input", header, "", path)
     files = [column for column, cells in enumerate(table.cells) if _holds_files(cells)]
-    taken = columns.find_several("label", header, settings.label_column, path)
+    taken = columns.matching_several("label", header, settings.label_column, path)
     taken += [i for i, name in enumerate(header) if columns.plain(name) in _OTHER_ROLES]
     plain = [None if i in taken else columns.plain(name) for i, name in enumerate(header)]
     named = [plain.index(name) for name in columns.NAMES["text"].split() if name in plain]
@@ -108,7 +108,9 @@ def read_inputs(table: Table, settings: Reading) -> tuple[Source, list[int]]:
     """A source with its inputs, outputs and natural ids; and the columns that they came from."""
     header, path, count = table.header, table.path, len(table.cells[0])
     roles = (("label", settings.label_column), ("id", settings.id_column))
-    taken = [c for role, chosen in roles for c in columns.find_several(role, header, chosen, path)]
+    taken = [
+        c for role, chosen in roles for c in columns.matching_several(role, header, chosen, path)
+    ]
     free = [i for i, name in enumerate(header) if columns.plain(name) not in _OTHER_ROLES]
     free = [i for i in free if i not in taken]
     free = [
@@ -155,11 +157,11 @@ def _target_columns(table: Table, settings: Reading, spare: list[int]) -> list[i
     if settings.task == "classification" or settings.label_column == columns.NO_COLUMN:
         return []
     wanted, header = settings.task == "regression", table.header
-    chosen = columns.find_several("label", header, settings.label_column, table.path)
+    chosen = columns.matching_several("label", header, settings.label_column, table.path)
     numeric = [column for column in spare if _is_numeric(table.cells[column])]
     points = [column for column in numeric if _COORDINATE.fullmatch(header[column])]
     if not chosen:
-        usual = columns.find("label", header, "", table.path)
+        usual = columns.matching("label", header, "", table.path)
         worded = [c for c in spare if c not in numeric and _repeats(table.cells[c])]  # classes?
         if len(points) > 1 and (wanted or (usual in (None, *points) and not worded)):
             return points
@@ -212,7 +214,7 @@ def _unused(table: Table, spare: list[int], chosen: list[int]) -> list[str]:
 def read_labels(table: Table, settings: Reading, source: Source, used: list[int]) -> int | None:
     """Give the source its ids, and its labels or targets. Returns the column of class labels."""
     header = table.header
-    item_id = columns.find("id", header, settings.id_column, table.path)
+    item_id = columns.matching("id", header, settings.id_column, table.path)
     if item_id is not None:
         source.ids = table.cells[item_id]
         source.notices.append(f"Ids are read from {table.named([item_id])}.")
@@ -229,7 +231,7 @@ def read_labels(table: Table, settings: Reading, source: Source, used: list[int]
         if settings.task == "auto" and not settings.label_column and spare == chosen[:1]:
             source.guessed_column = "" if columns.is_known(header[chosen[0]]) else header[chosen[0]]
         return None
-    label = columns.find("label", header, settings.label_column, table.path)
+    label = columns.matching("label", header, settings.label_column, table.path)
     if label is None and not settings.label_column:
         spare = [column for column in spare if not columns.plain(header[column]).startswith("pred")]
         worded = [column for column in spare if not _is_numeric(table.cells[column])]

@@ -57,6 +57,11 @@ class Split:
             name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in facts["given"]
         }
 
+    @property
+    def task(self) -> str:
+        """The task that its source was recognised as; empty if nothing in it says."""
+        return "regression" if self.given.keys() & {"targets", "predictions"} else ""
+
     def __len__(self) -> int:
         return len(self.items)
 

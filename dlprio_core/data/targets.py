@@ -82,26 +82,3 @@ def widened(array: FloatArray) -> FloatArray:
     """float64, in which a float32's 0.1 is still 0.1."""
     narrow = array.dtype.kind == "f" and array.dtype.itemsize < 8
     return (array.astype(str) if narrow else array).astype(np.float64)
-
-
-def landmark_unit(targets: FloatArray, sizes: FloatArray, setting: str) -> str:
-    """ "pixels", "fractions" or "none". Targets are x, y, x, y, ...; sizes are (items, 2)."""
-    known = ~np.isnan(targets[:, 0])
-    if targets.shape[1] % 2 or not known.any():
-        return "none"
-    if setting != "auto":
-        return setting
-    points = targets[known].reshape(known.sum(), -1, 2)
-    for unit, shares in (("fractions", points), ("pixels", points / sizes[known, None])):
-        inside = ((shares > -0.1) & (shares < 1.1)).mean()
-        if targets.shape[1] >= 4 and inside > 0.95 and shares.mean() > 0.15:
-            return unit
-    return "none"
-
-
-def value_code(text: str, given: FloatArray) -> int:
-    """0 if the text holds the given values, 1 if it holds others, and -1 if it cannot be either."""
-    values = parse(text) or []
-    return (
-        int(not np.allclose(values, given, rtol=1e-6, atol=0)) if len(values) == len(given) else -1
-    )

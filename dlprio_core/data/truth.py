@@ -7,6 +7,7 @@ import numpy as np
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
+from dlprio_core.core.task import DEFAULT_TASK
 from dlprio_core.data import columns
 from dlprio_core.data.formats import format_of, npz
 from dlprio_core.data.limits import Allowance
@@ -34,7 +35,7 @@ def answer_table(
     top = next((i for i, (_, row) in enumerate(rows[:20]) if any(map(_is_title, row))), -1)
     header: Sequence[str] = rows[top][1] if top >= 0 else ["id", "label"]
     plain = [columns.plain(name) for name in header]
-    named_ids = (columns.find(role, header, "", path) for role in ("id", "input"))
+    named_ids = (columns.matching(role, header, "", path) for role in ("id", "input"))
     item = next((column for column in named_ids if column is not None), None)
     texts = set(plain) & set(columns.NAMES["text"].split())
     if item is None and len(header) == 2 and not texts:
@@ -50,7 +51,7 @@ def answer_table(
     if item is None:
         raise NotById(f"{path} needs two columns, called id and label.")
     label = next((i for i, name in enumerate(plain) if name in TRUTH_COLUMNS), None)
-    label = columns.find("label", header, "", path) if label is None else label
+    label = columns.matching("label", header, "", path) if label is None else label
     label = 1 - item if label is None and len(header) == 2 else label
     if label is None or label == item or (top < 0 and any(len(row) != 2 for _, row in rows)):
         raise NotById(f"{path} needs two columns, called id and label.")
@@ -92,7 +93,7 @@ def _array(path: Path, regression: bool) -> Source:
     return source
 
 
-def read_truth(path: Path, split: str, regression: bool = False) -> Source:
+def read_truth(path: Path, split: str, task: str = DEFAULT_TASK) -> Source:
     """A table, an array of labels by row number, or any source that has labels.
 
     A regression's targets come back as text, in `labels`.
@@ -100,7 +101,7 @@ def read_truth(path: Path, split: str, regression: bool = False) -> Source:
     if not path.exists():
         raise DlprioError(f"{path} does not exist. Check the path.")
     suffix = path.suffix.lower()
-    reading = Reading(task="regression" if regression else "classification")
+    reading = Reading(task=task)
     if suffix in SUFFIXES:
         try:
             return _table(path, split)
@@ -110,7 +111,7 @@ def read_truth(path: Path, split: str, regression: bool = False) -> Source:
             except DlprioError:
                 raise refusal from None
     elif suffix == ".npy":
-        source = _array(path, regression)
+        source = _array(path, task == "regression")
     elif suffix == ".npz":
         source = npz.read(path, reading, needed=("labels", "targets"))
     else:

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from dlprio_core.core import settings
-from dlprio_core.core.answers import from_code
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import replacing, write_atomically
 from dlprio_core.data.tables import to_csv
 from dlprio_core.demo import data
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.ranking.fitting import rankings_folder
+from dlprio_core.review.batches.ranked import RankedBatches
+from dlprio_core.review.queues.ranked import ReviewQueue
+from dlprio_core.review.recording import record
 from dlprio_core.review.storage.store import Batch
 from dlprio_core.session import Session
 from dlprio_core.team.accounts import Accounts
@@ -66,7 +68,7 @@ def build(session: Session) -> None:
     from dlprio_core.demo import net, rows
     from dlprio_core.demo.training import train
 
-    folder, how = session.folder, (session.workspace.device, session.progress)
+    folder, how = session.folder, (session.signals.device, session.progress)
     if not is_built(folder):
         train(net.build, data.load("train"), folder / WEIGHTS, ("model", 5, 3e-3), *how)
     session.scan(mutants=True)
@@ -74,25 +76,32 @@ def build(session: Session) -> None:
         shutil.copyfile(rows.__file__, folder / "demo" / "rows.py")
         train(rows.Rows, data.load("train"), folder / LSTM["weights"], ("LSTM", 12, 1e-2), *how)
         session.set({"traces": LSTM})
-    session.build_traces()
 
 
-def answer_from_truth(desk: Desk, batch: Batch) -> None:
+def answer_from_truth(queue: ReviewQueue, batch: Batch) -> None:
     """Give the batch's unanswered items their held-back truth, marked as simulated."""
     part = data.load(batch.split)
-    truth = dict(zip(part.ids, part.truth.tolist(), strict=True))
-    ids = desk.unanswered(batch)["item_id"]
-    answers = {item: from_code(truth[item], data.CLASSES) for item in ids if item in truth}
-    with desk.store.transaction():
-        desk.record(answers, batch.annotator, "simulated", batch.uid)
-        desk.store.touch_batch(batch.uid, "finished")
+    truth = part.answers()
+    ids = RankedBatches(queue).unanswered(batch)["item_id"]
+    answers = {item: truth[item] for item in ids if item in truth}
+    with queue.store.transaction():
+        record(
+            queue.signals,
+            queue.store,
+            queue.split,
+            answers,
+            batch.annotator,
+            "simulated",
+            batch.uid,
+        )
+        queue.store.touch_batch(batch.uid, "finished")
 
 
 def truth_file(folder: Path, split: str) -> Path:
     """The held-back truth as a table, for a simulation."""
     part, path = data.load(split), folder / "demo" / f"{split}-truth.csv"
-    names = [str(from_code(code, data.CLASSES)) for code in part.truth.tolist()]
-    write_atomically(path, to_csv(["id", "label"], zip(part.ids, names, strict=True)).encode())
+    rows = [(item, getattr(answer, "value", answer)) for item, answer in part.answers().items()]
+    write_atomically(path, to_csv(["id", "label"], rows).encode())
     return path
 
 
@@ -109,7 +118,7 @@ def reset(session: Session) -> None:
         raise DlprioError("Only the demo can be reset.")
     if Accounts(session.store).exist():
         raise DlprioError("This demo has accounts, which a reset would lose. Remove them first.")
-    shutil.rmtree(session.workspace.rankings, ignore_errors=True)
+    shutil.rmtree(rankings_folder(session.dataset), ignore_errors=True)
     backup = next_backup(session.folder)
     backup.touch(exist_ok=False)  # so that of two servers, only one can have the name
     session.store.path.replace(backup)

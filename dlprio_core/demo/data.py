@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from dlprio_core.core.answers import UNUSABLE, Special
 from dlprio_core.core.arrays import IntArray, Pixels
-from dlprio_core.ranking.contract import UNUSABLE_CODE
 
 CLASSES = [
     "T-shirt",
@@ -38,6 +38,11 @@ class Part:
     truth: IntArray
     """Held back from the project: only the presenter's button and simulations read it."""
 
+    def answers(self) -> dict[str, str | Special]:
+        """Return each item's true answer. A scrambled image has no class."""
+        pairs = zip(self.ids, self.truth.tolist(), strict=True)
+        return {item: CLASSES[index] if index >= 0 else UNUSABLE for item, index in pairs}
+
 
 def _scramble(image: Pixels, generator: np.random.Generator) -> Pixels:
     """Shuffle the sixteen 7 x 7 squares."""
@@ -58,5 +63,5 @@ def load(split: str) -> Part:
     labels[wrong] = (truth[wrong] + generator.integers(1, len(CLASSES), len(wrong))) % len(CLASSES)
     for row in scrambled:
         images[row] = _scramble(images[row], generator)
-    truth[scrambled] = UNUSABLE_CODE
+    truth[scrambled] = -1
     return Part(images, ids, labels, truth)

@@ -1,6 +1,5 @@
-"""Results out, and other tools' labels in. A new export is a function and a line in a table."""
+"""Results out, and other tools' labels in."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -8,27 +7,50 @@ from filelock import FileLock
 
 from dlprio_core.core.errors import DlprioError, did_you_mean
 from dlprio_core.core.settings import resolved_path
-from dlprio_core.exchange import folders, label_studio, manifests, plain, results, writing
-from dlprio_core.exchange.request import Request
+from dlprio_core.core.task import Task, tasks
+from dlprio_core.data.dataset import Dataset
+from dlprio_core.exchange import manifests, plain, results, writing
+from dlprio_core.exchange.request import EXPORTERS_SLOT, Exporter, Request
 
-FILES: dict[str, Callable[[Request], dict[Path, bytes]]] = {
-    **{suffix[1:]: partial(plain.all_tables, suffix) for suffix in plain.ENCODERS},
-    "manifest": manifests.corrected,
-    "label-studio": label_studio.tasks,
-    "verdicts": partial(plain.one_table, "verdicts", results.verdict_log),
-    "duplicates": partial(plain.one_table, "duplicates", results.duplicate_groups),
-}
-FOLDERS: dict[str, Callable[[Request], writing.Files]] = {
-    "folder": folders.class_folders,
-    "fiftyone": folders.fiftyone,
-}
-FORMATS = (*FILES, *FOLDERS)
+TABLES = {"jsonl": "JSONL tables", "parquet": "Parquet tables", "csv": ""}
+"""The formats that hold every split."""
+GENERIC = [
+    Exporter("manifest", manifests.corrected, title="Your own table, corrected"),
+    *(Exporter(n, partial(plain.all_tables, f".{n}"), title=title) for n, title in TABLES.items()),
+    Exporter(
+        "verdicts",
+        partial(plain.one_table, "verdicts", results.verdict_log),
+        applies_verdicts=False,
+    ),
+    Exporter("duplicates", partial(plain.one_table, "duplicates", results.duplicate_groups)),
+]
+
+
+def exporters_of(*chosen: Task) -> dict[str, Exporter]:
+    """Return by name the formats that a project with any of these tasks can be exported in."""
+    added = EXPORTERS_SLOT.parts(*(task.plugin for task in chosen))
+    return {exporter.name: exporter for exporter in (*added, *GENERIC)}
+
+
+def exporter_for(dataset: Dataset, name: str | None, out: Path) -> Exporter:
+    """Return the format of this name. Without one, go by the path's suffix, or else use CSV."""
+    suffix = out.suffix.lower()[1:]
+    name = name or (suffix if suffix in TABLES else "csv")
+    if name in exporters_of():  # the log can be exported even if the sources have gone
+        return exporters_of()[name]
+    offered = exporters_of(dataset.task)
+    if name in offered:
+        return offered[name]
+    use = f"Use {', '.join(offered)}."
+    if name in exporters_of(*tasks().values()):
+        raise DlprioError(f'The format "{name}" is not for {dataset.task.title}. {use}')
+    raise DlprioError(f'There is no export format "{name}". {use}{did_you_mean(name, offered)}')
 
 
 def _check_place(request: Request, path: Path, is_data: bool) -> None:
     """Tables may lie beside the data; copies of it there would be read as more data."""
-    settings, folder = request.workspace.settings, request.workspace.folder
-    for split in request.workspace.split_names:
+    settings, folder = request.signals.settings, request.dataset.folder
+    for split in request.dataset.split_names:
         for stored in filter(None, (settings.source(split).source, settings.source(split).labels)):
             source, target = resolved_path(stored, folder).resolve(), path.resolve()
             is_metadata = target.parent == source and target.stem in ("metadata", "labels")
@@ -40,24 +62,21 @@ def _check_place(request: Request, path: Path, is_data: bool) -> None:
 
 def _counted(request: Request, files: writing.Files) -> writing.Files:
     for done, file in enumerate(files):
-        request.workspace.progress("Copying the files", done, len(request.split))
+        request.signals.progress("Copying the files", done, len(request.split))
         yield file
 
 
-def export(request: Request, name: str | None, overwrite: bool) -> list[Path]:
-    """Without a format's `name`, the suffix of the path decides, and else it is CSV."""
-    suffix = request.out.suffix.lower()
-    name = name or (suffix[1:] if suffix in plain.ENCODERS else "csv")
-    if name not in FORMATS:
-        hint = did_you_mean(name, FORMATS)
-        raise DlprioError(f'There is no export format "{name}". Use {", ".join(FORMATS)}.{hint}')
-    one_at_a_time = FileLock(request.workspace.cache / "export.lock")  # they could share a draft
-    if name in FOLDERS:
+def export(request: Request, exporter: Exporter, overwrite: bool) -> list[Path]:
+    one_at_a_time = FileLock(request.dataset.cache / "export.lock")  # they could share a draft
+    if exporter.folder:
         _check_place(request, request.out, is_data=True)
         with one_at_a_time:
-            writing.write_folder(request.out, _counted(request, FOLDERS[name](request)), overwrite)
+            writing.write_folder(
+                request.out, _counted(request, exporter.folder(request)), overwrite
+            )
         return [request.out]
-    files = FILES[name](request)
+    assert exporter.files is not None
+    files = exporter.files(request)
     for path in files:
         _check_place(request, path, is_data=path.suffix == ".parquet")
     with one_at_a_time:

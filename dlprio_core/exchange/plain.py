@@ -11,7 +11,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.exchange import results
 from dlprio_core.exchange.request import Request
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.store import SignalStore
 
 
 def _with_nulls(table: pd.DataFrame) -> pd.DataFrame:
@@ -47,12 +47,12 @@ def _folder(out: Path) -> Path:
 
 def all_tables(suffix: str, request: Request) -> dict[Path, bytes]:
     """One table of every item if `out` has the suffix, and otherwise a folder of tables."""
-    workspace, store, out = request.workspace, request.store, request.out
+    signals, store, out = request.signals, request.store, request.out
     encode = ENCODERS[suffix]
     if out.suffix.lower() == suffix:
-        return {out: encode(_of_split(results.all_items(workspace, store), request))}
+        return {out: encode(_of_split(results.all_items(signals, store), request))}
     files = {}
-    for name, whole in results.tables(workspace, store).items():
+    for name, whole in results.tables(signals, store).items():
         path, table = (_folder(out) / name).with_suffix(suffix), _of_split(whole, request)
         # An earlier export's notes must not stay beside this one's tables.
         if name != results.OTHER_NOTES or len(table) or path.exists():
@@ -61,9 +61,9 @@ def all_tables(suffix: str, request: Request) -> dict[Path, bytes]:
 
 
 def one_table(
-    name: str, make: Callable[[Workspace, Store], pd.DataFrame], request: Request
+    name: str, make: Callable[[SignalStore, Store], pd.DataFrame], request: Request
 ) -> dict[Path, bytes]:
     out = request.out
     out = out if out.suffix.lower() in ENCODERS else _folder(out) / f"{name}.csv"
-    table = _of_split(make(request.workspace, request.store), request)
+    table = _of_split(make(request.signals, request.store), request)
     return {out: ENCODERS[out.suffix.lower()](table)}

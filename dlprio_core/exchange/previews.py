@@ -1,16 +1,14 @@
 """The sizes and first rows of an export's tables, which are kept until something changes."""
 
-from weakref import WeakKeyDictionary
-
 import pandas as pd
 
+from dlprio_core.core.memo import Memo
 from dlprio_core.exchange.results import offered
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 
 ROWS = 1000
-Previews = dict[str, tuple[int, pd.DataFrame]]
-_KEPT: WeakKeyDictionary[Workspace, tuple[object, Previews]] = WeakKeyDictionary()
 
 
 def _changes_first(table: pd.DataFrame) -> pd.DataFrame:
@@ -20,15 +18,14 @@ def _changes_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[(~changed).argsort(kind="stable")[:ROWS]]
 
 
-def previews(workspace: Workspace, store: Store) -> Previews:
-    """By file: its number of rows, and the first of them with changed labels ahead."""
+def previews(signals: SignalStore, store: Store, memo: Memo) -> dict[str, tuple[int, pd.DataFrame]]:
+    """Return by file its number of rows, and the first of them with changed labels ahead."""
+
+    def compute() -> dict[str, tuple[int, pd.DataFrame]]:
+        return {name: (len(t), _changes_first(t)) for name, t in offered(signals, store).items()}
+
     splits = [
-        (workspace.split(name).key, workspace.signal_key("outputs", name), bool(found))
-        for name in workspace.split_names
-        for found in [workspace.find("outputs", name)]
+        (split.key, signals.key(OUTPUTS, split.name), signals.lookup(OUTPUTS, split.name) is None)
+        for split in signals.dataset.splits
     ]
-    state, kept = (store.uid, store.revision(), splits), _KEPT.get(workspace)
-    if kept is None or kept[0] != state:
-        whole = offered(workspace, store)
-        kept = _KEPT[workspace] = state, {n: (len(t), _changes_first(t)) for n, t in whole.items()}
-    return kept[1]
+    return memo.get("previews", (signals, store.uid, store.revision(), splits), compute)

@@ -2,32 +2,51 @@
 
 import base64
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import write_atomically
-from dlprio_core.core.wording import shares
-from dlprio_core.insights import mistakes, slices
+from dlprio_core.core.plugins import Slot
+from dlprio_core.insights import slices
 from dlprio_core.insights.checks import warnings_for
 from dlprio_core.insights.outlook import outlook
 from dlprio_core.insights.rates import Rates
 from dlprio_core.insights.regions import regions, stands_out
+from dlprio_core.insights.wording import shares
 from dlprio_core.learning import versions
-from dlprio_core.review.displays import looks
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.displays import displays
+from dlprio_core.review.queues.ranked import ReviewQueue
 
 MARK = b'<meta name="generator" content="dlprio">'
 REGIONS, EXAMPLES, FINDS, ROWS = 5, 8, 16, 8
 
 
+class TaskFindings(NamedTuple):
+    """What a task adds to a queue's part of the report."""
+
+    confusions: Sequence[tuple[str, str, int]] = ()
+    """The true class, the claimed one, and how often; the commonest first."""
+    finds: IntArray | None = None
+    """The rows of the finds in the order in which to show them, under this title and remark."""
+    title: str = ""
+    remark: str = ""
+
+
+REPORT_SLOT = Slot[Callable[[Rates], TaskFindings]]("exports", "REPORT")
+
+
 def _cards(rates: Rates, rows: Sequence[int]) -> list[dict[str, Any]]:
-    desk = rates.desk
-    inputs, cards = desk.workspace.split(desk.split).inputs, looks(desk.workspace, desk.split, rows)
+    queue = rates.queue
+    inputs, cards = (
+        queue.dataset.split(queue.split).inputs,
+        displays(queue.dataset, queue.split, rows),
+    )
     for row, card, lines in zip(rows, cards, rates.captions(rows), strict=True):
         card["lines"] = lines
         if inputs and "text" not in card and inputs.still_holds(row, card["hash"]):
@@ -37,11 +56,11 @@ def _cards(rates: Rates, rows: Sequence[int]) -> list[dict[str, Any]]:
     return cards
 
 
-def _section(desk: Desk) -> dict[str, Any]:
-    rates, classes = Rates.of(desk), desk.workspace.classes
-    found = regions(rates)[:REGIONS]
-    pairs = mistakes.confusions(rates).query("true != claimed").head(ROWS if classes else 0)
-    own = desk.workspace.split(desk.split).metadata
+def _section(queue: ReviewQueue) -> dict[str, Any]:
+    rates, of_task = Rates.of(queue), REPORT_SLOT.of(queue.dataset.task.plugin)
+    found, added = regions(rates)[:REGIONS], of_task(rates) if of_task else TaskFindings()
+    finds = np.flatnonzero(rates.finds) if added.finds is None else added.finds
+    own = queue.dataset.split(queue.split).metadata
     sliced = [
         (name, group)
         for name, cells in slices.columns(rates).items()
@@ -49,27 +68,21 @@ def _section(desk: Desk) -> dict[str, Any]:
         for group in slices.slices(rates, cells)
         if stands_out(group, rates)
     ]
-    section = {
-        "outlook": outlook(desk),
+    return {
+        "outlook": outlook(queue),
         "regions": [
             (group, _cards(rates, rates.examples(group.rows, EXAMPLES))) for group in found
         ],
         "slices": sorted(sliced, key=lambda pair: -pair[1].rate.value)[:ROWS],
-        "confusions": [(classes[t], classes[c], n) for t, c, n in pairs.itertuples(index=False)],
-        "finds": _cards(rates, np.flatnonzero(rates.finds)[:FINDS].tolist()),
+        "confusions": added.confusions[:ROWS],
+        "finds_title": added.title or f"Some confirmed {queue.name}",
+        "finds_remark": added.remark,
+        "finds": _cards(rates, finds[:FINDS].tolist()),
+        "versions": versions.table(queue).to_dict("records") if queue.kind.judges_model else [],
     }
-    if desk.queue == "failures":
-        placed = mistakes.Mistakes.of(rates)
-        kinds = np.bincount(placed.kinds, minlength=3)
-        section["kinds"] = {"boundary": kinds[1], "centroid": kinds[0] + kinds[2]}
-        section["confident"] = len(placed.confident)
-        surest = placed.rows[np.argsort(-placed.confidence, kind="stable")]
-        section["finds"] = _cards(rates, surest[:FINDS].tolist())
-        section["versions"] = versions.table(desk).to_dict("records")
-    return section
 
 
-def render(desks: Sequence[Desk]) -> bytes:
+def render(queues: Sequence[ReviewQueue]) -> bytes:
     import jinja2
 
     templates = jinja2.Environment(
@@ -80,27 +93,29 @@ def render(desks: Sequence[Desk]) -> bytes:
         lstrip_blocks=True,
     )
     templates.filters |= {"n": "{:,}".format, "percent": "{:.1%}".format, "shares": shares}
-    workspace = desks[0].workspace
-    model = workspace.settings.model
+    signals = queues[0].signals
+    model = signals.settings.model
     page = templates.get_template("report.html").render(
-        name=workspace.folder.name,
+        name=signals.dataset.folder.name,
         date=time.strftime("%Y-%m-%d"),
         model=Path(model.weights or model.spec).name,
-        version=desks[0].model_version()[:8],
-        verdicts=sum(len(desk.ledger().current) for desk in {d.split: d for d in desks}.values()),
-        splits=[workspace.split(name) for name in workspace.split_names],
-        warnings=warnings_for(workspace),
-        sections=[_section(desk) for desk in desks],
+        version=queues[0].model_version()[:8],
+        verdicts=sum(
+            len(queue.verdicts().current) for queue in {d.split: d for d in queues}.values()
+        ),
+        splits=[signals.dataset.split(name) for name in signals.dataset.split_names],
+        warnings=warnings_for(signals),
+        sections=[_section(queue) for queue in queues],
     )
     return page.encode(errors="backslashreplace")
 
 
-def write(desks: Sequence[Desk], out: Path) -> Path:
+def write(queues: Sequence[ReviewQueue], out: Path) -> Path:
     """An earlier report is replaced, and no other file."""
     out = out / "report.html" if out.is_dir() else out
     if out.exists():
         with out.open("rb") as file:
             if MARK not in file.read(1000):
                 raise DlprioError(f"{out} exists, and is not a report. Choose another name.")
-    write_atomically(out, render(desks))
+    write_atomically(out, render(queues))
     return out

@@ -6,20 +6,23 @@ import zipfile
 import numpy as np
 import pandas as pd
 
-from dlprio_core.core.answers import KINDS
+from dlprio_core.core.answers import SPECIAL_KINDS, Said, Special
 from dlprio_core.core.errors import DlprioError, NotReadyError
-from dlprio_core.core.settings import FINDS, SPLITS
+from dlprio_core.core.queue_kinds import FAILURES, FAULTS
+from dlprio_core.core.settings import GENERATED, SPLITS
+from dlprio_core.core.task import task_of_log
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT, fingerprints
+from dlprio_core.data.label_format import label_format
 from dlprio_core.data.split import Split
 from dlprio_core.data.tables import to_csv
 from dlprio_core.exchange.snapshots import snapshots
 from dlprio_core.insights.duplicates import groups_to_review
-from dlprio_core.ranking.contract import NO_ANSWER
-from dlprio_core.review.claims import given_names, predicted_names
-from dlprio_core.review.findings import is_dropped, is_failure, is_fault
+from dlprio_core.ranking.registry import queues_of
 from dlprio_core.review.storage.store import Store
-from dlprio_core.review.verdicts import Ledger
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.review.verdicts import SplitVerdicts
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 
 COLUMNS = [
     "split",
@@ -43,28 +46,23 @@ DROPPED = ("unusable", "ambiguous", "wrong")
 UNSETTLED = ("pending", "disputed")
 
 
-def items_of(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
-    split, labels = workspace.split(name), workspace.labels(name)
-    ledger, classes = Ledger.read(workspace, store, name), workspace.classes
-    answers = ledger.answers
-    outputs = workspace.find("outputs", name, compute=bool((answers != NO_ANSWER).any()))
-    rows, predicted = np.arange(len(split)), np.full(len(split), -1)
-    guesses = np.full(len(split), None, dtype=object)
-    if outputs is not None:
-        sound = rows[np.logical_not(outputs.get("broken", np.zeros(len(split), bool)))]
-        guesses[sound] = predicted_names(workspace, name, sound)
-        if not workspace.regression:
-            predicted[sound] = outputs["logits"].argmax(axis=1)[sound]
-    status = np.select(
-        [answers == NO_ANSWER, *(answers == code for code in KINDS), labels < 0, answers == labels],
-        ["unreviewed", *KINDS.values(), "labelled", "confirmed"],
-        "corrected",
-    ).astype(object)
+def items_of(signals: SignalStore, store: Store, name: str) -> pd.DataFrame:
+    verdicts = SplitVerdicts.read(signals.dataset, store, name)
+    split, given, answers = verdicts.split, verdicts.given, verdicts.answers
+    outputs = signals.lookup(OUTPUTS, name, compute=not answers.missing.all())
+    predicted = (
+        outputs.predictions.only(outputs.sound) if outputs else given.parse([None] * len(split))
+    )
+    corrects = answers.labels.differs(given)
+    cases = [answers.missing, ~given.present, corrects]
+    status = np.select(cases, ["unreviewed", "labelled", "corrected"], "confirmed").astype(object)
+    for special in Special:
+        status[answers.said == Said[special.name]] = special.value
     for state in UNSETTLED:
-        status[ledger.rows_in(state)] = state
+        status[verdicts.rows_in(state)] = state
     origin, note, latest = np.full((3, len(split)), "", dtype=object)
-    origin[ledger.decided["row"].to_numpy()] = ledger.decided["origin"].to_numpy()
-    last = ledger.log[ledger.log["row"] >= 0].drop_duplicates("row", keep="last")
+    origin[verdicts.decided["row"].to_numpy()] = verdicts.decided["origin"].to_numpy()
+    last = verdicts.log[verdicts.log["row"] >= 0].drop_duplicates("row", keep="last")
     latest[last["row"].to_numpy()] = last["uid"].to_numpy()
     notes = store.notes(name)
     notes = notes.assign(row=split.locate(notes["item_id"], notes["input_hash"]))
@@ -72,24 +70,19 @@ def items_of(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
         "row >= 0 and text != ''"
     )
     note[notes["row"].to_numpy()] = notes["text"].to_numpy()
-    given = given_names(workspace, name, rows)
-    corrected = np.where(is_dropped(answers), np.array(None), given)
-    for verdict in ledger.decided.itertuples():
-        if verdict.code >= 0 and verdict.code != labels[verdict.row]:
-            is_class = verdict.kind == "class"
-            corrected[verdict.row] = classes[verdict.code] if is_class else verdict.value
-    texts = [np.where(pd.isna(names), "", names) for names in (corrected, given, guesses)]
+    corrected = given.only(~answers.dropped & ~corrects).or_else(answers.labels)
+    texts = [np.where(each.present, each.texts(), "") for each in (corrected, given, predicted)]
     values = [
         name,
         split.ids.to_numpy(),
         *texts,
         status,
-        is_fault(answers, labels),
-        is_failure(answers, predicted) & (predicted >= 0),
+        FAULTS.finds(answers, given),
+        FAILURES.finds(answers, predicted) & (FAILURES in queues_of(signals.dataset.task)),
         origin,
         note,
         fingerprints(split.keys),
-        snapshots(status, texts[0], latest, workspace.regression),
+        snapshots(status, texts[0], latest, label_format(signals.dataset.task)),
     ]
     return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))
 
@@ -104,64 +97,64 @@ def _named(records: pd.DataFrame, split: Split | None) -> pd.DataFrame:
     return records.assign(**{"id": ids, FINGERPRINT: fingerprints(keys)})
 
 
-def _ledger(workspace: Workspace, store: Store, name: str) -> Ledger | None:
-    """Return the split's ledger, unless its source is out of reach."""
+def _verdicts_of(dataset: Dataset, store: Store, name: str) -> SplitVerdicts | None:
+    """Return the split's verdicts, unless its source is out of reach."""
     try:
-        return Ledger.read(workspace, store, name)
+        return SplitVerdicts.read(dataset, store, name)
     except NotReadyError:
         raise
     except DlprioError:
         return None
 
 
-def _log(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
-    ledger = _ledger(workspace, store, name)
-    log = _named(ledger.log, ledger.split) if ledger else _named(store.verdicts(name), None)
+def _log(dataset: Dataset, store: Store, name: str) -> pd.DataFrame:
+    verdicts = _verdicts_of(dataset, store, name)
+    log = _named(verdicts.log, verdicts.split) if verdicts else _named(store.verdicts(name), None)
     said = ["id", FINGERPRINT, "annotator"]
-    current = ledger.current if ledger else log.drop_duplicates(said, keep="last")
+    current = verdicts.current if verdicts else log.drop_duplicates(said, keep="last")
     times = pd.to_datetime(log["at"].astype(float), unit="s").dt.strftime("%Y-%m-%dT%H:%M:%SZ")
-    are_values = bool(log["kind"].isin(("values", "wrong")).any())
+    form = label_format(task_of_log(set(log["kind"])))
     added = {
         "answer": log["value"],
         "time": times,
         "current": log.index.isin(current.index),
         "ruling": log.groupby(said)["ruling"].cummax(),
-        SNAPSHOT: snapshots(log["kind"], log["value"], log["uid"], are_values),
+        SNAPSHOT: snapshots(log["kind"], log["value"], log["uid"], form),
     }
     return log.assign(split=name, **added)[LOG_COLUMNS]
 
 
-def _notes(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
+def _notes(dataset: Dataset, store: Store, name: str) -> pd.DataFrame:
     """Return each annotator's latest note on each item."""
     stored = store.notes(name)
-    ledger = None if stored.empty else _ledger(workspace, store, name)
-    notes = _named(stored, ledger.split if ledger else None)
+    verdicts = None if stored.empty else _verdicts_of(dataset, store, name)
+    notes = _named(stored, verdicts.split if verdicts else None)
     notes = notes.drop_duplicates(["id", FINGERPRINT, "annotator"], keep="last")
     return notes.assign(split=name, note=notes["text"])[notes["text"] != ""][NOTE_COLUMNS]
 
 
-def verdict_log(workspace: Workspace, store: Store) -> pd.DataFrame:
-    return pd.concat([_log(workspace, store, name) for name in (*SPLITS, FINDS)])
+def verdict_log(signals: SignalStore, store: Store) -> pd.DataFrame:
+    return pd.concat([_log(signals.dataset, store, name) for name in (*SPLITS, GENERATED)])
 
 
-def duplicate_groups(workspace: Workspace, store: Store) -> pd.DataFrame:
-    return groups_to_review(workspace, store).drop(columns=["row", "reviewed"])
+def duplicate_groups(signals: SignalStore, store: Store) -> pd.DataFrame:
+    return groups_to_review(signals, store).drop(columns=["row", "reviewed"])
 
 
-def all_items(workspace: Workspace, store: Store) -> pd.DataFrame:
-    if not workspace.split_names:
+def all_items(signals: SignalStore, store: Store) -> pd.DataFrame:
+    if not signals.dataset.split_names:
         raise DlprioError("This project has no data yet, so there is nothing to export.")
-    return pd.concat([items_of(workspace, store, name) for name in workspace.split_names])
+    return pd.concat([items_of(signals, store, name) for name in signals.dataset.split_names])
 
 
-def tables(workspace: Workspace, store: Store) -> dict[str, pd.DataFrame]:
+def tables(signals: SignalStore, store: Store) -> dict[str, pd.DataFrame]:
     """Return each file of an export by its name. OTHER_NOTES is only of use if it has rows."""
-    items = all_items(workspace, store)
+    items = all_items(signals, store)
     judged = items.drop(columns=["fault", "failure"])
     labelled = judged["label"] != ""
     failed = items["failure"] & (items["split"] == "pool")
-    listed = judged["status"].isin([*KINDS.values(), *UNSETTLED])
-    notes = pd.concat([_notes(workspace, store, name) for name in (*SPLITS, FINDS)])
+    listed = judged["status"].isin([*SPECIAL_KINDS, *UNSETTLED])
+    notes = pd.concat([_notes(signals.dataset, store, name) for name in (*SPLITS, GENERATED)])
     said = ["split", FINGERPRINT, "note"]
     shown = judged.loc[(labelled | listed) & (judged["note"] != ""), said]
     is_shown = pd.MultiIndex.from_frame(notes[said]).isin(list(shown.itertuples(index=False)))
@@ -170,19 +163,21 @@ def tables(workspace: Workspace, store: Store) -> dict[str, pd.DataFrame]:
         "confirmed-failures.csv": judged[failed].drop(columns=["given_label", "status"]),
         # Its label comes last: mostly empty, it is where an item can be given one again.
         "dropped-and-unsure.csv": judged.loc[listed, [*judged.columns.drop("label"), "label"]],
-        "verdicts.csv": verdict_log(workspace, store),
+        "verdicts.csv": verdict_log(signals, store),
         OTHER_NOTES: notes[~is_shown],
     }
 
 
-def detached_count(workspace: Workspace, store: Store) -> int:
+def detached_count(dataset: Dataset, store: Store) -> int:
     """Count the verdicts that only the log holds, since their item or class has gone."""
-    return sum(len(Ledger.read(workspace, store, name).detached) for name in workspace.split_names)
+    return sum(
+        len(SplitVerdicts.read(dataset, store, name).detached) for name in dataset.split_names
+    )
 
 
-def offered(workspace: Workspace, store: Store) -> dict[str, pd.DataFrame]:
+def offered(signals: SignalStore, store: Store) -> dict[str, pd.DataFrame]:
     """Return the `tables` that are of use."""
-    whole = tables(workspace, store)
+    whole = tables(signals, store)
     return {name: table for name, table in whole.items() if name != OTHER_NOTES or len(table)}
 
 

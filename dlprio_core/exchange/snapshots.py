@@ -9,15 +9,14 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from dlprio_core.core.files import digest
-from dlprio_core.data.targets import parse, spell
+from dlprio_core.core.task import tasks
+from dlprio_core.data.label_format import LabelFormat
 
 STATUSES = (
     *("unreviewed", "confirmed", "corrected", "labelled", "pending", "disputed"),
     *("unusable", "ambiguous", "wrong", "unsure", "class", "values"),
 )
 """An item's status, or a verdict's kind. Exports hold their positions: only add at the end."""
-VALUE_DIGITS = 7
-"""A spreadsheet rounds a regression's values to not many more."""
 _SNAPSHOT = re.compile(r"s([0-9a-f])-([0-9a-f]{8})(?:-([0-9a-f]{12}))?")
 
 
@@ -38,10 +37,14 @@ class Snapshot(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def label_mark(label: str, regression: bool) -> str:
-    values = parse(label) if regression else None
-    text = spell(values, VALUE_DIGITS) if values else label
-    return digest(text.encode(errors="surrogatepass"))[:8]
+def label_mark(label: str, form: LabelFormat) -> str:
+    return digest(form.rounded(label).encode(errors="surrogatepass"))[:8]
+
+
+def as_status(kind: str) -> str:
+    """Return a status as it is, and any later task's kind of verdict as "class"."""
+    is_later = kind not in STATUSES and any(task.answer_kind == kind for task in tasks().values())
+    return "class" if is_later else kind
 
 
 def action_mark(uid: str) -> str:
@@ -49,13 +52,13 @@ def action_mark(uid: str) -> str:
 
 
 def snapshots(
-    statuses: Iterable[str], labels: Iterable[str], uids: Iterable[str], regression: bool
+    statuses: Iterable[str], labels: Iterable[str], uids: Iterable[str], form: LabelFormat
 ) -> list[str]:
     """Return each row's cell. A row that no verdict went into has an empty uid."""
 
     @cache
     def cell(status: str, label: str, uid: str) -> str:
-        said = f"s{STATUSES.index(status):x}-{label_mark(label, regression)}"
+        said = f"s{STATUSES.index(as_status(status)):x}-{label_mark(label, form)}"
         return f"{said}-{action_mark(uid)}" if uid else said
 
     return list(map(cell, statuses, labels, uids))

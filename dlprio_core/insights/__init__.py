@@ -1,1 +1,1 @@
-"""What is worked out from signals and verdicts for people to read."""
+"""What the verdicts and the signals show: status, advice, regions, slices and duplicates."""

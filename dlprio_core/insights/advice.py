@@ -5,10 +5,11 @@ from typing import Literal
 
 import pandas as pd
 
-from dlprio_core.core.wording import counts, number
+from dlprio_core.insights.wording import counts, number
 from dlprio_core.review.audits.estimates import Estimates
 from dlprio_core.review.audits.estimator import Interval
 from dlprio_core.review.audits.yields import FEWEST, RECENT, ranked_items
+from dlprio_core.review.batches.composing import audit_share
 
 WORTH, CLEAN, ADDED = 0.05, 0.02, 0.05
 Advice = Literal[
@@ -29,7 +30,7 @@ HEADLINES: dict[Advice, str] = {
 
 
 def _too_few(estimates: Estimates, enough: int) -> str:
-    if (estimates.served["model_version"] != estimates.desk.model_version()).any():
+    if (estimates.served["model_version"] != estimates.queue.model_version()).any():
         return "The predictions or the data have changed, so earlier batches foretell nothing."
     if (estimates.served["answered"] & ~estimates.served["judged"]).any():
         return "Too few answers so far say whether a claim is right, so nothing is known."
@@ -38,7 +39,7 @@ def _too_few(estimates: Estimates, enough: int) -> str:
 
 def _dry(estimates: Estimates, ranked: pd.Series, rest: Interval | None) -> tuple[Advice, str]:
     """Once the ranking finds little, it is for the audits to say whether anything is left."""
-    noun, waiting = estimates.desk.queue, estimates.desk.waiting().sum()
+    noun, waiting = estimates.queue.name, estimates.queue.waiting().sum()
     if rest is None:
         return "audit", "With no audit verdicts, nothing is known of the items not reviewed."
     left = "The audits put those unfound at {1}.".format(*counts(rest))
@@ -47,7 +48,7 @@ def _dry(estimates: Estimates, ranked: pd.Series, rest: Interval | None) -> tupl
         ways = "Look under Regions, try another method or embedder, or audit more."
         return "switch", f"{left} {ways}"
     if rest.high > (few := max(5, CLEAN * estimates.eligible.sum())):
-        share = estimates.desk.audit_share()
+        share = audit_share(estimates.queue)
         coming = f"The next batch is {share:.0%} audit items."
         return "audit", f"{left} To stop, that must end below {few:,.0f}. {coming}"
     if ranked.sum() <= CLEAN * len(ranked):
@@ -58,10 +59,12 @@ def _dry(estimates: Estimates, ranked: pd.Series, rest: Interval | None) -> tupl
 
 def advise(estimates: Estimates, rest: Interval | None) -> tuple[Advice, str]:
     """The advice, and why."""
-    desk, served = estimates.desk, estimates.served
-    waiting, size = int(desk.waiting().sum()), desk.workspace.settings.review.batch_size
-    pending, disputed = (len(estimates.ledger.rows_in(state)) for state in ("pending", "disputed"))
-    if disputed and (not waiting or disputed > WORTH * len(estimates.ledger.decided)):
+    queue, served = estimates.queue, estimates.served
+    waiting, size = int(queue.waiting().sum()), queue.settings.review.batch_size
+    pending, disputed = (
+        len(estimates.verdicts.rows_in(state)) for state in ("pending", "disputed")
+    )
+    if disputed and (not waiting or disputed > WORTH * len(estimates.verdicts.decided)):
         return (
             "adjudicate",
             f"Annotators disagree on {number(disputed, 'items')}; see the Team page.",
@@ -70,21 +73,21 @@ def advise(estimates: Estimates, rest: Interval | None) -> tuple[Advice, str]:
         unsure = int(estimates.unknown.sum())
         left = f" Nothing is known of {number(unsure, 'unsure items')}." if unsure else ""
         return "done", f"Every item has a verdict, or came with its label.{left}"
-    if desk.audit_share() == 1:
+    if audit_share(queue) == 1:
         more = "Four times as many audit verdicts would halve the interval."
         return "measure", more if estimates.audited else "The first one gives an estimate."
     if estimates.added > ADDED * waiting:
         return "start", f"{estimates.added:,} items have been added since the last one."
-    top = ranked_items(served, desk.model_version())
+    top = ranked_items(served, queue.model_version())
     ranked = top["find"][top["judged"]]
     if len(ranked) < FEWEST and pending:
         return "wait", f"Further opinions are needed on {number(pending, 'items')}."
     if len(ranked) < FEWEST:
         return "start", _too_few(estimates, FEWEST)
     recent = ranked.tail(RECENT)
-    lately = f"The last {len(recent)} ranked items held {number(recent.sum(), desk.queue)}."
+    lately = f"The last {len(recent)} ranked items held {number(recent.sum(), queue.name)}."
     if recent.mean() >= WORTH and ranked.mean() > CLEAN:
-        most = min(recent.mean() * size * (1 - desk.audit_share()), rest.high if rest else waiting)
+        most = min(recent.mean() * size * (1 - audit_share(queue)), rest.high if rest else waiting)
         return "continue", f"{lately} At that rate the next batch finds up to {ceil(most):,}."
     ahead = int((~top["answered"].iloc[: top.index.get_loc(ranked.index[-1])]).sum())
     if ahead > len(recent) / 10:

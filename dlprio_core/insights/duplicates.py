@@ -3,25 +3,24 @@
 import numpy as np
 import pandas as pd
 
-from dlprio_core.core.answers import Special, encode, encode_values
+from dlprio_core.core.answers import Special
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.ranking.contract import is_open
 from dlprio_core.review.audits.exposure import NOT_A_COPY, meet_own, standing_groups
-from dlprio_core.review.claims import class_names, given_names
-from dlprio_core.review.findings import is_dropped
-from dlprio_core.review.storage.store import RULING, Action, Store, Verdict, new_uid
-from dlprio_core.review.verdicts import Ledger
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.review.recording import verdicts_on
+from dlprio_core.review.storage.store import RULING, Action, Store, new_uid
+from dlprio_core.review.verdicts import SplitVerdicts
+from dlprio_core.signals.copies import COPIES
+from dlprio_core.signals.store import SignalStore
 
 COLUMNS = ["group", "split", "id", "label", "given_label", "dropped", "conflict", "leak"]
 COLUMNS += ["conflict_open", "leak_open"]
 
 
-def _check_unchanged(workspace: Workspace, store: Store, members: pd.DataFrame) -> None:
+def _check_unchanged(signals: SignalStore, store: Store, members: pd.DataFrame) -> None:
     """Refuse to rule on members whose verdicts or rows are no longer those that were shown."""
     facts = ["id", "label", "dropped", "reviewed"]
     for name, shown in members.groupby("split"):
-        now = _members(workspace, store, name).set_index("row").reindex(shown["row"])
+        now = _members(signals, store, name).set_index("row").reindex(shown["row"])
         before, after = (
             table[facts].astype(object).fillna("").to_numpy() for table in (shown, now)
         )
@@ -32,66 +31,58 @@ def _check_unchanged(workspace: Workspace, store: Store, members: pd.DataFrame) 
             )
 
 
-def dismiss(workspace: Workspace, store: Store, members: pd.DataFrame, engineer: str) -> None:
+def dismiss(signals: SignalStore, store: Store, members: pd.DataFrame, engineer: str) -> None:
     """Record that these members are not copies."""
     with store.transaction():
-        _check_unchanged(workspace, store, members)
+        _check_unchanged(signals, store, members)
         notes = [
-            (m.split, m.id, workspace.split(m.split).keys[m.row], "") for m in members.itertuples()
+            (m.split, m.id, signals.dataset.split(m.split).keys[m.row], "")
+            for m in members.itertuples()
         ]
         store.append(Action(new_uid(), NOT_A_COPY, engineer), notes=notes)
 
 
 def rule(
-    workspace: Workspace, store: Store, members: pd.DataFrame, answer: str | Special, engineer: str
+    signals: SignalStore, store: Store, members: pd.DataFrame, answer: str | Special, engineer: str
 ) -> None:
     """Give all of these members one answer. It is one ruling, in however many splits they lie."""
     if (members["split"] == "pool").any():
-        meet_own(workspace, store)
+        meet_own(signals, store)
     with store.transaction():
-        _check_unchanged(workspace, store, members)
+        _check_unchanged(signals, store, members)
         verdicts = []
-        for member in members.itertuples():
-            split = workspace.split(member.split)
-            if workspace.regression:
-                stored = encode_values(answer, split.given["targets"].shape[1], member.id)
-            else:
-                stored = encode(answer, workspace.classes, member.id)
-            verdicts.append(Verdict(split.name, member.id, split.keys[member.row], *stored))
+        for name, rows in members.groupby("split", sort=False)["row"]:
+            verdicts += verdicts_on(signals.dataset, name, rows.to_numpy(int), [answer] * len(rows))
         store.append(Action(new_uid(), RULING, engineer), verdicts)
 
 
-def _members(workspace: Workspace, store: Store, name: str) -> pd.DataFrame:
-    groups, split = standing_groups(workspace, store, name), workspace.split(name)
-    rows, ledger = np.flatnonzero(groups >= 0), Ledger.read(workspace, store, name)
-    answers, given = ledger.answers[rows], given_names(workspace, name, rows)
-    if workspace.regression:
-        decided = ledger.decided.set_index("row")["value"].reindex(rows).to_numpy()
-    else:
-        decided = class_names(workspace, np.maximum(answers, -1))
+def _members(signals: SignalStore, store: Store, name: str) -> pd.DataFrame:
+    groups, split = standing_groups(signals, store, name), signals.dataset.split(name)
+    rows, verdicts = np.flatnonzero(groups >= 0), SplitVerdicts.read(signals.dataset, store, name)
+    answers, given = verdicts.answers.take(rows), verdicts.given.take(rows)
     values = {
         "group": groups[rows],
         "split": name,
         "row": rows,
         "id": split.ids[rows],
-        "label": pd.Series(np.where(answers >= 0, decided, given), dtype=object),
-        "given_label": pd.Series(given, dtype=object),
-        "dropped": is_dropped(answers),
-        "reviewed": ~is_open(answers),
+        "label": pd.Series(answers.labels.or_else(given).texts(), dtype=object),
+        "given_label": pd.Series(given.texts(), dtype=object),
+        "dropped": answers.dropped,
+        "reviewed": ~answers.open,
     }
     return pd.DataFrame(values)
 
 
-def groups_to_review(workspace: Workspace, store: Store) -> pd.DataFrame:
+def groups_to_review(signals: SignalStore, store: Store) -> pd.DataFrame:
     """A row per member, with `row` and `reviewed` as well as COLUMNS. Groups are numbered from 1.
 
     A conflict is open until its labels agree or each has a verdict; a leak, until the copies on one
     side are dropped.
     """
-    names = [name for name in workspace.split_names if not workspace.obstacle("copies", name)]
+    names = [name for name in signals.dataset.split_names if not signals.obstacle(COPIES, name)]
     if not names:
         return pd.DataFrame(columns=[*COLUMNS, "row", "reviewed"])
-    table = pd.concat([_members(workspace, store, name) for name in names], ignore_index=True)
+    table = pd.concat([_members(signals, store, name) for name in names], ignore_index=True)
 
     def several(column: str, counted: "pd.Series | bool" = True) -> pd.Series:
         values = table[column].where(table[column].notna() & counted)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from math import ceil, sqrt
 from typing import Literal
 
-from dlprio_core.core.wording import number
 from dlprio_core.insights.advice import ADDED
+from dlprio_core.insights.wording import number
 from dlprio_core.review.audits.accuracy import Accuracy
 from dlprio_core.review.audits.estimator import ONE_SIDED, Interval
 
@@ -40,7 +40,7 @@ def _words(interval: Interval) -> str:
 
 def _not_known(accuracy: Accuracy, least: float, estimate: Interval | None) -> Gate:
     estimates = accuracy.estimates
-    waiting = int((estimates.desk.waiting() & ~accuracy.copies).sum())
+    waiting = int((estimates.queue.waiting() & ~accuracy.copies).sum())
     audited = 0 if estimates.added > ADDED * waiting else estimates.audited
     more = audits_needed(least, estimate.value if estimate else None, audited, waiting)
     so_far = f" So far {_words(estimate)}." if estimate else ""

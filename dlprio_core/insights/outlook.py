@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from dlprio_core.core.wording import counts, number, shares
+from dlprio_core.core.queue_kinds import QueueKind
 from dlprio_core.insights.advice import HEADLINES, Advice, advise
 from dlprio_core.insights.gate import FEWEST_AUDITS
 from dlprio_core.insights.status import QueueStatus, queue_status
+from dlprio_core.insights.wording import counts, number, shares
 from dlprio_core.review.audits.accuracy import Accuracy
 from dlprio_core.review.audits.estimates import Estimates
 from dlprio_core.review.audits.estimator import Interval
-from dlprio_core.review.findings import is_failure
-from dlprio_core.review.queues.ranked import Desk
-from dlprio_core.signals.outputs import uses_probe
+from dlprio_core.review.queues.ranked import ReviewQueue
+from dlprio_core.signals.copies import COPIES
+from dlprio_core.signals.outputs import uses_stand_in
 
 NOT_KNOWN = ("Not known yet", "It takes audit verdicts, which each batch brings.")
 ROUGH = 0.2
@@ -22,7 +23,7 @@ ROUGH = 0.2
 
 @dataclass(frozen=True)
 class Outlook:
-    queue: str
+    kind: QueueKind
     split: str
     status: QueueStatus
     remaining: Interval | None
@@ -43,13 +44,13 @@ class Outlook:
 
     @property
     def headline(self) -> str:
-        return HEADLINES[self.advice].format(noun=self.queue)
+        return HEADLINES[self.advice].format(noun=self.kind.name)
 
     @property
     def figures(self) -> list[tuple[str, str, str]]:
         """The name, the value and the detail of each."""
-        status, noun, figures = self.status, self.queue.capitalize(), []
-        if self.queue == "failures":
+        status, noun, figures = self.status, self.kind.name.capitalize(), []
+        if self.kind.judges_model:
             name = "The stand-in's accuracy" if self.stand_in else "Accuracy on the pool"
             figures.append((name, *accuracy_words(self.accuracy, self.audited)))
         simulated = f", {status.simulated:,} of them simulated" if status.simulated else ""
@@ -91,8 +92,8 @@ def accuracy_words(accuracy: Interval | None, audited: int) -> tuple[str, str]:
 
 def _caveats(accuracy: Accuracy) -> list[str]:
     """Say which of the pool's items do not count as the others do."""
-    desk = accuracy.estimates.desk
-    broken = int((~desk.sound()).sum()) + desk.workspace.split(desk.split).nan_outputs
+    queue = accuracy.estimates.queue
+    broken = int((~queue.outputs().sound).sum()) + queue.dataset.split(queue.split).nan_outputs
     texts = {
         "The accuracy counts {} with NaN outputs as wrong.": broken,
         "The accuracy allows for {} that could not be read being right or wrong.": accuracy.unread,
@@ -113,14 +114,14 @@ def _yields(served: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(kinds).groupby([seen["batch"], seen["selection"]]).sum().reset_index()
 
 
-def outlook(desk: Desk) -> Outlook:
-    copies = desk.workspace.find("copies", desk.split) is not None
-    splits = list(map(desk.workspace.split, desk.workspace.split_names))
-    return desk.kept("outlook", lambda: _outlook(desk), copies, splits)
+def outlook(queue: ReviewQueue) -> Outlook:
+    copies = queue.signals.lookup(COPIES, queue.split) is not None
+    splits = list(map(queue.dataset.split, queue.dataset.split_names))
+    return queue.kept("outlook", lambda: _outlook(queue), copies, splits)
 
 
-def _outlook(desk: Desk) -> Outlook:
-    estimates, status = Estimates(desk), queue_status(desk)
+def _outlook(queue: ReviewQueue) -> Outlook:
+    estimates, status = Estimates(queue), queue_status(queue)
     rest = estimates.remaining()
     advice, because = advise(estimates, rest)
     if skipped := estimates.skipped_batches:
@@ -131,14 +132,14 @@ def _outlook(desk: Desk) -> Outlook:
     if unsettled := status.pending + status.disputed:
         because += f" Not counted yet, as pending or disputed: {number(unsettled, 'items')}."
     by_label, accuracy = 0, None
-    if desk.queue == "failures":
-        failed = is_failure(desk.known(), desk.predicted())
-        by_label = int((failed & (desk.ledger().answers < 0) & desk.sound()).sum())
+    if queue.kind.judges_model:
+        failed = queue.finds(queue.known()) & queue.outputs().sound
+        by_label = int((failed & ~queue.verdicts().answers.labels.present).sum())
         accuracy = Accuracy(estimates)
         because = " ".join([because, *_caveats(accuracy)])
     return Outlook(
-        desk.queue,
-        desk.split,
+        queue.kind,
+        queue.split,
         status,
         rest,
         accuracy.interval() if accuracy else None,
@@ -149,5 +150,5 @@ def _outlook(desk: Desk) -> Outlook:
         advice,
         because,
         by_label,
-        uses_probe(desk.workspace, desk.split),
+        uses_stand_in(queue.dataset, queue.split),
     )

@@ -3,28 +3,27 @@
 import io
 import shutil
 
-import numpy as np
 from PIL import Image
 
 from dlprio_core.core.progress import duration
-from dlprio_core.monitors.manipulations import MANIPULATIONS
-from dlprio_core.monitors.signals.calibration import MOST_IN_FORCE, MOST_ITEMS, basis
-from dlprio_core.signals.workspace import Workspace
-from dlprio_core.tasks.classification.signals.stability import VIEWS
+from dlprio_core.signals.pace import PACE, Pace
+from dlprio_core.signals.preview import PREVIEW
+from dlprio_core.signals.scanning import signals_of
+from dlprio_core.signals.store import SignalStore
 
 START_SECONDS = 10.0
 OTHER_SECONDS, OTHER_BYTES = 2.5e-3, 5000
 """A rough allowance per item, for sketches, neighbours and second opinions."""
 
 
-def seen(workspace: Workspace) -> tuple[str, bytes] | None:
-    """A sentence on what reaches a model of images, and a PNG of a few as they do."""
-    samples = (workspace.find("sample", name) or {} for name in workspace.split_names)
-    sample = next((arrays for arrays in samples if "seen" in arrays), None)
-    if sample is None:
+def seen(signals: SignalStore) -> tuple[str, bytes] | None:
+    """Return a sentence on what reaches a model of images, and a PNG of a few as they do."""
+    previews = (signals.lookup(PREVIEW, name) for name in signals.dataset.split_names)
+    preview = next(filter(None, previews), None)
+    if preview is None or preview.seen is None:
         return None
-    channels, height, width, least, most = sample["seen_as"]
-    Image.fromarray(sample["seen"]).save(buffer := io.BytesIO(), "png")
+    channels, height, width, least, most = preview.seen_as
+    Image.fromarray(preview.seen).save(buffer := io.BytesIO(), "png")
     shape = f"{channels:.0f} x {height:.0f} x {width:.0f}"
     return (
         f"The model gets {shape} images, with values from {least:.2g} to {most:.2g}.",
@@ -32,38 +31,30 @@ def seen(workspace: Workspace) -> tuple[str, bytes] | None:
     )
 
 
-def time_embedder(workspace: Workspace) -> None:
-    for name in workspace.split_names[:1]:
-        workspace.find("pace", name, compute=True)
+def time_embedder(signals: SignalStore) -> None:
+    for name in signals.dataset.split_names[:1]:
+        signals.lookup(PACE, name, compute=True)
 
 
-def expected(workspace: Workspace) -> tuple[float, float]:
-    """The seconds and bytes of a first scan, from the pace of a few items."""
-    pace = workspace.find("pace", workspace.split_names[0]) or {
-        "seconds": np.zeros(1),
-        "width": np.zeros(1),
-    }
-    passes = 1 + (workspace.modality == "image" and not workspace.regression) * sum(
-        map(len, VIEWS.values())
-    )
-    suited = sum(made.modality == workspace.modality for made in MANIPULATIONS.values())
-    seconds, size = START_SECONDS, 0.0
-    for name in workspace.split_names:
-        count, sample = len(workspace.split(name)), workspace.find("sample", name)
-        seconds += count * (OTHER_SECONDS + pace["seconds"][0])
-        size += count * (OTHER_BYTES + 2 * pace["width"][0])
-        if sample is not None:
-            policed = MOST_IN_FORCE * count * (name == workspace.split_names[-1])
-            tried = min(count, MOST_ITEMS) * suited * (name == basis(workspace))
-            policing = (policed + tried) * (workspace.settings.relations.use != [])
-            seconds += (count * passes + policing) * sample["seconds"][0]
-            size += count * 4 * (4 * sample[workspace.scores].shape[1] + sample["feature_width"][0])
-    return seconds, size
+def expected(signals: SignalStore) -> tuple[float, float]:
+    """Return the seconds and bytes of a first scan, from the pace of a few items."""
+    dataset, seconds, size = signals.dataset, START_SECONDS, 0.0
+    pace = signals.lookup(PACE, dataset.split_names[0]) or Pace()
+    for split in dataset.splits:
+        seconds += len(split) * (OTHER_SECONDS + pace.seconds)
+        size += len(split) * (OTHER_BYTES + 2 * pace.width)
+        if preview := signals.lookup(PREVIEW, split.name):
+            every = signals_of(dataset.task).values()
+            passes = sum(signal.model_passes(signals, split.name) for signal in every)
+            seconds += len(split) * passes * preview.seconds
+            size += len(split) * 4 * (4 * preview.scores.shape[1] + preview.feature_width)
+    return float(seconds), float(size)
 
 
-def forecast(workspace: Workspace) -> str:
-    seconds, size = expected(workspace)
+def forecast(signals: SignalStore) -> str:
+    seconds, size = expected(signals)
     disk = f"{size / 1e9:.1f} GB" if size > 1e9 else f"{max(1, round(size / 1e6))} MB"
-    byol = ", not counting BYOL's training" * (workspace.settings.embedder.name == "byol")
-    short = " That is more than is free." * bool(size > shutil.disk_usage(workspace.folder).free)
+    byol = ", not counting BYOL's training" if signals.settings.embedder.name == "byol" else ""
+    free = shutil.disk_usage(signals.dataset.folder).free
+    short = " That is more than is free." if size > free else ""
     return f"A first scan will take about {duration(seconds)}{byol}, and {disk} of disk.{short}"

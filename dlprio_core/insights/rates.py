@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from dlprio_core.core.answers import KINDS
+from dlprio_core.core.answers import Answers
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
-from dlprio_core.ranking.contract import NO_ANSWER, Ranking
+from dlprio_core.core.labels import Labels
+from dlprio_core.core.queue_kinds import QueueKind
+from dlprio_core.ranking.contract import Ranking
 from dlprio_core.review.audits.estimates import Estimates
 from dlprio_core.review.audits.estimator import Interval
-from dlprio_core.review.claims import given_names, predicted_names
-from dlprio_core.review.findings import is_dropped
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.queues.ranked import ReviewQueue
 
 OFFSETS, OFFSET_SCALE = np.linspace(-4, 4, 41), 0.5
 """How far off the ranker's log-odds may be for a whole set, by a t distribution of this scale."""
@@ -60,33 +60,34 @@ def rate(chances: FloatArray, known: BoolArray, finds: BoolArray, audited: BoolA
 class Rates:
     """What is known and expected of each item of a queue's split."""
 
-    desk: Desk
+    queue: ReviewQueue
     counted: BoolArray
     """The items to which a rate applies. In the pool, unusable and ambiguous ones do not count."""
-    claims: IntArray
-    answers: IntArray
+    claims: Labels
+    answers: Answers
     finds: BoolArray
     chances: FloatArray
-    suggested: IntArray
+    suggested: Labels
     memory: dict[str, Any] = field(default_factory=dict)
     """What has been derived from these rates."""
 
     @classmethod
-    def of(cls, desk: Desk) -> "Rates":
-        fit = desk.fitter.fit(desk.ledger().answers)
-        return desk.kept("rates", lambda: cls._of(desk, fit.ranking), fit.evidence_key)
+    def of(cls, queue: ReviewQueue) -> "Rates":
+        fit = queue.fit()
+        return queue.kept("rates", lambda: cls._of(queue, fit.ranking), fit.evidence_key)
 
     @classmethod
-    def _of(cls, desk: Desk, ranking: Ranking) -> "Rates":
-        answers, failures = desk.known(), desk.queue == "failures"
-        counted = desk.sound() & ~is_dropped(answers) if failures else desk.eligible()
-        finds = desk.is_find(np.arange(len(answers)), answers) & counted
-        chances = desk.chances(ranking)
-        return cls(desk, counted, desk.claims(), answers, finds, chances, ranking.suggested)
+    def _of(cls, queue: ReviewQueue, ranking: Ranking) -> "Rates":
+        answers, claims = queue.known(), queue.claims()
+        counted = queue.outputs().sound & claims.present
+        if not queue.kind.dropped_are_finds:
+            counted &= ~answers.dropped
+        finds, suggested = queue.finds(answers) & counted, ranking.suggested or claims
+        return cls(queue, counted, claims, answers, finds, queue.chances(ranking), suggested)
 
     @cached_property
     def known(self) -> BoolArray:
-        return self.answers != NO_ANSWER
+        return ~self.answers.missing
 
     @cached_property
     def expected(self) -> FloatArray:
@@ -94,11 +95,11 @@ class Rates:
 
     @cached_property
     def waiting(self) -> BoolArray:
-        return self.desk.waiting()
+        return self.queue.waiting()
 
     @cached_property
     def audited(self) -> BoolArray:
-        return np.isin(np.arange(len(self.answers)), Estimates(self.desk).audit_rows)
+        return np.isin(np.arange(len(self.answers)), Estimates(self.queue).audit_rows)
 
     def rate(self, rows: IntArray) -> Interval:
         return rate(self.chances[rows], self.known[rows], self.finds[rows], self.audited[rows])
@@ -113,19 +114,12 @@ class Rates:
         return list(map(int, telling[:: max(1, len(telling) // count)][:count]))
 
     def captions(self, rows: Sequence[int]) -> list[dict[str, str]]:
-        """Each item's claim and what is known of it. A wrong claim is marked ✗."""
-        desk, chosen = self.desk, np.array(rows, np.int64)
-        faults, regression = desk.queue == "faults", desk.workspace.regression
-        claims = (given_names if faults else predicted_names)(desk.workspace, desk.split, chosen)
-        captions = []
-        for row, claim in zip(rows, claims, strict=True):
-            name = "✗ " * bool(self.finds[row]) + ("label" if faults else "model")
-            code, lines = int(self.answers[row]), {name: claim or "none"}
-            if code == NO_ANSWER:
-                lines["risk"] = f"{self.chances[row]:.0%}"
-            else:
-                names = ("right", "other values") if regression else desk.workspace.classes
-                lines["really"] = KINDS.get(code) or names[code]
+        """Return each item's claim and what is known of it. A wrong claim is marked ✗."""
+        chosen, claimant, captions = np.array(rows, np.int64), self.queue.kind.claimant, []
+        claims, answers = self.claims.take(chosen).texts(), self.answers.take(chosen).words()
+        for row, claim, answer in zip(rows, claims, answers, strict=True):
+            lines = {f"✗ {claimant}" if self.finds[row] else claimant: claim or "none"}
+            lines |= {"really": answer} if answer else {"risk": f"{self.chances[row]:.0%}"}
             captions.append(lines)
         return captions
 
@@ -135,12 +129,14 @@ class Rates:
         return Group(title, rows, self.rate(rows), known, found, *self._main_confusion(rows))
 
     def _main_confusion(self, rows: IntArray) -> tuple[tuple[str, str] | None, float]:
-        classes, weights = self.desk.workspace.classes, self.expected[rows]
-        if not classes or not weights.sum():
+        classes, weights = self.queue.dataset.classes, self.expected[rows]
+        claims = self.claims.class_indices[rows]
+        if not weights.sum() or (claims < 0).any():
             return None, 0.0
-        true = np.where(self.known[rows], self.answers[rows], self.suggested[rows])
+        answered, suggested = self.answers.labels.class_indices, self.suggested.class_indices
+        true = np.where(self.known[rows], answered[rows], suggested[rows])
         true, names = np.where(true < 0, len(classes), true), [*classes, "no class"]
-        pairs, inverse = np.unique(true * len(names) + self.claims[rows], return_inverse=True)
+        pairs, inverse = np.unique(true * len(names) + claims, return_inverse=True)
         totals = np.bincount(inverse, weights)
         really, claimed = divmod(int(pairs[totals.argmax()]), len(names))
         return (names[really], names[claimed]), float(totals.max() / totals.sum())
@@ -159,8 +155,8 @@ class Group:
     """The commonest pair of true and claimed class among its finds, confirmed or expected."""
     confusion_share: float
 
-    def confusion_words(self, queue: str) -> str:
+    def confusion_words(self, kind: QueueKind) -> str:
         if self.confusion is None:
             return ""
-        verb = "labelled" if queue == "faults" else "taken for"
-        return "{} {verb} {}".format(*self.confusion, verb=verb) + f" ({self.confusion_share:.0%})"
+        really, claimed = self.confusion
+        return f"{really} {kind.wrongly} {claimed} ({self.confusion_share:.0%})"

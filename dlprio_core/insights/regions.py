@@ -7,7 +7,7 @@ import numpy as np
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
 from dlprio_core.insights.rates import Group, Rates
 from dlprio_core.numerics.hierarchy import Tree
-from dlprio_core.signals.groups import trees
+from dlprio_core.signals.groups import GROUPS
 
 MOST_REGIONS = 12
 SMALLEST, SMALLEST_SHARE, LARGEST_SHARE = 8, 0.002, 0.3
@@ -51,7 +51,7 @@ def dense_groups(forest: Sequence[Tree], finds: FloatArray, counted: BoolArray) 
 
 def regions(rates: Rates) -> list[Group]:
     if "regions" not in rates.memory:
-        forest = trees(rates.desk.workspace.signal("groups", rates.desk.split))
+        forest = rates.queue.signals.get(GROUPS, rates.queue.split)
         found = enumerate(dense_groups(forest, rates.expected, rates.counted), 1)
         rates.memory["regions"] = [rates.group(f"Region {number}", rows) for number, rows in found]
     return list(rates.memory["regions"])

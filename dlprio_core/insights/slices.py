@@ -7,22 +7,18 @@ import pandas as pd
 
 from dlprio_core.data.targets import NO_VALUE, plain_numbers
 from dlprio_core.insights.rates import Group, Rates
-from dlprio_core.review.claims import class_names
 
 MOST_VALUES, MOST_NUMBERS, RANGES = 40, 12, 6
+CLAIMS = {"label": "Given label", "predicted": "Prediction"}
 EMPTY = "(empty)"
 
 
 def columns(rates: Rates) -> dict[str, pd.Series]:
     """The source's own columns, then what dlprio knows of each item; those that vary."""
-    desk = rates.desk
-    split = desk.workspace.split(desk.split)
-    own = {}
-    if not desk.workspace.regression:
-        name = "Given label" if desk.queue == "faults" else "Prediction"
-        own[name] = (
-            pd.Series(class_names(desk.workspace, rates.claims)).fillna("").astype("category")
-        )
+    queue = rates.queue
+    split = queue.dataset.split(queue.split)
+    claimed = np.array([*queue.dataset.classes, ""], object)[rates.claims.class_indices]
+    own = {CLAIMS[queue.kind.claim]: pd.Series(claimed, dtype="category")}
     own["Folder"] = split.items["id"].str.rpartition("/")[0].astype("category")
     size = {"text": "Characters", "audio": "Samples"}.get(split.modality, "Width")
     own[size], own["Height"] = split.items["width"], split.items["height"]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from dlprio_core.insights.checks import labelled_predictions, set_aside
-from dlprio_core.review.queues.ranked import Desk
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.review.queues.ranked import ReviewQueue
+from dlprio_core.signals.store import SignalStore
 
 
 @dataclass(frozen=True)
@@ -31,26 +31,27 @@ class QueueStatus:
     set_aside: int
 
 
-def split_status(workspace: Workspace, split: str) -> SplitStatus:
-    labels, predicted = labelled_predictions(workspace, split)
+def split_status(signals: SignalStore, split: str) -> SplitStatus:
+    given, predicted = labelled_predictions(signals, split)
+    compared = len(given) if signals.dataset.task.judged_by == "accuracy" else 0
     return SplitStatus(
-        items=len(workspace.split(split)),
-        labelled=int((workspace.labels(split) >= 0).sum()),
-        set_aside=len(set_aside(workspace, split)),
-        agreement=float((labels == predicted).mean()) if len(labels) else None,
-        compared=len(labels),
+        items=len(signals.dataset.split(split)),
+        labelled=int(signals.dataset.labels(split).present.sum()),
+        set_aside=len(set_aside(signals, split)),
+        agreement=float((~given.differs(predicted)).mean()) if compared else None,
+        compared=compared,
     )
 
 
-def queue_status(desk: Desk) -> QueueStatus:
-    history, ledger = desk.history(), desk.ledger()
+def queue_status(queue: ReviewQueue) -> QueueStatus:
+    history, verdicts = queue.history(), queue.verdicts()
     return QueueStatus(
         reviewed=len(history),
         found=int(history["find"].sum()),
-        waiting=int(desk.waiting().sum()),
+        waiting=int(queue.waiting().sum()),
         simulated=int((history["origin"] == "simulated").sum()),
-        detached=len(ledger.detached),
-        pending=len(ledger.rows_in("pending")),
-        disputed=len(ledger.rows_in("disputed")),
-        set_aside=len(set_aside(desk.workspace, desk.split)),
+        detached=len(verdicts.detached),
+        pending=len(verdicts.rows_in("pending")),
+        disputed=len(verdicts.rows_in("disputed")),
+        set_aside=len(set_aside(queue.signals, queue.split)),
     )

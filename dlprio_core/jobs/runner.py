@@ -41,7 +41,7 @@ def _set_session_niceness(process: "subprocess.Popen[str]", niceness: int) -> No
             Path(f"/proc/{process.pid}/autogroup").write_text(str(niceness))
 
 
-class Lane:
+class JobRunner:
     """Runs one job at a time in a worker process.
 
     A `warm` lane keeps its process, and so its imports, from job to job. Any other starts afresh,

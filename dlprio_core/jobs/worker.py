@@ -1,6 +1,5 @@
 """The worker process. It reads one job per line, and answers in lines of JSON."""
 
-import importlib
 import json
 import os
 import queue
@@ -8,52 +7,13 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-from dlprio_core import demo
 from dlprio_core.core.errors import DlprioError, describe, explain
-from dlprio_core.insights import preflight
-from dlprio_core.monitors import monitoring
+from dlprio_core.jobs.kinds import job_kinds
 from dlprio_core.session import Session
-from dlprio_core.traces import tracing
 
 REPORT_SECONDS = 0.2
-
-
-def _refit(session: Session, queue: str, split: str, method: str) -> None:
-    session.progress("Refitting the ranking", 0, 0)
-    session.desk(queue, split, method).ranked()
-    # Have the imports done before the first refit that somebody waits for.
-    importlib.import_module("dlprio_core.tasks.classification.rankers.testrank_networks")
-
-
-def _configure(session: Session, changes: dict[str, Any]) -> None:
-    session.configure(changes)
-    preflight.time_embedder(session.workspace)
-
-
-def _compute(session: Session, signals: list[str], split: str) -> None:
-    for name in signals:
-        session.workspace.signal(name, split)
-
-
-JOBS: dict[str, Callable[..., object]] = {
-    "configure": _configure,
-    "scan": Session.scan,
-    "compute": _compute,
-    "refit": _refit,
-    "simulate": Session.simulate,
-    "repair": Session.repair,
-    "version": Session.add_version,
-    "try": lambda session, file: monitoring.try_input(session.workspace, Path(file)),
-    "guard": Session.export_guard,
-    "traces": Session.build_traces,
-    "fuzz": Session.fuzz,
-    "detect": lambda session: tracing.detection_table(session.workspace.traced),
-    "demo": demo.build,
-}
 
 
 def _listen(orders: "queue.Queue[dict[str, Any]]", descriptor: int) -> None:
@@ -83,7 +43,8 @@ def main() -> None:
     while True:
         order, error = orders.get(), None
         try:
-            JOBS[order["job"]](Session(order["folder"], progress, order["device"]), **order["with"])
+            session = Session(order["folder"], progress, order["device"])
+            job_kinds()[order["job"]].run(session, **order["with"])
         except (DlprioError, OSError) as mistake:
             error = explain(mistake)
         except Exception as fault:

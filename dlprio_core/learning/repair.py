@@ -6,24 +6,26 @@ import time
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dlprio_core.core.arrays import FloatArray, IntArray, chunks
+from dlprio_core.core.arrays import FloatArray, chunks
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import array_key, key_of, write_atomically
-from dlprio_core.data.outputs import OutputKind, as_logits
-from dlprio_core.data.targets import parse
+from dlprio_core.core.queue_kinds import FAULTS
+from dlprio_core.core.task import OutputForm
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.learning.held_out import HeldOut, held_out
 from dlprio_core.review.audits import exposure
-from dlprio_core.review.findings import is_dropped, is_fault
 from dlprio_core.review.storage.store import Store
-from dlprio_core.review.verdicts import Ledger
-from dlprio_core.signals.losses import item_losses, objective, raw_outputs
+from dlprio_core.review.verdicts import SplitVerdicts
+from dlprio_core.signals.losses import LOSSES, item_losses, objective
+from dlprio_core.signals.mutants import MUTANTS
+from dlprio_core.signals.opening import with_settings
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.signals.training_set import training_obstacle
-from dlprio_core.signals.workspace import Workspace
 from dlprio_core.simulation.metrics import paired_interval
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ FOLDER = "repairs"
 @dataclass(frozen=True)
 class Repair:
     measure: str
-    """"accuracy", or a regression's "loss"."""
+    """What the task is judged by: its accuracy, or its loss."""
     before: float
     control: float
     """Fine-tuned in the same way on the uncorrected data."""
@@ -60,53 +62,47 @@ class Repair:
         return "These held-out labels cannot tell the corrections' effect from chance."
 
 
-def obstacle(workspace: Workspace, store: Store) -> str | None:
+def obstacle(signals: SignalStore, store: Store) -> str | None:
     """Why there is nothing to repair, or no way to."""
-    if training_obstacle(workspace):
+    if training_obstacle(signals.dataset):
         return "A repair needs a labelled train split."
-    if not workspace.runs_model("train"):
+    if not signals.dataset.runs_model("train"):
         return (
             "A repair fine-tunes your model, so it needs the model and its inputs. "
             "Export the corrected labels, and train on them yourself."
         )
-    if reason := workspace.obstacle("mutants", "train"):
+    if reason := signals.obstacle(MUTANTS, "train"):
         return f"A repair is not possible: {reason}."
-    if "pool" not in workspace.split_names or not workspace.runs_model("pool"):
+    if "pool" not in signals.dataset.split_names or not signals.dataset.runs_model("pool"):
         return "A repair is measured on held-out items. Add some with labels, as the pool."
-    answers = Ledger.read(workspace, store, "train").answers
-    if not is_fault(answers, workspace.labels("train")).any():
+    answers = SplitVerdicts.read(signals.dataset, store, "train").answers
+    if not FAULTS.finds(answers, signals.dataset.labels("train")).any():
         return "No verdict has found a fault in train yet. Review Data faults first."
     return None
 
 
-def _corrected(workspace: Workspace, ledger: Ledger) -> NDArray[Any]:
-    wanted = np.array(workspace.wanted("train"))
-    for verdict in ledger.decided.itertuples():
-        if verdict.code >= 0:
-            wanted[verdict.row] = parse(verdict.value) if workspace.regression else verdict.code
-    return wanted
-
-
 def _judged(
-    workspace: Workspace, network: "Network", held: HeldOut, kind: OutputKind
+    signals: SignalStore, network: "Network", held: HeldOut, form: OutputForm
 ) -> FloatArray:
-    """Per held-out item: whether the model is right, or its loss."""
-    pool, parts = workspace.split("pool"), []
+    """Return for each held-out item whether the model is right, or its loss."""
+    pool, parts = signals.dataset.split("pool"), []
     batches = list(chunks(held.rows, network.batch_size(pool)))
     for done, rows in enumerate(batches):
-        workspace.progress("Measuring on the held-out items", done, len(batches))
+        signals.progress("Measuring on the held-out items", done, len(batches))
         parts.append(network.predict(network.read(pool, rows))["outputs"])
     outputs = np.concatenate(parts)
-    if not np.isfinite(as_logits(outputs, kind)).all():
+    if not np.isfinite(form.scores(outputs)).all():
         raise DlprioError("Fine-tuning diverged. Lower mutants.learning_rate.")
-    if workspace.regression:
-        return item_losses(workspace, outputs, kind, held.wanted)
-    return (as_logits(outputs, kind).argmax(axis=1) == held.wanted).astype(np.float64)
+    task = signals.dataset.task
+    if task.judged_by == "loss":
+        return item_losses(signals.model, outputs, form, held.labels.targets())
+    predicted = task.predictions(form.scores(outputs), signals.dataset.classes)
+    return (~predicted.differs(held.labels)).astype(np.float64)
 
 
-def _destination(workspace: Workspace, out: Path | None) -> Path:
+def _destination(dataset: Dataset, out: Path | None) -> Path:
     if out is None:
-        return workspace.folder / FOLDER / f"{time.strftime('%Y-%m-%d-%H%M%S')}.safetensors"
+        return dataset.folder / FOLDER / f"{time.strftime('%Y-%m-%d-%H%M%S')}.safetensors"
     if out.suffix != ".safetensors":
         raise DlprioError(f"{out} must end in .safetensors.")
     if out.exists():
@@ -116,84 +112,85 @@ def _destination(workspace: Workspace, out: Path | None) -> Path:
 
 
 def repair(
-    workspace: Workspace, store: Store, truth: Path | None, epochs: int | None, out: Path | None
+    signals: SignalStore, store: Store, truth: Path | None, epochs: int | None, out: Path | None
 ) -> Repair:
     """Write the repaired weights, and keep the report in the project."""
-    from dlprio_core.models.training.finetune import Lesson, fine_tune, save_tensors
+    from dlprio_core.models.training.finetune import TrainingSet, fine_tune, save_tensors
 
-    if reason := obstacle(workspace, store):
+    if reason := obstacle(signals, store):
         raise DlprioError(reason)
-    held, out = held_out(workspace, store, truth), _destination(workspace, out)
-    train = workspace.split("train")
-    labels = workspace.labels("train")
-    seed = workspace.settings.seed
-    ledger = Ledger.read(workspace, store, "train")
-    origin = _origin(workspace, ledger)
-    outputs = workspace.signal("outputs", "train")
-    settings = workspace.settings.mutants
+    held, out = held_out(signals, store, truth), _destination(signals.dataset, out)
+    train = signals.dataset.split("train")
+    given, measure = signals.dataset.labels("train"), signals.dataset.task.judged_by
+    seed = signals.settings.seed
+    verdicts = SplitVerdicts.read(signals.dataset, store, "train")
+    origin = _origin(signals, verdicts)
+    outputs = signals.get(OUTPUTS, "train")
+    settings = signals.settings.mutants
     settings = settings.model_copy(update={"epochs": epochs or settings.epochs})
-    kind, answers, sound = raw_outputs(workspace, outputs)[1], ledger.answers, ~outputs["broken"]
-    kept = ((labels >= 0) | (answers >= 0)) & ~is_dropped(answers)
-    data: dict[str, tuple[IntArray, NDArray[Any]]] = {
-        "uncorrected": (np.flatnonzero((labels >= 0) & sound), workspace.wanted("train")),
-        "corrected": (np.flatnonzero(kept & sound), _corrected(workspace, ledger)),
+    form, answers = outputs.form, verdicts.answers
+    data = {
+        name: (np.flatnonzero(labels.present & outputs.sound), labels.targets())
+        for name, labels in (("uncorrected", given), ("corrected", answers.or_else(given).labels))
     }
     if not len(data["corrected"][0]):
         raise DlprioError("The verdicts drop every training item, so there is nothing to train on.")
-    scores = [_judged(workspace, workspace.network(), held, kind)]
-    scratch = workspace.cache / FOLDER
-    key = key_of(workspace.signal_key("losses", "train"), settings.model_dump(), seed)
+    scores = [_judged(signals, signals.model.network(), held, form)]
+    scratch = signals.dataset.cache / FOLDER
+    key = key_of(signals.key(LOSSES, "train"), settings.model_dump(), seed)
     for name, (rows, wanted) in data.items():
         checkpoint = scratch / f"{key_of(key, array_key(rows), array_key(wanted))}.safetensors"
-        report = partial(_report, workspace, name, settings.epochs * len(rows))
-        lesson = Lesson(train, rows, wanted, objective(workspace, kind))
-        tuned = fine_tune(workspace.network(), lesson, settings, seed, checkpoint, report)
-        scores.append(_judged(workspace, tuned, held, kind))
+        report = partial(_report, signals, name, settings.epochs * len(rows))
+        training_set = TrainingSet(train, rows, wanted, objective(signals.model, form))
+        tuned = fine_tune(signals.model.network(), training_set, settings, seed, checkpoint, report)
+        scores.append(_judged(signals, tuned, held, form))
     save_tensors(tuned.module.state_dict(), out)
     shutil.rmtree(scratch, ignore_errors=True)
     before, control, repaired = scores
-    better, worse = (control, repaired) if workspace.regression else (repaired, control)
+    better, worse = (control, repaired) if measure == "loss" else (repaired, control)
     result = Repair(
-        "loss" if workspace.regression else "accuracy",
+        measure,
         float(before.mean()),
         float(control.mean()),
         float(repaired.mean()),
         *paired_interval(better, worse),
         held_out=len(held.rows),
         leaks_left_out=held.leaks,
-        corrected=int(((answers >= 0) & (answers != labels)).sum()),
-        dropped=int((is_dropped(answers) & (labels >= 0)).sum()),
+        corrected=int(
+            (answers.labels.differs(given) | (answers.labels.present & ~given.present)).sum()
+        ),
+        dropped=int((answers.dropped & given.present).sum()),
         epochs=settings.epochs,
         weights=str(out),
     )
-    adopted = workspace.under(workspace.settings.changed({"model": {"weights": str(out)}}))
-    exposure.note_trained(workspace, store, adopted)
-    facts = asdict(result) | {"origin": origin | {"repaired": adopted.model_key}}
-    write_atomically(workspace.folder / FOLDER / "last.json", json.dumps(facts).encode())
+    adopted = with_settings(signals, {"model": {"weights": str(out)}})
+    exposure.note_trained(signals, store, adopted)
+    facts = asdict(result) | {"origin": origin | {"repaired": adopted.model.key}}
+    write_atomically(signals.dataset.folder / FOLDER / "last.json", json.dumps(facts).encode())
     return result
 
 
-def _report(workspace: Workspace, name: str, total: int, done: int) -> None:
-    workspace.progress(f"Fine-tuning on the {name} data", done, total)
+def _report(signals: SignalStore, name: str, total: int, done: int) -> None:
+    signals.progress(f"Fine-tuning on the {name} data", done, total)
 
 
-def _origin(workspace: Workspace, ledger: Ledger) -> dict[str, str]:
+def _origin(signals: SignalStore, verdicts: SplitVerdicts) -> dict[str, str]:
     """Name what a repair comes from."""
-    verdicts = ledger.decided.sort_values("row")[["row", "kind", "value"]].to_numpy().tolist()
-    data = [workspace.split(name).key for name in workspace.split_names]
-    return {"model": workspace.model_key, "data": key_of(data), "verdicts": key_of(verdicts)}
+    stored = verdicts.decided.sort_values("row")[["row", "kind", "value"]].to_numpy().tolist()
+    data = [signals.dataset.split(name).key for name in signals.dataset.split_names]
+    return {"model": signals.model.key, "data": key_of(data), "verdicts": key_of(stored)}
 
 
-def last_repair(workspace: Workspace, store: Store) -> tuple[Repair, str] | None:
+def last_repair(signals: SignalStore, store: Store) -> tuple[Repair, str] | None:
     """Return the last repair, and a sentence on what has changed since; empty if nothing has."""
     try:
-        facts = json.loads((workspace.folder / FOLDER / "last.json").read_bytes())
+        facts = json.loads((signals.dataset.folder / FOLDER / "last.json").read_bytes())
         then, result = facts.pop("origin", None), Repair(**facts)
     except (OSError, ValueError, TypeError):
         return None
     if then is None:
         return result, "It is not known which model and verdicts this repair came from."
-    now = _origin(workspace, Ledger.read(workspace, store, "train"))
+    now = _origin(signals, SplitVerdicts.read(signals.dataset, store, "train"))
     if now["model"] == then["repaired"]:
         return result, "The project now uses the repaired model. The first figure is the old one's."
     changed = " and the ".join(name for name in now if now[name] != then[name])

@@ -9,27 +9,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dlprio_core.core.arrays import IntArray
+from dlprio_core.core.answers import Answers
+from dlprio_core.core.arrays import IntArray, places_of_rows
 from dlprio_core.core.errors import DlprioError, did_you_mean
-from dlprio_core.core.files import array_key
+from dlprio_core.core.labels import Labels
 from dlprio_core.core.settings import Reading
 from dlprio_core.data.formats import format_of
 from dlprio_core.data.identity import order
 from dlprio_core.data.identity.evidence import mixed
 from dlprio_core.data.joining import matcher
-from dlprio_core.data.labels import positions
 from dlprio_core.data.source import RowNumbers, row_numbers
 from dlprio_core.data.tables import SUFFIXES
 from dlprio_core.data.truth import read_truth
-from dlprio_core.ranking.contract import NO_ANSWER
 from dlprio_core.review.audits import exposure
 from dlprio_core.review.audits import versions as kept
 from dlprio_core.review.audits.accuracy import Accuracy
 from dlprio_core.review.audits.estimator import Interval
 from dlprio_core.review.audits.versions import Version
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.opening import try_model, with_settings
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 
 FEWEST_COMPARED = 200
 
@@ -44,38 +45,44 @@ class Changes:
     open: IntArray
 
     @classmethod
-    def between(cls, before: IntArray, after: IntArray, known: IntArray) -> "Changes":
-        both = (before >= 0) & (after >= 0)
-        judged, was, now = both & (known >= 0), before == known, after == known
-        waiting = both & (known == NO_ANSWER) & (before != after)
+    def between(cls, before: Labels, after: Labels, known: Answers) -> "Changes":
+        judged = before.present & after.present & known.labels.present
+        was, now = ~before.differs(known.labels), ~after.differs(known.labels)
+        waiting = known.missing & before.differs(after)
         kinds = judged & ~was & now, judged & was & ~now, judged & ~was & ~now, waiting
         return cls(*map(np.flatnonzero, kinds))
 
 
-def _read_predictions(workspace: Workspace, path: Path) -> IntArray:
+def _read_predictions(signals: SignalStore, path: Path) -> Labels:
     if not path.is_file():
         raise DlprioError(f"{path} is not a file. Check the path.")
-    pool, classes = workspace.split("pool"), workspace.classes
+    dataset, task = signals.dataset, signals.dataset.task
+    pool, classes = dataset.split("pool"), dataset.classes
     names: Sequence[str | None]
     try:
-        source = format_of(path).read(path, Reading(task="classification"))
-        logits = source.given.get("logits")
+        source = format_of(path).read(path, Reading(task=task.name))
+        scores = source.given.get(task.outputs_name)
     except DlprioError:
         if path.suffix.lower() not in SUFFIXES:
             raise
-        logits = None
-    if logits is not None:
+        scores = None
+    if scores is not None:
         outputs = source.classes or classes
-        if logits.shape[1] != len(outputs):
-            raise DlprioError(f"{path} has {logits.shape[1]} outputs for {len(outputs)} classes.")
-        names = [outputs[row.argmax()] if np.isfinite(row).all() else None for row in logits]
+        if scores.shape[1] != len(outputs):
+            raise DlprioError(f"{path} has {scores.shape[1]} outputs for {len(outputs)} classes.")
+        names = (
+            task.predictions(scores, outputs)
+            .only(np.asarray(np.isfinite(scores).all(axis=1)))
+            .texts()
+            .tolist()
+        )
     elif path.suffix.lower() in SUFFIXES:
-        source = read_truth(path, "pool")
+        source = read_truth(path, "pool", task.name)
         names = source.labels
     else:
         raise DlprioError(f"{path} holds no `logits` or `probs`.")
-    index = positions({name for name in names if name}, classes)
-    if unknown := next((name for name in names if name and name not in index), None):
+    stated = dataset.labels("pool").parse(names)
+    if unknown := next(filter(None, np.array(names, object)[~stated.present]), None):
         raise DlprioError(f'{path}: "{unknown}" is not a class.{did_you_mean(unknown, classes)}')
     count = len(pool) + len(pool.set_aside)
     if source.ids == row_numbers(len(source.ids)) and len(source.ids) != count:
@@ -85,9 +92,8 @@ def _read_predictions(workspace: Workspace, path: Path) -> IntArray:
     rows = np.array(list(map(matcher(list(pool.ids), pool.paths), source.ids)), np.int64)
     if not (rows >= 0).any():
         raise DlprioError(f'{path} has no item of the pool, whose ids are like "{pool.ids[0]}".')
-    predicted = np.full(len(pool), -1)
-    predicted[rows[rows >= 0]] = np.array([index.get(name or "", -1) for name in names])[rows >= 0]
-    if isinstance(source.ids, RowNumbers) and not _in_order(workspace, predicted):
+    predicted = stated.take(places_of_rows(rows, len(pool)))
+    if isinstance(source.ids, RowNumbers) and not _in_order(signals, predicted.class_indices):
         raise DlprioError(
             f"{path} has no ids, and its rows do not seem to be in the pool's order: its "
             "predictions are unrelated to the present model's. Give it the pool's ids."
@@ -95,9 +101,9 @@ def _read_predictions(workspace: Workspace, path: Path) -> IntArray:
     return predicted
 
 
-def _in_order(workspace: Workspace, predicted: IntArray) -> bool:
+def _in_order(signals: SignalStore, predicted: IntArray) -> bool:
     """Whether the predictions go with the present model's, or are too few or too alike to tell."""
-    both = workspace.predicted("pool"), predicted
+    both = signals.get(OUTPUTS, "pool").predicted, predicted
     if len(predicted) < FEWEST_COMPARED or min(len(np.unique(side)) for side in both) < 2:
         return True
     return order.are_related(
@@ -105,59 +111,59 @@ def _in_order(workspace: Workspace, predicted: IntArray) -> bool:
     )
 
 
-def add_outputs(workspace: Workspace, store: Store, path: Path, name: str = "") -> Version:
-    predicted = _read_predictions(workspace, path)
-    version = Version(array_key(predicted), name or path.name, time.time(), predicted)
-    exposure.keep(workspace, store, version, rename=bool(name))
+def add_outputs(signals: SignalStore, store: Store, path: Path, name: str = "") -> Version:
+    predicted = _read_predictions(signals, path)
+    version = Version(predicted.key(), name or path.name, time.time(), predicted)
+    exposure.keep(signals, store, version, rename=bool(name))
     return version
 
 
-def add_model(workspace: Workspace, store: Store, model: dict[str, Any], name: str = "") -> Version:
+def add_model(signals: SignalStore, store: Store, model: dict[str, Any], name: str = "") -> Version:
     """Run the pool through the model with these settings changed. The project keeps its own."""
-    settings = workspace.settings.changed({"model": model, "classes": workspace.classes})
-    other = workspace.under(settings)
-    if not other.runs_model("pool"):
+    other = with_settings(signals, {"model": model, "classes": signals.dataset.classes})
+    if not other.dataset.runs_model("pool"):
         raise DlprioError(
             "Another model needs a pool of inputs, and weights need a model. Give the other "
             "version's outputs instead."
         )
-    other.reload_model()
-    other.signal("outputs", "pool")
+    other.model.reload()
+    try_model(other)
+    other.get(OUTPUTS, "pool")
     exposure.keep_own(other, store, name)
     version = kept.own(other)
     assert version is not None
     return version
 
 
-def versions(desk: Desk) -> tuple[list[Version], Version | None]:
+def versions(queue: ReviewQueue) -> tuple[list[Version], Version | None]:
     """All of them, oldest first; and the one that is the project's model now."""
-    own = exposure.meet_own(desk.workspace, desk.store)
-    found = {version.key: version for version in kept.stored(desk.workspace, desk.store)}
+    own = exposure.meet_own(queue.signals, queue.store)
+    found = {version.key: version for version in kept.stored(queue.signals, queue.store)}
     if own:
         own = found[own.key] = replace(found.get(own.key, own), predicted=own.predicted)
     return list(found.values()), own
 
 
-def changes(desk: Desk, before: Version | None, after: Version) -> Changes:
+def changes(queue: ReviewQueue, before: Version | None, after: Version) -> Changes:
     """Compare two versions, crediting neither with what it may have learnt. None is a stand-in."""
-    where, earlier = (desk.workspace, desk.store), before.predicted if before else desk.predicted()
-    later = np.where(exposure.copied_from_train(*where), -1, after.predicted)
-    found = Changes.between(earlier, later, desk.known())
-    fixed = found.fixed[~exposure.learnable(*where, after)[found.fixed]]
-    broke = found.broke[~exposure.learnable(*where, before)[found.broke]]
+    earlier = before.predicted if before else queue.claims()
+    later = after.predicted.only(~exposure.copied_from_train(queue.signals, queue.store))
+    found = Changes.between(earlier, later, queue.known())
+    fixed = found.fixed[~exposure.learnable(queue.dataset, queue.store, after)[found.fixed]]
+    broke = found.broke[~exposure.learnable(queue.dataset, queue.store, before)[found.broke]]
     return replace(found, fixed=fixed, broke=broke)
 
 
-def table(desk: Desk) -> pd.DataFrame:
+def table(queue: ReviewQueue) -> pd.DataFrame:
     """A row per version, with what it `fixes` and `breaks` against the project's model."""
-    (every, own), rows = versions(desk), []
+    (every, own), rows = versions(queue), []
     for version in every:
-        changed, accuracy = changes(desk, own, version), Accuracy.of(desk, version)
+        changed, accuracy = changes(queue, own, version), Accuracy.of(queue, version)
         rows.append(
             {
                 "version": version.title,
                 "current": version is own,
-                "items": int((version.predicted >= 0).sum()),
+                "items": int(version.predicted.present.sum()),
                 **Interval.columns(accuracy.interval(), "accuracy"),
                 "fixes": len(changed.fixed),
                 "breaks": len(changed.broke),

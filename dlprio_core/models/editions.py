@@ -4,6 +4,7 @@ Its code may load a checkpoint, import another file, or fetch a hub's latest rev
 items are run again whenever it is loaded, and each behaviour that it has shown is an edition.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,17 +16,18 @@ import numpy as np
 
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.files import array_key, replacing, stamp
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.outputs import as_logits, output_kind
 from dlprio_core.models.loading.spec import ModelSpec
 
 if TYPE_CHECKING:
     from dlprio_core.models.networks.base import Network
-    from dlprio_core.signals.workspace import Workspace
 
 FIRST = "first"
 PER_SPLIT = 8
 TOLERANCE, ACROSS_DEVICES = 1e-3, 2e-2
 """Of the outputs' range. A GPU rounds more coarsely than a CPU."""
+EarlierOutputs = Callable[[str], FloatArray | None]
 Witnesses = dict[str, FloatArray]
 """The model's own outputs, by the input's hash."""
 
@@ -66,18 +68,18 @@ def present(folder: Path, model: ModelSpec) -> str:
     return next(reversed(_read(path, stamp(path))), FIRST)
 
 
-def _splits(workspace: "Workspace") -> list[str]:
-    return [name for name in workspace.split_names if workspace.runs_model(name)]
+def _splits(dataset: Dataset) -> list[str]:
+    return [name for name in dataset.split_names if dataset.runs_model(name)]
 
 
 def _spread(count: int) -> list[int]:
     return sorted(set(np.linspace(0, count - 1, PER_SPLIT).astype(int).tolist()))
 
 
-def _run(workspace: "Workspace", network: "Network", hashes: list[str]) -> Witnesses:
+def _run(dataset: Dataset, network: "Network", hashes: list[str]) -> Witnesses:
     """Run the model on those of the inputs that the project still has, with no other beside it."""
     found: Witnesses = {}
-    for split in map(workspace.split, _splits(workspace)):
+    for split in map(dataset.split, _splits(dataset)):
         rows = [split.row_of_hash(name) for name in hashes if name not in found]
         for row in (row for row in rows if row is not None):
             twice = np.array([row, row])  # some models squeeze a batch of one away
@@ -96,25 +98,27 @@ def _distance(before: Witnesses, now: Witnesses) -> float:
     return float(np.abs(old - new).max() / max(np.abs(old).max(), 1e-12))
 
 
-def _from_cache(workspace: "Workspace") -> dict[str, Edition]:
+def _from_cache(dataset: Dataset, earlier: EarlierOutputs) -> dict[str, Edition]:
     """Take a first edition from outputs that were computed before any was recorded."""
     witnesses: Witnesses = {}
-    for name in _splits(workspace):
-        if (arrays := workspace.find("outputs", name)) is not None:
-            hashes = workspace.split(name).hashes
-            witnesses |= {hashes[row]: arrays["outputs"][row] for row in _spread(len(hashes))}
+    for name in _splits(dataset):
+        if (outputs := earlier(name)) is not None:
+            hashes = dataset.split(name).hashes
+            witnesses |= {hashes[row]: outputs[row] for row in _spread(len(hashes))}
     return {FIRST: Edition(witnesses, "")} if witnesses else {}
 
 
-def recheck(workspace: "Workspace", model: ModelSpec, network: "Network") -> bool:
+def recheck(
+    dataset: Dataset, model: ModelSpec, network: "Network", outputs_of: EarlierOutputs
+) -> bool:
     """Record which edition the loaded model is, and return whether that is another than it was."""
-    path, device = _path(workspace.folder, model), network.device.type
+    path, device = _path(dataset.folder, model), network.device.type
     stored = _read(path, stamp(path))
-    editions = dict(stored or _from_cache(workspace))
-    splits = map(workspace.split, _splits(workspace))
+    editions = dict(stored or _from_cache(dataset, outputs_of))
+    splits = map(dataset.split, _splits(dataset))
     fresh = [split.hashes[row] for split in splits for row in _spread(len(split))]
     earlier = [name for each in editions.values() for name in each.witnesses]
-    now = _run(workspace, network, list(dict.fromkeys(fresh + earlier)))
+    now = _run(dataset, network, list(dict.fromkeys(fresh + earlier)))
 
     def fitting(noise: float) -> str | None:
         for name, each in reversed(editions.items()):
@@ -125,7 +129,7 @@ def recheck(workspace: "Workspace", model: ModelSpec, network: "Network") -> boo
 
     was, name = next(reversed(editions), FIRST), fitting(0) if editions else FIRST
     if name is None:  # a model that is random even in evaluation differs from itself as much
-        name = fitting(3 * _distance(now, _run(workspace, network, list(now))))
+        name = fitting(3 * _distance(now, _run(dataset, network, list(now))))
     witnesses = {item: now[item] for item in fresh}
     name = name or array_key(np.array(list(witnesses.values())))
     if name != was or name not in stored or stored[name].witnesses.keys() != witnesses.keys():

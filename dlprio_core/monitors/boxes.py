@@ -41,7 +41,7 @@ def tau_clusters(vectors: FloatArray, taus: Sequence[float], seed: int) -> list[
 
 
 @dataclass(frozen=True)
-class Boxes:
+class MonitorBoxes:
     """One row per box: its bounds (boxes, width), its predicted class, and which kind it is."""
 
     low: FloatArray
@@ -52,7 +52,7 @@ class Boxes:
     @classmethod
     def build(
         cls, vectors: FloatArray, predicted: IntArray, labels: IntArray, tau: float, seed: int
-    ) -> "Boxes":
+    ) -> "MonitorBoxes":
         return cls.for_each([tau], vectors, predicted, labels, seed)[0]
 
     @classmethod
@@ -63,7 +63,7 @@ class Boxes:
         predicted: IntArray,
         labels: IntArray,
         seed: int,
-    ) -> list["Boxes"]:
+    ) -> list["MonitorBoxes"]:
         """Group by predicted class, then by correct or not, and put a box round each cluster."""
         each: list[list[Any]] = [[] for _ in taus]
         for rows in class_members(2 * predicted + (labels != predicted)):
@@ -77,14 +77,14 @@ class Boxes:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def of(cls, arrays: Arrays) -> "Boxes":
+    def of(cls, arrays: Arrays) -> "MonitorBoxes":
         return cls(*(arrays[field.name] for field in fields(cls)))
 
-    def enlarged(self, enlargement: float) -> "Boxes":
+    def enlarged(self, enlargement: float) -> "MonitorBoxes":
         margin = enlargement * (self.high - self.low) / 2
         return replace(self, low=self.low - margin, high=self.high + margin)
 
-    def padded(self, share: float) -> "Boxes":
+    def padded(self, share: float) -> "MonitorBoxes":
         """By a share of each box's largest bound."""
         margin = share * np.maximum(np.abs(self.low), np.abs(self.high)).max(axis=1, keepdims=True)
         return replace(self, low=self.low - margin, high=self.high + margin)

@@ -6,7 +6,7 @@ waits on memory; here all the queries of a cell meet it in one matrix product.
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray, IntArray, by_spans, unit_rows
+from dlprio_core.core.arrays import FloatArray, IntArray, by_blocks, unit_rows
 
 TRIAL_QUERIES = 400
 RECALL = 0.975
@@ -15,7 +15,7 @@ PER_CENTRE, ROUNDS = 30, 6
 
 
 def _closest(centres: FloatArray, vectors: FloatArray) -> IntArray:
-    return by_spans(lambda p: (vectors[p] @ centres.T).argmax(axis=1), len(vectors), 256)
+    return by_blocks(lambda p: (vectors[p] @ centres.T).argmax(axis=1), len(vectors), 256)
 
 
 def _centres(units: FloatArray, count: int) -> FloatArray:
@@ -62,7 +62,7 @@ class Cells:
             closeness = queries[part] @ self.centres.T
             return np.argpartition(closeness, -probes, axis=1)[:, -probes:].astype(np.int16)
 
-        wanted = by_spans(near, len(queries), 512).ravel()
+        wanted = by_blocks(near, len(queries), 512).ravel()
         order = np.argsort(wanted, kind="stable")
         ends = np.searchsorted(wanted[order], np.arange(len(self.centres) + 1))
         best = faiss.ResultHeap(len(queries), k, keep_max=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray, IntArray, by_spans, pick, unit_rows
+from dlprio_core.core.arrays import FloatArray, IntArray, by_blocks, pick, unit_rows
 from dlprio_core.numerics.neighbours import closeness, nearest
 from dlprio_core.numerics.probe import Projection
 
@@ -42,17 +42,17 @@ def near_pairs(vectors: FloatArray, device: str = "cpu") -> IntArray:
     def centred(part: slice) -> FloatArray:
         return unit_rows(vectors[part] - vectors[part].mean(1, keepdims=True, dtype=np.float32))
 
-    units = by_spans(centred, len(rows), width)
+    units = by_blocks(centred, len(rows), width)
     reduced = units @ Projection.fit(units, SEARCH_WIDTH).axes
     others = nearest(reduced, reduced, CANDIDATES, device, rows, PROBES)[1]
     crowd = np.unique(units[np.random.default_rng(0).permutation(rows)[:CROWD]], axis=0)
-    usual = by_spans(lambda part: _yardstick(crowd, units[part]), len(rows), 16)
+    usual = by_blocks(lambda part: _yardstick(crowd, units[part]), len(rows), 16)
 
     def gap(part: slice) -> FloatArray:
         apart = units[part, None] - units[others[part]]
         return np.sqrt(np.einsum("ijk,ijk->ij", apart, apart))
 
-    gaps = by_spans(gap, len(rows), CANDIDATES * width)
+    gaps = by_blocks(gap, len(rows), CANDIDATES * width)
     close = gaps < NEARNESS * np.minimum(usual[:, None], usual[others])
     items, columns = np.nonzero(close & units.any(axis=1, keepdims=True))
     return np.column_stack([items, others[items, columns]])

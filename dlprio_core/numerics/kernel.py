@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray, IntArray, by_spans, chunks, spans
+from dlprio_core.core.arrays import FloatArray, IntArray, by_blocks, chunks, row_blocks
 
 LANDMARKS = 1500
 MOST_TEACHERS, TRIAL_ITEMS = 40_000, 2000
@@ -44,7 +44,7 @@ class KernelRidge:
         self.vectors, self.taught = vectors, np.sort(shuffled[:MOST_TEACHERS])
         self._landmarks = vectors[shuffled[:LANDMARKS]]
         self._axes = _inverse_root(self._kernel(self._landmarks), 1e-3)
-        self._features = by_spans(
+        self._features = by_blocks(
             lambda part: _turned(self._kernel(vectors[self.taught[part]]), self._axes),
             len(self.taught),
             128,
@@ -80,7 +80,7 @@ class KernelRidge:
             )
         _, root, slopes = min(fits, key=lambda fit: fit[0])
         result = np.empty((len(self.vectors), targets.shape[1]), np.float32)
-        for part in spans(len(centred), 128):
+        for part in row_blocks(len(centred), 128):
             result[self.taught[part]] = alone(root, slopes, part) + mean
         slopes, untaught = self._axes.T @ slopes, np.ones(len(result), bool)
         untaught[self.taught] = False

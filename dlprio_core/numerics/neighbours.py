@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, by_spans, unit_rows
+from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, by_blocks, unit_rows
 from dlprio_core.numerics.cells import TRIAL_QUERIES, Cells
 from dlprio_core.numerics.device import Shrinking, accelerator, to_device
 
@@ -107,7 +107,7 @@ def closeness(crowd: FloatArray, queries: FloatArray, k: int) -> FloatArray:
         products = np.partition(unit_rows(queries[part]) @ units.T, -k, axis=1)
         return np.sort(products[:, -k:], axis=1)[:, ::-1]
 
-    return by_spans(largest, len(queries), 512)
+    return by_blocks(largest, len(queries), 512)
 
 
 def closest(reference: FloatArray, queries: FloatArray, device: str = "cpu") -> IntArray:

@@ -8,7 +8,7 @@ from dlprio_core.core.arrays import (
     BoolArray,
     FloatArray,
     IntArray,
-    by_spans,
+    by_blocks,
     chunks,
     class_members,
     log_softmax,
@@ -54,7 +54,7 @@ class Projection:
         """
         spread = np.sqrt(self.variances)
         axes = self.axes / np.sqrt(spread * spread.sum())
-        return by_spans(lambda p: (unit_rows(vectors[p]) - self.centre) @ axes, len(vectors), 128)
+        return by_blocks(lambda p: (unit_rows(vectors[p]) - self.centre) @ axes, len(vectors), 128)
 
 
 def _probes(
@@ -81,7 +81,7 @@ def probe_log_probs(
 ) -> FloatArray:
     """A class-balanced logistic regression on projected vectors: -> (queries, classes)."""
     (slopes,), (bias,) = _probes(known, labels, np.ones((len(known), 1), bool), classes)
-    return by_spans(lambda part: _log_probs(queries[part], slopes, bias), len(queries), classes)
+    return by_blocks(lambda part: _log_probs(queries[part], slopes, bias), len(queries), classes)
 
 
 def stratified_folds(labels: IntArray, seed: int) -> IntArray:

@@ -1,97 +1,21 @@
 """What a ranker is given, what it returns, and what it declares."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
-import numpy as np
+from numpy.typing import NDArray
 
-from dlprio_core.core.arrays import (
-    Arrays,
-    BoolArray,
-    FloatArray,
-    IntArray,
-    by_spans,
-    log_softmax,
-    pick,
-    softmax,
-)
+from dlprio_core.core.answers import Answers
+from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.core.labels import Labels
+from dlprio_core.core.queue_kinds import FAULTS, QueueKind
 from dlprio_core.core.settings import Settings
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import Signal, Value
 
-NO_ANSWER, UNUSABLE_CODE, AMBIGUOUS_CODE, UNSURE_CODE, WRONG_CODE = -1, -2, -3, -4, -5
-"""In an array of answers, what stands beside the class indices.
-
-In a regression every given label is 0, and an answer is 0 for the same values and 1 for others.
-"""
 Kept = TypeVar("Kept")
-
-
-def is_open(answers: IntArray) -> BoolArray:
-    """Whether each answer leaves its item's class unknown."""
-    return (answers == NO_ANSWER) | (answers == UNSURE_CODE)
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """All that a ranker may see. Every array has one row per item of the ranked split."""
-
-    signals: Mapping[str, Arrays]
-    labels: IntArray
-    """The given labels, with -1 for none."""
-    answers: IntArray
-    """The verdicts."""
-    settings: Settings = field(default_factory=Settings)
-    device: str = "cpu"
-    classes: Sequence[str] = ()
-    targets: FloatArray | None = None
-    """A regression's, with zeros where there are none."""
-    memory: dict[str, Any] = field(default_factory=dict)
-    """What the last fit on the same signals left behind, to make this one quicker."""
-
-    def once(self, name: str, compute: Callable[[], Kept]) -> Kept:
-        """For what does not depend on the verdicts."""
-        if name not in self.memory:
-            self.memory[name] = compute()
-        kept: Kept = self.memory[name]
-        return kept
-
-    def shares(self, rows: IntArray, *classes: IntArray) -> list[FloatArray]:
-        """The model's probabilities for one class of each of these rows."""
-
-        def picked(part: slice) -> FloatArray:
-            probs = softmax(self.logits[rows[part]])
-            return np.column_stack([pick(probs, column[part]) for column in classes])
-
-        return list(by_spans(picked, len(rows), self.logits.shape[1]).T)
-
-    @property
-    def outputs(self) -> FloatArray:
-        return self.signals["outputs"]["logits" if self.targets is None else "predictions"]
-
-    @property
-    def logits(self) -> FloatArray:
-        return self.signals["outputs"]["logits"]
-
-    @cached_property
-    def log_probs(self) -> FloatArray:
-        """In double precision, where confident items still differ from one another."""
-        logits = self.logits
-        return by_spans(lambda part: log_softmax(logits[part].astype(np.float64)), *logits.shape)
-
-    @cached_property
-    def predicted(self) -> IntArray:
-        return self.once("predicted", lambda: self.logits.argmax(axis=1))
-
-    @cached_property
-    def known(self) -> IntArray:
-        """Each item's class by its verdict, else by its given label; negative if neither says."""
-        return np.where(is_open(self.answers), self.labels, self.answers)
-
-    @cached_property
-    def judged(self) -> BoolArray:
-        """The labelled items whose verdict says whether they are a fault."""
-        return ~is_open(self.answers) & (self.labels >= 0)
 
 
 @dataclass(frozen=True)
@@ -120,8 +44,8 @@ class Reasons:
 class Ranking:
     scores: FloatArray
     """Higher means look sooner."""
-    suggested: IntArray
-    """The best class other than the tile's claim."""
+    suggested: Labels | None
+    """The best label other than the tile's claim. Without any, the prediction is shown."""
     reasons: Callable[[IntArray], Reasons]
     """Of the rows that it is given, so that only the items shown cost anything."""
     method: str
@@ -130,25 +54,114 @@ class Ranking:
     chances: FloatArray | None = None
     """Each item's probability of being a find, if the ranker has one."""
 
+    def prefaced(self, sentences: Sequence[str], choice: IntArray) -> "Ranking":
+        """Begin each item's reason, which must have one template, with its chosen sentence."""
+
+        def reasons(rows: IntArray) -> Reasons:
+            plain = self.reasons(rows)
+            templates = [f"{sentence} {plain.templates[0]}".lstrip() for sentence in sentences]
+            return Reasons(templates, plain.numbers, choice[rows])
+
+        return replace(self, reasons=reasons)
+
+
+@dataclass(frozen=True)
+class ClueSource(Generic[Value]):
+    """What a feature's signal adds to the rankers that take clues, once it has been computed."""
+
+    signal: Signal[Value]
+    queue: QueueKind
+    flags: Callable[[Value], list[NDArray[Any]]]
+    """Returns (items,) arrays that may go with being a find. Verdicts decide how far each does."""
+    other_scores: Callable[[Value], FloatArray | None] = lambda value: None
+    """Returns the model's scores on other versions of each input, if the signal has any."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that a ranker may see. Every array has one row per item of the ranked split."""
+
+    signals: Mapping[Signal[Any], Any]
+    given: Labels
+    answers: Answers
+    explainer: "Explain"
+    settings: Settings = field(default_factory=Settings)
+    device: str = "cpu"
+    clue_sources: Sequence[ClueSource[Any]] = ()
+    memory: dict[str, Any] = field(default_factory=dict)
+    """What the last fit on the same signals left behind, to make this one quicker."""
+
+    def signal(self, signal: Signal[Value]) -> Value:
+        """Return a signal that the ranker requires."""
+        return cast(Value, self.signals[signal])
+
+    def lookup(self, signal: Signal[Value]) -> Value | None:
+        """Return an optional signal, if it has been computed."""
+        return self.signals.get(signal)
+
+    def once(self, name: str, compute: Callable[[], Kept]) -> Kept:
+        """Compute something that does not depend on the verdicts, and keep it for later fits."""
+        if name not in self.memory:
+            self.memory[name] = compute()
+        return cast(Kept, self.memory[name])
+
+    def explained(self, scores: FloatArray, method: str) -> Ranking:
+        """Return the ranking by these scores, with the task's plain suggestions and reasons."""
+        return self.explainer(self, scores, method)
+
+    def flags(self) -> list[NDArray[Any]]:
+        """Return what the features' signals say of each item."""
+        return [flag for each in self.clue_sources for flag in each.flags(self.signal(each.signal))]
+
+    def other_scores(self) -> list[FloatArray]:
+        found = (each.other_scores(self.signal(each.signal)) for each in self.clue_sources)
+        return [scores for scores in found if scores is not None]
+
+    @property
+    def scores(self) -> FloatArray:
+        """The model's."""
+        return self.signal(OUTPUTS).scores
+
+    @cached_property
+    def known(self) -> Labels:
+        """Each item's label by its verdict, or else as given. A dropped item has none."""
+        return self.answers.or_else(self.given).labels
+
+    @cached_property
+    def judged(self) -> BoolArray:
+        """The labelled items whose verdict says whether they are a fault."""
+        return ~self.answers.open & self.given.present
+
+    @cached_property
+    def faulty(self) -> BoolArray:
+        return FAULTS.finds(self.answers, self.given)
+
+
+Explain = Callable[[Evidence, FloatArray, str], Ranking]
+"""Makes a ranking from a method's scores and name, with what the model's outputs alone suggest."""
+
 
 @dataclass(frozen=True)
 class Ranker:
     name: str
     title: str
     summary: str
+    queue: QueueKind
     rank: Callable[[Evidence], Ranking]
-    requires: tuple[str, ...] = ("outputs",)
-    optional: tuple[str, ...] = ()
-    also_requires: Callable[[Settings], tuple[str, ...]] = lambda settings: ()
+    requires: tuple[Signal[Any], ...] = (OUTPUTS,)
+    optional: tuple[Signal[Any], ...] = ()
+    also_requires: Callable[[Settings], tuple[Signal[Any], ...]] = lambda settings: ()
     """Signals that only some settings call for."""
-    regression: bool = False
-    """It ranks a regression's items too."""
+    takes_clues: bool = False
+    """It is given the features' clues."""
     learns: bool = False
     """Its scores depend on verdicts."""
     varied: bool = False
     """Its batches pass over near-copies. The papers' methods are served as they rank."""
     slow: bool = False
     """The app refits it in the worker."""
+    imports: tuple[str, ...] = ()
+    """Slow modules that its fits load, which that worker loads ahead."""
 
-    def required(self, settings: Settings) -> tuple[str, ...]:
+    def required(self, settings: Settings) -> tuple[Signal[Any], ...]:
         return self.requires + self.also_requires(settings)

@@ -1,6 +1,7 @@
 """DFauLo (Yin et al. 2023): a logistic model, Susp, over how the model's mutants treat an item."""
 
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,85 +10,66 @@ from dlprio_core.core.arrays import (
     BoolArray,
     FloatArray,
     IntArray,
-    best_other,
-    by_spans,
+    by_blocks,
     class_members,
-    pick,
-    softmax,
 )
-from dlprio_core.ranking.contract import Evidence, Ranker, Ranking, Reasons
-from dlprio_core.ranking.explain import fault_ranking
-from dlprio_core.signals.mutants import LAYERS, NOISE_LABELS
+from dlprio_core.core.queue_kinds import FAULTS
+from dlprio_core.ranking.contract import Evidence, Explain, Ranker, Ranking
+from dlprio_core.signals.losses import LOSSES
+from dlprio_core.signals.mutants import MUTANTS, NOISE_LABELS
+from dlprio_core.signals.outputs import OUTPUTS
 
 if TYPE_CHECKING:
     from sklearn.linear_model import LogisticRegression
 
-CLEAN_PER_CLASS = 10
+CLEAN_PER_LABEL = 10
 KEPT_CELLS = 2**26
 """Features beyond this many are made afresh for each refit, to spare the memory."""
 
 
-def fault_features(
-    kept: BoolArray, labels: FloatArray, outputs: list[FloatArray], losses: list[FloatArray]
-) -> FloatArray:
-    """Table 1: selection states, the label as a vector, and each model's outputs and loss.
+Describe = Callable[[Evidence, IntArray, list[FloatArray], list[FloatArray]], list[FloatArray]]
+"""Takes the items whose labels go with some rows, and each model's scores and losses on the rows.
 
-    With all three mutants: -> (items, 3 + 5 x width + 4).
-    """
-    return np.column_stack([kept, labels, *outputs, *losses]).astype(np.float32)
+Returns the labels, scores and losses as columns, on a scale of about 1.
+"""
 
 
-def _features(
-    evidence: Evidence,
-    kept: BoolArray,
-    labelled: IntArray,
-    outputs: list[FloatArray],
-    losses: list[FloatArray],
-) -> FloatArray:
-    """`labelled` holds the items whose labels go with these outputs."""
-    if evidence.targets is None:
-        one_hot = np.asarray(
-            evidence.labels[labelled, None] == np.arange(outputs[0].shape[1]), np.float32
-        )
-        return fault_features(kept, one_hot, list(map(softmax, outputs)), losses)
-    # Values and their losses come in any unit, and Susp's penalty assumes about 1.
-    known = evidence.labels >= 0
-    centre, spread = evidence.targets[known].mean(axis=0), evidence.targets[known].std() + 1e-12
-    usual = np.abs(evidence.signals["losses"]["loss"][known]).mean() + 1e-12
-    label, *values = ((array - centre) / spread for array in (evidence.targets[labelled], *outputs))
-    return fault_features(kept, label, values, [loss / usual for loss in losses])
+def _item_features(evidence: Evidence, describe: Describe, rows: IntArray) -> FloatArray:
+    """Return Table 1's features: selection states, the label, and each model's outputs and loss."""
+    every = evidence.signal(MUTANTS).by_layer
+    mutants = [every[layer] for layer in evidence.settings.dfaulo.mutants]
+    scores = [evidence.scores[rows], *(mutant.scores[rows] for mutant in mutants)]
+    losses = [evidence.signal(LOSSES)[rows], *(mutant.losses[rows] for mutant in mutants)]
+    kept = [mutant.kept[rows] for mutant in mutants]
+    return np.column_stack([*kept, *describe(evidence, rows, scores, losses)]).astype(np.float32)
 
 
-def _item_features(evidence: Evidence, rows: IntArray) -> FloatArray:
-    mutants, layers = evidence.signals["mutants"], evidence.settings.dfaulo.mutants
-    kept = np.column_stack([mutants[f"kept_{layer}"][rows] for layer in layers])
-    outputs = [evidence.outputs, *(mutants[f"outputs_{layer}"] for layer in layers)]
-    losses = [evidence.signals["losses"]["loss"], *(mutants[f"loss_{layer}"] for layer in layers)]
-    return _features(evidence, kept, rows, [a[rows] for a in outputs], [a[rows] for a in losses])
+def _noise_features(evidence: Evidence, describe: Describe) -> FloatArray:
+    """Pair every noise input with every label. No mutant was trained on any of them."""
+    mutants, layers = evidence.signal(MUTANTS), evidence.settings.dfaulo.mutants
+    names, rows = ("original", *layers), mutants.noise_rows
+    scores = [np.tile(mutants.noise_scores[name], (len(rows), 1)) for name in names]
+    losses = [mutants.noise_losses[name] for name in names]
+    paired = np.repeat(rows, len(mutants.noise_scores["original"]))
+    kept = np.zeros((len(paired), len(layers)))
+    return np.column_stack([kept, *describe(evidence, paired, scores, losses)]).astype(np.float32)
 
 
-def _noise_features(evidence: Evidence) -> FloatArray:
-    """Every noise input paired with every label. No mutant was trained on any of them."""
-    mutants, layers = evidence.signals["mutants"], evidence.settings.dfaulo.mutants
-    names, rows = ("original", *layers), mutants["noise_rows"]
-    outputs = [np.tile(mutants[f"noise_{name}"], (len(rows), 1)) for name in names]
-    paired = np.repeat(rows, len(mutants["noise_original"]))
-    losses = [mutants[f"noise_loss_{name}"] for name in names]
-    return _features(evidence, np.zeros((len(paired), len(layers)), bool), paired, outputs, losses)
-
-
-def training_rows(evidence: Evidence, use_verdicts: bool) -> tuple[FloatArray, BoolArray]:
-    """Features, and whether each row is a fault. Artificial rows stay until both kinds are met."""
+def susp_examples(
+    evidence: Evidence, describe: Describe, use_verdicts: bool
+) -> tuple[FloatArray, BoolArray]:
+    """Return features, and which rows are faults. Made-up rows stay until both kinds are met."""
     reviewed = np.flatnonzero(evidence.judged & use_verdicts)
-    faulty = evidence.answers[reviewed] != evidence.labels[reviewed]
+    faulty = evidence.faulty[reviewed]
     if faulty.any() and not faulty.all():
-        return _item_features(evidence, reviewed), faulty
+        return _item_features(evidence, describe, reviewed), faulty
     generator = np.random.default_rng(evidence.settings.seed)
-    count = CLEAN_PER_CLASS * (1 if evidence.targets is None else NOISE_LABELS)
-    drawn = [generator.permutation(rows)[:count] for rows in class_members(evidence.labels)]
+    strata = list(class_members(evidence.given.strata))
+    count = CLEAN_PER_LABEL * (NOISE_LABELS if len(strata) == 1 else 1)
+    drawn = [generator.permutation(rows)[:count] for rows in strata]
     clean = np.setdiff1d(np.concatenate(drawn), reviewed[faulty])
-    noise = _noise_features(evidence)
-    features = np.vstack([_item_features(evidence, np.r_[reviewed, clean]), noise])
+    noise = _noise_features(evidence, describe)
+    features = np.vstack([_item_features(evidence, describe, np.r_[reviewed, clean]), noise])
     return features, np.r_[faulty, np.zeros(len(clean), bool), np.ones(len(noise), bool)]
 
 
@@ -100,63 +82,35 @@ def fit_susp(features: FloatArray, faulty: BoolArray) -> "LogisticRegression":
         return LogisticRegression(max_iter=300).fit(features, faulty)
 
 
-def _support(evidence: Evidence) -> tuple[IntArray, Reasons]:
-    """The best other class by the model and its mutants, and the reasons."""
-    mutants, labels = evidence.signals["mutants"], evidence.labels
-    logits = [evidence.logits, *(mutants[f"outputs_{layer}"] for layer in LAYERS)]
-    mean = sum(map(softmax, logits[1:]), softmax(logits[0])) / len(logits)
-    suggested = best_other(mean, labels)
-    votes = np.sum([outputs.argmax(axis=1) == suggested for outputs in logits], axis=0)
-    support = "The model and its 3 mutants give {0:.0%} on average to {label}"
-    templates = [
-        support + ".",
-        support + "; {1:.0f} of the 4 say {suggested}.",
-        "It looks unlike other items labelled {label}. " + support + ".",
-    ]
-    choice = np.select([votes > 1, ~mutants["kept_input"], votes > 0], [1, 2, 1], 0)
-    numbers = np.column_stack([pick(mean, labels), votes])
-    return suggested, Reasons(templates, numbers, choice)
-
-
-def _explain(evidence: Evidence, scores: FloatArray, method: str) -> Ranking:
-    if evidence.targets is not None:
-        return fault_ranking(evidence, scores, method)
-    suggested, reasons = evidence.once("support", lambda: _support(evidence))
-    return Ranking(scores, suggested, reasons.of, method)
-
-
-def _rank(evidence: Evidence, ranker: Ranker) -> Ranking:
-    features, faulty = training_rows(evidence, ranker.learns)
+def suspicion(evidence: Evidence, describe: Describe, use_verdicts: bool) -> FloatArray:
+    """Fit Susp, and return its probability that each item is a fault."""
+    features, faulty = susp_examples(evidence, describe, use_verdicts)
     if faulty.all():  # every item has been reviewed, and was a fault
-        return _explain(evidence, np.ones(len(evidence.labels)), ranker.name)
-    susp = fit_susp(features, faulty)
-    (slopes,), shape = np.asarray(susp.coef_, np.float32), (len(evidence.labels), features.shape[1])
+        return np.ones(len(evidence.given))
+    susp, shape = fit_susp(features, faulty), (len(evidence.given), features.shape[1])
+    (slopes,) = np.asarray(susp.coef_, np.float32)
 
     def described(part: slice) -> FloatArray:
-        return _item_features(evidence, np.arange(part.start, part.stop))
+        return _item_features(evidence, describe, np.arange(part.start, part.stop))
 
     if shape[0] * shape[1] <= KEPT_CELLS:
-        odds = evidence.once("features", lambda: by_spans(described, *shape)) @ slopes
+        odds = evidence.once("features", lambda: by_blocks(described, *shape)) @ slopes
     else:
-        odds = by_spans(lambda part: described(part) @ slopes, *shape)
-    scores = np.exp(-np.logaddexp(0, -odds.astype(np.float64) - susp.intercept_[0]))
-    return _explain(evidence, scores, ranker.name)
+        odds = by_blocks(lambda part: described(part) @ slopes, *shape)
+    return np.asarray(np.exp(-np.logaddexp(0, -odds.astype(np.float64) - susp.intercept_[0])))
 
 
-RANKER: Ranker = Ranker(
-    "dfaulo",
-    "DFauLo",
-    "three fine-tuned mutants of the model, and a model of suspicion refitted on verdicts",
-    lambda evidence: _rank(evidence, RANKER),
-    requires=("outputs", "losses", "mutants"),
-    regression=True,
-    learns=True,
-)
-STATIC: Ranker = Ranker(
-    "dfaulo-static",
-    "DFauLo (static)",
-    "DFauLo's first ranking, never refitted",
-    lambda evidence: _rank(evidence, STATIC),
-    requires=RANKER.requires,
-    regression=True,
-)
+def dfaulo_rankers(describe: Describe, explain: Explain) -> list[Ranker]:
+    """Return DFauLo and its static form, for a task that describes and explains items so."""
+
+    def ranker(name: str, title: str, summary: str, learns: bool) -> Ranker:
+        def rank(evidence: Evidence) -> Ranking:
+            return explain(evidence, suspicion(evidence, describe, learns), name)
+
+        return Ranker(name, title, summary, FAULTS, rank, (OUTPUTS, LOSSES, MUTANTS), learns=learns)
+
+    about = "three fine-tuned mutants of the model, and a model of suspicion refitted on verdicts"
+    return [
+        ranker("dfaulo", "DFauLo", about, True),
+        ranker("dfaulo-static", "DFauLo (static)", "DFauLo's first ranking, never refitted", False),
+    ]

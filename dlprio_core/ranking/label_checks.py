@@ -1,118 +1,108 @@
-"""Every reason to doubt each labelled item that does not need a verdict or a mutant."""
+"""Every reason to doubt each labelled item that needs neither a verdict nor a mutant."""
 
-from typing import TYPE_CHECKING
+from abc import abstractmethod
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, TypeVar
 
 import numpy as np
 
 from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, stacked
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.numerics.neighbours import nearest
-from dlprio_core.ranking.blending.scouts import find_scouts
-from dlprio_core.ranking.blending.survey import KERNEL_WIDTH, Survey
-from dlprio_core.signals.base import Signal
+from dlprio_core.ranking.blending.scouts import choose_scouts
+from dlprio_core.ranking.blending.survey import FEWEST_ITEMS, KERNEL_WIDTH, NEIGHBOUR_WIDTH, Survey
 from dlprio_core.signals.cache import Entry
-from dlprio_core.tasks.classification.guesses import sources, trust
-from dlprio_core.tasks.classification.guesses.labels import gather
+from dlprio_core.signals.embeddings import EMBEDDINGS
+from dlprio_core.signals.losses import LOSSES
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.sketch import SKETCH
+from dlprio_core.signals.space import SpaceName, vectors_in
+from dlprio_core.signals.store import Signal, SignalStore, Stage
 
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
-
-VERSION = 5
-INPUTS = ("outputs", "embeddings", "sketch", "stability")
-SPACES = {
-    "embeddings": ("embeddings", "vectors"),
-    "sketch": ("sketch", "vectors"),
-    "features": ("outputs", "features"),
-}
+VERSION = 6
+SPACES: tuple[SpaceName, ...] = ("embeddings", "sketch", "features")
 """Most telling first. All but the last are independent of the model."""
 PROBE_WIDTH, KEPT_AXES = 1024, 48
 
 
-def _teachers(workspace: "Workspace", split: str) -> list[str]:
-    """A labelled test set is judged with train's help."""
-    helped = split != "train" and "train" in workspace.split_names
-    return [split, "train"] if helped and workspace.split("train").has_labels else [split]
+@dataclass(frozen=True)
+class LabelChecks:
+    """Where each item lies among the others. A task adds what that says of its label."""
+
+    remoteness: FloatArray
+    """(items, 3 for each space)."""
+    vectors: FloatArray
+    peers: IntArray
+    scouts: IntArray
+    clusters: IntArray
 
 
-def _surveys(workspace: "Workspace", split: str) -> dict[str, Survey]:
-    surveys: dict[str, Survey] = {}
-    seed, count = workspace.settings.seed, len(workspace.split(split))
-    for done, (space, (signal, array)) in enumerate(SPACES.items()):
-        workspace.progress(f"Comparing each {split} item with the others", done, len(SPACES))
-        found = {
-            n: (workspace.find(signal, n) or {}).get(array) for n in _teachers(workspace, split)
-        }
+Checks = TypeVar("Checks", bound=LabelChecks)
+
+
+def teachers(dataset: Dataset, split: str) -> list[str]:
+    """Return the splits whose labels judge this one's: a labelled test set has train's help."""
+    helped = split != "train" and "train" in dataset.split_names
+    return [split, "train"] if helped and dataset.split("train").has_labels else [split]
+
+
+def _surveys(signals: SignalStore, split: str) -> dict[SpaceName, Survey]:
+    dataset, surveys = signals.dataset, dict[SpaceName, Survey]()
+    seed, count = signals.settings.seed, len(dataset.split(split))
+    for done, space in enumerate(SPACES):
+        signals.progress(f"Comparing each {split} item with the others", done, len(SPACES))
+        found = {name: vectors_in(signals, space, name) for name in teachers(dataset, split)}
         if (own := found[split]) is None:
             continue
         alike = {n: v for n, v in found.items() if v is not None and v.shape[1] == own.shape[1]}
-        labels = np.concatenate([workspace.labels(name) for name in alike])
-        if (labels >= 0).sum() >= trust.FEWEST_ITEMS:
+        strata = np.concatenate([dataset.labels(name).strata for name in alike])
+        if (strata >= 0).sum() >= FEWEST_ITEMS:
             raw = stacked(list(alike.values()))
             width = KERNEL_WIDTH if surveys else PROBE_WIDTH  # only the first has a probe
-            surveys[space] = Survey.of(raw, labels, count, width, seed, workspace.device)
+            surveys[space] = Survey.of(raw, strata, count, width, seed, signals.device)
     return surveys
 
 
-def _class_opinions(workspace: "Workspace", split: str, surveys: dict[str, Survey]) -> Arrays:
-    labels, seed = workspace.labels(split), workspace.settings.seed
-    view = workspace.signal("outputs", split) | (workspace.find("stability", split) or {})
-    model = sources.own_opinions(view, slice(None)).by_name
-    workspace.progress(f"Weighing opinions of the {split} labels", 0, 0)
-    names, table, weights = gather(model, surveys, labels, seed, workspace.device)
-    arrays: Arrays = {"names": np.array(names), "weights": weights}
-    arrays |= {"candidates": table.candidates, "values": table.values}
-    # The neighbours to quote are those whose votes are best at telling the labels.
-    votes = [survey.labels.astype(np.int32)[survey.neighbours] for survey in surveys.values()]
-    best = max(votes, key=lambda near: (near == labels[:, None]).sum(), default=None)
-    return arrays | {"neighbour_classes": np.zeros((len(labels), 0)) if best is None else best}
+class LabelChecksSignal(Signal[Checks]):
+    title = "checks of the labels"
+    stage = Stage.OTHER_QUEUES
+    inputs: tuple[Signal[Any], ...] = (OUTPUTS, EMBEDDINGS, SKETCH)
 
+    @abstractmethod
+    def guesses(self, signals: SignalStore, split: str, surveys: dict[SpaceName, Survey]) -> Arrays:
+        """Return the task's own fields: what the model and the other items say of each label."""
 
-def _value_opinions(workspace: "Workspace", split: str, surveys: dict[str, Survey]) -> Arrays:
-    targets = np.vstack([workspace.wanted(name) for name in _teachers(workspace, split)])
-    guesses = [survey.values(targets) for survey in surveys.values()]
-    return {"guesses": np.stack([workspace.signal("outputs", split)["predictions"], *guesses])}
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        return signals.obstacle(LOSSES, split)
 
+    def _inputs(self, signals: SignalStore, split: str) -> list[tuple[Signal[Any], str]]:
+        return list(product(self.inputs, teachers(signals.dataset, split)))
 
-class Doubts(Signal):
-    """For classes, a Table (`candidates`, `values`, `names`), its `weights`, `neighbour_classes`.
+    def prepare(self, signals: SignalStore, split: str) -> None:
+        for pair in self._inputs(signals, split):
+            signals.lookup(*pair, compute=True)
 
-    For a regression, `guesses` (opinions, items, width), the model's first. For both, `remoteness`
-    (items, 3 per space in `spaces`), a few `vectors`, `peers`, `scouts` and their `clusters`.
-    """
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        dataset = signals.dataset
+        keys = [signals.key(*p) for p in self._inputs(signals, split) if not signals.obstacle(*p)]
+        labels = [dataset.split(name).labels_key for name in teachers(dataset, split)]
+        return VERSION, keys, labels, dataset.classes, signals.settings.seed
 
-    name = "doubts"
-    title = "second opinions on the labels"
-
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        return workspace.obstacle("losses", split)
-
-    def _inputs(self, workspace: "Workspace", split: str) -> list[tuple[str, str]]:
-        return [(name, teacher) for name in INPUTS for teacher in _teachers(workspace, split)]
-
-    def prepare(self, workspace: "Workspace", split: str) -> None:
-        for pair in self._inputs(workspace, split):
-            workspace.find(*pair, compute=True)
-
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        usable = [pair for pair in self._inputs(workspace, split) if not workspace.obstacle(*pair)]
-        keys = [workspace.signal_key(*pair) for pair in usable]
-        labels = [workspace.split(name).labels_key for name in _teachers(workspace, split)]
-        return VERSION, keys, labels, workspace.classes, workspace.settings.seed
-
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        surveys, labels = _surveys(workspace, split), workspace.labels(split)
-        seed, count = workspace.settings.seed, len(labels)
-        opinions = _value_opinions if workspace.regression else _class_opinions
-        entry.put(**opinions(workspace, split, surveys), spaces=np.array(list(surveys), dtype=str))
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        surveys, strata = _surveys(signals, split), signals.dataset.labels(split).strata
+        seed, count = signals.settings.seed, len(strata)
+        entry.put(**self.guesses(signals, split, surveys))
         none: FloatArray = np.zeros((count, 0), np.float32)
         remote = [survey.remoteness for survey in surveys.values()]
         axes = [survey.vectors[:count, :KEPT_AXES] for survey in list(surveys.values())[:2]]
         peers: IntArray = np.zeros((count, 0), np.int64)
-        scouts, clusters = labels[:0], np.full_like(labels, -1)
+        scouts, clusters = strata[:0], np.full_like(strata, -1)
         if surveys:
             first = next(iter(surveys.values()))
-            peers, near = first.neighbours, first.vectors[:count, : sources.NEIGHBOUR_WIDTH]
+            peers, near = first.neighbours, first.vectors[:count, :NEIGHBOUR_WIDTH]
             if len(first.labels) > count:  # verdicts on another split teach this one nothing
-                peers = nearest(near, near, peers.shape[1], workspace.device, np.arange(count))[1]
-            scouts, clusters = find_scouts(axes[0], labels, np.hstack(remote).mean(axis=1), seed)
+                peers = nearest(near, near, peers.shape[1], signals.device, np.arange(count))[1]
+            scouts, clusters = choose_scouts(axes[0], strata, np.hstack(remote).mean(axis=1), seed)
         entry.put(remoteness=np.hstack([none, *remote]), vectors=np.hstack([none, *axes]))
         entry.put(peers=peers, scouts=scouts, clusters=clusters)

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from numpy.linalg import norm
 
-from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.answers import Answers, Said
+from dlprio_core.core.arrays import IntArray
+from dlprio_core.core.labels import Labels
 from dlprio_core.core.settings import TeamSettings
-from dlprio_core.data.targets import parse
-from dlprio_core.ranking.contract import UNSURE_CODE, WRONG_CODE
 
 CLEAR_LEAD = 2
 
@@ -17,25 +16,23 @@ def first_asked(team: TeamSettings) -> int:
     return max(1, team.quorum) if team.adaptive else team.overlap
 
 
-def value_votes(opinions: pd.DataFrame, targets: FloatArray) -> pd.DataFrame:
-    """A regression's opinions, with a `vote` of its own for each correction that is unlike others.
+def with_votes(opinions: pd.DataFrame, answers: Answers, given: Labels) -> pd.DataFrame:
+    """Add what `tally` needs. Opinions that agree share a `vote`, which is for some `verdict`.
 
-    Two are alike if they are nearer to each other than half the smaller one's distance from the
-    label. "Wrong" sides with the first correction.
+    WRONG sides with the first correction of its item.
     """
-    votes, verdicts = opinions["vote"].copy(), opinions["verdict"].copy()
-    changed = opinions[opinions["code"].isin((1, WRONG_CODE)) & ~opinions["ruling"]]
-    for row, said in changed[changed["row"].duplicated(keep=False)].groupby("row"):
-        corrections, camps = said[said["code"] == 1], list[FloatArray]()
-        for index, text in corrections["value"].items():
-            moved = np.array(parse(text)) - targets[row]
-            camps.append(moved)
-            alike = [2 * norm(moved - other) <= min(norm(moved), norm(other)) for other in camps]
-            votes[index] = 1 + alike.index(True)
-        if len(corrections):
-            wrong = said.index[said["code"] == WRONG_CODE]
-            votes[wrong], verdicts[wrong] = 1, corrections.index[0]
-    return opinions.assign(vote=votes, verdict=verdicts)
+    rows, advisory = opinions["row"].to_numpy(), ~opinions["ruling"].to_numpy()
+    camps = answers.labels.camps(given, rows)
+    votes: IntArray = np.where(answers.labels.present, camps, answers.said)
+    verdicts = opinions.index.to_numpy(copy=True)
+    wrong = np.flatnonzero((answers.said == Said.WRONG) & advisory)
+    if len(wrong):
+        corrections = np.flatnonzero(answers.labels.differs(given) & advisory)
+        first = pd.Series(corrections).groupby(rows[corrections]).first()
+        wrong = wrong[np.isin(rows[wrong], first.index)]
+        sided = first[rows[wrong]].to_numpy()
+        votes[wrong], verdicts[wrong] = votes[sided], verdicts[sided]
+    return opinions.assign(vote=votes, verdict=verdicts, imported=opinions["origin"] == "imported")
 
 
 def _count(opinions: pd.DataFrame) -> pd.DataFrame:
@@ -54,7 +51,7 @@ def _count(opinions: pd.DataFrame) -> pd.DataFrame:
         )
     )
     given = votes.groupby("row")["top"].sum()
-    votes.loc[votes["vote"] == UNSURE_CODE, "top"] = 0
+    votes.loc[votes["vote"] == Said.UNSURE, "top"] = 0
     votes = votes.sort_values(["top", "first"], ascending=[False, True])
     place = votes.groupby("row").cumcount()
     count = votes[place == 0].set_index("row").sort_index()
@@ -87,7 +84,7 @@ def tally(opinions: pd.DataFrame, team: TeamSettings) -> pd.DataFrame:
     state = np.select(cases, ["pending", "unsure", "settled"], "disputed").astype(object)
     result = count[["verdict"]].assign(state=state, wanted=wanted)
     if team.overlap == 1:  # between a file and a person, the later one is a correction
-        sure = opinions[opinions["vote"] != UNSURE_CODE].groupby("row")
+        sure = opinions[opinions["vote"] != Said.UNSURE].groupby("row")
         latest = sure["verdict"].last()[sure["imported"].nunique() > 1]
         latest = latest[lead[latest.index] == 0]
         result.loc[latest.index, "verdict"], result.loc[latest.index, "state"] = latest, "settled"

@@ -1,16 +1,18 @@
 """Checking answers that are given by id, and storing them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from dlprio_core.core.answers import encode, encode_values
+from dlprio_core.core.answers import WRONG
+from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.errors import DlprioError, did_you_mean
+from dlprio_core.core.task import encode_answer
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.split import Split
-from dlprio_core.data.targets import spell
 from dlprio_core.review.audits import exposure
 from dlprio_core.review.storage.store import Action, Origin, Store, Verdict, new_uid
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.store import SignalStore
 
 
 def _no_such_item(split: Split, item_id: object) -> str:
@@ -22,8 +24,26 @@ def _no_such_item(split: Split, item_id: object) -> str:
     return f'The {split.name} split has no item "{item_id}".{hint}'
 
 
+def verdicts_on(
+    dataset: Dataset, name: str, rows: IntArray, answers: Iterable[object]
+) -> list[Verdict]:
+    """Check the answers about some items, and return them as the log stores them."""
+    split, task, given = dataset.split(name), dataset.task, dataset.labels(name)
+    verdicts = []
+    judged = zip(split.ids[rows], split.keys[rows], given.take(rows).texts(), strict=True)
+    for (item_id, key, label), answer in zip(judged, answers, strict=True):
+        try:
+            kind, value = encode_answer(answer, task, given)
+        except DlprioError as error:
+            raise DlprioError(f'Item "{item_id}": {error}') from None
+        if kind == WRONG.value:  # it holds only while the label is the one that it judged
+            value = label or ""
+        verdicts.append(Verdict(name, item_id, key, kind, value))
+    return verdicts
+
+
 def record(
-    workspace: Workspace,
+    signals: SignalStore,
     store: Store,
     name: str,
     answers: Mapping[str, object],
@@ -31,23 +51,16 @@ def record(
     origin: Origin = "person",
     batch: str | None = None,
 ) -> str:
-    """Store every answer, or none of them. Returns the uid by which they can be undone."""
-    split, classes, verdicts = workspace.split(name), workspace.classes, []
+    """Store every answer, or none of them. Return the uid by which they can be undone."""
+    split = signals.dataset.split(name)
     rows = split.ids.get_indexer(pd.Index(list(answers.keys()), dtype=object))
-    targets = split.given.get("targets")
-    for (item_id, answer), row in zip(answers.items(), rows, strict=True):
+    for item_id, row in zip(answers.keys(), rows, strict=True):
         if row < 0:
             raise DlprioError(_no_such_item(split, item_id))
-        if targets is None:
-            stored = encode(answer, classes, item_id)
-        else:
-            stored = encode_values(answer, targets.shape[1], item_id)
-            if stored[0] == "wrong":  # it holds only while the values are those that it judged
-                stored = "wrong", spell(targets[row])
-        verdicts.append(Verdict(name, str(item_id), split.keys[row], *stored))
+    verdicts = verdicts_on(signals.dataset, name, rows, [answer for _, answer in answers.items()])
     action = Action(new_uid(), "answer", annotator, origin, batch)
     if verdicts:
         if name == "pool":
-            exposure.meet_own(workspace, store)
+            exposure.meet_own(signals, store)
         store.append(action, verdicts)
     return action.uid

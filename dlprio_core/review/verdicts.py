@@ -2,112 +2,124 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import starmap
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from dlprio_core.core.answers import CODES
-from dlprio_core.core.arrays import BoolArray, IntArray
-from dlprio_core.core.settings import FINDS, TeamSettings
+from dlprio_core.core.answers import Answers, Said
+from dlprio_core.core.arrays import BoolArray, IntArray, places_of_rows
+from dlprio_core.core.labels import Labels
+from dlprio_core.core.queue_kinds import QUEUE_KINDS
+from dlprio_core.core.settings import GENERATED, TeamSettings
+from dlprio_core.core.task import Task
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.split import Split
-from dlprio_core.data.targets import value_code
-from dlprio_core.ranking.contract import NO_ANSWER, UNSURE_CODE
-from dlprio_core.review.changes.renaming import codes_today
-from dlprio_core.review.consensus import first_asked, tally, value_votes
+from dlprio_core.review.changes.renaming import labels_today
+from dlprio_core.review.consensus import first_asked, tally, with_votes
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.workspace import Workspace
 
 LAG, LAG_SHARE = 100, 0.01
 """Rows of the log. Reading it takes too long to do at every key."""
 
+CLAIM_SQL = "CASE queue {} END".format(
+    " ".join(f"WHEN '{name}' THEN {kind.claim}" for name, kind in QUEUE_KINDS.items())
+)
+"""A served item's claim, which is NULL outside the ranked queues."""
 
-def _foreseen(store: Store, split: Split, classes: list[str], doubt: float) -> IntArray:
-    """The answer of which the ranker was sure when it first served each item, or NO_ANSWER."""
+
+def _foreseen(store: Store, split: Split, given: Labels, doubt: float) -> Labels:
+    """Return the label of which the ranker was sure when it first served each item, if it was."""
     served = store.query(
-        "SELECT item_id, input_hash, chance, suggested, "
-        "CASE queue WHEN 'faults' THEN label ELSE predicted END AS claim "
-        "FROM served JOIN batches ON uid = batch "
-        "WHERE split = ? AND queue IN ('failures', 'faults') ORDER BY served.rowid",
+        f"SELECT item_id, input_hash, chance, suggested, {CLAIM_SQL} AS claim FROM served "
+        "JOIN batches ON uid = batch WHERE split = ? AND claim IS NOT NULL ORDER BY served.rowid",
         split.name,
     )
     served = served.assign(row=split.locate(served["item_id"], served["input_hash"]))
     served = served[served["row"] >= 0].drop_duplicates("row")
-    chance, names = served["chance"].to_numpy(float), pd.Index(classes, dtype=object)
-    if "targets" in split.given:  # a chance of 0 is from a ranker that gives none
-        sure = np.where((chance > 0) & (chance < doubt), 0, NO_ANSWER)
-    else:
-        either = [names.get_indexer(served[column]) for column in ("claim", "suggested")]
-        sure = np.select([chance < doubt, chance > 1 - doubt], either, NO_ANSWER)
-    foreseen = np.full(len(split), NO_ANSWER)
-    foreseen[served["row"].to_numpy()] = sure
-    return foreseen
+    chance = served["chance"].astype(float)
+    sure = served["claim"].where((chance > 0) & (chance < doubt), None)  # 0 is no estimate at all
+    sure = sure.mask(chance > 1 - doubt, served["suggested"])
+    return given.parse(sure.tolist()).take(places_of_rows(served["row"].to_numpy(), len(split)))
 
 
-class _Kept(NamedTuple):
+def _said(log: pd.DataFrame, labels: Labels, given: Labels, task: Task) -> IntArray:
+    """Return the kind of each verdict; Said.NOTHING for one that no longer makes sense."""
+    kinds = {special.value: Said[special.name] for special in task.specials}
+    said = log["kind"].map(kinds).fillna(Said.NOTHING).to_numpy(np.int64, copy=True)
+    said[(log["kind"] == task.answer_kind).to_numpy() & labels.present] = Said.LABEL
+    same = labels.present & given.present & ~labels.differs(given)
+    said[(said == Said.WRONG) & (log["value"] != "").to_numpy() & ~same] = Said.NOTHING
+    return said
+
+
+class _Reading(NamedTuple):
     state: object
     length: int
     last: str
     batch: str
-    ledger: "Ledger"
-
-
-_KEPT: WeakKeyDictionary[Store, dict[str, _Kept]] = WeakKeyDictionary()
+    verdicts: "SplitVerdicts"
 
 
 @dataclass(frozen=True)
-class Ledger:
+class SplitVerdicts:
+    """All that has been said of one split's items, and the consensus that follows from it."""
+
     split: Split
     log: pd.DataFrame
-    """The store's verdicts with `row`, and `code` as in an array of answers. Either may be -1."""
+    """The store's verdicts, with each one's `row` (or -1) and what kind of answer it `said`."""
+    labels: Labels
+    """The label that each verdict of the log gives, if it gives one."""
+    given: Labels
     team: TeamSettings
 
     @classmethod
     def read(
         cls,
-        workspace: Workspace,
+        dataset: Dataset,
         store: Store,
         name: str,
         team: TeamSettings | None = None,
         lagging: bool = False,
-    ) -> "Ledger":
-        """As the log stands; or, if `lagging`, as it stood a few verdicts ago, in this batch."""
-        team = team or (TeamSettings() if name == FINDS else workspace.settings.team)
-        split, (length, last), batch = workspace.split(name), store.extent(), store.last_batch_uid()
-        state = split, workspace.classes, team, team.adaptive and batch
-        kept = _KEPT.setdefault(store, {}).get(name)
+    ) -> "SplitVerdicts":
+        """Read the log as it stands; or, if `lagging`, as it stood a few verdicts ago.
+
+        The store keeps the last reading of each split, which all readers share.
+        """
+        team = team or (TeamSettings() if name == GENERATED else dataset.settings.team)
+        split, (length, last), batch = dataset.split(name), store.extent(), store.last_batch_uid()
+        state = split, dataset.classes, team, team.adaptive and batch
+        kept: _Reading | None = store.readings.get(name)
         if kept and kept.state == state:
             near = kept.batch == batch and 0 < length - kept.length < max(LAG, LAG_SHARE * length)
             if kept.last == last or (lagging and near):
-                _KEPT[store][name] = kept._replace(batch=batch)
-                return kept.ledger
-        ledger = cls._of(workspace, store, name, team)
-        _KEPT[store][name] = _Kept(state, length, last, batch, ledger)
-        return ledger
+                store.readings[name] = kept._replace(batch=batch)
+                return kept.verdicts
+        verdicts = cls.of(dataset, store, name, team, store.verdicts(name))
+        store.readings[name] = _Reading(state, length, last, batch, verdicts)
+        return verdicts
 
     @classmethod
-    def _of(cls, workspace: Workspace, store: Store, name: str, team: TeamSettings) -> "Ledger":
-        split, classes, log = workspace.split(name), workspace.classes, store.verdicts(name)
-        named = codes_today(store, log["value"], log["at"], classes)
-        rows, targets = split.locate(log["item_id"], log["input_hash"]), split.given.get("targets")
+    def of(
+        cls, dataset: Dataset, store: Store, name: str, team: TeamSettings, log: pd.DataFrame
+    ) -> "SplitVerdicts":
+        """Match a log, as `Store.verdicts` gives it, to the split."""
+        split, given = dataset.split(name), dataset.labels(name)
+        rows = split.locate(log["item_id"], log["input_hash"])
+        labels = labels_today(store, log["value"], log["at"], given)
+        said = _said(log, labels, given.take(rows), dataset.task)
+        labels = labels.only(said == Said.LABEL)
+        log.loc[labels.present, "value"] = labels.texts()[labels.present]
+        foreseen = np.zeros(len(log), bool)
+        if team.adaptive:
+            sure = _foreseen(store, split, given, team.doubt).take(rows)
+            foreseen = sure.present & labels.present & ~labels.differs(sure)
+        return cls(split, log.assign(row=rows, said=said, foreseen=foreseen), labels, given, team)
 
-        def code(kind: str, value: str, row: int, position: int) -> int:
-            if kind == "values":
-                return NO_ANSWER if targets is None else value_code(value, targets[row])
-            if kind == "wrong" and (targets is None or (value and value_code(value, targets[row]))):
-                return NO_ANSWER
-            return position if kind == "class" else CODES[kind]
-
-        said = zip(
-            log["kind"].tolist(), log["value"].tolist(), rows.tolist(), named.tolist(), strict=True
-        )
-        codes = np.fromiter(starmap(code, said), np.int64, len(log))
-        is_class = (log["kind"] == "class") & (codes >= 0)
-        log.loc[is_class, "value"] = np.array(classes, dtype=object)[codes[is_class]]
-        foreseen = team.adaptive and _foreseen(store, split, classes, team.doubt)[rows] == codes
-        return cls(split, log.assign(row=rows, code=codes, foreseen=foreseen), team)
+    def answers_in(self, part: pd.DataFrame) -> Answers:
+        """Return the answers of some lines of the log, or of a table that is made of them."""
+        said = part["said"].to_numpy(np.int64)
+        return Answers(said, self.labels.take(part.index.to_numpy()).only(said == Said.LABEL))
 
     @cached_property
     def current(self) -> pd.DataFrame:
@@ -120,20 +132,16 @@ class Ledger:
 
         What an engineer says of an item after ruling on it changes that ruling.
         """
-        said = self.log[(self.log["row"] >= 0) & (self.log["code"] != NO_ANSWER)]
+        said = self.log[(self.log["row"] >= 0) & (self.log["said"] != Said.NOTHING)]
         if said["ruling"].any():
             said = said.assign(ruling=said.groupby(["row", "annotator"])["ruling"].cummax())
         said = said.drop_duplicates(["row", "annotator", "ruling"], keep="last")
-        said = said.assign(
-            vote=said["code"], verdict=said.index, imported=said["origin"] == "imported"
-        )
-        targets = self.split.given.get("targets")
-        return said if targets is None else value_votes(said, targets)
+        return with_votes(said, self.answers_in(said), self.given.take(said["row"].to_numpy()))
 
     @cached_property
     def detached(self) -> pd.DataFrame:
         """Verdicts whose item or class has gone. They count again if it comes back."""
-        gone = self.log[(self.log["row"] < 0) | (self.log["code"] == NO_ANSWER)]
+        gone = self.log[(self.log["row"] < 0) | (self.log["said"] == Said.NOTHING)]
         return gone.drop_duplicates(["item_id", "input_hash", "annotator"], keep="last")
 
     @cached_property
@@ -149,11 +157,17 @@ class Ledger:
         closed = self.tally[self.tally["state"] != "pending"]
         decided = self.opinions.loc[np.sort(closed["verdict"].to_numpy())].copy()
         disputed = decided["row"].isin(self.rows_in("disputed"))
-        decided.loc[disputed, ["kind", "value", "code"]] = ["unsure", "", UNSURE_CODE]
+        decided.loc[disputed, ["kind", "value", "said"]] = ["unsure", "", int(Said.UNSURE)]
         return decided
 
+    @cached_property
+    def answers(self) -> Answers:
+        """The consensus on each item of the split. Readers share it, and must not change it."""
+        places = places_of_rows(self.decided["row"].to_numpy(), len(self.split))
+        return self.answers_in(self.decided).take(places)
+
     def wanted(self) -> IntArray:
-        """How many more opinions to ask for on each item, for now."""
+        """Return how many more opinions to ask for on each item, for now."""
         wanted = np.full(len(self.split), first_asked(self.team))
         wanted[self.tally.index.to_numpy()] = self.tally["wanted"].to_numpy()
         return wanted
@@ -166,12 +180,5 @@ class Ledger:
         return np.isin(rows, self._rows_by_annotator.get(annotator, ()))
 
     def awaits(self, annotator: str, rows: IntArray) -> BoolArray:
-        """Whether each of these items could use this annotator's opinion."""
-        return (self.answers[rows] == NO_ANSWER) & ~self.answered_by(annotator, rows)
-
-    @cached_property
-    def answers(self) -> IntArray:
-        answers = np.full(len(self.split), NO_ANSWER)
-        answers[self.decided["row"].to_numpy()] = self.decided["code"].to_numpy()
-        answers.flags.writeable = False  # every reader of the split shares it
-        return answers
+        """Mark those of these items that could use this annotator's opinion."""
+        return (self.answers.said[rows] == Said.NOTHING) & ~self.answered_by(annotator, rows)

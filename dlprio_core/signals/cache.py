@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import psutil
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from dlprio_core.core.arrays import Arrays, BoolArray, IntArray, chunks
 from dlprio_core.core.files import key_of, replacing, save_array, write_atomically
@@ -84,11 +84,11 @@ class Entry:
     def has(self, name: str) -> bool:
         return (self.folder / f"{name}.npy").exists()
 
-    def put(self, **arrays: NDArray[Any]) -> None:
+    def put(self, **arrays: ArrayLike) -> None:
         for name, array in arrays.items():
             is_new = not self.has(name)
             with replacing(self.folder / f"{name}.npy") as temporary:
-                save_array(temporary, array)
+                save_array(temporary, np.asarray(array))
             if is_new:
                 with (self.folder / "written").open("a", encoding="utf-8") as written:
                     written.write(f"{name}\n")

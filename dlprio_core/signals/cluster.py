@@ -14,9 +14,9 @@ import numpy as np
 from dlprio_core.core.arrays import Arrays, IntArray, chunks
 from dlprio_core.core.errors import ClusterError, DlprioError, describe, explain
 from dlprio_core.core.settings import Settings
-from dlprio_core.signals import SIGNALS
+from dlprio_core.signals.opening import open_signals
 from dlprio_core.signals.rowwise import RowWise, Work
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.store import Signal, SignalStore
 
 CHUNK_ITEMS, MOST_CHUNKS = 512, 4000
 RETRIES = 3
@@ -35,33 +35,35 @@ class _Order:
     keys: tuple[str, ...]
 
     @classmethod
-    def of(cls, workspace: Workspace) -> "_Order":
-        device = "cpu" if workspace.device == "cpu" else "auto"  # Ray shows each worker one GPU
-        return cls(workspace.folder, workspace.settings, device, _keys(workspace))
+    def of(cls, signals: SignalStore) -> "_Order":
+        device = "cpu" if signals.device == "cpu" else "auto"  # Ray shows each worker one GPU
+        return cls(signals.dataset.folder, signals.settings, device, _keys(signals))
 
-    def open(self) -> Workspace:
+    def open(self) -> SignalStore:
         same = "Each node needs the project, its sources and its model at the same paths."
         if not (self.folder / "cache").is_dir():
             raise ClusterError(f"A Ray worker cannot see {self.folder}. {same}")
-        workspace = Workspace(self.folder, self.settings, device=self.device, passive=True)
-        if _keys(workspace) != self.keys:
+        signals = open_signals(self.folder, self.settings, device=self.device, passive=True)
+        if _keys(signals) != self.keys:
             raise ClusterError(f"A Ray worker sees other data or another model. {same}")
-        return workspace
+        return signals
 
 
-def _keys(workspace: Workspace) -> tuple[str, ...]:
-    return workspace.model_key, *(workspace.split(name).key for name in workspace.split_names)
+def _keys(signals: SignalStore) -> tuple[str, ...]:
+    return signals.model.key, *(
+        signals.dataset.split(name).key for name in signals.dataset.split_names
+    )
 
 
 class _Worker:
     """Arrays travel as one .npz, so that their types and shapes come back as they are."""
 
-    def __init__(self, order: _Order, signal: str, split: str, attempts: Path) -> None:
+    def __init__(self, order: _Order, signal: Signal[Any], split: str, attempts: Path) -> None:
         self.order, self.signal, self.split, self.attempts = order, signal, split, attempts
         self.work: Work | None = None
 
     def _packed(self, rows: IntArray) -> bytes:
-        signal, buffer = SIGNALS[self.signal], io.BytesIO()
+        signal, buffer = self.signal, io.BytesIO()
         assert isinstance(signal, RowWise)
         self.work = self.work or signal.work(self.order.open(), self.split)
         with (self.attempts / str(rows[0])).open("ab") as tally:  # Ray Data would retry for ever
@@ -83,7 +85,7 @@ class _Worker:
         return {"packed": packed, "error": "", "ours": False}
 
 
-def _do(order: _Order, job: Callable[[Workspace], None]) -> str:
+def _do(order: _Order, job: Callable[[SignalStore], None]) -> str:
     try:
         job(order.open())
     except (DlprioError, OSError) as error:
@@ -122,7 +124,7 @@ class Cluster:
             ) from error
 
     def results(
-        self, workspace: Workspace, signal: str, split: str, size: int, rows: IntArray
+        self, signals: SignalStore, signal: Signal[Any], split: str, size: int, rows: IntArray
     ) -> Generator[tuple[IntArray, Arrays], None, None]:
         """Chunks are whole batches, so the values are those of a local scan. Ray gives the chunks
         of a worker that dies to another."""
@@ -130,12 +132,12 @@ class Cluster:
         parts = [{"rows": part.astype(np.int64).tobytes()} for part in chunks(rows, batches * size)]
         if not parts:
             return
-        workers, each = self._shares(workspace.device, len(parts) // CHUNKS_PER_WORKER)
-        scratch = TemporaryDirectory(dir=workspace.cache, ignore_cleanup_errors=True)
+        workers, each = self._shares(signals.device, len(parts) // CHUNKS_PER_WORKER)
+        scratch = TemporaryDirectory(dir=signals.dataset.cache, ignore_cleanup_errors=True)
         with self._explaining(), scratch as attempts:
             dataset = self.ray.data.from_items(parts, override_num_blocks=len(parts)).map(
                 _Worker,
-                fn_constructor_args=(_Order.of(workspace), signal, split, Path(attempts)),
+                fn_constructor_args=(_Order.of(signals), signal, split, Path(attempts)),
                 compute=self.ray.data.ActorPoolStrategy(size=workers),
                 **each,
             )
@@ -146,15 +148,15 @@ class Cluster:
                 yield values.pop("_rows"), values
 
     def side_by_side(
-        self, workspace: Workspace, jobs: Sequence[Callable[[Workspace], None]], step: str
+        self, signals: SignalStore, jobs: Sequence[Callable[[SignalStore], None]], step: str
     ) -> None:
         """A job whose worker dies is started again, and must then carry on by itself."""
-        each = self._shares(workspace.device, len(jobs))[1]
+        each = self._shares(signals.device, len(jobs))[1]
         remote = self.ray.remote(max_retries=RETRIES, max_calls=1, **each)(_do)
-        waiting = [remote.remote(_Order.of(workspace), job) for job in jobs]
+        waiting = [remote.remote(_Order.of(signals), job) for job in jobs]
         with self._explaining():
             while waiting:
-                workspace.progress(step, len(jobs) - len(waiting), len(jobs))
+                signals.progress(step, len(jobs) - len(waiting), len(jobs))
                 done, waiting = self.ray.wait(waiting, timeout=5)
                 for error in filter(None, self.ray.get(done)):
                     raise DlprioError(error)

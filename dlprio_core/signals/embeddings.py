@@ -6,87 +6,92 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.core.arrays import Arrays, IntArray, Pixels
+from dlprio_core.core.arrays import FloatArray, IntArray, Pixels
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.modalities import MODALITIES
 from dlprio_core.data.modalities.images import Images
 from dlprio_core.numerics import device
-from dlprio_core.signals.base import SkipSignal
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.rowwise import RowWise, Work
+from dlprio_core.signals.store import SignalStore, SkipSignal
 
 if TYPE_CHECKING:
     from dlprio_core.models.embedders.base import Embedder
-    from dlprio_core.signals.workspace import Workspace
 
 BYOL = "byol"
 
 
-def embedder_name(workspace: "Workspace") -> str:
-    name = workspace.settings.embedder.name
-    kind = MODALITIES.get(workspace.modality)
+def embedder_name(dataset: Dataset) -> str:
+    name = dataset.settings.embedder.name
+    kind = MODALITIES.get(dataset.modality)
     return kind.default_embedder if name == "auto" and kind else name
 
 
-def input_size(workspace: "Workspace") -> int:
+def input_size(dataset: Dataset) -> int:
     """Three times a small image's side, up to 224: enlarging further costs more than it gains."""
-    if workspace.modality != "image":
-        return workspace.settings.embedder.size
-    side = next(filter(None, (workspace.split(name).side for name in workspace.split_names)), 0)
-    if workspace.settings.embedder.name == BYOL:
-        return workspace.settings.embedder.size or int(np.clip(side, 16, 64))
-    return workspace.settings.embedder.size or int(np.clip(32 * round(3 * side / 32), 64, 224))
+    if dataset.modality != "image":
+        return dataset.settings.embedder.size
+    side = next(filter(None, (dataset.split(name).side for name in dataset.split_names)), 0)
+    if dataset.settings.embedder.name == BYOL:
+        return dataset.settings.embedder.size or int(np.clip(side, 16, 64))
+    return dataset.settings.embedder.size or int(np.clip(32 * round(3 * side / 32), 64, 224))
 
 
-class Embeddings(RowWise):
-    """`vectors` (items, width)."""
-
+class EmbeddingsSignal(RowWise[FloatArray]):
     name = "embeddings"
     title = "embeddings"
+    value = "vectors"
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        data = workspace.split(split)
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        data = signals.dataset.split(split)
         if "embeddings" in data.given:
             return None
-        if any("embeddings" in workspace.split(name).given for name in workspace.split_names):
+        if any(
+            "embeddings" in signals.dataset.split(name).given
+            for name in signals.dataset.split_names
+        ):
             return "the other split brings its own `embeddings`, and this one does not"
         if data.inputs is None:
             return "it has neither inputs nor `embeddings`"
-        name = embedder_name(workspace)
+        name = embedder_name(signals.dataset)
         return f'the embedder is "{name}"' if name in ("none", "features") else None
 
-    def direct(self, workspace: "Workspace", split: str, compute: bool) -> Arrays | None:
-        given = workspace.split(split).given
-        return {"vectors": given["embeddings"]} if "embeddings" in given else None
+    def direct(self, signals: SignalStore, split: str, compute: bool) -> FloatArray | None:
+        return signals.dataset.split(split).given.get("embeddings")
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        if "embeddings" in workspace.split(split).given:
-            return workspace.split(split).key
-        settings = workspace.settings
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        if "embeddings" in signals.dataset.split(split).given:
+            return signals.dataset.split(split).key
+        settings = signals.settings
         if settings.embedder.name != BYOL:
-            return embedder_name(workspace), input_size(workspace)
-        inputs = [workspace.split(name).inputs_key for name in workspace.split_names]
-        return BYOL, input_size(workspace), inputs, settings.embedder.epochs, settings.seed
+            return embedder_name(signals.dataset), input_size(signals.dataset)
+        inputs = [signals.dataset.split(name).inputs_key for name in signals.dataset.split_names]
+        return BYOL, input_size(signals.dataset), inputs, settings.embedder.epochs, settings.seed
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        self.fill(workspace, split, entry, f"Embedding {split}", embedder_name(workspace) == BYOL)
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        self.fill(
+            signals, split, entry, f"Embedding {split}", embedder_name(signals.dataset) == BYOL
+        )
 
-    def work(self, workspace: "Workspace", split: str) -> Work:
+    def work(self, signals: SignalStore, split: str) -> Work:
         from dlprio_core.models.embedders import DownloadError, load_embedder
 
-        workspace.progress("Loading the embedder", 0, 0)
-        name, chosen = embedder_name(workspace), device.choose(workspace.device)
+        signals.progress("Loading the embedder", 0, 0)
+        name, chosen = embedder_name(signals.dataset), device.choose(signals.device)
         try:
             embedder = (
                 _own_embedder(
-                    workspace,
-                    workspace.entry(self.name, split).folder.parent / "encoder.safetensors",
+                    signals,
+                    signals.entry(self, split).folder.parent / "encoder.safetensors",
                 )
-                if name == BYOL and workspace.modality == "image"
-                else load_embedder(name, input_size(workspace), chosen, workspace.modality)
+                if name == BYOL and signals.dataset.modality == "image"
+                else load_embedder(
+                    name, input_size(signals.dataset), chosen, signals.dataset.modality
+                )
             )
         except DownloadError as error:
             raise SkipSignal(f"the{str(error).removeprefix('The')}") from error
-        inputs = workspace.split(split).inputs
+        inputs = signals.dataset.split(split).inputs
         assert inputs is not None
         return Work(
             lambda rows, batch: {"vectors": embedder.embed(inputs, rows, batch)},
@@ -95,12 +100,14 @@ class Embeddings(RowWise):
         )
 
 
-def _own_embedder(workspace: "Workspace", checkpoint: Path) -> "Embedder":
+def _own_embedder(signals: SignalStore, checkpoint: Path) -> "Embedder":
     """BYOL on the images of both splits. The second split finds it trained already."""
     from dlprio_core.models.embedders.byol import train_byol
 
-    splits = [split for split in map(workspace.split, workspace.split_names) if split.inputs]
-    starts, size = np.cumsum([0, *map(len, splits)]), input_size(workspace)
+    splits = [
+        split for split in map(signals.dataset.split, signals.dataset.split_names) if split.inputs
+    ]
+    starts, size = np.cumsum([0, *map(len, splits)]), input_size(signals.dataset)
 
     def read(rows: IntArray) -> Pixels:
         images: list[Pixels] = []
@@ -110,7 +117,10 @@ def _own_embedder(workspace: "Workspace", checkpoint: Path) -> "Embedder":
             images.extend(split.inputs.pixels(own, 3, (size, size)))
         return np.stack(images)
 
-    settings, chosen = workspace.settings, device.choose(workspace.device)
-    report = partial(workspace.progress, "Training BYOL on your images")
+    settings, chosen = signals.settings, device.choose(signals.device)
+    report = partial(signals.progress, "Training BYOL on your images")
     count, epochs = int(starts[-1]), settings.embedder.epochs
     return train_byol(read, count, size, epochs, settings.seed, chosen, checkpoint, report)
+
+
+EMBEDDINGS = EmbeddingsSignal()

@@ -1,16 +1,12 @@
 """Each item's place on a flat map, on which similar items lie together."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, chunks
 from dlprio_core.core.progress import Progress
 from dlprio_core.signals.cache import Entry
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.signals.views import OfViews
-
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
 
 PROJECTED, FEWEST = 10_000, 10
 EARLY_STEPS, STEPS, REPORT_EVERY = 125, 250, 25
@@ -60,14 +56,18 @@ def flat_map(vectors: FloatArray, seed: int, progress: Progress) -> FloatArray:
     return places
 
 
-class Map(OfViews):
-    """`places` (items, 2)."""
+class MapSignal(OfViews[FloatArray]):
+    """(items, 2)."""
 
     name = "map"
     title = "map"
+    value = "places"
     costly = True
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        workspace.progress("Drawing the map", 0, 0)
-        vectors = np.hstack(list(self.views(workspace, split).values()))
-        entry.put(places=flat_map(vectors, workspace.settings.seed, workspace.progress))
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        signals.progress("Drawing the map", 0, 0)
+        vectors = np.hstack(list(self.views(signals, split).values()))
+        entry.put(places=flat_map(vectors, signals.settings.seed, signals.progress))
+
+
+MAP = MapSignal()

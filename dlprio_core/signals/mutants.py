@@ -6,27 +6,27 @@ Each is the model fine-tuned without the items that stand out at one of its laye
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, IntArray, chunks, class_members
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Layer
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.modalities.images import Images
-from dlprio_core.data.outputs import as_logits
-from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
-from dlprio_core.signals.losses import item_losses, objective, raw_outputs
-from dlprio_core.signals.sample import sample_rows
-
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.embeddings import EMBEDDINGS
+from dlprio_core.signals.losses import LOSSES, item_losses, objective
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.preview import PREVIEW, sample_rows
+from dlprio_core.signals.sketch import SKETCH
+from dlprio_core.signals.store import Signal, SignalStore
 
 LAYERS: tuple[str, ...] = get_args(Layer)
 NOISE_INPUTS = 10
 NOISE_LABELS = 10
-"""A regression has no classes to pair with each noise input, so this many targets are drawn."""
+"""With no classes to pair each noise input with, this many labels are drawn."""
 VAE_SIDE = 32
 VAE_SECONDS_PER_ITEM = 1e-3
 
@@ -54,85 +54,108 @@ def larger_clusters(activations: FloatArray, labels: IntArray, seed: int) -> Boo
     return kept
 
 
-def expected_seconds(workspace: "Workspace", split: str) -> float:
+def expected_seconds(signals: SignalStore, split: str) -> float:
     """From a few timed training steps. Inference costs about a third of an epoch."""
-    per_item = float(workspace.signal("sample", split)["train_seconds"][0])
-    settings = workspace.settings.mutants
+    per_item = signals.get(PREVIEW, split).train_seconds
+    settings = signals.settings.mutants
     kept_shares = 2 * (1 - settings.alpha) + 0.6
     passes = settings.epochs * kept_shares + len(LAYERS) / 3
-    return len(workspace.split(split)) * (per_item * passes + VAE_SECONDS_PER_ITEM)
+    return len(signals.dataset.split(split)) * (per_item * passes + VAE_SECONDS_PER_ITEM)
 
 
-class Mutants(Signal):
-    """Per layer: `kept_*` and `loss_*` (items,), and `outputs_*`: logits or predictions.
+class Mutant(NamedTuple):
+    """What one fine-tuned copy of the model says of the split's items."""
 
-    Also `vae_error` (items,). The noise inputs, paired with the label of each of `noise_rows`,
-    have `noise_*` and `noise_loss_*` per layer, and for the `original`.
-    """
+    kept: BoolArray
+    """The items that it was fine-tuned on."""
+    scores: FloatArray
+    losses: FloatArray
 
+
+class Mutants(NamedTuple):
+    by_layer: dict[str, Mutant]
+    vae_error: FloatArray
+    noise_rows: IntArray
+    """The items with whose labels each noise input is paired."""
+    noise_scores: dict[str, FloatArray]
+    """Of the noise inputs, by layer, and for the "original" model."""
+    noise_losses: dict[str, FloatArray]
+
+
+class MutantsSignal(Signal[Mutants]):
     name = "mutants"
     title = "mutants"
     costly = True
     splits = ("train",)
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        if not workspace.runs_model(split):
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        if not signals.dataset.runs_model(split):
             return "they are fine-tuned from a model on its inputs, and it has outputs alone"
-        if not workspace.split(split).has_labels:
+        if not signals.dataset.split(split).has_labels:
             return "it has no labels"
-        return str(workspace.signal("sample", split)["untrainable"][0]) or None
+        return signals.get(PREVIEW, split).untrainable or None
 
-    def prepare(self, workspace: "Workspace", split: str) -> None:
-        if workspace.modality != "image":
-            workspace.find("embeddings", split, compute=True)
+    def prepare(self, signals: SignalStore, split: str) -> None:
+        if signals.dataset.modality != "image":
+            signals.lookup(EMBEDDINGS, split, compute=True)
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        space = _vae_space(workspace, split)
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        space = _vae_space(signals, split)
         return (
-            workspace.signal_key("losses", split),
-            space and workspace.signal_key(space, split),
-            workspace.settings.mutants.model_dump(),
-            workspace.settings.seed,
+            signals.key(LOSSES, split),
+            space and signals.key(space, split),
+            signals.settings.mutants.model_dump(),
+            signals.settings.seed,
         )
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        outputs, settings = workspace.signal("outputs", split), workspace.settings
-        labels = np.where(outputs["broken"], -1, workspace.labels(split))
+    def load(self, signals: SignalStore, arrays: Arrays) -> Mutants:
+        parts, models = ("kept", "outputs", "loss"), ("original", *LAYERS)
+        return Mutants(
+            {layer: Mutant(*(arrays[f"{part}_{layer}"] for part in parts)) for layer in LAYERS},
+            arrays["vae_error"],
+            arrays["noise_rows"],
+            {name: arrays[f"noise_{name}"] for name in models},
+            {name: arrays[f"noise_loss_{name}"] for name in models},
+        )
+
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        outputs, settings = signals.get(OUTPUTS, split), signals.settings
+        labels = np.where(outputs.sound, signals.dataset.labels(split).strata, -1)
         if not entry.has("vae_error"):
-            entry.put(vae_error=_vae_error(workspace, split, labels))
-        loss = workspace.signal("losses", split)["loss"]
+            entry.put(vae_error=_vae_error(signals, split, labels))
+        loss = signals.get(LOSSES, split)
         kept = {
             "input": without_top(entry.get("vae_error"), labels, settings.mutants.alpha),
-            "hidden": larger_clusters(outputs["features"], labels, settings.seed),
+            "hidden": larger_clusters(outputs.layer("features"), labels, settings.seed),
             "output": without_top(loss, labels, settings.mutants.alpha),
         }
         work = {layer: int(kept[layer].sum()) * settings.mutants.epochs for layer in LAYERS}
 
         def report(before: int, items: int) -> None:
-            workspace.progress("Fine-tuning three mutants", before + items, sum(work.values()))
+            signals.progress("Fine-tuning three mutants", before + items, sum(work.values()))
 
-        if workspace.cluster:
+        if signals.cluster:
             waiting = [layer for layer in LAYERS if not entry.has(f"outputs_{layer}")]
             jobs = [partial(_train_there, split, layer, kept[layer]) for layer in waiting]
-            workspace.cluster.side_by_side(workspace, jobs, "Fine-tuning three mutants")
+            signals.cluster.side_by_side(signals, jobs, "Fine-tuning three mutants")
         for index, layer in enumerate(LAYERS):
             if not entry.has(f"outputs_{layer}"):
                 before = sum(work[name] for name in LAYERS[:index])
-                _train_mutant(workspace, split, entry, layer, kept[layer], partial(report, before))
+                _train_mutant(signals, split, entry, layer, kept[layer], partial(report, before))
 
 
-def _vae_space(workspace: "Workspace", split: str) -> str | None:
-    """The signal that stands for inputs that are not images."""
-    if workspace.modality == "image":
+def _vae_space(signals: SignalStore, split: str) -> Signal[FloatArray] | None:
+    """Return the signal that stands for inputs that are not images."""
+    if signals.dataset.modality == "image":
         return None
-    return "sketch" if workspace.obstacle("embeddings", split) else "embeddings"
+    return SKETCH if signals.obstacle(EMBEDDINGS, split) else EMBEDDINGS
 
 
-def _vae_inputs(workspace: "Workspace", split: str, rows: IntArray) -> FloatArray:
+def _vae_inputs(signals: SignalStore, split: str, rows: IntArray) -> FloatArray:
     """(rows, width) in 0..1."""
-    data = workspace.split(split)
-    if space := _vae_space(workspace, split):
-        vectors = workspace.signal(space, split)["vectors"][rows].astype(np.float32)
+    data = signals.dataset.split(split)
+    if space := _vae_space(signals, split):
+        vectors = signals.get(space, split)[rows].astype(np.float32)
         vectors -= vectors.mean(axis=0)
         return (0.5 + vectors / max(6 * vectors.std(), 1e-12)).clip(0, 1)
     assert isinstance(data.inputs, Images)
@@ -141,61 +164,70 @@ def _vae_inputs(workspace: "Workspace", split: str, rows: IntArray) -> FloatArra
     return pixels.reshape(len(rows), -1).astype(np.float32) / 255
 
 
-def _vae_error(workspace: "Workspace", split: str, labels: IntArray) -> FloatArray:
+def _vae_error(signals: SignalStore, split: str, labels: IntArray) -> FloatArray:
     from dlprio_core.models.training.vae import reconstruction_error
 
-    errors, done, device = np.zeros(len(labels), np.float32), 0, workspace.network().device
+    errors, done, device = np.zeros(len(labels), np.float32), 0, signals.model.network().device
     for rows in class_members(labels):
-        inputs = _vae_inputs(workspace, split, rows)
-        workspace.progress("Finding unusual inputs", done, len(labels))
-        errors[rows] = reconstruction_error(inputs, workspace.settings.seed, device)
+        inputs = _vae_inputs(signals, split, rows)
+        signals.progress("Finding unusual inputs", done, len(labels))
+        errors[rows] = reconstruction_error(inputs, signals.settings.seed, device)
         done += len(rows)
     return errors
 
 
-def _noise_rows(workspace: "Workspace", split: str) -> IntArray:
+def _noise_rows(dataset: Dataset, split: str) -> IntArray:
     """The items whose labels the noise inputs are paired with."""
-    members = list(class_members(workspace.labels(split)))
-    if workspace.regression:
-        return np.random.default_rng(workspace.settings.seed).permutation(members[0])[:NOISE_LABELS]
+    members = list(class_members(dataset.labels(split).strata))
+    if len(members) == 1:
+        return np.random.default_rng(dataset.settings.seed).permutation(members[0])[:NOISE_LABELS]
     return np.array([rows[0] for rows in members])
 
 
-def _train_there(split: str, layer: str, kept: BoolArray, workspace: "Workspace") -> None:
-    entry = workspace.entry(Mutants.name, split)
+def _train_there(split: str, layer: str, kept: BoolArray, signals: SignalStore) -> None:
+    entry = signals.entry(MUTANTS, split)
     if not entry.has(f"outputs_{layer}"):
-        _train_mutant(workspace, split, entry, layer, kept, lambda items: None)
+        _train_mutant(signals, split, entry, layer, kept, lambda items: None)
 
 
 def _train_mutant(
-    workspace: "Workspace",
+    signals: SignalStore,
     split: str,
     entry: Entry,
     layer: str,
     kept: BoolArray,
     report: Callable[[int], None],
 ) -> None:
-    from dlprio_core.models.training.finetune import Lesson, fine_tune
+    from dlprio_core.models.training.finetune import TrainingSet, fine_tune
 
-    network, data, settings = workspace.network(), workspace.split(split), workspace.settings
-    original, wanted = workspace.signal("outputs", split), workspace.wanted(split)
-    kind, checkpoint = raw_outputs(workspace, original)[1], entry.folder / f"{layer}.safetensors"
-    lesson = Lesson(data, np.flatnonzero(kept), wanted, objective(workspace, kind))
-    mutant = fine_tune(network, lesson, settings.mutants, settings.seed, checkpoint, report)
+    network, data, settings = (
+        signals.model.network(),
+        signals.dataset.split(split),
+        signals.settings,
+    )
+    original, wanted = signals.get(OUTPUTS, split), signals.dataset.labels(split).targets()
+    form, checkpoint = original.form, entry.folder / f"{layer}.safetensors"
+    training_set = TrainingSet(data, np.flatnonzero(kept), wanted, objective(signals.model, form))
+    mutant = fine_tune(network, training_set, settings.mutants, settings.seed, checkpoint, report)
     parts = chunks(np.arange(len(data)), network.batch_size(data))
     outputs = np.concatenate([mutant.predict(mutant.read(data, p))["outputs"] for p in parts])
-    if not np.isfinite(as_logits(outputs, kind)[~original["broken"]]).all():
+    if not np.isfinite(form.scores(outputs)[original.sound]).all():
         raise DlprioError("Fine-tuning a mutant diverged. Lower mutants.learning_rate.")
-    generator, paired = np.random.default_rng(settings.seed), _noise_rows(workspace, split)
+    generator, paired = np.random.default_rng(settings.seed), _noise_rows(signals.dataset, split)
     noise = network.noise(network.read(data, sample_rows(len(data))), NOISE_INPUTS, generator)
     arrays: Arrays = {"noise_rows": paired}
     for name, model in (("original", network), (layer, mutant)):
         found = np.nan_to_num(model.predict(noise)["outputs"])
-        losses = [item_losses(workspace, found, kind, wanted[[row] * len(found)]) for row in paired]
-        arrays[f"noise_{name}"] = as_logits(found, kind)
+        losses = [
+            item_losses(signals.model, found, form, wanted[[row] * len(found)]) for row in paired
+        ]
+        arrays[f"noise_{name}"] = form.scores(found)
         arrays[f"noise_loss_{name}"] = np.concatenate(losses)
     arrays[f"kept_{layer}"] = kept
-    arrays[f"loss_{layer}"] = item_losses(workspace, outputs, kind, wanted)
+    arrays[f"loss_{layer}"] = item_losses(signals.model, outputs, form, wanted)
     # These go last: they mark this mutant as finished.
-    entry.put(**arrays, **{f"outputs_{layer}": np.nan_to_num(as_logits(outputs, kind))})
+    entry.put(**arrays, **{f"outputs_{layer}": np.nan_to_num(form.scores(outputs))})
     checkpoint.unlink(missing_ok=True)
+
+
+MUTANTS = MutantsSignal()

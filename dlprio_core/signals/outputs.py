@@ -1,135 +1,175 @@
-"""The model's outputs and features: given by the source, computed, or from a stand-in probe."""
+"""The model's outputs and features: given by the source, computed, or from a stand-in."""
 
-from functools import partial
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from dlprio_core.core.arrays import Arrays, by_spans
-from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, IntArray, by_blocks
+from dlprio_core.core.files import key_of
+from dlprio_core.core.labels import Labels
+from dlprio_core.core.plugins import Slot
+from dlprio_core.core.task import OutputForm
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.labels import column_order
-from dlprio_core.data.outputs import as_logits
-from dlprio_core.numerics.kernel import KernelRidge
-from dlprio_core.numerics.probe import (
-    PROBE_WIDTH,
-    Projection,
-    out_of_fold_log_probs,
-    probe_log_probs,
-    stratified_folds,
-)
+from dlprio_core.numerics.probe import PROBE_WIDTH, Projection
 from dlprio_core.signals.cache import Entry
+from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.rowwise import RowWise, Work
+from dlprio_core.signals.sketch import SKETCH
+from dlprio_core.signals.store import Signal, SignalStore
 
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
+StandIn = Callable[[FloatArray, Labels, FloatArray | None, int], FloatArray]
+"""Takes vectors, their labels, other vectors and a seed, and returns the scores of the others.
 
-
-def uses_probe(workspace: "Workspace", split: str) -> bool:
-    return workspace.scores not in workspace.split(split).given and not workspace.runs_model(split)
-
-
-def _teacher(workspace: "Workspace") -> str | None:
-    """The split whose labels train the stand-in probe."""
-    return next((n for n in workspace.split_names if workspace.split(n).has_labels), None)
+Where there are no others, it scores each of the first without looking at its own label.
+"""
+STAND_IN_SLOT = Slot[StandIn]("signals", "STAND_IN")
 
 
-def teacher_of(workspace: "Workspace", split: str) -> str | None:
-    """The split whose labels stand behind this one's outputs, if a probe gives them."""
-    return _teacher(workspace) if uses_probe(workspace, split) else None
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    dataset: Dataset
+    scores: FloatArray
+    """(items, width), such as logits. They are 0 where the model's were not numbers."""
+    sound: BoolArray
+    """The items whose outputs are numbers."""
+    features: FloatArray | None = None
+    raw: FloatArray | None = None
+    """What the model itself returned, if dlprio ran it."""
+
+    @cached_property
+    def predictions(self) -> Labels:
+        return self.dataset.task.predictions(self.scores, self.dataset.classes)
+
+    @property
+    def predicted(self) -> IntArray:
+        """Each item's predicted class, where the task's labels are single classes."""
+        return self.predictions.class_indices
+
+    @cached_property
+    def form(self) -> OutputForm:
+        """How to read `as_returned`."""
+        return self.dataset.task.output_form(self.raw)
+
+    @property
+    def as_returned(self) -> FloatArray:
+        """The outputs as near to the model's own as they are known, which a user's loss expects."""
+        return self.scores if self.raw is None else self.raw
+
+    def layer(self, name: str) -> FloatArray:
+        """Return the features if that is the name and there are any, and else the scores."""
+        return self.features if name == "features" and self.features is not None else self.scores
 
 
-def _stand_in_space(workspace: "Workspace") -> str:
-    """The signal that the stand-in learns from."""
-    splits = {split for split in workspace.split_names if uses_probe(workspace, split)}
-    lacking = any(workspace.obstacle("embeddings", s or "") for s in {*splits, _teacher(workspace)})
-    return "sketch" if lacking else "embeddings"
+def uses_stand_in(dataset: Dataset, split: str) -> bool:
+    """Return whether the split has neither a model nor outputs of its own."""
+    brings_outputs = dataset.task.outputs_name in dataset.split(split).given
+    return not brings_outputs and not dataset.runs_model(split)
 
 
-class Outputs(RowWise):
-    """`logits` (items, classes), or a regression's `predictions`.
+def teacher_of(dataset: Dataset, split: str) -> str | None:
+    """Return the split whose labels train this one's stand-in, if it has one."""
+    labelled = (other.name for other in dataset.splits if other.has_labels)
+    return next(labelled, None) if uses_stand_in(dataset, split) else None
 
-    Also `features` if there are any, and `broken` where the model's were NaN.
-    """
+
+def _stand_in_space(signals: SignalStore, teacher: str) -> Signal[FloatArray]:
+    """Return the signal that the stand-in learns from."""
+    dataset = signals.dataset
+    splits = {teacher, *(name for name in dataset.split_names if uses_stand_in(dataset, name))}
+    return SKETCH if any(signals.obstacle(EMBEDDINGS, name) for name in splits) else EMBEDDINGS
+
+
+class OutputsSignal(RowWise[Outputs]):
+    """Projects store keys that are made from its name and its recipe, so those must not change."""
 
     name = "outputs"
     title = "model outputs"
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        if not uses_probe(workspace, split):
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        if not uses_stand_in(signals.dataset, split):
             return None
-        teacher = _teacher(workspace)
-        if teacher is None:
+        if not STAND_IN_SLOT.of(signals.dataset.task.plugin):
+            return "there is no model, and the task has no stand-in for one"
+        if (teacher := teacher_of(signals.dataset, split)) is None:
             return "there is no model, and there are no labels to train a stand-in on"
-        space = _stand_in_space(workspace)
-        if workspace.obstacle(space, split) or workspace.obstacle(space, teacher):
+        space = _stand_in_space(signals, teacher)
+        if signals.obstacle(space, split) or signals.obstacle(space, teacher):
             return "there is no model, and a stand-in needs inputs or `embeddings`"
         return None
 
-    def prepare(self, workspace: "Workspace", split: str) -> None:
-        if uses_probe(workspace, split):
-            workspace.find("embeddings", split, compute=True)
+    def model_passes(self, signals: SignalStore, split: str) -> float:
+        return 1
 
-    def direct(self, workspace: "Workspace", split: str, compute: bool) -> Arrays | None:
-        data = workspace.split(split)
-        if workspace.scores not in data.given or workspace.runs_model(split):
+    def prepare(self, signals: SignalStore, split: str) -> None:
+        if uses_stand_in(signals.dataset, split):
+            signals.lookup(EMBEDDINGS, split, compute=True)
+
+    def direct(self, signals: SignalStore, split: str, compute: bool) -> Outputs | None:
+        dataset, data = signals.dataset, signals.dataset.split(split)
+        if dataset.runs_model(split) or uses_stand_in(dataset, split):
             return None
-        arrays = {k: v for k, v in data.given.items() if k in (workspace.scores, "features")}
-        if data.classes and data.classes != workspace.classes:
-            arrays["logits"] = arrays["logits"][:, column_order(data, workspace.classes)]
-        return arrays
+        outputs = self.load(signals, data.given)
+        if data.classes and data.classes != dataset.classes:
+            return replace(outputs, scores=outputs.scores[:, column_order(data, dataset.classes)])
+        return outputs
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        if workspace.runs_model(split):
-            return workspace.model_key
-        teacher = _teacher(workspace)
-        if not uses_probe(workspace, split) or teacher is None:
-            return workspace.split(split).key, workspace.classes
-        spaces = [workspace.signal_key(_stand_in_space(workspace), n) for n in (split, teacher)]
-        return spaces, workspace.split(teacher).key, workspace.classes, workspace.settings.seed
+    def load(self, signals: SignalStore, arrays: Arrays) -> Outputs:
+        scores = arrays[signals.dataset.task.outputs_name]
+        sound = ~arrays.get("broken", np.zeros(len(scores), bool))
+        return Outputs(
+            signals.dataset, scores, sound, arrays.get("features"), arrays.get("outputs")
+        )
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        if uses_probe(workspace, split):
-            self._probe(workspace, split, entry)
-        else:
-            self._run_model(workspace, split, entry)
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        dataset = signals.dataset
+        if dataset.runs_model(split):
+            return signals.model.key
+        if (teacher := teacher_of(dataset, split)) is None:
+            return dataset.split(split).key, dataset.classes
+        spaces = [signals.key(_stand_in_space(signals, teacher), name) for name in (split, teacher)]
+        return spaces, dataset.split(teacher).key, dataset.classes, signals.settings.seed
 
-    def work(self, workspace: "Workspace", split: str) -> Work:
-        network, data = workspace.network(), workspace.split(split)
+    def work(self, signals: SignalStore, split: str) -> Work:
+        network, data = signals.model.network(), signals.dataset.split(split)
         run, read = partial(network.predict_rows, data), partial(network.read, data)
         return Work(run, network.batch_size(data), read)
 
-    def _run_model(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        self.fill(workspace, split, entry, f"Running the model on {split}")
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        task = signals.dataset.task
+        if teacher := teacher_of(signals.dataset, split):
+            entry.put(**{task.outputs_name: self._stand_in(signals, split, teacher)})
+            return
+        self.fill(signals, split, entry, f"Running the model on {split}")
         outputs, features = entry.get("outputs"), entry.get("features")
-        logits = as_logits(outputs, workspace.output_kind(outputs))
-        broken = ~np.isfinite(logits).all(axis=1) | ~by_spans(
-            lambda part: np.isfinite(features[part]).all(axis=1), *features.shape
-        )
+        scores = task.output_form(outputs).scores(outputs)
+        finite = by_blocks(lambda part: np.isfinite(features[part]).all(axis=1), *features.shape)
+        broken = ~(finite & np.isfinite(scores).all(axis=1))
         if broken.any():
             entry.put(features=np.where(broken[:, None], np.float32(0), features))
-        sound = np.where(broken[:, None], np.float32(0), logits)
-        entry.put(**{workspace.scores: sound}, broken=broken)
+        scores = np.where(broken[:, None], np.float32(0), scores)
+        entry.put(**{task.outputs_name: scores}, broken=broken)
 
-    def _probe(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        teacher = str(_teacher(workspace))
-        space = _stand_in_space(workspace)
-        known, queries = (workspace.signal(space, name)["vectors"] for name in (teacher, split))
-        labels, classes = workspace.labels(teacher), len(workspace.classes)
-        if classes < 2 and not workspace.regression:
-            raise DlprioError(
-                f"{teacher} has only one class, so no label can be told from another."
-            )
-        workspace.progress(f"Fitting a stand-in model for {split}", 0, 0)
+    def _stand_in(self, signals: SignalStore, split: str, teacher: str) -> FloatArray:
+        space, fit = (
+            _stand_in_space(signals, teacher),
+            STAND_IN_SLOT.of(signals.dataset.task.plugin),
+        )
+        known, others = signals.get(space, teacher), signals.get(space, split)
+        signals.progress(f"Fitting a stand-in model for {split}", 0, 0)
         projection = Projection.fit(known, PROBE_WIDTH)
-        known, queries = projection.apply(known), projection.apply(queries)
-        if workspace.regression:
-            targets = workspace.split(teacher).given["targets"]
-            both = known if split == teacher else np.vstack([known, queries])
-            found = KernelRidge(both, np.flatnonzero(labels >= 0), workspace.settings.seed)
-            entry.put(predictions=found.left_out(targets[found.taught])[-len(queries) :])
-        elif split == teacher:
-            folds, rows = stratified_folds(labels, workspace.settings.seed), np.arange(len(labels))
-            entry.put(logits=out_of_fold_log_probs(known, labels, classes, folds, rows))
-        else:
-            taught = labels >= 0
-            entry.put(logits=probe_log_probs(known[taught], labels[taught], queries, classes))
+        queries = None if split == teacher else projection.apply(others)
+        assert fit is not None
+        labels = signals.dataset.labels(teacher)
+        return fit(projection.apply(known), labels, queries, signals.settings.seed)
+
+
+OUTPUTS = OutputsSignal()
+
+
+def model_version(signals: SignalStore, split: str) -> str:
+    """Name where the split's outputs come from, as batches record it."""
+    edition = signals.model.edition_key if signals.dataset.runs_model(split) else None
+    return edition or key_of(signals.key(OUTPUTS, split))

@@ -1,50 +1,59 @@
 """The embedder on a few items, to foretell a scan's time and disk."""
 
 import time
-from typing import TYPE_CHECKING
-
-import numpy as np
+from typing import NamedTuple
 
 from dlprio_core.numerics import device
-from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
-from dlprio_core.signals.embeddings import BYOL, embedder_name, input_size
-from dlprio_core.signals.sample import sample_rows
+from dlprio_core.signals.embeddings import BYOL, EMBEDDINGS, embedder_name, input_size
+from dlprio_core.signals.preview import sample_rows
+from dlprio_core.signals.store import Signal, SignalStore
 
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
+VERSION = 2
 
 
-class Pace(Signal):
-    """The embedder's `seconds` per item and its `width`; both 0 if it could not be fetched."""
+class Pace(NamedTuple):
+    """The embedder's seconds per item and its width; both 0 if it could not be fetched."""
 
+    seconds: float = 0
+    width: int = 0
+
+
+class PaceSignal(Signal[Pace]):
     name = "pace"
     title = "the embedder's pace"
+    value = Pace
     costly = True
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        if "embeddings" in workspace.split(split).given or embedder_name(workspace) == BYOL:
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        if (
+            "embeddings" in signals.dataset.split(split).given
+            or embedder_name(signals.dataset) == BYOL
+        ):
             return "no pretrained embedder runs on it"
-        return workspace.obstacle("embeddings", split)
+        return signals.obstacle(EMBEDDINGS, split)
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        return embedder_name(workspace), input_size(workspace), workspace.device
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        return embedder_name(signals.dataset), input_size(signals.dataset), signals.device, VERSION
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         from dlprio_core.models.embedders import DownloadError, load_embedder
 
-        workspace.progress("Trying the embedder", 0, 0)
-        data, chosen = workspace.split(split), device.choose(workspace.device)
+        signals.progress("Trying the embedder", 0, 0)
+        data, chosen = signals.dataset.split(split), device.choose(signals.device)
         assert data.inputs is not None
         try:
-            name, size = embedder_name(workspace), input_size(workspace)
-            embedder = load_embedder(name, size, chosen, workspace.modality)
+            name, size = embedder_name(signals.dataset), input_size(signals.dataset)
+            embedder = load_embedder(name, size, chosen, signals.dataset.modality)
         except DownloadError:
-            entry.put(seconds=np.zeros(1), width=np.zeros(1))
+            entry.put(seconds=0.0, width=0)
             return
         rows = sample_rows(len(data))[: embedder.batch_size]
         embedder.embed(data.inputs, rows)
         started = time.perf_counter()
         width = embedder.embed(data.inputs, rows).shape[1]
         seconds = (time.perf_counter() - started) / len(rows)
-        entry.put(seconds=np.array([seconds]), width=np.array([width]))
+        entry.put(seconds=seconds, width=width)
+
+
+PACE = PaceSignal()

@@ -7,14 +7,11 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dlprio_core.core.arrays import Arrays, IntArray, chunks
-from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry, Results
-
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.store import Signal, SignalStore, Value
 
 MOST_READERS = 8
 
@@ -52,17 +49,17 @@ def _threads() -> int:
     return int(budget) if budget.isdecimal() else os.cpu_count() or 1
 
 
-class RowWise(Signal):
+class RowWise(Signal[Value]):
     @abstractmethod
-    def work(self, workspace: "Workspace", split: str) -> Work:
-        """It may use other signals only if they are there already."""
+    def work(self, signals: SignalStore, split: str) -> Work:
+        """Return how to compute any rows. It may use only the signals that are there already."""
 
     def fill(
-        self, workspace: "Workspace", split: str, entry: Entry, step: str, here: bool = False
+        self, signals: SignalStore, split: str, entry: Entry, step: str, here: bool = False
     ) -> None:
-        """On the workspace's cluster if it has one, unless it must be `here`."""
-        work = self.work(workspace, split)
+        """Compute the rows that the entry lacks: on any cluster, unless it must be `here`."""
+        work = self.work(signals, split)
         results: Results = work.results
-        if workspace.cluster and not here:
-            results = partial(workspace.cluster.results, workspace, self.name, split, work.size)
-        entry.fill(workspace.split(split).hashes, results, partial(workspace.progress, step))
+        if signals.cluster and not here:
+            results = partial(signals.cluster.results, signals, self, split, work.size)
+        entry.fill(signals.dataset.split(split).hashes, results, partial(signals.progress, step))

@@ -1,34 +1,36 @@
 """A coarse copy of each input: a view of it that needs neither a model nor a network."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dlprio_core.core.arrays import FloatArray
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.rowwise import RowWise, Work
-
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.store import SignalStore
 
 
-class Sketch(RowWise):
-    """`vectors` (items, width): a thumbnail, hashed runs of characters or a spectrogram."""
+class SketchSignal(RowWise[FloatArray]):
+    """(items, width): a thumbnail, hashed runs of characters or a spectrogram."""
 
     name = "sketch"
     title = "sketches"
+    value = "vectors"
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        return None if workspace.split(split).inputs else "it has outputs alone"
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        return None if signals.dataset.split(split).inputs else "it has outputs alone"
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        return workspace.modality, workspace.channels
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        return signals.dataset.modality, signals.dataset.channels
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        self.fill(workspace, split, entry, f"Sketching {split}")
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        self.fill(signals, split, entry, f"Sketching {split}")
 
-    def work(self, workspace: "Workspace", split: str) -> Work:
-        inputs = workspace.split(split).inputs
+    def work(self, signals: SignalStore, split: str) -> Work:
+        inputs = signals.dataset.split(split).inputs
         assert inputs is not None
-        read = partial(inputs.sketch, channels=workspace.channels)
+        read = partial(inputs.sketch, channels=signals.dataset.channels)
         return Work(lambda _, sketches: {"vectors": sketches.astype(np.float16)}, 256, read)
+
+
+SKETCH = SketchSignal()

@@ -1,64 +1,83 @@
-"""The space in which items are neighbours: embeddings, else the model's features or logits."""
+"""The space in which items are neighbours: embeddings, else the model's features or scores."""
 
-from typing import TYPE_CHECKING
-
-import numpy as np
+from typing import Any, Literal, NamedTuple
 
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.numerics.probe import Projection
 from dlprio_core.numerics.variety import copy_radius
-from dlprio_core.signals.base import Signal
 from dlprio_core.signals.cache import Entry
-from dlprio_core.signals.outputs import uses_probe
+from dlprio_core.signals.embeddings import EMBEDDINGS
+from dlprio_core.signals.outputs import OUTPUTS, Outputs, uses_stand_in
+from dlprio_core.signals.sketch import SKETCH
+from dlprio_core.signals.store import Signal, SignalStore
 from dlprio_core.signals.training_set import feature_obstacle
 
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
-
 WIDTH = 128
+SpaceName = Literal["embeddings", "sketch", "features", "scores"]
+SOURCES: dict[SpaceName, Signal[Any]] = {"embeddings": EMBEDDINGS, "sketch": SKETCH}
+"""The spaces that are independent of the model. The others are part of its outputs."""
 
 
-def origin(workspace: "Workspace", split: str) -> tuple[str, str]:
-    """The signal, and its array, from which the split's space is made."""
-    if not workspace.obstacle("embeddings", split):
-        return "embeddings", "vectors"
-    if uses_probe(workspace, split) and workspace.split(split).inputs:
-        return "sketch", "vectors"
-    has_features = workspace.runs_model(split) or "features" in workspace.split(split).given
-    return "outputs", "features" if has_features else workspace.scores
+def vectors_in(signals: SignalStore, space: SpaceName, split: str) -> FloatArray | None:
+    """Return the split's vectors in a space, if they have been computed."""
+    if space in SOURCES:
+        return signals.lookup(SOURCES[space], split)
+    if (outputs := signals.lookup(OUTPUTS, split)) is None:
+        return None
+    return outputs.features if space == "features" else outputs.scores
 
 
-def anchor(workspace: "Workspace", split: str) -> str:
-    """The split whose principal axes serve: train's for both, if the two are comparable."""
-    own = origin(workspace, split)
-    if "train" not in workspace.split_names or origin(workspace, "train") != own:
+def origin(signals: SignalStore, split: str) -> SpaceName:
+    """Return the most telling space that the split can have."""
+    dataset = signals.dataset
+    if not signals.obstacle(EMBEDDINGS, split):
+        return "embeddings"
+    if uses_stand_in(dataset, split) and dataset.split(split).inputs:
+        return "sketch"
+    has_features = dataset.runs_model(split) or "features" in dataset.split(split).given
+    return "features" if has_features else "scores"
+
+
+def anchor(signals: SignalStore, split: str) -> str:
+    """Return the split whose principal axes serve: train's for both, if the two are comparable."""
+    own = origin(signals, split)
+    if "train" not in signals.dataset.split_names or origin(signals, "train") != own:
         return split
-    return split if own[1] == "features" and feature_obstacle(workspace) else "train"
+    return split if own == "features" and feature_obstacle(signals) else "train"
 
 
-class Space(Signal):
-    """`vectors` on at most WIDTH principal axes, for quick searches; and their `copy_radius`."""
+class Space(NamedTuple):
+    vectors: FloatArray
+    """On at most WIDTH principal axes, for quick searches."""
+    copy_radius: FloatArray
+    """Items that lie nearer together than this one number are near-copies."""
 
+
+class SpaceSignal(Signal[Space]):
     name = "space"
     title = "embeddings or features"
+    value = Space
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        return workspace.obstacle(origin(workspace, split)[0], split)
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        return signals.obstacle(SOURCES.get(origin(signals, split), OUTPUTS), split)
 
-    def prepare(self, workspace: "Workspace", split: str) -> None:
-        for name in workspace.split_names:
-            workspace.find("embeddings", name, compute=True)
+    def prepare(self, signals: SignalStore, split: str) -> None:
+        for name in signals.dataset.split_names:
+            signals.lookup(EMBEDDINGS, name, compute=True)
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        signal, array = origin(workspace, split)
-        return array, [workspace.signal_key(signal, n) for n in (split, anchor(workspace, split))]
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        source = SOURCES.get(space := origin(signals, split), OUTPUTS)
+        return space, [signals.key(source, name) for name in (split, anchor(signals, split))]
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        signal, array = origin(workspace, split)
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        space = origin(signals, split)
 
         def vectors(name: str) -> FloatArray:
-            return workspace.signal(signal, name)[array]
+            found = signals.get(SOURCES.get(space, OUTPUTS), name)
+            return found.layer(space) if isinstance(found, Outputs) else found
 
-        projection = Projection.fit(vectors(anchor(workspace, split)), WIDTH)
-        projected = projection.apply(vectors(split))
-        entry.put(vectors=projected, copy_radius=np.array([copy_radius(projected)]))
+        projected = Projection.fit(vectors(anchor(signals, split)), WIDTH).apply(vectors(split))
+        entry.put(vectors=projected, copy_radius=[copy_radius(projected)])
+
+
+SPACE = SpaceSignal()

@@ -1,39 +1,38 @@
 """Signals that hold the pool up against the labelled training split."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from dlprio_core.core.arrays import IntArray
-from dlprio_core.signals.base import Signal
-from dlprio_core.signals.outputs import uses_probe
+from dlprio_core.data.dataset import Dataset
+from dlprio_core.signals.outputs import OUTPUTS, uses_stand_in
+from dlprio_core.signals.preview import PREVIEW
+from dlprio_core.signals.store import Signal, SignalStore, Value
 
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
 
-
-def training_obstacle(workspace: "Workspace") -> str | None:
-    if "train" not in workspace.split_names or not workspace.split("train").has_labels:
+def training_obstacle(dataset: Dataset) -> str | None:
+    if "train" not in dataset.split_names or not dataset.split("train").has_labels:
         return "the project has no labelled train split"
     return None
 
 
-def same_model(workspace: "Workspace") -> bool:
+def same_model(dataset: Dataset) -> bool:
     """False if one split has the model's outputs, and the other only a stand-in's."""
-    return len({uses_probe(workspace, split) for split in workspace.split_names}) == 1
+    return len({uses_stand_in(dataset, split) for split in dataset.split_names}) == 1
 
 
-def training_rows(workspace: "Workspace") -> IntArray:
+def training_rows(signals: SignalStore) -> IntArray:
     """The training items that have a label and sound outputs."""
-    broken = (workspace.find("outputs", "train") or {}).get("broken", False)
-    return np.flatnonzero((workspace.labels("train") >= 0) & np.logical_not(broken))
+    outputs, labelled = signals.lookup(OUTPUTS, "train"), signals.dataset.labels("train").present
+    return np.flatnonzero(labelled & outputs.sound if outputs else labelled)
 
 
-def feature_obstacle(workspace: "Workspace") -> str | None:
+def feature_obstacle(signals: SignalStore) -> str | None:
     """Why train and the pool have no features in common."""
-    given = [workspace.split(name).given.get("features") for name in workspace.split_names]
-    if all(map(workspace.runs_model, workspace.split_names)):
-        reachable = workspace.signal("sample", workspace.split_names[0])["feature_width"][0]
+    given = [
+        signals.dataset.split(name).given.get("features") for name in signals.dataset.split_names
+    ]
+    if all(map(signals.dataset.runs_model, signals.dataset.split_names)):
+        reachable = signals.get(PREVIEW, signals.dataset.split_names[0]).feature_width
         return None if reachable else "a saved program's layers cannot be reached"
     if any(features is None for features in given):
         return "that takes a model, or `features` for both splits"
@@ -41,22 +40,31 @@ def feature_obstacle(workspace: "Workspace") -> str | None:
     return None if len(widths) == 1 else "the two splits' `features` differ in width"
 
 
-class AgainstTraining(Signal):
+class AgainstTraining(Signal[Value]):
     """A signal of the pool that also depends on train's outputs and labels."""
 
-    regression = False
     splits = ("pool",)
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
         return (
-            training_obstacle(workspace)
-            or workspace.obstacle("outputs", "train")
-            or workspace.obstacle("outputs", split)
-            or (None if same_model(workspace) else "only one split has the model's outputs")
+            training_obstacle(signals.dataset)
+            or signals.obstacle(OUTPUTS, "train")
+            or signals.obstacle(OUTPUTS, split)
+            or (None if same_model(signals.dataset) else "only one split has the model's outputs")
         )
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        if self.obstacle(workspace, split):
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        if self.obstacle(signals, split):
             return None
-        outputs = [workspace.signal_key("outputs", name) for name in ("train", split)]
-        return outputs, workspace.split("train").key, workspace.classes, workspace.settings.seed
+        outputs = [signals.key(OUTPUTS, name) for name in ("train", split)]
+        return (
+            outputs,
+            signals.dataset.split("train").key,
+            signals.dataset.classes,
+            signals.settings.seed,
+        )
+
+
+def logits_obstacle(dataset: Dataset) -> str | None:
+    """Return why a method that is defined on a classifier's logits does not apply."""
+    return None if dataset.task.gives_class_logits else f"the task is {dataset.task.title}"

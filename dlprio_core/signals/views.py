@@ -1,18 +1,17 @@
 """Several views of a split's items, each on a few axes, for grouping and mapping them."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, chunks
 from dlprio_core.numerics.probe import SAMPLE
-from dlprio_core.signals.base import Signal
-from dlprio_core.signals.space import origin
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.sketch import SKETCH
+from dlprio_core.signals.space import SPACE, origin
+from dlprio_core.signals.store import Signal, SignalStore, Value
 
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
-
-INPUTS = ("outputs", "space", "sketch")
+INPUTS: tuple[Signal[Any], ...] = (OUTPUTS, SPACE, SKETCH)
 
 
 def _axes(vectors: FloatArray, width: int, weight: float, whiten: float) -> FloatArray:
@@ -28,26 +27,25 @@ def _axes(vectors: FloatArray, width: int, weight: float, whiten: float) -> Floa
     return np.concatenate([((vectors[rows] - centre) @ axes).astype(np.float32) for rows in parts])
 
 
-class OfViews(Signal):
+class OfViews(Signal[Value]):
     """A signal made from the views alone, and so from neither labels nor verdicts."""
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        return workspace.obstacle("outputs", split)
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        return signals.obstacle(OUTPUTS, split)
 
-    def prepare(self, workspace: "Workspace", split: str) -> None:
-        for name in INPUTS:
-            workspace.find(name, split, compute=True)
+    def prepare(self, signals: SignalStore, split: str) -> None:
+        for signal in INPUTS:
+            signals.lookup(signal, split, compute=True)
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        usable = [name for name in INPUTS if not workspace.obstacle(name, split)]
-        return [workspace.signal_key(name, split) for name in usable], workspace.settings.seed
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        usable = [signal for signal in INPUTS if not signals.obstacle(signal, split)]
+        return [signals.key(signal, split) for signal in usable], signals.settings.seed
 
-    def views(self, workspace: "Workspace", split: str) -> dict[str, FloatArray]:
+    def views(self, signals: SignalStore, split: str) -> dict[str, FloatArray]:
         """The `model`'s, and the `embedder`'s and the `sketch` if there are any."""
-        outputs = workspace.signal("outputs", split)
-        views = {"model": _axes(outputs.get("features", outputs[workspace.scores]), 32, 0.8, 0.5)}
-        if origin(workspace, split)[0] == "embeddings":
-            views["embedder"] = _axes(workspace.signal("space", split)["vectors"], 96, 1.0, 0)
-        if (sketch := workspace.find("sketch", split)) is not None:
-            views["sketch"] = _axes(sketch["vectors"], 16, 0.45, 0)
+        views = {"model": _axes(signals.get(OUTPUTS, split).layer("features"), 32, 0.8, 0.5)}
+        if origin(signals, split) == "embeddings":
+            views["embedder"] = _axes(signals.get(SPACE, split).vectors, 96, 1.0, 0)
+        if (sketch := signals.lookup(SKETCH, split)) is not None:
+            views["sketch"] = _axes(sketch, 16, 0.45, 0)
         return views

@@ -12,13 +12,14 @@ import pandas as pd
 
 from dlprio_core.core.arrays import BoolArray
 from dlprio_core.core.files import key_of, replacing
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.core.queue_kinds import FAILURES, FAULTS, QueueKind, queue_kind
+from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.simulation import metrics
 from dlprio_core.simulation.replay import Replay
 
-MEASURES: dict[str, dict[str, Callable[[BoolArray], float]]] = {
-    "failures": {"atrc": metrics.atrc, "apfd": metrics.apfd},
-    "faults": {
+MEASURES: dict[QueueKind, dict[str, Callable[[BoolArray], float]]] = {
+    FAILURES: {"atrc": metrics.atrc, "apfd": metrics.apfd},
+    FAULTS: {
         "rauc": metrics.rauc,
         "pobl": metrics.pobl,
         "auc_roc": metrics.auc_roc,
@@ -42,15 +43,15 @@ class Comparison:
     served: BoolArray
 
     @classmethod
-    def of(cls, desk: Desk, replays: Sequence[Replay], setting: str) -> "Comparison":
+    def of(cls, queue: ReviewQueue, replays: Sequence[Replay], setting: str) -> "Comparison":
         first = np.stack([replay.first for replay in replays])
         served = np.stack([replay.served for replay in replays])
         methods = [replay.method for replay in replays]
-        return cls(desk.queue, methods, replays[0].reviews, setting, _state(desk), first, served)
+        return cls(queue.name, methods, replays[0].reviews, setting, _state(queue), first, served)
 
     def table(self) -> pd.DataFrame:
         """A row per method, best first. Every measure runs from 0 to 1."""
-        measures = MEASURES[self.queue]
+        measures = MEASURES[queue_kind(self.queue)]
         headline, measure = next(iter(measures.items()))
         rows = [
             {
@@ -66,30 +67,32 @@ class Comparison:
         ]
         return pd.DataFrame(rows).sort_values(headline, ascending=False, kind="stable")
 
-    def is_current(self, desk: Desk) -> bool:
-        return self.state == _state(desk)
+    def is_current(self, queue: ReviewQueue) -> bool:
+        return self.state == _state(queue)
 
-    def save(self, desk: Desk) -> None:
+    def save(self, queue: ReviewQueue) -> None:
         facts = [self.queue, self.methods, self.reviews, self.setting, self.state]
-        with replacing(_path(desk)) as temporary:
+        with replacing(_path(queue)) as temporary:
             np.savez_compressed(
                 temporary, facts=json.dumps(facts), first=self.first, served=self.served
             )
 
     @classmethod
-    def load(cls, desk: Desk) -> "Comparison | None":
-        with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(_path(desk)) as saved:
-            queue, methods, reviews, setting, state = json.loads(str(saved["facts"]))
-            return cls(queue, methods, reviews, setting, state, saved["first"], saved["served"])
+    def load(cls, queue: ReviewQueue) -> "Comparison | None":
+        with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(_path(queue)) as saved:
+            queue_name, methods, reviews, setting, state = json.loads(str(saved["facts"]))
+            return cls(
+                queue_name, methods, reviews, setting, state, saved["first"], saved["served"]
+            )
         return None
 
 
-def _path(desk: Desk) -> Path:
-    return desk.workspace.cache / "comparisons" / f"{desk.queue}-{desk.split}.npz"
+def _path(queue: ReviewQueue) -> Path:
+    return queue.dataset.cache / "comparisons" / f"{queue.name}-{queue.split}.npz"
 
 
-def _state(desk: Desk) -> str:
-    workspace = desk.workspace
-    settings = workspace.settings.bearing_on_results()
-    splits = [workspace.split(name).key for name in workspace.split_names]
-    return key_of(settings, workspace.settings.review.batch_size, splits, desk.model_version())
+def _state(queue: ReviewQueue) -> str:
+    signals = queue.signals
+    settings = signals.settings.bearing_on_results()
+    splits = [signals.dataset.split(name).key for name in signals.dataset.split_names]
+    return key_of(settings, signals.settings.review.batch_size, splits, queue.model_version())

@@ -1,23 +1,24 @@
-"""Replaying a queue against known truth, through the same desk and store as live review."""
+"""Replaying a queue against known truth, through the same batches and store as live review."""
 
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from dlprio_core.core.answers import Answer, Special, from_code
+from dlprio_core.core.answers import Answers
 from dlprio_core.core.arrays import BoolArray, IntArray
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.labels import Labels
 from dlprio_core.core.settings import TeamSettings
-from dlprio_core.ranking import RANKERS, find_ranker
-from dlprio_core.ranking.contract import NO_ANSWER, Ranker
-from dlprio_core.ranking.fitting import Fitter, check_available, why_unavailable
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.ranking.contract import Ranker
+from dlprio_core.ranking.fitting import Fitter
+from dlprio_core.ranking.registry import check_available, ranker_named, ready_rankers
+from dlprio_core.review.batches.ranked import RankedBatches
+from dlprio_core.review.queues.ranked import ReviewQueue
+from dlprio_core.review.recording import record
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.workspace import Workspace
 from dlprio_core.simulation.truth import Truth
 
 ANNOTATOR = "simulation"
@@ -38,92 +39,77 @@ class Replay:
     reviews: int
 
 
-class _ReplayDesk(Desk):
-    """Serves only items whose truth is known, and no audits. Its ranker sees `truth.labels`."""
+class _ReplayQueue(ReviewQueue):
+    """Serves only the items whose truth is known. Its ranker sees only `truth.given`."""
 
-    def __init__(self, live: Desk, store: Store, ranker: Ranker, truth: Truth) -> None:
-        super().__init__(live.workspace, store, live.queue, live.split, ranker)
-        self._labels, self._answerable = truth.labels, truth.answers != NO_ANSWER
-        folder, self.team = store.path.parent, TeamSettings()
-        self.fitter = Fitter(live.workspace, live.queue, live.split, ranker, self.labels, folder)
+    def __init__(self, live: ReviewQueue, store: Store, ranker: Ranker, truth: Truth) -> None:
+        super().__init__(live.signals, store, live.split, ranker)
+        self._given, self._answerable, self.team = (
+            truth.given,
+            ~truth.answers.missing,
+            TeamSettings(),
+        )
+        self.fitter = Fitter(live.signals, live.split, ranker, self.given, store.path.parent)
 
-    def labels(self) -> IntArray:
-        return self._labels
+    def given(self) -> Labels:
+        return self._given
 
     def eligible(self) -> BoolArray:
         return super().eligible() & self._answerable
 
-    def audit_share(self) -> float:
-        return 0.0
-
-
-def _answer(workspace: Workspace, code: int, label: str) -> Answer:
-    if workspace.regression and code >= 0:
-        return Special.WRONG if code else label
-    return from_code(code, workspace.classes)
-
-
-def ready_methods(workspace: Workspace, queue: str, split: str) -> list[str]:
-    """Those that can run, and need nothing slower than a scan and quick refits."""
-    costly = set(workspace.missing(workspace.costly)) - set(workspace.missing())
-    return [
-        ranker.name
-        for ranker in RANKERS[queue]
-        if not why_unavailable(workspace, split, ranker)
-        and not ranker.slow
-        and not any(name in ranker.required(workspace.settings) for name, _ in costly)
-    ]
-
 
 def replay(
-    live: Desk,
+    live: ReviewQueue,
     ranker: Ranker,
     truth: Truth,
     budget: int | None = None,
-    annotate: Callable[[IntArray], IntArray] | None = None,
+    annotate: Callable[[IntArray], Answers] | None = None,
 ) -> Replay:
     """Review batch after batch in a store that is then thrown away.
 
     `budget` is the number of reviews: by default as many as there are finds, and at least a fifth
     of the split for faults. `annotate` gives the answers for rows, if they are not the truth.
     """
-    workspace = live.workspace
+    signals = live.signals
     with tempfile.TemporaryDirectory() as scratch:
-        desk = _ReplayDesk(live, Store(Path(scratch)), ranker, truth)
-        first, _ = desk.ranked()
-        finds = desk.is_find(first, truth.answers[first])
+        queue = _ReplayQueue(live, Store(Path(scratch)), ranker, truth)
+        first, _ = queue.ranked()
+        finds = queue.finds(truth.answers)[first]
         if not finds.any():
             raise DlprioError(
-                f"By this truth, the {len(first):,} items to review hold no {desk.queue}, "
+                f"By this truth, the {len(first):,} items to review hold no {queue.name}, "
                 "so there is nothing to compare."
             )
         if budget is None:
-            floor = FAULT_BUDGET * len(first) if desk.queue == "faults" else 0
+            floor = 0 if queue.kind.judges_model else FAULT_BUDGET * len(first)
             budget = max(int(finds.sum()), round(floor))
         budget, served, batch = min(budget, len(first)), first[:0], None
-        while len(served) < budget and (batch := desk.open_batch(ANNOTATOR, batch)):
-            workspace.progress(f"Replaying {ranker.title}", len(served), budget)
-            items = desk.items(batch)[: budget - len(served)]
+        batches = RankedBatches(queue)
+        while len(served) < budget and (
+            batch := batches.open_batch(ANNOTATOR, batch, audited=False)
+        ):
+            signals.progress(f"Replaying {ranker.title}", len(served), budget)
+            items = batches.items(batch)[: budget - len(served)]
             rows = items["row"].to_numpy()
-            codes = annotate(rows) if annotate else truth.answers[rows]
-            answers = list(map(partial(_answer, workspace), codes.tolist(), items["label"]))
-            desk.record(dict(zip(items["item_id"], answers, strict=True)), ANNOTATOR, "simulated")
+            answers = (annotate or truth.answers.take)(rows).as_given()
+            by_id = dict(zip(items["item_id"], answers, strict=True))
+            record(signals, queue.store, queue.split, by_id, ANNOTATOR, "simulated")
             served = np.r_[served, rows]
-        order = np.r_[served, desk.ranked()[0]]
-        found = desk.is_find(order, truth.answers[order])
+        order = np.r_[served, queue.ranked()[0]]
+        found = queue.finds(truth.answers)[order]
         return Replay(ranker.name, finds, order, found, len(served))
 
 
 def simulate(
-    live: Desk, methods: Sequence[str], truth: Truth, budget: int | None = None
+    live: ReviewQueue, methods: Sequence[str], truth: Truth, budget: int | None = None
 ) -> list[Replay]:
-    workspace = live.workspace
-    names = dict.fromkeys(methods or ready_methods(workspace, live.queue, live.split))
-    rankers = [find_ranker(live.queue, name) for name in names]
+    signals = live.signals
+    rankers = [ranker_named(live.dataset.task, live.kind, name) for name in dict.fromkeys(methods)]
+    rankers = rankers or ready_rankers(signals, live.kind, live.split)
     for ranker in rankers:
-        check_available(workspace, live.split, ranker)
+        check_available(signals, live.split, ranker)
     # First, so that a method that takes a signal as optional is compared with it in hand.
     for ranker in rankers:
-        for name in ranker.required(workspace.settings):
-            workspace.find(name, live.split, compute=True)
+        for signal in ranker.required(signals.settings):
+            signals.lookup(signal, live.split, compute=True)
     return [replay(live, ranker, truth, budget) for ranker in rankers]

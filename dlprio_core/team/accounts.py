@@ -16,7 +16,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
 from dlprio_core.core.errors import DlprioError, did_you_mean
-from dlprio_core.review.queues.leases import end_batches
+from dlprio_core.review.batches.leases import end_batches
 from dlprio_core.review.storage.store import Store
 
 Role = Literal["annotator", "engineer"]

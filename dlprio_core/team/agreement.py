@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from dlprio_core.core.answers import Said
 from dlprio_core.core.arrays import FloatArray, IntArray
-from dlprio_core.ranking.contract import UNSURE_CODE
-from dlprio_core.review.verdicts import Ledger
+from dlprio_core.review.verdicts import SplitVerdicts
 
 LONGEST_PAUSE = 300
 """Seconds between two answers that still count as work."""
@@ -38,22 +38,22 @@ def _per_hour(times: FloatArray) -> float:
     return float(3600 * counts[1:][working].sum() / seconds) if seconds >= 10 else np.nan
 
 
-def opinions(ledgers: Sequence[Ledger]) -> pd.DataFrame:
+def opinions(splits: Sequence[SplitVerdicts]) -> pd.DataFrame:
     """Each person's current verdicts, with a number per `item`, and whether each `agrees`.
 
     Agreement is with the consensus, and is NaN unless that rests on somebody else too.
     """
     parts, offset = [], 0
-    for ledger in ledgers:
-        current = ledger.opinions
-        rows, sure = current["row"].to_numpy(), current["code"] != UNSURE_CODE
-        settled = ledger.decided[ledger.decided["code"] != UNSURE_CODE].set_index("row")["vote"]
+    for verdicts in splits:
+        current = verdicts.opinions
+        rows, sure = current["row"].to_numpy(), current["said"] != Said.UNSURE
+        settled = verdicts.decided[verdicts.decided["said"] != Said.UNSURE].set_index("row")["vote"]
         consensus = settled.reindex(rows).to_numpy()
         compared = sure.groupby(rows).transform("sum") > 1
         compared &= sure & ~current["ruling"] & ~np.isnan(consensus)
         agrees = (current["vote"] == consensus).astype(float).where(compared)
         parts.append(current.assign(item=rows + offset, agrees=agrees, unsure=~sure))
-        offset += len(ledger.split)
+        offset += len(verdicts.split)
     return pd.concat(parts, ignore_index=True).astype({"at": float})
 
 

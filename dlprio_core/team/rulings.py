@@ -6,9 +6,9 @@ from typing import Literal
 import pandas as pd
 
 from dlprio_core.review.audits.exposure import NOT_A_COPY
-from dlprio_core.review.queues.adjudication import WORDS
+from dlprio_core.review.batches.adjudication import WORDS
 from dlprio_core.review.storage.store import RULING, STANDING, Action, Store, new_uid
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.store import SignalStore
 
 Place = Literal["Adjudicate", "Duplicates", "Import"]
 _SAID = """SELECT action, split, item_id, input_hash, kind, value FROM verdicts
@@ -41,16 +41,16 @@ def standing(store: Store, item_id: str = "") -> list[Ruling]:
     return [Ruling(*row) for row in rows]
 
 
-def items_of(workspace: Workspace, store: Store, ruling: Ruling) -> pd.DataFrame:
+def items_of(signals: SignalStore, store: Store, ruling: Ruling) -> pd.DataFrame:
     """Return each item's `split`, `item_id`, `row` (-1 if it has gone), and what was `said`."""
     ((seq,),) = store.rows("SELECT seq FROM actions WHERE uid = ?", ruling.uid)
     items = store.query(f"SELECT * FROM ({_SAID}) WHERE action = ?", seq)
     items["said"] = items["kind"].map(WORDS | {"note": NOT_A_COPY}).fillna(items["value"])
     items["row"] = -1
-    for name in workspace.split_names:
+    for name in signals.dataset.split_names:
         own = items[items["split"] == name]
         if len(own):
-            rows = workspace.split(name).locate(own["item_id"], own["input_hash"])
+            rows = signals.dataset.split(name).locate(own["item_id"], own["input_hash"])
             items.loc[own.index, "row"] = rows
     return items[["split", "item_id", "row", "said"]]
 

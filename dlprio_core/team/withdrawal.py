@@ -1,7 +1,7 @@
 """Taking one person's verdicts out, and putting them back. Both only add to the log."""
 
 from dlprio_core.core.errors import DlprioError, did_you_mean
-from dlprio_core.review.queues.leases import end_batches
+from dlprio_core.review.batches.leases import end_batches
 from dlprio_core.review.storage.store import Action, Store, new_uid
 
 

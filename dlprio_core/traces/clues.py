@@ -1,14 +1,23 @@
-"""What a recurrent model's traces add to `fused`. Verdicts decide how much each counts."""
+"""What a recurrent model's traces add to the default rankers."""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.queue_kinds import FAILURES, FAULTS
 from dlprio_core.ranking.blending.survey import standardised
-from dlprio_core.ranking.contract import Evidence
+from dlprio_core.ranking.contract import ClueSource
+from dlprio_core.traces.signals.chain import TRACE_SCORES
 
 
-def trace_clues(evidence: Evidence, against: str) -> list[FloatArray]:
-    """Rarity, and similarity to the references of the claimed class; none without traces."""
-    if (traces := evidence.signals.get("traces")) is None:
-        return []
-    return list(standardised(np.column_stack([traces["rarity"], traces[against]])).clip(-4, 4).T)
+def _flags(rarity: FloatArray, similarities: FloatArray) -> list[NDArray[Any]]:
+    """Standardise a trace's rarity, and its similarities to the claimed class's references."""
+    return list(standardised(np.column_stack([rarity, similarities])).clip(-4, 4).T)
+
+
+CLUES = [
+    ClueSource(TRACE_SCORES, FAILURES, lambda found: _flags(found.rarity, found.to_predicted)),
+    ClueSource(TRACE_SCORES, FAULTS, lambda found: _flags(found.rarity, found.to_label)),
+]

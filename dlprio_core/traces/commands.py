@@ -17,9 +17,10 @@ from dlprio_core.cli.options import (
     whole,
 )
 from dlprio_core.cli.output import print_record, print_table, say
-from dlprio_core.core.settings import FINDS, SPLITS
-from dlprio_core.traces import tracing
+from dlprio_core.core.settings import GENERATED, SPLITS
+from dlprio_core.traces import jobs, tracing
 from dlprio_core.traces.fuzzing import Guide
+from dlprio_core.traces.signals.detection import DETECTION
 
 app = Typer(name="traces", help="Study a recurrent model as a Markov chain.")
 COMMANDS = [app]
@@ -35,10 +36,10 @@ def build(
     device: Device = None,
 ) -> None:
     """Profile the model, and trace every item."""
-    workspace = open_session(project, device).build_traces(k, m)
-    print_record(tracing.summary(workspace), as_json)
+    signals = jobs.build_traces(open_session(project, device), k, m)
+    print_record(tracing.summary(signals), as_json)
     if prism:
-        for path in tracing.public_chain(workspace).export_prism(prism):
+        for path in tracing.public_chain(signals).export_prism(prism):
             say(f"Wrote {path}")
 
 
@@ -51,9 +52,9 @@ def coverage(
     device: Device = None,
 ) -> None:
     """Print how much of the chain a split visits."""
-    workspace = open_session(project, device).workspace.traced
-    split = split or ["train", *workspace.split_names][-1]
-    print_record(tracing.coverage(workspace, split, boundary), as_json)
+    signals = jobs.ready_to_trace(open_session(project, device))
+    split = split or ["train", *signals.dataset.split_names][-1]
+    print_record(tracing.coverage(signals, split, boundary), as_json)
 
 
 @app.command()
@@ -64,12 +65,12 @@ def detect(
     device: Device = None,
 ) -> None:
     """Fit and score the adversarial detector."""
-    workspace = open_session(project, device).workspace.traced
-    table = tracing.detection_table(workspace).round(4)
+    signals = jobs.ready_to_trace(open_session(project, device))
+    table = tracing.detection_table(signals).round(4)
     if top is not None:
-        scores = workspace.signal("detection", "train")["scores"]
+        scores = signals.get(DETECTION, "train").scores
         rows = np.argsort(-scores, kind="stable")[:top]
-        ids = workspace.split(workspace.split_names[-1]).ids[rows]
+        ids = signals.dataset.split(signals.dataset.split_names[-1]).ids[rows]
         table = pd.DataFrame({"id": ids, "score": scores[rows]})
     print_table(table, as_json)
 
@@ -85,7 +86,7 @@ def fuzz(
 ) -> None:
     """Run coverage-guided testing."""
     session = open_session(project, device)
-    first, *_, last = session.fuzz(seconds, seeds, guide)
+    first, *_, last = jobs.fuzz(session, seconds, seeds, guide)
     print_table(pd.DataFrame([first, last]).round(4), as_json)
     if last["pairs"]:
-        say(f"The finds are in {session.folder / FINDS}. Review them on the Traces page.")
+        say(f"The tests are in {session.folder / GENERATED}. Review them on the Traces page.")

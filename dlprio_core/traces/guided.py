@@ -13,52 +13,56 @@ from filelock import FileLock
 from dlprio_core.core.arrays import IntArray, softmax
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import digest, write_atomically
-from dlprio_core.core.settings import FINDS
+from dlprio_core.core.settings import GENERATED
 from dlprio_core.monitors.encoding import SUFFIXES, encoded
 from dlprio_core.monitors.signals.policing import raw_inputs
 from dlprio_core.review.storage.store import Store
-from dlprio_core.review.verdicts import Ledger
-from dlprio_core.signals.workspace import Workspace
-from dlprio_core.traces.dtmc import Dtmc
+from dlprio_core.review.verdicts import SplitVerdicts
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces.fuzzing import Fuzzer, Guide
 from dlprio_core.traces.sequences import Sequences
-from dlprio_core.traces.signals.base import axes_of
+from dlprio_core.traces.signals.chain import CHAIN
+from dlprio_core.traces.signals.points import AXES
 
 REPORTS, KEEP_SECONDS = 200, 30
 Curve = list[dict[str, float]]
 
 
-def seed_rows(workspace: Workspace, store: Store, count: int) -> tuple[str, IntArray]:
+def seed_rows(signals: SignalStore, store: Store, count: int) -> tuple[str, IntArray]:
     """Items that the model is known to get right, then those of which it is surest."""
-    split = next(name for name in workspace.split_names[::-1] if workspace.runs_model(name))
-    outputs, answers = (
-        workspace.signal("outputs", split),
-        Ledger.read(workspace, store, split).answers,
+    split = next(
+        name for name in signals.dataset.split_names[::-1] if signals.dataset.runs_model(name)
     )
-    known = np.where(answers == -1, workspace.labels(split), answers)
-    sureness = softmax(outputs["logits"]).max(axis=1)
-    right, sure = known == workspace.predicted(split), sureness >= np.median(sureness)
-    order = np.random.default_rng(workspace.settings.seed).permutation(len(known))
-    order = order[~outputs["broken"][order]]
-    rows = np.r_[order[right[order]], order[((known == -1) & sure)[order]]][:count]
+    outputs, answers = (
+        signals.get(OUTPUTS, split),
+        SplitVerdicts.read(signals.dataset, store, split).answers,
+    )
+    given = signals.dataset.labels(split).only(answers.missing)
+    right = answers.labels.or_else(given).class_indices == outputs.predicted
+    sureness = softmax(outputs.scores).max(axis=1)
+    sure = answers.missing & ~given.present & (sureness >= np.median(sureness))
+    order = np.random.default_rng(signals.settings.seed).permutation(len(right))
+    order = order[outputs.sound[order]]
+    rows = np.r_[order[right[order]], order[sure[order]]][:count]
     if not len(rows):
         raise DlprioError(f"The model gets no item of {split} right, so there are no seeds.")
     return split, rows
 
 
 def start(
-    workspace: Workspace, split: str, rows: IntArray, guide: Guide, seed: int
+    signals: SignalStore, split: str, rows: IntArray, guide: Guide, seed: int
 ) -> tuple[Fuzzer, int]:
     """Also the size of its batches."""
     from dlprio_core.traces.signals.tracer import Tracer
 
     chain, axes, tracer = (
-        Dtmc.of(workspace.signal("chain", "train")),
-        axes_of(workspace),
-        Tracer(workspace),
+        signals.get(CHAIN, "train").dtmc,
+        signals.get(AXES, "train"),
+        Tracer(signals),
     )
 
-    seeds, length = raw_inputs(workspace, split, rows), tracer.network.facts().get("length")
+    seeds, length = raw_inputs(signals, split, rows), tracer.network.facts().get("length")
     if length:  # padding is no part of a clip, and must stay silent
         seeds = [clip[: 1 + np.flatnonzero(clip).max(initial=0)] for clip in seeds]
 
@@ -68,28 +72,32 @@ def start(
         points = hidden.with_values(axes.project(hidden.values))
         return logits.argmax(axis=1), chain.grid.traces(points)
 
-    fuzzer = Fuzzer(chain, run, seeds, workspace.modality, guide, seed)
+    fuzzer = Fuzzer(chain, run, seeds, signals.dataset.modality, guide, seed)
     return fuzzer, max(12, 2 * tracer.size)
 
 
-def _curves_path(workspace: Workspace) -> Path:
-    return workspace.cache / "guided" / f"{workspace.signal_key('chain', 'train')}.json"
+def _curves_path(signals: SignalStore) -> Path:
+    return signals.dataset.cache / "guided" / f"{signals.key(CHAIN, 'train')}.json"
 
 
-def curves(workspace: Workspace) -> dict[str, Curve]:
+def curves(signals: SignalStore) -> dict[str, Curve]:
     """The latest run under each guide, as far as it has come."""
     with suppress(OSError, ValueError):
-        return dict(json.loads(_curves_path(workspace).read_bytes()))
+        return dict(json.loads(_curves_path(signals).read_bytes()))
     return {}
 
 
-def _keep(workspace: Workspace, fuzzer: Fuzzer, split: str, rows: IntArray) -> None:
+def _keep(signals: SignalStore, fuzzer: Fuzzer, split: str, rows: IntArray) -> None:
     """One file per seed and wrong class. A pair that an earlier run found keeps its file."""
-    folder, data, classes = workspace.folder / FINDS, workspace.split(split), workspace.classes
+    folder, data, classes = (
+        signals.dataset.folder / GENERATED,
+        signals.dataset.split(split),
+        signals.dataset.classes,
+    )
     if not fuzzer.finds:
         return
     folder.mkdir(exist_ok=True)
-    index, rate = folder / "metadata.jsonl", workspace.network().facts().get("rate", 0)
+    index, rate = folder / "metadata.jsonl", signals.model.network().facts().get("rate", 0)
     with FileLock(folder / ".lock"):
         lines = index.read_text(encoding="utf-8").splitlines() if index.exists() else []
         lines = [
@@ -99,10 +107,10 @@ def _keep(workspace: Workspace, fuzzer: Fuzzer, split: str, rows: IntArray) -> N
         pairs = {(k["model"], k["seed_hash"], k["predicted"]) for k in kept}
         names = {k["file_name"] for k in kept}
         for (seed, predicted), (_, test) in sorted(fuzzer.finds.items(), key=lambda f: f[1][0]):
-            row, content = rows[seed], encoded(test.given, workspace.modality, rate)
-            name = digest(content) + SUFFIXES[workspace.modality]
+            row, content = rows[seed], encoded(test.given, signals.dataset.modality, rate)
+            name = digest(content) + SUFFIXES[signals.dataset.modality]
             if (
-                workspace.model_key,
+                signals.model.key,
                 data.hashes[row],
                 classes[predicted],
             ) in pairs or name in names:
@@ -117,16 +125,16 @@ def _keep(workspace: Workspace, fuzzer: Fuzzer, split: str, rows: IntArray) -> N
             facts |= {"seed_split": split, "seed": data.ids[row], "seed_hash": data.hashes[row]}
             facts |= {
                 "mutations": " ".join(dict.fromkeys(test.steps)),
-                "model": workspace.model_key,
+                "model": signals.model.key,
             }
             lines.append(json.dumps(facts))
         write_atomically(index, "".join(f"{line}\n" for line in lines).encode())
 
 
-def fuzz(workspace: Workspace, store: Store, seconds: float, seeds: int, guide: Guide) -> Curve:
+def fuzz(signals: SignalStore, store: Store, seconds: float, seeds: int, guide: Guide) -> Curve:
     """Test for this long. The curve and the finds are saved as they grow."""
-    split, rows = seed_rows(workspace, store, seeds)
-    fuzzer, size = start(workspace, split, rows, guide, time.time_ns())  # so a second run adds
+    split, rows = seed_rows(signals, store, seeds)
+    fuzzer, size = start(signals, split, rows, guide, time.time_ns())  # so a second run adds
     curve = [{"seconds": 0.0, **fuzzer.progress()}]
     fuzzer.step(size)  # the first imports what the mutations need, which is no time of testing
     started = time.monotonic()
@@ -138,12 +146,12 @@ def fuzz(workspace: Workspace, store: Store, seconds: float, seeds: int, guide: 
             if spent >= min(seconds, curve[-1]["seconds"] + max(0.5, seconds / REPORTS)):
                 curve.append({"seconds": round(spent, 1), **fuzzer.progress()})
                 write_atomically(
-                    _curves_path(workspace), json.dumps(curves(workspace) | {guide: curve}).encode()
+                    _curves_path(signals), json.dumps(curves(signals) | {guide: curve}).encode()
                 )
-                workspace.progress("Testing", int(10 * spent), int(10 * seconds))
+                signals.progress("Testing", int(10 * spent), int(10 * seconds))
             if spent > kept + KEEP_SECONDS:
                 kept = spent
-                _keep(workspace, fuzzer, split, rows)
+                _keep(signals, fuzzer, split, rows)
     finally:
-        _keep(workspace, fuzzer, split, rows)
+        _keep(signals, fuzzer, split, rows)
     return curve

@@ -10,12 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence, pad_sequence
 
 from dlprio_core.core.errors import DlprioError, describe, did_you_mean
-
-RECURRENT = (nn.RNNBase, nn.RNNCellBase)
-
-
-def is_recurrent(model: nn.Module) -> bool:
-    return any(isinstance(layer, RECURRENT) for layer in model.modules())
+from dlprio_core.models.networks.base import RECURRENT
 
 
 @dataclass

@@ -39,12 +39,12 @@ def test_every_route_admits_only_its_roles(tmp_path):
     assert {"/media/{file_id:path}", "/api/{token}/events"} <= {path for _, path in routes}
     routes += [("GET", f"/{name}") for name in ("", *PAGES)]
     routes.sort(key=lambda route: route[1] == "/sign-out")
-    digest, statuses = session.workspace.split("pool").hashes[0], {}
+    digest, statuses = session.dataset.split("pool").hashes[0], {}
     with App("serve", session.folder) as app:
         for name in (None, "ana", "eve"):
             http = client(app, name)
             token = client(app, "bo").get("/api/me").json()["token"]
-            batch = session.desk("failures").open_batch(name or "bo", None).uid
+            batch = session.queue("failures").open_batch(name or "bo", None).uid
             real = {"token": token, "uid": batch, "position": "0", "queue": "faults"}
             real |= {"split": "pool", "digest": digest, "form": "tile"}
             for method, path in routes:
@@ -147,7 +147,7 @@ def test_an_open_page_loses_its_powers_with_its_role(page, tmp_path):
         page.wait_for_timeout(3000)  # it connects again, as an annotator
         page.get_by_role("button", name="Save").click()
         page.get_by_role("gridcell").first.wait_for(state="attached")
-    assert not session.workspace.settings.team.blind
+    assert not session.settings.team.blind
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def test_a_replay_shows_a_curve_and_a_score_per_method(page, served):
 
 def test_the_monitor_verdict_is_a_badge_and_a_filter(page, served):
     app, session = served
-    names = np.array(MONITOR_VERDICTS)[session.desk("failures").monitor_verdicts()]
+    names = np.array(MONITOR_VERDICTS)[session.queue("failures").monitor_verdicts()]
     page.goto(f"{app.url}/failures")
     shown = list(map(int, tiles(page)))
     badges = page.locator(".dlg-tile .dlg-badge")
@@ -66,6 +66,6 @@ def test_a_cost_for_any_true_class_is_saved(page, served):
     page.wait_for_timeout(2000)  # it hands its changes to the form after a pause
     page.get_by_role("button", name="Use from the next batch").click()
     expect(page.get_by_text("Saved. It applies")).to_be_visible()
-    assert [rule.model_dump() for rule in session.workspace.settings.costs] == [
+    assert [rule.model_dump() for rule in session.settings.costs] == [
         {"predicted": "2", "true": "", "cost": 10}
     ]

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import dlprio_core as dp
+from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.session import Session
 from tests.browser.harness import TOKEN, App, tiles
 from tests.samples import coloured, write_npz
@@ -52,8 +53,8 @@ class Grid:
 @pytest.fixture
 def grid(page, served):
     app, folder = served
-    desk = Session(folder).desk("faults")
-    desk.open_batch("ana", replacing=desk.held_batch("ana"))
+    queue = Session(folder).queue("faults")
+    RankedBatches(queue).open_batch("ana", replacing=RankedBatches(queue).held_batch("ana"))
     page.goto(f"{app.url}/faults")
     return Grid(page, folder)
 

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from dlprio_core.review.verdicts import Ledger
+from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.team.accounts import Accounts
 from tests.browser.harness import App, tiles
 from tests.browser.people import PASSWORD, sign_in, team_project
@@ -26,7 +26,9 @@ def test_from_working_alone_to_adjudicating_a_blind_team(page, tmp_path):
     Accounts(session.store).remove("eve")
 
     def answers():
-        return Ledger.read(session.workspace, session.store, "pool").answers[list(map(int, ids))]
+        return SplitVerdicts.read(session.dataset, session.store, "pool").answers[
+            list(map(int, ids))
+        ]
 
     def add(name):
         page.get_by_label("Name", exact=True).fill(name)

@@ -169,6 +169,6 @@ def test_a_headless_table_numbered_from_one_takes_class_names(run, tmp_path):
     line = "init p --train t.csv --pool t.csv --classes food,sport --label-column 1"
     assert "set first_label = 1" in run(line)[2]
     assert run(f"{line} --first-label 1")[0] == 0
-    assert list(Session(tmp_path / "p").workspace.labels("pool")) == [1, 0]
+    assert list(Session(tmp_path / "p").dataset.labels("pool").class_indices) == [1, 0]
     (tmp_path / "t.csv").write_text("topic,text,source\nfood,Bread,x")
     assert run("init q --train t.csv --pool new.txt --label-column topic")[0] == 0

@@ -12,7 +12,7 @@ def test_saving_keeps_a_users_comments(session):
     session.set({"review": {"pinned": ["dog"]}, "seed": 3})
     assert "batch_size = 7  # small screens" in path.read_text()
     assert "# dear" in path.read_text()
-    settings = session.workspace.settings
+    settings = session.settings
     assert (settings.review.batch_size, settings.review.pinned, settings.seed) == (7, ["dog"], 3)
 
 

@@ -10,6 +10,7 @@ import dlprio_core as dp
 from dlprio_core.data.modalities.audio import waveform
 from dlprio_core.models.loading import hub
 from dlprio_core.session import Session
+from dlprio_core.signals.embeddings import EMBEDDINGS
 from tests.samples import AUDIO_NET, write_images, write_net, write_tone
 
 
@@ -42,7 +43,7 @@ def test_damaged_clips_are_set_aside_and_the_rest_need_no_model(tmp_path, tones)
     (tones / "low/notes.txt").write_text("not an item")
     project = dp.Project.create(tmp_path / "p", tones, embedder="none")
     assert project.queue("faults").ranking()["id"][0] == "low/odd.wav"
-    assert [item for item, _ in Session(tmp_path / "p").workspace.split("train").set_aside] == [
+    assert [item for item, _ in Session(tmp_path / "p").dataset.split("train").set_aside] == [
         "low/bad.wav"
     ]
 
@@ -57,7 +58,7 @@ def test_a_manifest_and_parquet_hold_clips_and_playback_keeps_the_samples(tmp_pa
         session = Session.create(
             tmp_path / f"p-{name}", {"train": {"source": str(tmp_path / name)}}
         )
-        played, kind = session.workspace.split("train").inputs.render(0, "full")
+        played, kind = session.dataset.split("train").inputs.render(0, "full")
         assert kind == "audio/wav"
         expected = soundfile.read(io.BytesIO(content))[0]
         np.testing.assert_allclose(soundfile.read(io.BytesIO(played))[0], expected, atol=1e-4)
@@ -82,7 +83,7 @@ def test_whisper_embeds_clips_of_any_length(tmp_path, tones):
     for index, (hertz, seconds) in enumerate([(500, 0.01), (500, 2.5), (500, 2.6), (3000, 2.5)]):
         write_tone(tmp_path / f"new/{index}.wav", hertz, seconds=seconds)
     dp.Project.create(tmp_path / "p", None, tmp_path / "new", embedder=f"hf:{tmp_path / 'whisper'}")
-    vectors = Session(tmp_path / "p").workspace.signal("embeddings", "pool")["vectors"]
+    vectors = Session(tmp_path / "p").signals.get(EMBEDDINGS, "pool")
     assert np.isfinite(vectors).all()
     assert vectors[1] @ vectors[2] > vectors[1] @ vectors[3]
 

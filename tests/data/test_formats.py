@@ -18,15 +18,16 @@ from dlprio_core.data.modalities.images import decode
 from dlprio_core.data.tables import protect, unprotect
 from dlprio_core.insights.checks import warnings_for
 from dlprio_core.session import Session
+from dlprio_core.signals.outputs import OUTPUTS
 from tests.samples import coloured, encoded, labels_by_id, write_images, write_npz
 
 
 def test_a_folder_gives_relative_ids_and_skips_clutter(tmp_path, load):
     wanted = ["red/a.JPG", "red/deep/猫 é.png", "blue/train.png", "loose.webp"]
     clutter = ["red/._a.jpg", ".ipynb_checkpoints/a.png", "__MACOSX/red/a.jpg", "red/Thumbs.db"]
-    workspace = load(write_images(tmp_path / "data", wanted + clutter))
-    assert labels_by_id(workspace) == dict(zip(wanted, ["red", "red", "blue", None], strict=True))
-    assert "Skipped 4" in workspace.split("train").notices[0]
+    signals = load(write_images(tmp_path / "data", wanted + clutter))
+    assert labels_by_id(signals) == dict(zip(wanted, ["red", "red", "blue", None], strict=True))
+    assert "Skipped 4" in signals.dataset.split("train").notices[0]
 
 
 def test_damaged_files_are_named_and_set_aside(tmp_path, load):
@@ -153,9 +154,9 @@ def test_idx_finds_its_labels_and_checks_their_number(tmp_path, load):
     path = tmp_path / "t10k-images-idx3-ubyte.gz"
     path.write_bytes(gzip.compress(idx(images)))
     (tmp_path / "t10k-labels-idx1-ubyte").write_bytes(idx(np.uint8([2, 0, 2])))
-    workspace = load(path, classes=["a", "b", "c"])
-    assert labels_by_id(workspace) == {"0": "c", "1": "a", "2": "c"}
-    assert (np.asarray(workspace.split("train").inputs.open(1)) == images[1]).all()
+    signals = load(path, classes=["a", "b", "c"])
+    assert labels_by_id(signals) == {"0": "c", "1": "a", "2": "c"}
+    assert (np.asarray(signals.dataset.split("train").inputs.open(1)) == images[1]).all()
     (tmp_path / "t10k-labels-idx1-ubyte").write_bytes(idx(np.uint8([2, 0])))
     with pytest.raises(DlprioError, match=r"3 images, but .* 2 labels"):
         load(path)
@@ -173,10 +174,10 @@ def test_parquet_in_the_hugging_face_layout(tmp_path, load):
         {"img": cells, "label": [1, 0, -1, 0]}, metadata={"huggingface": json.dumps(info)}
     )
     pq.write_table(table, tmp_path / "d.parquet")
-    workspace = load(tmp_path / "d.parquet")
-    assert workspace.classes == ["zebra", "ant"]
-    assert labels_by_id(workspace) == {"0.png": "ant", "1.png": None, "2.png": "zebra"}
-    assert (np.asarray(workspace.split("train").inputs.open(1)) == images[1]).all()
+    signals = load(tmp_path / "d.parquet")
+    assert signals.dataset.classes == ["zebra", "ant"]
+    assert labels_by_id(signals) == {"0.png": "ant", "1.png": None, "2.png": "zebra"}
+    assert (np.asarray(signals.dataset.split("train").inputs.open(1)) == images[1]).all()
 
 
 PROBS = np.array([[0.75, 0.25], [0.1, 0.9], [0.5, 0.5]])
@@ -196,7 +197,7 @@ PROBS = np.array([[0.75, 0.25], [0.1, 0.9], [0.5, 0.5]])
     ],
 )
 def test_outputs_of_any_kind_give_the_same_probabilities(tmp_path, load, arrays):
-    logits = load(write_npz(tmp_path / "o.npz", **arrays)).signal("outputs", "train")["logits"]
+    logits = load(write_npz(tmp_path / "o.npz", **arrays)).get(OUTPUTS, "train").scores
     np.testing.assert_allclose(softmax(logits), PROBS, atol=1e-3)
 
 
@@ -229,9 +230,9 @@ def test_splits_that_order_their_classes_differently_agree(tmp_path):
     train = write_npz(tmp_path / "t.npz", probs=PROBS, classes=["a", "b"])
     pool = write_npz(tmp_path / "p.npz", probs=PROBS[:, ::-1], classes=["b", "a"], labels=[0, 1, 1])
     sources = {"train": {"source": str(train)}, "pool": {"source": str(pool)}}
-    workspace = Session.create(tmp_path / "p", sources).workspace
-    np.testing.assert_allclose(softmax(workspace.signal("outputs", "pool")["logits"]), PROBS, 1e-5)
-    assert list(workspace.labels("pool")) == [1, 0, 0]
+    signals = Session.create(tmp_path / "p", sources).signals
+    np.testing.assert_allclose(softmax(signals.get(OUTPUTS, "pool").scores), PROBS, 1e-5)
+    assert list(signals.dataset.labels("pool").class_indices) == [1, 0, 0]
 
 
 def test_splits_with_outputs_for_different_classes_are_refused(tmp_path):
@@ -253,10 +254,8 @@ def test_following_the_class_order_warning_mends_it_and_keeps_the_labels(tmp_pat
 def test_a_pools_spare_column_and_folders_need_not_be_labels(tmp_path, load):
     write_images(tmp_path / "data", ["2024-01/a.png", "2024-02/b.png"])
     (tmp_path / "m.csv").write_text("path,camera\ndata/2024-01/a.png,0\ndata/2024-02/b.png,1")
-    workspace = Session.create(
-        tmp_path / "p", {"pool": {"source": str(tmp_path / "m.csv")}}
-    ).workspace
-    assert list(workspace.labels("pool")) == [-1, -1]
+    signals = Session.create(tmp_path / "p", {"pool": {"source": str(tmp_path / "m.csv")}}).signals
+    assert list(signals.dataset.labels("pool").class_indices) == [-1, -1]
     assert list(load(tmp_path / "data", label_column="none").labels("train")) == [-1, -1]
 
 

@@ -203,7 +203,7 @@ def test_what_users_bring_is_within_the_limits(load, tmp_path):
 def test_a_stray_label_is_a_class_of_its_own_once_the_labels_are_text(tmp_path):
     train = {"embeddings": np.eye(3), "labels": ["0", "1", "99999"]}
     dp.Project.create(tmp_path / "p", train)
-    assert Session(tmp_path / "p").workspace.classes == ["0", "1", "99999"]
+    assert Session(tmp_path / "p").dataset.classes == ["0", "1", "99999"]
 
 
 def test_a_clip_that_unpacks_too_far_is_set_aside(load, tmp_path, monkeypatch):

@@ -23,6 +23,7 @@ from dlprio_core.data.formats import format_of
 from dlprio_core.data.joining import matcher
 from dlprio_core.insights.checks import warnings_for
 from dlprio_core.session import Session
+from dlprio_core.signals.outputs import OUTPUTS
 from tests.samples import labels_by_id, write_images, write_net, write_npz
 
 NAMES = ["red/a.png", "green/猫 é.png"]
@@ -98,9 +99,9 @@ def test_a_workbook_keeps_ids_as_they_show(tmp_path, load):
         sheet.append(row)
     sheet["A4"].number_format = "000"
     workbook.save(tmp_path / "m.xlsx")
-    workspace = load(tmp_path / "m.xlsx")
-    assert labels_by_id(workspace) == {"007": "3", "008": "NA"}
-    assert 'Labels are read from "Label".' in workspace.split("train").notices
+    signals = load(tmp_path / "m.xlsx")
+    assert labels_by_id(signals) == {"007": "3", "008": "NA"}
+    assert 'Labels are read from "Label".' in signals.dataset.split("train").notices
 
 
 @pytest.mark.parametrize(
@@ -121,10 +122,10 @@ def test_fiftyones_layout(tmp_path, load):
     (tmp_path / "set/labels.json").write_text(
         json.dumps({"classes": ["zebra", "ant"], "labels": labels})
     )
-    workspace = load(tmp_path / "set")
-    assert workspace.classes == ["zebra", "ant"]
-    assert list(labels_by_id(workspace).values()) == ["ant", "zebra", None, "zebra"]
-    assert workspace.split("train").set_aside == [("gone", "the file is missing")]
+    signals = load(tmp_path / "set")
+    assert signals.dataset.classes == ["zebra", "ant"]
+    assert list(labels_by_id(signals).values()) == ["ant", "zebra", None, "zebra"]
+    assert signals.dataset.split("train").set_aside == [("gone", "the file is missing")]
 
 
 @pytest.mark.parametrize(
@@ -140,20 +141,29 @@ def test_fiftyones_layout(tmp_path, load):
 )
 def test_a_table_of_probabilities(tmp_path, load, text):
     (tmp_path / "p.csv").write_text(text)
-    workspace = load(tmp_path / "p.csv", classes=["cat", "dog"] if "conf" not in text else [])
-    assert labels_by_id(workspace) == {"a": "cat", "b": "dog"}
-    probs = softmax(workspace.signal("outputs", "train")["logits"])
-    np.testing.assert_allclose(probs[:, workspace.classes.index("cat")], [0.75, 0.1], atol=1e-5)
+    signals = load(tmp_path / "p.csv", classes=["cat", "dog"] if "conf" not in text else [])
+    assert labels_by_id(signals) == {"a": "cat", "b": "dog"}
+    probs = softmax(signals.get(OUTPUTS, "train").scores)
+    np.testing.assert_allclose(
+        probs[:, signals.dataset.classes.index("cat")], [0.75, 0.1], atol=1e-5
+    )
 
 
 def test_a_separate_label_file_is_joined_by_id(tmp_path, load):
     folder = write_images(tmp_path / "data", ["a.png", "b.png", "c.png"])
     (tmp_path / "l.csv").write_text("id,breed\nc,pug\nC:\\x\\data\\a.png,chow\ntest/b.png,pug")
-    workspace = load(folder, labels=str(tmp_path / "l.csv"))
-    assert labels_by_id(workspace) == {"a.png": "chow", "b.png": None, "c.png": "pug"}
-    assert '1 of its ids match no item, such as "test/b.png".' in workspace.split("train").notices
+    signals = load(folder, labels=str(tmp_path / "l.csv"))
+    assert labels_by_id(signals) == {"a.png": "chow", "b.png": None, "c.png": "pug"}
+    assert (
+        '1 of its ids match no item, such as "test/b.png".'
+        in signals.dataset.split("train").notices
+    )
     (tmp_path / "l.csv").write_text("id,breed\nb,pug")
-    assert list(Session(workspace.folder).workspace.labels("train")) == [-1, 0, -1]
+    assert list(Session(signals.dataset.folder).dataset.labels("train").class_indices) == [
+        -1,
+        0,
+        -1,
+    ]
 
 
 def test_a_loose_id_never_lands_on_another_file():
@@ -171,20 +181,20 @@ def test_class_folders_named_by_numbers_name_the_better_order(tmp_path):
     names = [f"{name}/{index}.png" for index in range(8) for name in ("1", "2", "10")]
     folder = write_images(tmp_path / "data", names, [0, 1, 2] * 8)
     dp.Project.create(tmp_path / "p", folder, model=write_net(tmp_path))
-    assert 'set classes = ["1", "2", "10"]' in warnings_for(Session(tmp_path / "p").workspace)[0]
+    assert 'set classes = ["1", "2", "10"]' in warnings_for(Session(tmp_path / "p").signals)[0]
 
 
 def test_numbers_from_one_in_an_npz_follow_the_setting(tmp_path):
     train = write_npz(tmp_path / "t.npz", logits=np.eye(2), labels=[1, 2], classes=["a", "b"])
     session = Session.create(tmp_path / "p", {"train": {"source": str(train)}, "first_label": 1})
-    assert list(session.workspace.labels("train")) == [0, 1]
+    assert list(session.dataset.labels("train").class_indices) == [0, 1]
 
 
 def test_a_split_that_lacks_a_class_shifts_nothing(tmp_path):
     train = write_images(tmp_path / "train", ["blue/a.png", "green/b.png", "red/c.png"])
     pool = write_images(tmp_path / "pool", ["red/d.png"], seed=1)
     dp.Project.create(tmp_path / "p", train, pool, write_net(tmp_path), embedder="none").scan()
-    assert list(Session(tmp_path / "p").workspace.labels("pool")) == [2]
+    assert list(Session(tmp_path / "p").dataset.labels("pool").class_indices) == [2]
 
 
 def test_a_project_opens_after_it_is_moved_with_its_data(tmp_path):

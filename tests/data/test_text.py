@@ -11,6 +11,8 @@ from dlprio_core.core.arrays import unit_rows
 from dlprio_core.data.tables import to_csv
 from dlprio_core.models.loading import hub
 from dlprio_core.session import Session
+from dlprio_core.signals.embeddings import EMBEDDINGS
+from dlprio_core.signals.outputs import OUTPUTS
 from tests.samples import TEXT_NET, WORDS, sentences, write_net
 
 TOPICS = ["food", "sport"] * 30
@@ -21,7 +23,7 @@ ROWS = list(zip(TEXTS, LABELS, strict=True))
 
 def read(path, **columns):
     changes = {"train": {"source": str(path), **columns}}
-    split = Session.create(path.parent / "p", changes).workspace.split("train")
+    split = Session.create(path.parent / "p", changes).dataset.split("train")
     return split.inputs.texts(np.arange(len(split))), list(split.items["label"])
 
 
@@ -165,16 +167,14 @@ def test_a_hugging_face_model_gives_its_own_logits_classes_and_embeddings(tmp_pa
     net = transformers.BertForSequenceClassification(config).eval()
     net.save_pretrained(folder), tokenizer.save_pretrained(folder)
     dp.Project.create(tmp_path / "p", *tables, f"hf:{folder}", embedder=f"hf:{folder}").scan()
-    workspace = Session(tmp_path / "p").workspace
-    assert workspace.classes == ["SPORT", "FOOD"]
-    assert list(workspace.labels("train")[:2]) == [1, 0]
+    signals = Session(tmp_path / "p").signals
+    assert signals.dataset.classes == ["SPORT", "FOOD"]
+    assert list(signals.dataset.labels("train").class_indices[:2]) == [1, 0]
     with torch.no_grad():
         alone = tokenizer(sentences(TOPICS)[:1], return_tensors="pt")
         logits, mean = net(**alone).logits, net.bert(**alone).last_hidden_state.mean(dim=1)
-    np.testing.assert_allclose(
-        workspace.signal("outputs", "train")["logits"][:1], logits, atol=1e-5
-    )
-    vectors = workspace.signal("embeddings", "train")["vectors"]
+    np.testing.assert_allclose(signals.get(OUTPUTS, "train").scores[:1], logits, atol=1e-5)
+    vectors = signals.get(EMBEDDINGS, "train")
     np.testing.assert_allclose(vectors[:1], unit_rows(mean.numpy()), atol=0.02)
     net.bert.save_pretrained(folder)
     with pytest.raises(dp.DlprioError, match="no trained head"):

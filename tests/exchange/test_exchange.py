@@ -75,12 +75,12 @@ def test_a_folder_export_overwrites_nothing_and_stays_out_of_the_source(reviewed
 
 def test_fiftyones_layout_reads_back(reviewed, tmp_path, load):
     (out,) = reviewed.export(tmp_path / "out", "fiftyone")
-    workspace = load(out)
-    found = labels_by_id(workspace).items()
+    signals = load(out)
+    found = labels_by_id(signals).items()
     assert {((out / "data" / n).read_bytes(), Path(n).name, y) for n, y in found} == wanted(
         tmp_path
     )
-    assert workspace.classes == CLASSES
+    assert signals.dataset.classes == CLASSES
 
 
 def test_hostile_names_stay_inside_the_export(tmp_path):

@@ -353,7 +353,7 @@ def test_oversized_files_get_a_short_refusal(project, tmp_path, capsys):
 
 def test_every_note_is_in_a_table(small, session, tmp_path):
     def note(item, annotator, text):
-        pool = session.workspace.split("pool")
+        pool = session.dataset.split("pool")
         said = [("pool", item, pool.keys[pool.ids.get_loc(item)], text)]
         session.store.append(Action(new_uid(), "note", annotator), notes=said)
 

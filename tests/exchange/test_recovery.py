@@ -276,11 +276,11 @@ def test_every_setting_that_names_code_awaits_trust(with_settings, run, tmp_path
     said = run("restore", tmp_path / "new", with_settings(OWN + "\n".join(lines) % named))[1]
     assert all(name.strip('"') in said for name in named) and "net.py:build" not in said
     with pytest.raises(dp.DlprioError, match="dlprio trust"):
-        _ = Session(tmp_path / "new").workspace.loss
+        _ = Session(tmp_path / "new").signals.model.loss
 
 
 def runs(folder):
-    return np.shape(Session(folder).workspace.signal("outputs", "pool")["logits"]) == (2, 3)
+    return np.shape(Session(folder).signals.get(OUTPUTS, "pool").scores) == (2, 3)
 
 
 def test_trust_is_given_at_the_restore_or_later(with_settings, run, tmp_path):

@@ -23,7 +23,7 @@ def copied(tmp_path):
 
 
 def listed(session):
-    table = groups_to_review(session.workspace, session.store)
+    table = groups_to_review(session.signals, session.store)
     return (
         table[["group", "split", "id", "conflict", "leak", "conflict_open", "leak_open"]]
         .to_numpy()
@@ -65,22 +65,22 @@ def test_given_embeddings_show_copies_too(tmp_path):
 
 def test_not_copies_dissolves_a_group_and_records_no_verdict(copied):
     project, session = copied
-    table = groups_to_review(session.workspace, session.store)
-    dismiss(session.workspace, session.store, table[table["leak"]], "ana")
+    table = groups_to_review(session.signals, session.store)
+    dismiss(session.signals, session.store, table[table["leak"]], "ana")
     assert [row[2] for row in listed(session)] == ["0", "1"]
     assert project.verdicts().empty and session.store.notes("train").empty
 
 
 def test_a_ruling_over_both_splits_is_taken_back_whole_and_once(copied):
     project, session = copied
-    workspace, store = session.workspace, session.store
+    signals, store = session.signals, session.store
     project.queue("faults").record({"9": "green"}, annotator="bo")
-    table = groups_to_review(workspace, store)
-    rule(workspace, store, table[table["leak"]], "blue", "ana")
+    table = groups_to_review(signals, store)
+    rule(signals, store, table[table["leak"]], "blue", "ana")
     with pytest.raises(dp.DlprioError, match="have changed since they were shown"):
-        rule(workspace, store, table[table["leak"]], "red", "bo")
+        rule(signals, store, table[table["leak"]], "red", "bo")
     (ruling,) = rulings.standing(store, "3")
-    said = rulings.items_of(workspace, store, ruling)[["split", "item_id", "said"]]
+    said = rulings.items_of(signals, store, ruling)[["split", "item_id", "said"]]
     assert said.to_numpy().tolist() == [["train", "9", "blue"], ["pool", "3", "blue"]]
     for _ in range(2):
         rulings.take_back(store, ruling, "bo")

@@ -8,18 +8,19 @@ import torch
 
 import dlprio_core as dp
 from dlprio_core.cli import main
-from dlprio_core.insights import lasso, mistakes, slices
+from dlprio_core.insights import lasso, slices
 from dlprio_core.insights.rates import Rates, rate
 from dlprio_core.insights.regions import dense_groups, regions
 from dlprio_core.learning import versions
 from dlprio_core.numerics.hierarchy import Tree
 from dlprio_core.session import Session
 from dlprio_core.signals import map as flat
+from dlprio_core.tasks.classification import mistakes
 from tests.samples import CLASSES, NET, clustered, write_images, write_net, write_npz
 
 
 def rates_of(project, queue="failures"):
-    return Rates.of(project._session.desk(queue))
+    return Rates.of(project._session.queue(queue))
 
 
 def test_a_planted_weakness_is_the_first_region(tmp_path):
@@ -79,7 +80,7 @@ def test_metadata_follows_its_items_from_an_npz_or_a_labels_file(tmp_path):
     )
     (tmp_path / "l.csv").write_text("id,label,camera\n2,0,left\n0,1,right")
     project = dp.Project.create(tmp_path / "p", pool=pool, pool_labels=tmp_path / "l.csv")
-    metadata = project._session.workspace.split("pool").metadata
+    metadata = project._session.dataset.split("pool").metadata
     assert metadata.to_dict("list") == {"site": ["x", "\\udce9"], "camera": ["right", "left"]}
 
 
@@ -152,9 +153,9 @@ def test_a_replaced_model_stays_as_a_version(small, session, tmp_path):
     write_npz(tmp_path / "pool.npz", ids=list("dcba"), probs=np.eye(3)[[0, 1, 0, 1]])
     small.scan()
     shutil.rmtree(tmp_path / "small/cache")
-    desk = Session(tmp_path / "small").desk("failures")
-    (before, after), own = versions.versions(desk)
-    changes = versions.Changes.between(before.predicted, after.predicted, desk.known())
+    queue = Session(tmp_path / "small").queue("failures")
+    (before, after), own = versions.versions(queue)
+    changes = versions.Changes.between(before.predicted, after.predicted, queue.known())
     assert own is after
     assert [list(rows) for rows in vars(changes).values()] == [[3], [2], [1], [0]]
 

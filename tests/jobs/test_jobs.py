@@ -6,17 +6,17 @@ import psutil
 import pytest
 
 import dlprio_core as dp
-from dlprio_core.jobs.runner import Lane
+from dlprio_core.jobs.runner import JobRunner
 from dlprio_core.session import Session
 from dlprio_core.web.server import uploads
 from tests.samples import NET, write_images, write_net
 
 
 @pytest.fixture
-def lane():
-    lane = Lane(threads=1, niceness=0, warm=True)
-    yield lane
-    lane.cancel()
+def runner():
+    runner = JobRunner(threads=1, niceness=0, warm=True)
+    yield runner
+    runner.cancel()
 
 
 def wait_for(condition):
@@ -26,35 +26,35 @@ def wait_for(condition):
         time.sleep(0.05)
 
 
-def test_a_job_reports_a_mistake_and_the_worker_goes_on(lane, session):
-    job = lane.start("configure", session.folder, None, changes={"pool": {"source": "gone.npz"}})
+def test_a_job_reports_a_mistake_and_the_worker_goes_on(runner, session):
+    job = runner.start("configure", session.folder, None, changes={"pool": {"source": "gone.npz"}})
     wait_for(job.ended.is_set)
     assert "gone.npz does not exist" in job.error
-    job = lane.start("scan", session.folder, None)
+    job = runner.start("scan", session.folder, None)
     wait_for(job.ended.is_set)
     assert job.error is None
 
 
-def test_a_job_can_be_cancelled_and_run_again(lane, tmp_path):
+def test_a_job_can_be_cancelled_and_run_again(runner, tmp_path):
     data = write_images(tmp_path / "data", ["red/a.png", "green/b.png", "blue/c.png"])
     stall = tmp_path / "stall"
     code = f"import os, time\nprint('hi')\nwhile os.path.exists({str(stall)!r}): time.sleep(0.1)"
     dp.Project.create(tmp_path / "p", data, None, write_net(tmp_path, code + NET), None, "none")
     stall.touch()
-    job = lane.start("scan", tmp_path / "p", None)
+    job = runner.start("scan", tmp_path / "p", None)
     wait_for(lambda: job.tracker.step == "Loading the model")
-    assert lane.start("scan", tmp_path / "p", None) is None
-    lane.cancel()
+    assert runner.start("scan", tmp_path / "p", None) is None
+    runner.cancel()
     assert (job.running, job.cancelled, job.error) == (False, True, None)
     stall.unlink()
-    job = lane.start("scan", tmp_path / "p", None)
+    job = runner.start("scan", tmp_path / "p", None)
     wait_for(job.ended.is_set)
-    assert (job.error, Session(tmp_path / "p", passive=True).workspace.missing()) == (None, [])
+    assert (job.error, Session(tmp_path / "p", passive=True).signals.missing()) == (None, [])
 
 
-def test_a_worker_that_dies_is_reported(lane, session):
-    job = lane.start("scan", session.folder, None)
-    psutil.Process(lane._process.pid).kill()
+def test_a_worker_that_dies_is_reported(runner, session):
+    job = runner.start("scan", session.folder, None)
+    psutil.Process(runner._process.pid).kill()
     wait_for(job.ended.is_set)
     assert "The worker stopped" in job.error
 
@@ -80,18 +80,18 @@ def test_an_upload_cannot_leave_the_project(tmp_path, name):
 
 
 @pytest.mark.skipif(not Path("/proc/self/autogroup").exists(), reason="no autogroups")
-def test_the_worker_gives_way_only_while_someone_reviews(lane, tmp_path, monkeypatch):
+def test_the_worker_gives_way_only_while_someone_reviews(runner, tmp_path, monkeypatch):
     data = write_images(tmp_path / "data", ["red/a.png", "green/b.png", "blue/c.png"])
     stall = tmp_path / "stall"
     code = f"import os, time\nwhile os.path.exists({str(stall)!r}): time.sleep(0.1)"
     dp.Project.create(tmp_path / "p", data, None, write_net(tmp_path, code + NET), None, "none")
     stall.touch()
     monkeypatch.setattr("dlprio_core.jobs.runner.PAUSE_SECONDS", 0.5)
-    lane.niceness = 3
-    lane.start("scan", tmp_path / "p", None)
-    group = Path(f"/proc/{lane._process.pid}/autogroup")
+    runner.niceness = 3
+    runner.start("scan", tmp_path / "p", None)
+    group = Path(f"/proc/{runner._process.pid}/autogroup")
     if not group.read_text() or not os.access(group, os.W_OK):
         pytest.skip("no autogroups")
     assert group.read_text().endswith("nice 0\n")
-    wait_for(lambda: lane.give_way() or group.read_text().endswith("nice 3\n"))
+    wait_for(lambda: runner.give_way() or group.read_text().endswith("nice 3\n"))
     wait_for(lambda: group.read_text().endswith("nice 0\n"))

@@ -44,7 +44,7 @@ def test_the_repair_beats_more_training_and_its_weights_load(tmp_path, capsys):
     assert all(path.read_bytes() == content for path, content in before.items())
     session = Session(tmp_path / "p")
     session.configure({"model": {"weights": report["weights"]}})
-    assert (session.desk("failures").predicted() == TRUTH[:31]).all()
+    assert (session.queue("failures").predicted() == TRUTH[:31]).all()
     with pytest.raises(dp.DlprioError, match="overwrites nothing"):
         session.repair(out=report["weights"])
 
@@ -55,12 +55,12 @@ def test_a_repair_knows_where_it_came_from_and_the_pools_verdicts_judge_its_mode
     project.queue("failures").record({str(i): CLASSES[TRUTH[i]] for i in range(31)}, "ana")
     np.save(tmp_path / "truth.npy", TRUTH[:31])
     weights = session.repair(tmp_path / "truth.npy").weights
-    assert last_repair(session.workspace, session.store)[1] == ""
+    assert last_repair(session.signals, session.store)[1] == ""
     project.queue("faults").record({"1": dp.UNUSABLE}, "ana")
-    assert "the verdicts changed" in last_repair(session.workspace, session.store)[1]
+    assert "the verdicts changed" in last_repair(session.signals, session.store)[1]
     session.configure({"model": {"weights": weights}})
     project.scan()
-    assert "now uses the repaired model" in last_repair(session.workspace, session.store)[1]
+    assert "now uses the repaired model" in last_repair(session.signals, session.store)[1]
     assert project.accuracy().value == 1
 
 

@@ -5,6 +5,7 @@ import torch
 import dlprio_core as dp
 from dlprio_core.models.embedders import byol
 from dlprio_core.session import Session
+from dlprio_core.signals.embeddings import EMBEDDINGS
 from tests.samples import coloured, write_npz
 
 
@@ -41,5 +42,5 @@ def test_one_encoder_serves_both_splits(tmp_path):
     session.set({"embedder": {"epochs": 2}})
     ranking = project.queue("failures").ranking()
     assert (ranking["predicted"].astype(int) == ranking["id"].astype(int) % 3).all()
-    known, new = (session.workspace.signal("embeddings", s)["vectors"] for s in ("train", "pool"))
+    known, new = (session.signals.get(EMBEDDINGS, s) for s in ("train", "pool"))
     np.testing.assert_allclose(new, known[:9], atol=2e-3)

@@ -28,16 +28,18 @@ def tune(tmp_path):
     labels = np.arange(24) % 3
     train = write_npz(tmp_path / "t.npz", images=coloured(labels), labels=labels)
     dp.Project.create(tmp_path / "p", train, model=write_net(tmp_path, HEAD_FIRST))
-    workspace = Session(tmp_path / "p").workspace
-    lesson = finetune.Lesson(workspace.split("train"), np.arange(24), labels, Objective("logits"))
+    signals = Session(tmp_path / "p").signals
+    training_set = finetune.TrainingSet(
+        signals.dataset.split("train"), np.arange(24), labels, Objective("logits")
+    )
 
     def run(report=lambda done: None, **settings):
         chosen = MutantSettings(**{"epochs": 2, "batch_size": 8} | settings)
         path = tmp_path / "checkpoint.safetensors"
-        tuned = finetune.fine_tune(workspace.network(), lesson, chosen, 0, path, report)
+        tuned = finetune.fine_tune(signals.model.network(), training_set, chosen, 0, path, report)
         return tuned.module.state_dict()
 
-    run.original = copy.deepcopy(workspace.network().module.state_dict())
+    run.original = copy.deepcopy(signals.model.network().module.state_dict())
     return run
 
 

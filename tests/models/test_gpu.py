@@ -9,9 +9,13 @@ import torch
 
 import dlprio_core as dp
 from dlprio_core.insights import checks
+from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.numerics import neighbours
 from dlprio_core.numerics.device import Shrinking
 from dlprio_core.session import Session
+from dlprio_core.signals.embeddings import EMBEDDINGS
+from dlprio_core.signals.mutants import MUTANTS
+from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.traces import tracing
 from tests import samples
 from tests.samples import CLASSES, NET, coloured, write_net, write_npz
@@ -55,7 +59,7 @@ def photos(tmp_path):
 
 def assert_alike(sessions, split, tolerance=1e-2, **arrays):
     for signal, name in arrays.items():
-        expected, found = (s.workspace.signal(signal, split)[name] for s in sessions)
+        expected, found = (s.signals.get(signal, split)[name] for s in sessions)
         np.testing.assert_allclose(found, expected, atol=tolerance, err_msg=signal)
 
 
@@ -64,12 +68,12 @@ def test_a_scan_of_images(gpu, both, photos, tmp_path):
     sessions = both(code, *photos, model={"loss": f"{tmp_path}/net.py:loss"})
     for session in sessions:
         session.scan(mutants=True)
-    assert sessions[1].workspace.network().device.type == "cuda"
+    assert sessions[1].signals.model.network().device.type == "cuda"
     assert_alike(sessions, "train", outputs="logits", mutants="loss_hidden", losses="loss")
     assert_alike(sessions, "pool", 0.05, violations="mean", surprise="surprise")
-    cpu, cuda = (s.workspace.signal("boxes", "pool")["verdicts"] for s in sessions)
+    cpu, cuda = (s.signals.get(BOX_VERDICTS, "pool").verdicts for s in sessions)
     assert (cpu == cuda).mean() > 0.95 and len(set(cpu)) > 1
-    assert len(sessions[1].desk("failures", None, "dropout").ranked()[0]) == len(TRUTH)
+    assert len(sessions[1].queue("failures", None, "dropout").ranked()[0]) == len(TRUTH)
     assert gpu is None or {"conv2d", "topk"} <= gpu.ran
 
 
@@ -85,7 +89,7 @@ def test_embedders(both, photos, monkeypatch):
     for name in ("timm:resnet10t", "byol"):
         for session in sessions:
             session.set({"embedder": {"name": name}})
-        cpu, cuda = (s.workspace.signal("embeddings", "pool")["vectors"] for s in sessions)
+        cpu, cuda = (s.signals.get(EMBEDDINGS, "pool") for s in sessions)
         assert (cpu * cuda).sum(axis=1).min() > 0.95
 
 
@@ -132,10 +136,10 @@ def test_traces_attacks_and_guided_testing(both, tmp_path):
     sessions = both(ROWS, train, traces=traces)
     cpu, cuda = (dp.Project.open(s.folder, device=s.device).chain().states() for s in sessions)
     assert abs(len(cpu) - len(cuda)) <= 0.05 * len(cpu)
-    cpu, cuda = (tracing.detection_table(s.workspace)["succeeded"] for s in sessions)
+    cpu, cuda = (tracing.detection_table(s.signals)["succeeded"] for s in sessions)
     np.testing.assert_allclose(cuda, cpu, rtol=0.1, atol=2)
     sessions[1].fuzz(1, 5, "transitions")
-    assert len(sessions[1].workspace.split("finds"))
+    assert len(sessions[1].dataset.split("finds"))
 
 
 def test_a_chain_takes_batches_to_its_model(gpu):
@@ -172,13 +176,13 @@ def test_a_model_that_works_only_on_the_cpu_runs_there(both, tmp_path, caplog):
     images, targets = samples.dotted(40)
     train = write_npz(tmp_path / "t.npz", images=images, targets=targets)
     (session,) = both(samples.POINT_NET, train, devices=["auto"])
-    predictions = session.workspace.signal("outputs", "train")["predictions"]
+    predictions = session.signals.get(OUTPUTS, "train").scores
     np.testing.assert_allclose(predictions, targets, atol=0.5)
-    assert "same device" in checks.device_notice(session.workspace) in caplog.text
+    assert "same device" in checks.device_notice(session.signals) in caplog.text
     with pytest.raises(dp.DlprioError, match=r"fails on cuda .* works on the CPU"):
         both(samples.POINT_NET, train, devices=["cuda"])
     (session := Session(session.folder, device="cpu")).scan()
-    assert checks.device_notice(session.workspace) == ""
+    assert checks.device_notice(session.signals) == ""
 
 
 def test_a_model_that_trains_only_on_the_cpu_says_so(both, photos):
@@ -195,7 +199,7 @@ plain, build = build, lambda: Noisy(*plain())
     with pytest.raises(dp.DlprioError, match=r"cannot be trained on cuda .*same device"):
         session.scan(mutants=True)
     (session := Session(session.folder, device="cpu")).scan(mutants=True)
-    assert session.workspace.find("mutants", "train") is not None
+    assert session.signals.lookup(MUTANTS, "train") is not None
 
 
 def test_a_model_that_works_nowhere_does_not_blame_the_device(both, photos):

@@ -18,6 +18,9 @@ from torchvision import transforms
 import dlprio_core as dp
 from dlprio_core.models.loading import hub
 from dlprio_core.session import Session
+from dlprio_core.signals.mutants import MUTANTS
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.preview import PREVIEW
 from tests.samples import CLASSES, NET, coloured, write_images, write_net, write_npz
 
 NAMES = ["blue/a.png", "green/b.png", "red/c.png"]
@@ -32,7 +35,7 @@ def logits_of(tmp_path, *arguments, **options):
     dp.Project.create(
         tmp_path / "p", tmp_path / "data", None, *arguments, embedder="none", **options
     )
-    return Session(tmp_path / "p").workspace.signal("outputs", "train")["logits"]
+    return Session(tmp_path / "p").signals.get(OUTPUTS, "train").scores
 
 
 @torch.no_grad()
@@ -89,7 +92,7 @@ def test_a_hugging_face_image_classifier_brings_its_processor_and_classes(tmp_pa
         net, lambda image: processor(image, return_tensors="pt")["pixel_values"][0], folder
     )
     np.testing.assert_allclose(logits_of(tmp_path, f"hf:{tmp_path / 'hf'}"), expected, atol=1e-4)
-    assert list(Session(tmp_path / "p").workspace.labels("train")) == [2, 1, 0]
+    assert list(Session(tmp_path / "p").dataset.labels("train").class_indices) == [2, 1, 0]
 
 
 SAVERS = {
@@ -115,11 +118,11 @@ def test_a_saved_model_needs_trust_and_is_never_taken_from_an_upload(tmp_path, f
     )
     session = Session(tmp_path / "p")
     session.configure({"pool": {"source": str(folder), "label_column": "none"}})
-    assert len(session.desk("failures").ranked()[0]) == 3
+    assert len(session.queue("failures").ranked()[0]) == 3
     lacking = {
         s
         for s, split in (("surprise", "pool"), ("mutants", "train"))
-        if session.workspace.obstacle(s, split)
+        if session.signals.obstacle(s, split)
     }
     assert lacking == {"whole.pt": set(), "script.pt": {"surprise"}}.get(
         name, {"surprise", "mutants"}
@@ -148,9 +151,9 @@ def test_a_transform_and_a_feature_layer(tmp_path, folder):
         tmp_path, model, transform=model.replace("build", "invert"), feature_layer="4"
     )
     assert list(found.argmin(axis=1)) == [0, 1, 2]
-    workspace = Session(tmp_path / "p").workspace
-    np.testing.assert_allclose(workspace.signal("outputs", "train")["features"], found)
-    assert list(workspace.signal("sample", "train")["seen_as"][:3]) == [3, 4, 4]
+    signals = Session(tmp_path / "p").signals
+    np.testing.assert_allclose(signals.get(OUTPUTS, "train").features, found)
+    assert list(signals.get(PREVIEW, "train").seen_as[:3]) == [3, 4, 4]
 
 
 def test_live_objects_are_kept_so_that_another_process_opens_the_project(tmp_path, folder):
@@ -178,8 +181,11 @@ def test_live_objects_are_kept_so_that_another_process_opens_the_project(tmp_pat
         "failures",
     ]
     assert subprocess.check_output(command, text=True).splitlines()[1].split(",")[2] == "green"
-    workspace = Session(tmp_path / "p").workspace
-    assert (list(workspace.split("train").ids), workspace.classes) == (NAMES[::-2], CLASSES)
+    signals = Session(tmp_path / "p").signals
+    assert (list(signals.dataset.split("train").ids), signals.dataset.classes) == (
+        NAMES[::-2],
+        CLASSES,
+    )
 
 
 def test_a_refused_object_leaves_nothing_behind(tmp_path):
@@ -204,12 +210,12 @@ def test_each_data_set_numbers_its_own_classes(tmp_path, folder, monkeypatch):
     (folder / "red/empty.png").touch()
     train = torchvision.datasets.ImageFolder(folder)
     dp.Project.create(tmp_path / "p", train, Own(), colour_net(), embedder="none")
-    workspace = Session(tmp_path / "p").workspace
-    assert list(workspace.labels("pool")) == [1, 2]
-    assert workspace.split("train").set_aside == [("red/empty.png", "it is empty")]
+    signals = Session(tmp_path / "p").signals
+    assert list(signals.dataset.labels("pool").class_indices) == [1, 2]
+    assert signals.dataset.split("train").set_aside == [("red/empty.png", "it is empty")]
     monkeypatch.chdir(folder)
     dp.Project.create(tmp_path / "q", pd.DataFrame({"path": NAMES, "label": CLASSES}))
-    assert list(Session(tmp_path / "q").workspace.split("train").ids) == NAMES
+    assert list(Session(tmp_path / "q").dataset.split("train").ids) == NAMES
 
 
 def test_a_torchscript_model_is_fine_tuned_as_a_copy(tmp_path):
@@ -219,7 +225,7 @@ def test_a_torchscript_model_is_fine_tuned_as_a_copy(tmp_path):
         SAVERS["script.pt"](colour_net(), tmp_path / "script.pt")
     model = {"spec": str(tmp_path / "script.pt"), "trust": True}
     settings = {"train": {"source": str(train)}, "model": model, "embedder": {"name": "none"}}
-    workspace = Session.create(tmp_path / "p", settings | {"mutants": {"epochs": 1}}).workspace
-    mutants, logits = workspace.signal("mutants", "train"), workspace.signal("outputs", "train")
+    signals = Session.create(tmp_path / "p", settings | {"mutants": {"epochs": 1}}).signals
+    mutants, logits = signals.get(MUTANTS, "train"), signals.get(OUTPUTS, "train")
     assert not np.allclose(mutants["outputs_output"], logits["logits"])
-    assert all(p.grad is None for p in workspace.network().module.parameters())
+    assert all(p.grad is None for p in signals.model.network().module.parameters())

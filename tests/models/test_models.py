@@ -12,6 +12,10 @@ from dlprio_core.core.arrays import softmax, unit_rows
 from dlprio_core.models import embedders
 from dlprio_core.numerics.neighbours import nearest, search_with_torch
 from dlprio_core.session import Session
+from dlprio_core.signals.embeddings import EMBEDDINGS
+from dlprio_core.signals.mutants import MUTANTS
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.space import SPACE
 from tests.samples import CLASSES, NET, coloured, write_images, write_net, write_npz
 
 TRUTH = np.arange(30) % 3
@@ -28,7 +32,7 @@ def scan(tmp_path):
         session = Session(tmp_path / name, device=device)
         session.configure({"model": model})
         session.scan()
-        return session.workspace
+        return session.signals
 
     return run
 
@@ -38,19 +42,19 @@ def means():
 
 
 def test_the_model_gets_floats_in_unit_range_and_features_enter_its_last_layer(scan):
-    outputs = scan().signal("outputs", "train")
+    outputs = scan().signal(OUTPUTS, "train")
     np.testing.assert_allclose(outputs["features"], means(), atol=1e-5)
     np.testing.assert_allclose(outputs["logits"], 8 * means()[:, ::-1], atol=1e-4)
 
 
 def test_mean_and_std_are_applied(scan):
-    features = scan(mean=[0.5], std=[1, 2, 4]).signal("outputs", "train")["features"]
+    features = scan(mean=[0.5], std=[1, 2, 4]).signal(OUTPUTS, "train").features
     np.testing.assert_allclose(features, (means() - 0.5) / [1, 2, 4], atol=1e-5)
 
 
 def test_softmax_is_not_applied_twice(scan):
-    workspace = scan(NET.replace("return net", "return net.append(nn.Softmax(1))"))
-    probs = softmax(workspace.signal("outputs", "train")["logits"])
+    signals = scan(NET.replace("return net", "return net.append(nn.Softmax(1))"))
+    probs = softmax(signals.get(OUTPUTS, "train").scores)
     np.testing.assert_allclose(probs, softmax(8 * means()[:, ::-1]), atol=1e-5)
 
 
@@ -64,9 +68,9 @@ class build(nn.Module):
     def forward(self, x):
         return self.head(self.conv(x).view(len(x), -1))
 """
-    workspace = scan(code)
-    assert workspace.signal("outputs", "train")["features"].shape == (30, 128)
-    assert workspace.obstacle("mutants", "train") is None
+    signals = scan(code)
+    assert signals.get(OUTPUTS, "train").features.shape == (30, 128)
+    assert signals.obstacle(MUTANTS, "train") is None
 
 
 def test_images_of_mixed_sizes_keep_their_order(tmp_path):
@@ -96,7 +100,7 @@ def flipped_state(tmp_path):
 def test_weights_load_and_a_wrong_class_order_is_named(tmp_path, scan, caplog, name, save):
     save(flipped_state(tmp_path), tmp_path / name)
     with caplog.at_level(logging.WARNING, "dlprio"):
-        logits = scan(weights=tmp_path / name).signal("outputs", "train")["logits"]
+        logits = scan(weights=tmp_path / name).get(OUTPUTS, "train").scores
     np.testing.assert_allclose(logits, means(), atol=1e-5)
     assert 'classes = ["red", "green", "blue"]' in caplog.text
 
@@ -157,13 +161,13 @@ def test_without_a_network_features_serve_and_the_next_scan_tries_again(scan, mo
         raise ConnectionError("no route")
 
     monkeypatch.setitem(embedders.LOADERS, ("image", "timm"), offline)
-    workspace = scan(embedder="resnet18")
+    signals = scan(embedder="resnet18")
     assert "Going on without embeddings" in caplog.text
-    features = workspace.signal("outputs", "train")["features"]
-    assert workspace.signal("space", "train")["vectors"].shape == features.shape
+    features = signals.get(OUTPUTS, "train").features
+    assert signals.get(SPACE, "train").vectors.shape == features.shape
     monkeypatch.setitem(embedders.LOADERS, ("image", "timm"), colour_embedder)
-    workspace.scan()
-    vectors = workspace.signal("embeddings", "train")["vectors"]
+    signals.scan()
+    vectors = signals.get(EMBEDDINGS, "train")
     np.testing.assert_allclose(vectors, unit_rows(means()), atol=0.01)
 
 

@@ -12,7 +12,9 @@ from PIL import Image
 import dlprio_core as dp
 from dlprio_core.cli import main
 from dlprio_core.monitors import monitoring
-from dlprio_core.monitors.boxes import Boxes, outcomes
+from dlprio_core.monitors.boxes import MonitorBoxes, outcomes
+from dlprio_core.monitors.signals.violations import VIOLATIONS
+from dlprio_core.signals.outputs import OUTPUTS
 from tests.samples import (
     AUDIO_NET,
     CLASSES,
@@ -76,7 +78,7 @@ def guard_of(project, tmp_path, model=None, **options):
 
 def test_calibration_finds_the_relation_that_does_not_hold(project):
     project._session.set({"relations": {"use": "auto"}})
-    table = monitoring.relation_table(project._session.workspace).set_index("relation")
+    table = monitoring.relation_table(project._session.signals).set_index("relation")
     mirrored = built(LEFT_NET)[0].eval()(
         torch.tensor(halves(np.arange(240) % 3, 0)).permute(0, 3, 1, 2).flip(3) / 255
     )
@@ -89,16 +91,16 @@ def test_violations_lead_the_metamorphic_queue(project):
     ranking = project.queue("failures", "metamorphic").ranking()
     assert set(ranking["id"][:6]) == set("012345") and ranking["score"][6] < 1
     assert ranking["reason"][0].startswith("Its prediction changes under: ")
-    (row, shown), *_ = monitoring.examples(project._session.workspace, "dilation")
+    (row, shown), *_ = monitoring.examples(project._session.signals, "dilation")
     assert (row, shown.prediction, shown.content[1:4]) == (0, "red", b"PNG")
 
 
 @pytest.mark.parametrize("layer", ["logits", "features"])
 def test_the_guard_says_the_same_of_any_form_of_input_from_any_thread(project, tmp_path, layer):
     project._session.set({"boxes": {"layer": layer}})
-    model, workspace = built(LEFT_NET)[0], project._session.workspace
+    model, signals = built(LEFT_NET)[0], project._session.signals
     guard, images = guard_of(project, tmp_path, model), np.r_[POOL, BLACK]
-    broken = workspace.signal("violations", "pool")["broken"].any(axis=1)
+    broken = signals.get(VIOLATIONS, "pool").broken.any(axis=1)
     expected = ["uncertain"] * 6 + ["accept"] * 84 + ["reject"]
     with ThreadPoolExecutor(6) as pool:
         singly = list(pool.map(guard, map(Image.fromarray, images)))
@@ -130,7 +132,7 @@ def test_flagged_inputs_load_as_a_pool(project, tmp_path):
     with ThreadPoolExecutor(4) as pool:
         results, *_ = pool.map(guard, [images := np.r_[POOL, BLACK]] * 4)
     flagged = {images[k].tobytes() for k, found in enumerate(results) if found.verdict != "accept"}
-    split = dp.Project.create(tmp_path / "q", pool=tmp_path / "flagged")._session.workspace.split(
+    split = dp.Project.create(tmp_path / "q", pool=tmp_path / "flagged")._session.dataset.split(
         "pool"
     )
     assert sorted(split.inputs.open(row).tobytes() for row in range(len(split))) == sorted(flagged)
@@ -166,7 +168,7 @@ def test_own_relations_are_calibrated_and_must_be_brought_along(project, tmp_pat
     code += "OURS = [dp.Relation('upside down', flip)]"
     (tmp_path / "ours.py").write_text(code)
     project._session.set({"relations": {"use": "auto", "own": f"{tmp_path}/ours.py:OURS"}})
-    table = monitoring.relation_table(project._session.workspace).set_index("relation")
+    table = monitoring.relation_table(project._session.signals).set_index("relation")
     assert table.loc["upside down", ["false_alarms", "in_force"]].tolist() == [0, True]
     with pytest.raises(dp.DlprioError, match=r"own relations \(upside down\)"):
         guard_of(project, tmp_path)
@@ -185,7 +187,7 @@ def test_the_projects_resizing_and_scaling_go_with_the_guard(tmp_path):
     results = guard_of(project, tmp_path, police=0)(
         [*images[:30], *map(Image.fromarray, images[30:])]
     )
-    logits = torch.tensor(project._session.workspace.signal("outputs", "train")["logits"])
+    logits = torch.tensor(project._session.signals.get(OUTPUTS, "train").scores)
     np.testing.assert_allclose([r.probabilities for r in results], logits.softmax(1), atol=1e-5)
 
 
@@ -216,9 +218,7 @@ def test_text_is_guarded_and_logged(tmp_path):
 
     guard = guard_of(project, tmp_path, model, prepare=names["tokenize"], log=tmp_path / "log")
     assert guard("soup GOAL TEAM").broken == ("lowercase",) and not guard(["goal team"])[0].broken
-    again = dp.Project.create(tmp_path / "q", pool=tmp_path / "log")._session.workspace.split(
-        "pool"
-    )
+    again = dp.Project.create(tmp_path / "q", pool=tmp_path / "log")._session.dataset.split("pool")
     assert again.inputs.text(0) == "soup GOAL TEAM"
 
 
@@ -243,7 +243,7 @@ def test_a_relation_or_setting_that_fails_leaves_the_queues_working(tmp_path, ca
     model = write_net(tmp_path, TEXT_NET.replace(" if word in WORDS", ""))  # a closed vocabulary
     project = dp.Project.create(tmp_path / "p", texts, None, model, None, "none")
     project.scan()
-    table = monitoring.relation_table(project._session.workspace).set_index("relation")
+    table = monitoring.relation_table(project._session.signals).set_index("relation")
     assert set(table.index[table["in_force"]]) == {"spacing", "repetition", "reordering"}
     assert "is not in list" in table["problem"]["typos"] and table["tried"]["lowercase"] == 0
     for wrong, said in (({"use": ["tipos"]}, 'mean "typos"'), ({"own": "no.py:R"}, "not exist")):
@@ -305,6 +305,6 @@ def test_table_one_and_the_dimensions_that_leave():
     counts = outcomes(np.array([2, 2, 2, 1, 0, 0]), np.array([1, 1, 0, 1, 0, 1], bool))
     assert counts == {"TP": 2, "FP": 1, "UP": 1, "UN": 0, "TN": 1, "FN": 1}
     low = np.array([[0.0, 0], [10, 10], [3, -2]])
-    boxes = Boxes(low, low + 2, np.zeros(3, int), np.array([True, True, False]))
+    boxes = MonitorBoxes(low, low + 2, np.zeros(3, int), np.array([True, True, False]))
     box, beyond = boxes.nearest(np.array([3.5, -1]), 0)
     assert (box, list(beyond), boxes.nearest(low[0], 1)) == (0, [1.5, -1], None)

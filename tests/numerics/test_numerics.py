@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from dlprio_core.core import arrays
 from dlprio_core.core.arrays import softmax, unit_rows
-from dlprio_core.monitors.boxes import Boxes
+from dlprio_core.monitors.boxes import MonitorBoxes
 from dlprio_core.numerics import kernel, neighbours, probe
 from dlprio_core.numerics.copies import near_pairs
 from dlprio_core.session import Session
@@ -83,7 +83,7 @@ def test_boxes_in_torch_give_the_same_monitor_verdicts():
     given, truth = clustered(600, seed=0)
     logits = given["logits"].astype(np.float32)
     predicted = logits.argmax(axis=1)
-    boxes = Boxes.build(logits[:300], predicted[:300], truth[:300], 0.1, 0)
+    boxes = MonitorBoxes.build(logits[:300], predicted[:300], truth[:300], 0.1, 0)
     expected = boxes.verdicts(logits, predicted)
     assert set(expected) == {0, 1, 2}
     assert (boxes.verdicts(logits, predicted, torch.device("cpu")) == expected).all()
@@ -97,13 +97,19 @@ def test_testrank_refits_warm_until_much_is_new_or_a_verdict_changes(tmp_path, m
     epochs, train = [], testrank_networks._train
     monkeypatch.setattr(testrank_networks, "_train", lambda *a: (epochs.append(a[-1]), train(*a)))
     for count in (200, 220, 300):
-        desk = Session(tmp_path / "p").desk("failures", None, "testrank")
-        desk.record({str(row): str(truth[row]) for row in range(count)}, "ana")
-        first = desk.ranked()[0][:20]
+        queue = Session(tmp_path / "p").queue("failures", None, "testrank")
+        queue.record({str(row): str(truth[row]) for row in range(count)}, "ana")
+        first = queue.ranked()[0][:20]
         assert (given["logits"].argmax(axis=1) != truth)[first].mean() > 0.6
-    desk.record(
-        {"0": str((truth[0] + 1) % 4 if truth[0] == desk.predicted()[0] else desk.predicted()[0])},
+    queue.record(
+        {
+            "0": str(
+                (truth[0] + 1) % 4
+                if truth[0] == queue.outputs().predicted[0]
+                else queue.outputs().predicted[0]
+            )
+        },
         "ana",
     )
-    desk.ranked()
+    queue.ranked()
     assert epochs[::2] == [600, 20, 600, 600]

@@ -7,7 +7,8 @@ import torch
 
 import dlprio_core as dp
 from dlprio_core.core.settings import Settings
-from dlprio_core.ranking import RANKERS, dfaulo
+from dlprio_core.monitors.rankers import RANKERS
+from dlprio_core.ranking import dfaulo
 from dlprio_core.ranking.contract import Evidence
 from dlprio_core.session import Session
 from dlprio_core.signals.mutants import LAYERS
@@ -100,7 +101,7 @@ def test_testrank_starts_as_deepgini_and_then_finds_confident_failures(tmp_path)
     pd.testing.assert_frame_equal(queue.ranking(), gini.ranking())
     assert (
         "DeepGini"
-        in Session(tmp_path / "p").desk("failures", None, "testrank").ranked()[1].ranking.note
+        in Session(tmp_path / "p").queue("failures", None, "testrank").ranked()[1].ranking.note
     )
     queue.record({str(row): str(truth[row]) for row in range(200)}, annotator="ana")
 
@@ -131,12 +132,12 @@ def test_fault_features_are_those_of_table_1():
 
 
 def test_susp_keeps_its_starting_rows_until_verdicts_hold_both_kinds(colours):
-    workspace = Session(colours).workspace
-    signals = {name: workspace.signal(name, "train") for name in dfaulo.RANKER.requires}
-    labels, answers = workspace.labels("train"), np.full(150, -1)
+    signals = Session(colours).signals
+    arrays = {name: signals.get(name, "train") for name in dfaulo.RANKER.requires}
+    labels, answers = signals.dataset.labels("train").class_indices, np.full(150, -1)
 
     def rows():
-        faulty = dfaulo.training_rows(Evidence(signals, labels, answers), True)[1]
+        faulty = dfaulo.training_rows(Evidence(arrays, labels, answers), True)[1]
         return (~faulty).sum(), faulty.sum()
 
     assert rows() == (30, 30)

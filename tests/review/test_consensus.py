@@ -12,13 +12,13 @@ from dlprio_core.cli import main
 from dlprio_core.core.settings import TeamSettings
 from dlprio_core.exchange.results import items_of, tables
 from dlprio_core.insights.outlook import outlook
-from dlprio_core.ranking.contract import UNSURE_CODE
+from dlprio_core.review.batches.adjudication import Adjudication
+from dlprio_core.review.batches.events import apply_events
+from dlprio_core.review.batches.ranked import RankedBatches
+from dlprio_core.review.batches.tiles import batch_view
 from dlprio_core.review.consensus import tally
-from dlprio_core.review.queues.adjudication import Adjudication
-from dlprio_core.review.queues.events import apply_events
-from dlprio_core.review.queues.tiles import batch_view
 from dlprio_core.review.storage.store import RULING, Action, Verdict, new_uid
-from dlprio_core.review.verdicts import Ledger
+from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.session import Session
 from dlprio_core.team import agreement
 from tests.samples import clustered, write_npz
@@ -95,7 +95,7 @@ def ids(queue, annotator):
 
 
 def exported(session):
-    items = items_of(session.workspace, session.store, "pool").set_index("id")
+    items = items_of(session.signals, session.store, "pool").set_index("id")
     return {name: (item["status"], item["label"]) for name, item in items.iterrows()}
 
 
@@ -117,7 +117,7 @@ def test_an_item_is_leased_as_often_as_opinions_are_wanted_and_never_twice_to_on
         ("disputed", ""),
     )
     assert "".join(queue.ranking()["id"]) == "db" and queue.estimate().found == 1
-    assert list(tables(session.workspace, session.store)["dropped-and-unsure.csv"]["id"]) == ["c"]
+    assert list(tables(session.signals, session.store)["dropped-and-unsure.csv"]["id"]) == ["c"]
 
 
 def test_only_a_foreseen_answer_spares_a_second_opinion(queue, session):
@@ -140,17 +140,20 @@ def test_a_lapsed_batch_is_its_owners_until_somebody_else_gets_its_items(queue, 
 
 def test_the_grid_gets_nobody_elses_answer_or_note_and_blind_nothing_of_the_model(session):
     session.set({"team": {"overlap": 2, "blind": True}})
-    desk = session.desk("failures", None, "deepgini")
-    first, second = desk.open_batch("p", None), desk.open_batch("q", None)
+    queue = session.queue("failures", None, "deepgini")
+    first, second = (
+        RankedBatches(queue).open_batch("p", None),
+        RankedBatches(queue).open_batch("q", None),
+    )
     answer(session, first, 0, "dog")
     note = {"uid": new_uid(), "batch": first.uid, "kind": "note", "text": "a dog"}
     apply_events(session.store, [note], "p")
-    own, other = batch_view(desk, first), batch_view(desk, second)
+    own, other = batch_view(queue, first), batch_view(queue, second)
     assert (len(own["actions"]), own["items"][0]["note"]) == (1, "a dog")
     assert other["actions"] == [] and len(other["items"]) == 4
     assert {v for item in other["items"] for v in item.values()} == {*"abcd", *range(4), "", None}
-    assert [item["id"] for item in batch_view(desk, first, revisit=True)["items"]] == ["c"]
-    faults = session.desk("faults", None, "loss")
+    assert [item["id"] for item in batch_view(queue, first, revisit=True)["items"]] == ["c"]
+    faults = session.queue("faults", None, "loss")
     item = batch_view(faults, faults.open_batch("p", None))["items"][0]
     assert item["claim"] == item["label"] == "cat" and item["predicted"] is item["reason"] is None
 
@@ -158,7 +161,7 @@ def test_the_grid_gets_nobody_elses_answer_or_note_and_blind_nothing_of_the_mode
 def test_ties_and_unsure_go_to_an_engineer_whose_ruling_outranks_later_opinions(queue, session):
     queue.record({"a": "dog", "b": dp.UNSURE, "c": "cat"}, "p")
     queue.record({"a": "cat"}, "q")
-    disputes = Adjudication(session.workspace, session.store, "pool")
+    disputes = Adjudication(session.signals, session.store, "pool")
     batch = disputes.open_batch("eve")
     shown = [
         (i["id"], i["claim"], i["suggested"], i["reason"])
@@ -177,7 +180,7 @@ def test_an_answer_is_a_ruling_only_over_the_opinions_that_were_shown(queue, ses
     queue.record({"a": "cat"}, "gone")
     main(["user", "withdraw", folder, "gone"])
     queue.record({"a": "dog"}, "p"), queue.record({"a": "cat"}, "q")
-    disputes = Adjudication(session.workspace, store, "pool")
+    disputes = Adjudication(session.signals, store, "pool")
     batch, last = disputes.open_batch("eve"), store.verdicts("pool")["uid"].iloc[-1]
     {
         "answer": lambda: queue.record({"a": "dog"}, "q"),
@@ -193,9 +196,9 @@ def test_an_answer_is_a_ruling_only_over_the_opinions_that_were_shown(queue, ses
 
 def test_a_late_change_of_a_ruling_does_not_outrank_an_unseen_one(queue, session):
     queue.record({"a": dp.UNSURE}, "p")
-    batch = Adjudication(session.workspace, session.store, "pool").open_batch("eve")
+    batch = Adjudication(session.signals, session.store, "pool").open_batch("eve")
     answer(session, batch, 0, "dog")
-    key = session.workspace.split("pool").keys[0]
+    key = session.dataset.split("pool").keys[0]
     session.store.append(
         Action(new_uid(), RULING, "fay"), [Verdict("pool", "a", key, "class", "cat")]
     )
@@ -205,7 +208,7 @@ def test_a_late_change_of_a_ruling_does_not_outrank_an_unseen_one(queue, session
 
 def test_the_ruling_of_a_former_engineer_is_kept_as_an_opinion(queue, session):
     queue.record({"a": "dog"}, "p"), queue.record({"a": "cat"}, "q")
-    batch = Adjudication(session.workspace, session.store, "pool").open_batch("eve")
+    batch = Adjudication(session.signals, session.store, "pool").open_batch("eve")
     answer(session, batch, 0, "unusable", may_rule=False)
     assert exported(session)["a"] == ("disputed", "") and len(session.verdicts()) == 3
 
@@ -247,7 +250,7 @@ def test_alpha_is_krippendorffs_own_example():
 def test_agreement_counts_only_items_that_somebody_else_answered(queue, session):
     queue.record({"a": "dog", "b": "dog", "c": "cat", "d": dp.UNSURE}, "p")
     queue.record({"a": "dog", "b": "cat"}, "q"), queue.record({"b": "cat"}, "r")
-    said = agreement.opinions([Ledger.read(session.workspace, session.store, "pool")])
+    said = agreement.opinions([SplitVerdicts.read(session.dataset, session.store, "pool")])
     people = agreement.people(said)[["name", "verdicts", "unsure", "agreement", "compared"]]
     assert people.to_numpy().tolist() == [
         ["p", 4, 0.25, 0.5, 2],
@@ -280,11 +283,11 @@ def test_a_ruling_keeps_its_authors_opinion_follows_their_later_answer_and_is_im
     small, queue, session, tmp_path
 ):
     queue.record({"a": "dog"}, "p"), queue.record({"a": "cat"}, "eve")
-    batch = Adjudication(session.workspace, session.store, "pool").open_batch("eve")
+    batch = Adjudication(session.signals, session.store, "pool").open_batch("eve")
     answer(session, batch, 0, "dog")
     queue.record({"a": "unusable"}, "eve")
     assert exported(session)["a"] == ("labelled", "unusable") and len(small.verdicts()) == 2
-    said = agreement.opinions([Ledger.read(session.workspace, session.store, "pool")])
+    said = agreement.opinions([SplitVerdicts.read(session.dataset, session.store, "pool")])
     assert agreement.team_alpha(said) == (0, 1)
     (log,) = small.export(tmp_path / "out", "verdicts")
     other = dp.Project.create(tmp_path / "other", pool=tmp_path / "pool.npz")
@@ -301,7 +304,7 @@ def test_corrections_of_values_must_be_alike(tmp_path, first, second, status):
     project = dp.Project.create(tmp_path / "p", train)
     for annotator, said in (("p", first), ("q", second)):
         project.queue("faults", "loss").record({"0": said}, annotator)
-    item = items_of(project._session.workspace, project._session.store, "train").iloc[0]
+    item = items_of(project._session.signals, project._session.store, "train").iloc[0]
     assert item["status"] == status and (float(item["label"]) < 6) == (status == "corrected")
 
 
@@ -317,7 +320,7 @@ def test_overlap_keeps_audits_and_never_calls_disputes_clean(tmp_path, careless,
             batch["predicted"] if careless and annotator == "q" else truth[batch["id"].astype(int)]
         )
         queue.record(dict(zip(batch["id"], map(str, said), strict=True)), annotator)
-        seen.append(outlook(project._session.desk("failures")))
+        seen.append(outlook(project._session.queue("failures")))
     assert [one.advice for one in seen] == ["wait", advice] and seen[0].status.pending == 50
     if not careless:
         assert seen[1].yields[["ranked", "audit"]].to_numpy().tolist() == [[45, 5]]

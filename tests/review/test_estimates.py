@@ -6,12 +6,12 @@ import pytest
 
 import dlprio_core as dp
 from dlprio_core.cli import main
-from dlprio_core.core.wording import counts, shares
 from dlprio_core.insights.outlook import outlook
+from dlprio_core.insights.wording import counts, shares
 from dlprio_core.review.audits.estimates import Estimates
 from dlprio_core.review.audits.estimator import Interval
-from dlprio_core.review.queues.ranked import Selection
-from dlprio_core.review.queues.tiles import batch_view
+from dlprio_core.review.batches.ranked import RankedBatches, Selection
+from dlprio_core.review.batches.tiles import batch_view
 from dlprio_core.review.storage import schema
 from dlprio_core.session import Session
 from tests.samples import NET, clustered, write_images, write_net, write_npz
@@ -43,20 +43,20 @@ def review(project, batches=1, answer=truly, method="deepgini"):
 
 
 def seen(project):
-    return outlook(project._session.desk("failures"))
+    return outlook(project._session.queue("failures"))
 
 
 def test_a_batch_is_the_top_of_a_pure_ranking_with_a_tenth_of_audits_hidden_in_it(project):
-    queue, desk = project.queue("failures", "deepgini"), project._session.desk("failures")
-    ranking, batch = queue.ranking(), queue.next_batch("ana")
-    assert queue.ranking().equals(ranking) and list(batch) == list(ranking)
-    held = desk.held_batch("ana")
-    served = desk.store.served(held.uid).astype({"audit": bool})
+    public, queue = project.queue("failures", "deepgini"), project._session.queue("failures")
+    ranking, batch = public.ranking(), public.next_batch("ana")
+    assert public.ranking().equals(ranking) and list(batch) == list(ranking)
+    held = RankedBatches(queue).held_batch("ana")
+    served = queue.store.served(held.uid).astype({"audit": bool})
     assert list(batch["id"][~served["audit"]]) == list(ranking["id"][:180])
     assert list(served["draw_probability"][served["audit"]]) == pytest.approx([20 / 1820] * 20)
     assert 0 < served["audit"][:100].sum() < 20
-    assert not {"audit", "chance", "score"} & set(batch_view(desk, held)["items"][0])
-    assert queue.estimate().remaining is None and project.accuracy() is None
+    assert not {"audit", "chance", "score"} & set(batch_view(queue, held)["items"][0])
+    assert public.estimate().remaining is None and project.accuracy() is None
 
 
 def test_the_estimates_see_failures_that_the_ranker_cannot(project):
@@ -88,13 +88,15 @@ def test_answering_only_the_mistakes_gives_no_estimate_and_says_why(project):
 
 
 def test_a_batch_that_ends_early_counts_as_far_as_it_went(project):
-    queue = project.queue("failures", "deepgini")
-    queue.record({i: truly(int(i)) for i in queue.next_batch("ana")["id"][:100]}, "ana")
-    desk = project._session.desk("failures")
-    audits = desk.store.served(desk.held_batch("ana").uid)["audit"]
-    assert Estimates(desk).audited == audits[:100].sum()
+    public = project.queue("failures", "deepgini")
+    public.record({i: truly(int(i)) for i in public.next_batch("ana")["id"][:100]}, "ana")
+    queue = project._session.queue("failures")
+    audits = queue.store.served(RankedBatches(queue).held_batch("ana").uid)["audit"]
+    assert Estimates(queue).audited == audits[:100].sum()
     assert (
-        queue.estimate().low <= FAILS[:2000].sum() - queue.estimate().found <= queue.estimate().high
+        public.estimate().low
+        <= FAILS[:2000].sum() - public.estimate().found
+        <= public.estimate().high
     )
 
 
@@ -129,11 +131,11 @@ def test_measuring_draws_the_whole_batch_and_narrows_the_interval(project):
 
 def test_a_selection_is_served_alone_and_leaves_the_estimates_sound(project):
     review(project, 2)
-    desk, before = project._session.desk("failures"), project.queue("failures").estimate()
+    queue, before = project._session.queue("failures"), project.queue("failures").estimate()
     only = Selection("odd", FAILS[:2000] & (np.arange(2000) % 2 == 1))
-    items = desk.items(desk.open_batch("bo", None, only))
+    items = queue.items(RankedBatches(queue).open_batch("bo", None, only))
     assert only.members[items["row"]].all() and not items["audit"].any()
-    desk.record({i: truly(int(i)) for i in items["item_id"]}, "bo")
+    queue.record({i: truly(int(i)) for i in items["item_id"]}, "bo")
     after = project.queue("failures").estimate()
     assert after.found + after.high == pytest.approx(before.found + before.high)
     assert list(seen(project).yields["selection"]) == ["", "", "odd"]

@@ -6,8 +6,8 @@ from scipy.stats import binomtest
 
 from dlprio_core.review.audits import estimator
 from dlprio_core.review.audits.estimator import Frame, Sample, remaining, wilson
-from dlprio_core.review.queues import sampling
-from dlprio_core.review.queues.composing import compose
+from dlprio_core.review.batches import sampling
+from dlprio_core.review.batches.composing import compose
 
 
 def even(outcomes, size=100_000, chance=0.0, **more):

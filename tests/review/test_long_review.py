@@ -11,51 +11,52 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from dlprio_core.numerics.threads import one_thread, solver_on_one_thread
 from dlprio_core.ranking.blending import refit
 from dlprio_core.ranking.blending.blend import Table
-from dlprio_core.review.queues import tiles
+from dlprio_core.review.batches import tiles
+from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.review.storage.store import Store
-from dlprio_core.review.verdicts import Ledger
+from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.session import Session
 from tests.samples import clustered, write_npz
 
 
 @pytest.fixture
-def desk(tmp_path):
+def queue(tmp_path):
     given, truth = clustered(1000, seed=0)
     train = write_npz(tmp_path / "x.npz", labels=truth, **given)
-    return Session.create(tmp_path / "p", {"train": {"source": str(train)}}).desk("faults")
+    return Session.create(tmp_path / "p", {"train": {"source": str(train)}}).queue("faults")
 
 
-def test_the_ledger_is_read_again_after_a_verdict_from_anywhere(desk):
-    first = desk.ledger()
-    assert Ledger.read(desk.workspace, desk.store, "train") is first
-    Session(desk.workspace.folder).desk("faults").record({"7": "2"}, "bo")
-    assert desk.ledger().answers[7] == 2
+def test_the_ledger_is_read_again_after_a_verdict_from_anywhere(queue):
+    first = queue.verdicts()
+    assert SplitVerdicts.read(queue.dataset, queue.store, "train") is first
+    Session(queue.dataset.folder).queue("faults").record({"7": "2"}, "bo")
+    assert queue.verdicts().answers[7] == 2
 
 
-def test_a_verdict_that_was_rolled_back_is_forgotten(desk):
-    with pytest.raises(ZeroDivisionError), desk.store.transaction():
-        desk.record({"7": "2"}, "ana")
-        assert desk.ledger().answers[7] == 2
+def test_a_verdict_that_was_rolled_back_is_forgotten(queue):
+    with pytest.raises(ZeroDivisionError), queue.store.transaction():
+        queue.record({"7": "2"}, "ana")
+        assert queue.verdicts().answers[7] == 2
         raise ZeroDivisionError
-    desk.record({"8": "1"}, "ana")
-    assert list(desk.ledger().answers[7:9]) == [-1, 1]
+    queue.record({"8": "1"}, "ana")
+    assert list(queue.verdicts().answers[7:9]) == [-1, 1]
 
 
-def test_neighbours_follow_verdicts_without_reading_the_log_at_each_key(desk, monkeypatch):
+def test_neighbours_follow_verdicts_without_reading_the_log_at_each_key(queue, monkeypatch):
     def nearest():
-        (group,) = tiles.neighbours(desk, 0, ["1"])
+        (group,) = tiles.neighbours(queue, 0, ["1"])
         return [item["id"] for item in group["items"]]
 
     first, *_ = nearest()
-    desk.record({first: "2"}, "ana")
-    tiles.batch_view(desk, desk.open_batch("ana", None))
+    queue.record({first: "2"}, "ana")
+    tiles.batch_view(queue, RankedBatches(queue).open_batch("ana", None))
     assert first not in nearest()
-    desk.record({str(row): "3" for row in range(1, 801)}, "ana")
+    queue.record({str(row): "3" for row in range(1, 801)}, "ana")
     assert min(map(int, nearest())) > 800
     reads, read = [], Store.verdicts
     monkeypatch.setattr(Store, "verdicts", lambda *given: reads.append(1) or read(*given))
     for row in range(801, 861):
-        desk.record({str(row): "3"}, "ana")
+        queue.record({str(row): "3"}, "ana")
         nearest()
     assert len(reads) == 1
 
@@ -95,10 +96,10 @@ def test_a_thinned_fit_expects_as_many_finds(tmp_path, monkeypatch, queue, split
     labels = {"labels": np.where(np.arange(4000) % 9, truth, 0)} if queue == "faults" else {}
     source = write_npz(tmp_path / "x.npz", **given, **labels)
     Session.create(tmp_path / "p", {split: {"source": str(source)}})
-    Session(tmp_path / "p").desk(queue).record({str(i): str(truth[i]) for i in range(3000)}, "ana")
-    whole = Session(tmp_path / "p").desk(queue).ranked()[1].ranking.chances[3000:]
+    Session(tmp_path / "p").queue(queue).record({str(i): str(truth[i]) for i in range(3000)}, "ana")
+    whole = Session(tmp_path / "p").queue(queue).ranked()[1].ranking.chances[3000:]
     monkeypatch.setattr(refit, "MOST_FITTED", 600)
-    thin = Session(tmp_path / "p").desk(queue).ranked()[1].ranking.chances[3000:]
+    thin = Session(tmp_path / "p").queue(queue).ranked()[1].ranking.chances[3000:]
     assert not np.array_equal(thin, whole) and thin.sum() == pytest.approx(whole.sum(), rel=0.1)
     assert np.corrcoef(thin, whole)[0, 1] > 0.98
 
@@ -107,21 +108,21 @@ def test_the_ledger_follows_a_source_that_was_indexed_again(tmp_path):
     given, truth = clustered(300, seed=0)
     train = write_npz(tmp_path / "x.npz", labels=truth, **given)
     session = Session.create(tmp_path / "p", {"train": {"source": str(train)}})
-    session.desk("faults").ledger()
+    session.queue("faults").verdicts()
     os.utime(train, (time.time() + 5,) * 2)
     session.scan()
-    assert session.desk("faults").ledger().split.folder.exists()
+    assert session.queue("faults").verdicts().split.folder.exists()
 
 
-def test_a_new_batch_can_settle_items_under_adaptive_overlap(desk):
-    session = Session(desk.workspace.folder)
+def test_a_new_batch_can_settle_items_under_adaptive_overlap(queue):
+    session = Session(queue.dataset.folder)
     session.set({"team": {"overlap": 3, "adaptive": True}})
-    desk = session.desk("faults")
-    desk.record({str(row): str(label) for row, label in enumerate(desk.labels())}, "ana")
-    assert desk.ledger().decided.empty
-    desk.open_batch("bo", None)
-    afresh = Session(session.folder).desk("faults").ledger()
-    assert len(desk.ledger().decided) == len(afresh.decided) > 0
+    queue = session.queue("faults")
+    queue.record({str(row): str(label) for row, label in enumerate(queue.labels())}, "ana")
+    assert queue.verdicts().decided.empty
+    RankedBatches(queue).open_batch("bo", None)
+    afresh = Session(session.folder).queue("faults").verdicts()
+    assert len(queue.verdicts().decided) == len(afresh.decided) > 0
 
 
 def test_a_lagging_ledger_catches_up_at_the_next_batch_of_any_split(tmp_path):
@@ -130,23 +131,23 @@ def test_a_lagging_ledger_catches_up_at_the_next_batch_of_any_split(tmp_path):
     pool = write_npz(tmp_path / "y.npz", **given)
     sources = {"train": {"source": str(train)}, "pool": {"source": str(pool)}}
     session = Session.create(tmp_path / "p", sources)
-    session.desk("faults").ledger()
-    session.desk("faults").record({"7": "2"}, "ana")
-    session.desk("failures").open_batch("ana", None)
-    assert Ledger.read(session.workspace, session.store, "train", lagging=True).answers[7] == 2
+    session.queue("faults").verdicts()
+    session.queue("faults").record({"7": "2"}, "ana")
+    session.queue("failures").open_batch("ana", None)
+    assert SplitVerdicts.read(session.dataset, session.store, "train", lagging=True).answers[7] == 2
 
 
-def test_a_refit_takes_one_thread_and_the_last_to_finish_gives_the_others_back(desk):
+def test_a_refit_takes_one_thread_and_the_last_to_finish_gives_the_others_back(queue):
     def counts():
         return {p["num_threads"] for p in threadpool_info() if "scipy_openblas" in p["prefix"]}
 
-    seen, rank = [], desk.ranker.rank
-    desk.fitter.ranker = replace(desk.ranker, rank=lambda e: seen.append(counts()) or rank(e))
+    seen, rank = [], queue.ranker.rank
+    queue.fitter.ranker = replace(queue.ranker, rank=lambda e: seen.append(counts()) or rank(e))
     first, second = one_thread(), one_thread()
     with threadpool_limits(2, "blas"):
         if counts() != {2}:
             pytest.skip("NumPy has no OpenBLAS of its own")
-        desk.ranked()
+        queue.ranked()
         assert seen == [{1}] and counts() == {2}
         with solver_on_one_thread():
             assert counts() == {1, 2}

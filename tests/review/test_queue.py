@@ -133,10 +133,10 @@ def test_the_app_serves_the_last_ranking_until_the_worker_has_refitted(tmp_path)
     project = dp.Project.create(tmp_path / "p", pool=write_npz(tmp_path / "pool.npz", **arrays))
     Session(tmp_path / "p").set({"testrank": {"epochs": 5}})
     worker = project.queue("failures", method="testrank")
-    desk = Session(tmp_path / "p", passive=True).desk("failures", None, "testrank")
+    queue = Session(tmp_path / "p", passive=True).queue("failures", None, "testrank")
 
     def served():
-        rows, fit = desk.ranked()
+        rows, fit = queue.ranked()
         return len(rows), fit.ranking.method, fit.verdicts
 
     worker.record({str(row): str(truth[row]) for row in range(40)}, annotator="ana")

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 import dlprio_core as dp
-from dlprio_core.review.queues.events import apply_events
-from dlprio_core.review.queues.tiles import batch_view, pinned_classes
+from dlprio_core.review.batches.events import apply_events
+from dlprio_core.review.batches.tiles import batch_view, pinned_classes
 from dlprio_core.review.storage import schema
 from dlprio_core.review.storage.store import Store
 
@@ -14,7 +14,7 @@ from dlprio_core.review.storage.store import Store
 @pytest.fixture
 def send(session):
     """Send grid events about ana's batch, whose items are c, a, d, b."""
-    batch = session.desk("failures", None, "deepgini").open_batch("ana", None)
+    batch = session.queue("failures", None, "deepgini").open_batch("ana", None)
 
     def post(*events):
         full = [{"batch": batch.uid, **event} for event in events]
@@ -65,7 +65,7 @@ def test_a_bad_event_is_refused_alone(session, send):
 
 def test_the_view_of_a_batch_resumes_answers_and_notes_and_hides_scores(session, send):
     send(answer("1", 1, "dog"), {"uid": "2" * 8, "kind": "note", "position": 1, "text": "blurry"})
-    view = batch_view(session.desk("failures"), send.batch)
+    view = batch_view(session.queue("failures"), send.batch)
     assert view["actions"] == [
         {"uid": "1" * 8, "own": True, "entries": answer("", 1, "dog")["entries"]}
     ]

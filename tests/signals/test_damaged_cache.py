@@ -93,26 +93,26 @@ def test_a_scan_does_without_its_memo_of_files(damage, tmp_path):
     dp.Project.create(tmp_path / "p", data, embedder="none")
     damage(next(tmp_path.glob("p/cache/splits/train/files-*.json")))
     write_images(data, ["red/c.png"], seed=1)
-    assert len(Session(tmp_path / "p").workspace.split("train")) == 3
+    assert len(Session(tmp_path / "p").dataset.split("train")) == 3
 
 
 def test_a_copied_cache_needs_no_scan(colours, tmp_path):
     folder = shutil.copytree(colours, tmp_path / "p", copy_function=shutil.copy)  # new times
-    assert Session(folder, passive=True).workspace.missing(["mutants"]) == []
+    assert Session(folder, passive=True).signals.missing(["mutants"]) == []
 
 
 def test_an_open_project_notices_that_the_files_it_has_mapped_are_gone(tmp_path):
     (project := outputs_alone(tmp_path)).scan()
     expected, server = results(project), Session(tmp_path / "p", passive=True)
     for pattern in ("signals/*/*/*/*.npy", "splits/*/*/*.npy"):
-        server.desk("faults").ranked()
+        server.queue("faults").ranked()
         for file in tmp_path.glob(f"p/cache/{pattern}"):
             empty(file)
         if "signals" in pattern:
-            assert server.workspace.missing()
+            assert server.signals.missing()
         else:
             with pytest.raises(NotReadyError, match="needs a scan"):
-                server.desk("faults")
+                server.queue("faults")
         assert results(project) == expected
 
 
@@ -123,12 +123,12 @@ def test_a_plain_scan_rebuilds_mutants_even_if_damaged_again_halfway(
     expected, train = results(dp.Project.open(folder)), mutants._train_mutant
     (file,) = folder.glob("cache/signals/mutants/*/*/kept_input.npy")
     halve(file)
-    assert ("mutants", "train") in Session(folder, passive=True).workspace.missing()
+    assert ("mutants", "train") in Session(folder, passive=True).signals.missing()
 
-    def stop_at_the_second(workspace, split, entry, layer, *rest):
+    def stop_at_the_second(signals, split, entry, layer, *rest):
         if layer == mutants.LAYERS[1]:
             raise KeyboardInterrupt
-        train(workspace, split, entry, layer, *rest)
+        train(signals, split, entry, layer, *rest)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(mutants, "_train_mutant", stop_at_the_second)
@@ -177,7 +177,7 @@ disk, source = sys.argv[1:]
 assert main(["init", f"{disk}/p", "--train", source, "--embedder", "none"]) == 0
 assert main(["scan", f"{disk}/p"]) == 2
 subprocess.run(["mount", "-o", "remount,size=20m", disk], check=True)
-assert len(Session(f"{disk}/p").workspace.signal("sketch", "train")["vectors"]) == 300
+assert len(Session(f"{disk}/p").workspace.get(SKETCH, "train")) == 300
 """
 
 

@@ -13,6 +13,8 @@ from dlprio_core.numerics import device
 from dlprio_core.session import Session
 from dlprio_core.signals import mutants
 from dlprio_core.signals.cache import Entry
+from dlprio_core.signals.mutants import MUTANTS
+from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.rowwise import Work
 from tests.samples import write_images, write_net
 
@@ -63,7 +65,7 @@ def test_the_cache_can_be_deleted_under_an_open_project(small, tmp_path):
     before = queue.ranking()
     shutil.rmtree(tmp_path / "small" / "cache")
     with pytest.raises(NotReadyError):
-        Session(tmp_path / "small", passive=True).desk("faults")
+        Session(tmp_path / "small", passive=True).queue("faults")
     pd.testing.assert_frame_equal(queue.ranking(), before)
 
 
@@ -76,8 +78,8 @@ def test_removal_is_per_class():
 
 
 def test_each_mutant_is_fine_tuned_without_its_own_outliers(colours):
-    workspace = Session(colours).workspace
-    arrays, original = workspace.signal("mutants", "train"), workspace.signal("outputs", "train")
+    signals = Session(colours).signals
+    arrays, original = signals.get(MUTANTS, "train"), signals.get(OUTPUTS, "train")
     logits = [original["logits"], *(arrays[f"outputs_{layer}"] for layer in mutants.LAYERS)]
     assert len({outputs.tobytes() for outputs in logits}) == 4
     planted = np.arange(150) % 10 == 0

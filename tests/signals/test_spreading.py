@@ -16,6 +16,8 @@ from safetensors.torch import save_file
 import dlprio_core as dp
 from dlprio_core.session import Session
 from dlprio_core.signals import cluster as spreading
+from dlprio_core.signals.mutants import MUTANTS
+from dlprio_core.signals.outputs import OUTPUTS
 from tests.browser.harness import COMMAND
 from tests.samples import CLASSES, coloured, write_npz
 
@@ -72,8 +74,8 @@ def calls(folder):
 
 def assert_same_signals(first, second, names, tolerance=1e-5):
     for name in names:
-        found = second.workspace.find(name, "train")
-        for key, expected in first.workspace.signal(name, "train").items():
+        found = second.signals.lookup(name, "train")
+        for key, expected in first.signals.get(name, "train").items():
             np.testing.assert_allclose(found[key], expected, atol=tolerance, err_msg=key)
 
 
@@ -81,7 +83,7 @@ def test_a_killed_scan_repeats_one_batch(make, tmp_path):
     session, whole = make("killed"), make("whole")
     (tmp_path / "calls").touch(), (tmp_path / "die").touch()
     assert subprocess.run([*COMMAND, "scan", session.folder]).returncode == -signal.SIGKILL
-    session.workspace.signal("outputs", "train")
+    session.signals.get(OUTPUTS, "train")
     counts = Counter(batch for _, batch in calls(tmp_path))
     assert sorted(counts.values()) == [1] * (BATCHES - 1) + [2]
     assert_same_signals(whole, session, ["outputs"])
@@ -91,18 +93,18 @@ def test_after_a_restart_only_checkpointed_rows_are_trusted(make, tmp_path, monk
     session = make("killed")
     (tmp_path / "calls").touch(), (tmp_path / "die").touch()
     subprocess.run([*COMMAND, "scan", session.folder])
-    entry = session.workspace.entry("outputs", "train")
+    entry = session.signals.entry(OUTPUTS, "train")
     unsure = 3 - int(entry.get("_filled").sum()) // 256
     monkeypatch.setattr("psutil.boot_time", time.time)
-    session.workspace.signal("outputs", "train")
+    session.signals.get(OUTPUTS, "train")
     assert len(calls(tmp_path)) == BATCHES + 1 + unsure
 
 
 def test_batches_shrink_when_memory_runs_out_and_give_the_same_values(make, tmp_path):
     roomy, tight, hopeless = make("roomy"), make("tight"), make("hopeless")
-    roomy.workspace.signal("mutants", "train")
+    roomy.signals.get(MUTANTS, "train")
     (tmp_path / "most").write_text("20")
-    tight.workspace.signal("mutants", "train")
+    tight.signals.get(MUTANTS, "train")
     assert_same_signals(roomy, tight, ["outputs", "mutants"], 1e-3)
     (tmp_path / "most").write_text("0")
     with pytest.raises(dp.DlprioError, match="out of memory"):
@@ -144,7 +146,7 @@ def test_a_ray_scan_gives_the_local_signals_and_a_killed_worker_costs_its_chunk(
 
 
 def test_a_chunk_that_keeps_killing_workers_ends_the_scan(make, tmp_path):
-    order = spreading._Order.of(make("p").workspace)
+    order = spreading._Order.of(make("p").signals)
     worker, chunk = spreading._Worker(order, "sketch", "train", tmp_path), np.arange(4).tobytes()
     errors = [worker({"rows": chunk})["error"] for _ in range(5)]
     assert errors[:4] == [""] * 4 and "Every Ray worker dies" in errors[4]

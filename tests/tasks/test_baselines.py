@@ -10,13 +10,14 @@ from dlprio_core.monitors.boxes import (
     ACCEPTED,
     REJECTED,
     UNCERTAIN,
-    Boxes,
+    MonitorBoxes,
     default_tau,
     tau_clusters,
 )
-from dlprio_core.monitors.rankers import deepabstraction
+from dlprio_core.numerics.uncertainty import entropy
 from dlprio_core.session import Session
-from dlprio_core.tasks.classification.rankers import entropy, mcp
+from dlprio_core.tasks.classification.rankers import mcp
+from dlprio_core.tasks.classification.signals.dropout import DROPOUT
 from dlprio_core.tasks.classification.signals.surprise import distance_surprise
 from tests.samples import NET, clustered, coloured, write_net, write_npz
 
@@ -59,7 +60,7 @@ def test_dropout_samples_only_the_dropout_layers(tmp_path):
     session.set({"dropout": {"passes": 1000}})
     # Red is dropped half the time, leaving a third each; else its logit is 16. Batch statistics
     # would make every pass uniform.
-    probs = session.workspace.signal("dropout", "pool")["probs"]
+    probs = session.signals.get(DROPOUT, "pool")
     np.testing.assert_allclose(probs, [[1 / 6, 1 / 6, 2 / 3]] * 4, atol=0.04)
     scores = dp.Project.open(tmp_path / "p").queue("failures", method="dropout").ranking()["score"]
     np.testing.assert_allclose(
@@ -86,7 +87,9 @@ def test_tau_keeps_the_first_k_that_one_more_cluster_hardly_improves():
 def test_the_three_monitor_verdicts():
     # Predicted as 0: correct from 0 to 4, wrong from 3 to 6. Predicted as 1: correct at 8 and 9.
     vectors = np.array([[0.0], [4], [3], [6], [8], [9]])
-    boxes = Boxes.build(vectors, np.array([0, 0, 0, 0, 1, 1]), np.array([0, 0, 1, 1, 1, 1]), 2, 0)
+    boxes = MonitorBoxes.build(
+        vectors, np.array([0, 0, 0, 0, 1, 1]), np.array([0, 0, 1, 1, 1, 1]), 2, 0
+    )
     asked, predicted = np.array([[0.0], [4], [5], [-0.5], [8.5], [8.5]]), np.array([0] * 5 + [1])
     expected = [ACCEPTED, UNCERTAIN, REJECTED, REJECTED, REJECTED, ACCEPTED]
     assert boxes.verdicts(asked, predicted).tolist() == expected

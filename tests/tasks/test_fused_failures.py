@@ -8,6 +8,7 @@ from dlprio_core.ranking.blending import blend
 from dlprio_core.session import Session
 from dlprio_core.simulation.metrics import atrc
 from dlprio_core.tasks.classification.guesses import trust, unseen
+from dlprio_core.tasks.classification.signals.second_guesses import SECOND_GUESSES
 from tests.samples import clustered, write_npz
 
 
@@ -166,4 +167,4 @@ def test_a_model_that_knows_train_by_heart_is_not_taken_at_its_word(tmp_path):
     shaky = 2.5 * np.eye(4)[truth] + 1.5 * np.random.default_rng(3).normal(size=(800, 4))
     project, _ = make(tmp_path, {"logits": perfect}, {"logits": shaky}, drop=["features"])
     assert score(project, truth) > 0.9 > 0.65 > score(project, truth, "deepgini")
-    assert Session(tmp_path / "p").workspace.signal("opinions", "pool")["weights"][0] < 1
+    assert Session(tmp_path / "p").signals.get(SECOND_GUESSES, "pool").weights[0] < 1

@@ -5,6 +5,7 @@ import dlprio_core as dp
 from dlprio_core.core.arrays import unit_rows
 from dlprio_core.numerics import kernel
 from dlprio_core.session import Session
+from dlprio_core.signals.mutants import MUTANTS
 from tests.samples import write_npz
 
 
@@ -88,12 +89,12 @@ def test_a_labelled_test_set_is_judged_with_trains_help(tmp_path):
 
 
 def test_the_mutants_are_taken_in_when_they_are_there(colours):
-    desk = Session(colours).desk("faults")
-    evidence = desk.fitter._evidence(desk.ledger().answers)[0]
-    with_mutants = desk.ranker.rank(evidence).scores
-    del evidence.signals["mutants"]
+    queue = Session(colours).queue("faults")
+    evidence = queue.fitter._evidence(queue.verdicts().answers)[0]
+    with_mutants = queue.ranker.rank(evidence).scores
+    del evidence.signals[MUTANTS]
     evidence.memory.clear()
-    without = desk.ranker.rank(evidence).scores
+    without = queue.ranker.rank(evidence).scores
     assert with_mutants != pytest.approx(without)
     for scores in (with_mutants, without):
         assert sorted(np.argsort(-scores)[:15]) == list(range(0, 150, 10))

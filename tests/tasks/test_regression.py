@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 
 import dlprio_core as dp
 from dlprio_core.data.tables import read_rows
-from dlprio_core.data.targets import landmark_unit, parse, spell
+from dlprio_core.data.targets import parse, spell
 from dlprio_core.insights.checks import warnings_for
-from dlprio_core.ranking import RANKERS
+from dlprio_core.monitors.rankers import RANKERS
 from dlprio_core.session import Session
+from dlprio_core.tasks.regression.overlays import landmark_unit
 from tests.samples import POINT_NET, dotted, write_images, write_net, write_npz
 
 
@@ -87,7 +88,7 @@ def test_a_table_gives_targets(tmp_path, text, settings):
     write_images(tmp_path, ["a.png", "b.png", "c.png"])
     (tmp_path / "m.csv").write_text(text)
     changes = {"train": {"source": str(tmp_path / "m.csv"), **settings}}
-    targets = Session.create(tmp_path / "p", changes).workspace.split("train").given["targets"]
+    targets = Session.create(tmp_path / "p", changes).dataset.split("train").given["targets"]
     np.testing.assert_equal(targets, [[1.5, 2], [np.nan, np.nan], [3, 4]])
 
 
@@ -96,7 +97,7 @@ def test_whole_numbers_are_classes_unless_the_task_says_otherwise(tmp_path):
     (tmp_path / "m.csv").write_text("path,age\na.png,31\nb.png,47")
     for task, regression in (("auto", False), ("regression", True)):
         dp.Project.create(tmp_path / task, tmp_path / "m.csv", task=task)
-        assert Session(tmp_path / task).workspace.regression is regression
+        assert Session(tmp_path / task).dataset.regression is regression
     (tmp_path / "m.csv").write_text("path,label\na.png,31\nb.png,old")
     with pytest.raises(dp.DlprioError, match='row 3: the target "old" is not a number'):
         dp.Project.create(tmp_path / "p", tmp_path / "m.csv", task="regression")
@@ -118,7 +119,7 @@ def test_outputs_that_do_not_fit_the_targets_are_named(tmp_path):
         dp.Project.create(tmp_path / "p", train)
     train = write_npz(tmp_path / "t.npz", targets=targets, predictions=targets / 60)
     dp.Project.create(tmp_path / "p", train)
-    assert "same units" in warnings_for(Session(tmp_path / "p").workspace)[0]
+    assert "same units" in warnings_for(Session(tmp_path / "p").signals)[0]
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=4))
@@ -153,7 +154,7 @@ def test_targets_as_spreadsheets_write_them(tmp_path, cells, expected):
         with pytest.raises(dp.DlprioError, match="decimals or thousands"):
             Session.create(tmp_path / "p", changes)
     else:
-        split = Session.create(tmp_path / "p", changes).workspace.split("train")
+        split = Session.create(tmp_path / "p", changes).dataset.split("train")
         assert split.given["targets"][:, 0].tolist() == expected
 
 
@@ -171,4 +172,4 @@ def test_boxes_beside_classes_and_a_pools_confidence_make_no_regression(tmp_path
     (tmp_path / "t.csv").write_text("image,breed,x1,y1\na.png,pug,1,2\nb.png,chow,3,4")
     (tmp_path / "pool.csv").write_text("image,confidence\na.png,0.31\nb.png,0.72")
     dp.Project.create(tmp_path / "p", tmp_path / "t.csv", tmp_path / "pool.csv")
-    assert Session(tmp_path / "p").workspace.classes == ["chow", "pug"]
+    assert Session(tmp_path / "p").dataset.classes == ["chow", "pug"]

@@ -8,10 +8,12 @@ from safetensors.torch import save_file
 
 import dlprio_core as dp
 from dlprio_core.cli import main
-from dlprio_core.review.queues.tiles import batch_view
+from dlprio_core.review.batches.tiles import batch_view
 from dlprio_core.session import Session
+from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.traces import tracing
-from dlprio_core.traces.generated_tests import Finds
+from dlprio_core.traces.queues import GeneratedTests
+from dlprio_core.traces.signals.chain import TRACE_SCORES
 from tests.samples import TEXT_NET, sentences, write_net, write_npz, write_tone
 
 ROWS = """
@@ -108,13 +110,14 @@ def run(tmp_path, capsys):
 
 
 def test_the_project_profiles_only_what_the_model_gets_right(project, run):
-    workspace = project._session.workspace
-    right = workspace.signal("outputs", "train")["logits"].argmax(axis=1) == workspace.labels(
-        "train"
+    signals = project._session.signals
+    right = (
+        signals.get(OUTPUTS, "train").scores.argmax(axis=1)
+        == signals.dataset.labels("train").class_indices
     )
     assert run("build")["items"] == right.sum() <= 291
     pixels = torch.tensor(bars(300, 0)[0][right, None]) / 255
-    direct = dp.Chain.profile(workspace.network().module, pixels.split(50))
+    direct = dp.Chain.profile(signals.model.network().module, pixels.split(50))
     assert direct.transitions().equals(project.chain().transitions())
     covered = run("coverage", "--split", "pool")
     assert covered == pytest.approx(project.chain().coverage(project.chain().trace(bars(90, 1)[0])))
@@ -131,7 +134,7 @@ def test_a_new_grid_is_kept_only_if_it_works(project, run, tmp_path):
 
 
 def test_traces_reach_both_queues(project):
-    scores = project._session.workspace.signal("traces", "train")["to_label"][:, 0]
+    scores = project._session.signals.get(TRACE_SCORES, "train").to_label[:, 0]
     assert scores[:9].mean() < scores[9:].mean() / 2
     for name, answer in (("faults", lambda row: str(row % 3)), ("failures", lambda row: "0")):
         project.queue(name).record({str(row): answer(row) for row in range(0, 60, 2)}, "ana")
@@ -159,8 +162,8 @@ def test_finds_are_real_and_go_to_review_with_their_seeds(project, run, tmp_path
         and last["finds"] >= last["pairs"] > 0
     )
     session = Session(tmp_path / "p", passive=True)
-    finds = Finds(session.workspace, session.store)
-    table, network = finds.table(), project._session.workspace.network()
+    finds = GeneratedTests(session.signals, session.store)
+    table, network = finds.table(), project._session.signals.model.network()
     predicted = network.predict_rows(finds.split, np.arange(len(table)))["outputs"].argmax(axis=1)
     assert list(map(str, predicted)) == list(table["predicted"])
     assert list(table["seed_class"]) == [str(int(seed) % 3) for seed in table["seed"]]
@@ -178,7 +181,7 @@ def test_a_model_that_sorts_its_batch_is_traced_item_by_item(tmp_path, run):
     )
     project._session.set({"traces": {"references": 3}})
     assert [len(t.states) for t in project.chain().trace(texts[:6])] == [4, 5, 6, 7, 8, 4]
-    assert tracing.Walk.of(project._session.workspace, "train", 0, 1).parting == 0
+    assert tracing.Walk.of(project._session.signals, "train", 0, 1).parting == 0
     assert run("fuzz", "--seconds", 1)[1]["calls"] > 40
 
 

@@ -62,8 +62,8 @@ def _text_cells(column: pa.ChunkedArray) -> list[str]:
 def _embedded(table: pa.Table, text: records.Table, chosen: str) -> tuple[Source, list[int]] | None:
     """The source, if the inputs' own bytes are in the table."""
     candidates = [i for i, kind in enumerate(table.schema.types) if _is_embedded(kind)]
-    named = columns.find_several("input", text.header, chosen, text.path)
-    usual = named[0] if named else columns.find("input", text.header, "", text.path)
+    named = columns.matching_several("input", text.header, chosen, text.path)
+    usual = named[0] if named else columns.matching("input", text.header, "", text.path)
     if not candidates or (named and usual not in candidates):
         return None
     column = candidates[0] if usual is None or usual not in candidates else usual
@@ -106,7 +106,10 @@ def read(path: Path, settings: Reading) -> Source:
     source, used = embedded or records.read_inputs(text, settings)
     source.lines = text.lines
     declared = [name for name in header if "names" in features.get(name, {})]
-    if len(declared) == 1 and columns.find("label", header, settings.label_column, path) is None:
+    if (
+        len(declared) == 1
+        and columns.matching("label", header, settings.label_column, path) is None
+    ):
         settings = settings.model_copy(
             update={"label_column": settings.label_column or declared[0]}
         )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dlprio_core.core.arrays import Arrays, by_spans
+from dlprio_core.core.arrays import Arrays, by_blocks
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.modalities.texts import Texts
 
@@ -61,7 +61,7 @@ def of_rows(array: NDArray[Any]) -> Digests:
         bits = np.ascontiguousarray(array[part], np.float32).view(np.uint32)
         return mixed((bits * factors).sum(axis=1, dtype=np.uint64))
 
-    return by_spans(digests, *array.shape)
+    return by_blocks(digests, *array.shape)
 
 
 def counts_rows(cells: Iterable[str]) -> bool:

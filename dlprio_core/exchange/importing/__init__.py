@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.exchange.importing import edits, locating, reading, storing
 from dlprio_core.exchange.importing.edits import Claim
 from dlprio_core.exchange.importing.history import History, action_numbers
@@ -17,9 +16,8 @@ from dlprio_core.exchange.importing.shifts import check_unmoved
 from dlprio_core.exchange.importing.statement import Statement, refusal
 from dlprio_core.exchange.importing.storing import Answer
 from dlprio_core.exchange.importing.vocabulary import Vocabulary
-from dlprio_core.review.claims import given_names
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.store import SignalStore
 
 log = logging.getLogger("dlprio")
 ANNOTATOR = "imported"
@@ -66,10 +64,10 @@ def _check_found(claims: Located, names: Sequence[str]) -> None:
 
 
 def _with_history(
-    workspace: Workspace, claims: Located, histories: dict[str, History], words: Vocabulary
+    dataset: Dataset, claims: Located, histories: dict[str, History], words: Vocabulary
 ) -> Located:
     """Settle the rows of an export without snapshots, whose own cells left it open."""
-    given = cache(lambda name: given_names(workspace, name, np.arange(len(workspace.split(name)))))
+    given = cache(lambda name: dataset.labels(name).texts())
     settled = []
     for claim, found in claims:
         exported = claim.statement.exported
@@ -116,7 +114,7 @@ def _why_left_out(
     ((name, row),) = found.places
     now, shown = histories[name].consensus.get(row), statement.choices[0]
     is_open = now is None or now[0] == "unsure"
-    return "" if is_open or words.find(shown, statement.special, name) == now else "overtaken"
+    return "" if is_open or words.meaning(shown, statement.special, name) == now else "overtaken"
 
 
 def _notices(claims: Located, histories: dict[str, History], words: Vocabulary) -> list[str]:
@@ -131,29 +129,32 @@ def _notices(claims: Located, histories: dict[str, History], words: Vocabulary) 
 
 
 def import_answers(
-    workspace: Workspace, store: Store, path: Path, split: str | None, annotator: str | None
+    signals: SignalStore, store: Store, path: Path, split: str | None, annotator: str | None
 ) -> Imported:
     """Store the file's answers that are news. Of dlprio's own exports, those are the edits."""
-    words, names = Vocabulary(workspace, store), [split] if split else workspace.split_names
+    words, names = (
+        Vocabulary(signals.dataset, store),
+        [split] if split else signals.dataset.split_names,
+    )
     statements = [
         s for s in reading.read(path, words) if not split or s.item.split in (None, split)
     ]
     if not statements:
         raise DlprioError(f"{path} holds no answers.")
-    places = locating.locate([workspace.split(name) for name in names], statements)
-    actions, histories = action_numbers(store), {n: History(workspace, store, n) for n in names}
+    places = locating.locate([signals.dataset.split(name) for name in names], statements)
+    actions, histories = action_numbers(store), {n: History(signals, store, n) for n in names}
     claims = [(_claim(s, words, actions), f) for s, f in zip(statements, places, strict=True)]
-    check_unmoved(workspace, claims, histories, words)
-    claims = _with_history(workspace, claims, histories, words)
+    check_unmoved(signals, claims, histories, words)
+    claims = _with_history(signals.dataset, claims, histories, words)
     _check_found(claims, names)
     notices, by_split = _notices(claims, histories, words), _answers(claims, words, annotator)
     added, known = 0, sum(claim.role == "repeat" for claim, _ in claims)
     with store.transaction():  # reviewers wait for this part alone, so it reads the log afresh
         actions = action_numbers(store)
         for name, answers in by_split.items():
-            history = History(workspace, store, name)
+            history = History(signals, store, name)
             new = [answer for answer in answers if storing.is_news(answer, history, actions)]
-            storing.append(new, history.ledger, workspace.classes, store)
+            storing.append(new, signals.dataset, name, store)
             added, known = added + len(new), known + len(answers) - len(new)
     for notice in notices:
         log.warning("%s", notice)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from dlprio_core.core.answers import CODES
+from dlprio_core.core.answers import SPECIAL_KINDS
 from dlprio_core.exchange.importing.history import History
 from dlprio_core.exchange.importing.statement import Exported, Statement, quoted, refusal
 from dlprio_core.exchange.importing.vocabulary import Vocabulary
@@ -30,7 +30,7 @@ def _saying(role: Role, statement: Statement, word: str, special: bool = False) 
 
 def _as_it_stands(role: Role, statement: Statement, status: str | None, label: str) -> Claim:
     """Return the verdict that a row shows. A status such as "unusable" outranks its label."""
-    if status in CODES:
+    if status in SPECIAL_KINDS:
         return _saying(role, statement, status, special=True)
     if status in _OPEN:
         return _saying("nothing", statement, label)
@@ -42,11 +42,11 @@ def _label_was_edited(
     statement: Statement, row: Exported, then: Snapshot, words: Vocabulary
 ) -> bool:
     label = row.label or ""
-    if words.regression and label == statement.item.given:
+    if words.format.numeric and label == statement.item.given:
         # However far a spreadsheet has rounded the two, they were equal and still are.
         return then.status == "corrected" or (then.status in DROPPED and bool(label))
     forms = label, words.as_exported(label)
-    return then.label not in (label_mark(form, words.regression) for form in forms)
+    return then.label not in (label_mark(form, words.format) for form in forms)
 
 
 def by_snapshot(
@@ -55,14 +55,16 @@ def by_snapshot(
     """Compare a row with what it said when it was exported."""
     label, status = words.as_exported(row.label or ""), row.status or then.status
     if status not in STATUSES:
-        raise refusal(statement.where, f"{quoted(status)} is no status. Use {', '.join(CODES)}.")
+        raise refusal(
+            statement.where, f"{quoted(status)} is no status. Use {', '.join(SPECIAL_KINDS)}."
+        )
     new_label, new_status = _label_was_edited(statement, row, then, words), status != then.status
-    if new_label and label and new_status and status in CODES and label != status:
+    if new_label and label and new_status and status in SPECIAL_KINDS and label != status:
         problem = (
             f'its label was changed to {quoted(label)}, and its status to "{status}". Keep one.'
         )
         raise refusal(statement.where, problem)
-    if new_status and (status in CODES or not (new_label and label)):
+    if new_status and (status in SPECIAL_KINDS or not (new_label and label)):
         claim = _as_it_stands("edit", statement, status, label)
     elif new_label:
         claim = _saying("edit", statement, label)
@@ -82,7 +84,7 @@ def _shows_new_label(label: str, given: str | None, status: str | None) -> bool:
         return False
     if status == "corrected":
         return label == given
-    return status in (*_OPEN, *CODES, "confirmed") and label != given
+    return status in (*_OPEN, *SPECIAL_KINDS, "confirmed") and label != given
 
 
 def by_columns(statement: Statement, row: Exported, words: Vocabulary) -> Claim:
@@ -103,7 +105,7 @@ def by_history(
     claim: Claim, row: int, given: str | None, history: History, words: Vocabulary
 ) -> Claim:
     """Settle what `by_columns` left open, by whether an export could have shown this verdict."""
-    statement, name = claim.statement, history.ledger.split.name
+    statement, name = claim.statement, history.verdicts.split.name
     exported, answer = statement.exported, words.stored(statement, name)
     assert exported is not None
     who = statement.annotator if exported.in_log else None
@@ -112,6 +114,6 @@ def by_history(
             return _saying("edit", statement, words.as_exported(exported.label))
         return replace(claim, role="repeat")
     if exported.status is None and exported.origin is None:  # labels alone, reviewed or not
-        unchanged = given is not None and words.find(given, False, name) == answer
+        unchanged = given is not None and words.meaning(given, False, name) == answer
         return replace(claim, role="nothing" if unchanged else "edit")
     return replace(claim, role="edit") if history.knows(row) and not exported.in_log else claim

@@ -2,14 +2,15 @@
 
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from dlprio_core.exchange.importing.vocabulary import Stored
 from dlprio_core.exchange.snapshots import action_mark
-from dlprio_core.review.changes.renaming import codes_today
+from dlprio_core.review.changes.renaming import labels_today
 from dlprio_core.review.storage.store import Store
-from dlprio_core.review.verdicts import Ledger
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.review.verdicts import SplitVerdicts
+from dlprio_core.signals.store import SignalStore
 
 
 def _said(kind: str, value: str) -> Stored:
@@ -25,40 +26,39 @@ def action_numbers(store: Store) -> dict[str, int]:
 class History:
     """One split's verdicts, by row."""
 
-    def __init__(self, workspace: Workspace, store: Store, name: str) -> None:
-        self._workspace, self._store = workspace, store
-        self.ledger = Ledger.read(workspace, store, name)
+    def __init__(self, signals: SignalStore, store: Store, name: str) -> None:
+        self._signals, self._store = signals, store
+        self.verdicts = SplitVerdicts.read(signals.dataset, store, name)
 
     @cached_property
     def consensus(self) -> dict[int, Stored]:
-        return {v.row: _said(v.kind, v.value) for v in self.ledger.decided.itertuples()}
+        return {v.row: _said(v.kind, v.value) for v in self.verdicts.decided.itertuples()}
 
     @cached_property
     def standing(self) -> dict[tuple[str, int], Stored]:
         """By annotator and row, the latest answer."""
-        return {(v.annotator, v.row): _said(v.kind, v.value) for v in self.ledger.log.itertuples()}
+        return {
+            (v.annotator, v.row): _said(v.kind, v.value) for v in self.verdicts.log.itertuples()
+        }
 
     @cached_property
     def imported(self) -> dict[tuple[str, int], tuple[Stored, str]]:
         """By annotator and row, the latest imported answer and its action's mark."""
-        log = self.ledger.log[self.ledger.log["origin"] == "imported"]
+        log = self.verdicts.log[self.verdicts.log["origin"] == "imported"]
         latest = log.drop_duplicates(["annotator", "row"], keep="last").itertuples()
         return {(v.annotator, v.row): (_said(v.kind, v.value), action_mark(v.uid)) for v in latest}
 
     @cached_property
     def _ever(self) -> pd.DataFrame:
         """Every verdict, even if undone or withdrawn, since an export may have been made before."""
-        split, classes = self.ledger.split, self._workspace.classes
+        split = self.verdicts.split
         log = self._store.query(
             "SELECT item_id, input_hash, verdicts.kind, value, annotator, origin, at "
             "FROM verdicts JOIN actions ON action = seq WHERE split = ?",
             split.name,
         )
-        codes = codes_today(self._store, log["value"], log["at"], classes)
-        said = [
-            _said(kind, classes[code] if kind == "class" and code >= 0 else value)
-            for kind, value, code in zip(log["kind"], log["value"], codes, strict=True)
-        ]
+        today = labels_today(self._store, log["value"], log["at"], self.verdicts.given)
+        said = list(map(_said, log["kind"], np.where(today.present, today.texts(), log["value"])))
         return log.assign(row=split.locate(log["item_id"], log["input_hash"]), said=said)
 
     @cached_property

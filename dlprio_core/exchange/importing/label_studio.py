@@ -15,8 +15,9 @@ from dlprio_core.data.records import as_cell, names_file
 from dlprio_core.exchange.importing import table
 from dlprio_core.exchange.importing.statement import Mention, Statement, quoted, refusal
 from dlprio_core.exchange.importing.vocabulary import Vocabulary
-from dlprio_core.exchange.label_studio import CONTROL
 
+CONTROL = "label"
+"""The name of the choices in dlprio's own tasks."""
 _NO_CHOICES = {
     *"id annotationid annotator createdat updatedat leadtime agreement wascancelled".split(),
     *"dlprioid dlpriosplit dlpriofingerprint givenlabel suggested reason".split(),

@@ -32,7 +32,7 @@ def _from_cells(path: Path, vocabulary: Vocabulary) -> Iterator[Statement]:
         if label_studio.is_flat(header):
             body = {line: dict(zip(header, row, strict=False)) for line, row in rows[top + 1 :]}
             return label_studio.from_flat(body, path, vocabulary)
-    return table.statements(path, rows, vocabulary.regression)
+    return table.statements(path, rows, vocabulary.format)
 
 
 def _from_objects(path: Path, found: dict[int, Any], vocabulary: Vocabulary) -> Iterator[Statement]:
@@ -47,7 +47,7 @@ def _from_objects(path: Path, found: dict[int, Any], vocabulary: Vocabulary) -> 
         header = list({columns.plain(key): key for key in header if table.is_read(key)}.values())
     rows: list[tuple[int, Sequence[str]]] = [(0, header)]
     rows += [(line, [as_cell(item.get(key)) for key in header]) for line, item in found.items()]
-    return table.statements(path, rows, vocabulary.regression)
+    return table.statements(path, rows, vocabulary.format)
 
 
 def _statements(path: Path, vocabulary: Vocabulary) -> Iterator[Statement]:

@@ -5,18 +5,18 @@ from functools import cache
 
 import numpy as np
 
-from dlprio_core.data.targets import parse
+from dlprio_core.core.labels import LabelTexts
 from dlprio_core.exchange.importing.edits import Claim
 from dlprio_core.exchange.importing.history import History
 from dlprio_core.exchange.importing.locating import Found
 from dlprio_core.exchange.importing.statement import quoted, refusal
 from dlprio_core.exchange.importing.vocabulary import Vocabulary
-from dlprio_core.review.claims import Names, given_names, predicted_names
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 
 
 def check_unmoved(
-    workspace: Workspace,
+    signals: SignalStore,
     claims: Sequence[tuple[Claim, Found]],
     histories: dict[str, History],
     words: Vocabulary,
@@ -24,17 +24,16 @@ def check_unmoved(
     """Refuse the file if any row, edited or not, describes another item than its number has now."""
 
     @cache
-    def today(name: str) -> tuple[Names, Names | None]:
-        rows, scanned = np.arange(len(workspace.split(name))), workspace.find("outputs", name)
-        predicted = None if scanned is None else predicted_names(workspace, name, rows)
-        return given_names(workspace, name, rows), predicted
+    def today(name: str) -> tuple[LabelTexts, LabelTexts | None]:
+        rows, scanned = np.arange(len(signals.dataset.split(name))), signals.lookup(OUTPUTS, name)
+        predicted = (
+            None if scanned is None else signals.get(OUTPUTS, name).predictions.take(rows).texts()
+        )
+        return signals.dataset.labels(name).take(rows).texts(), predicted
 
     def same(then: str, now: str | None, name: str) -> bool:
-        if words.regression and (a := parse(then)) and (b := parse(now or "")):
-            return len(a) == len(b) and np.allclose(a, b, rtol=1e-4, atol=0)
-        return words.find(words.as_exported(then), False, name) == words.find(
-            now or "", False, name
-        )
+        meant = [words.meaning(text, False, name) for text in (words.as_exported(then), now or "")]
+        return meant[0] == meant[1] or words.format.are_close(then, now or "")
 
     def sign_of_a_move(claim: Claim, name: str, row: int) -> str:
         statement, (given, predicted) = claim.statement, today(name)
@@ -45,7 +44,7 @@ def check_unmoved(
         guess = "" if item.given else item.predicted
         if guess and predicted is not None and not same(guess, predicted[row], name):
             return f"was predicted as {quoted(guess)}, but now is not"
-        answer = words.find(said, statement.special, name) if claim.role == "copy" else None
+        answer = words.meaning(said, statement.special, name) if claim.role == "copy" else None
         if answer and histories[name].was_another_items(item.id, row, answer):
             return "has a verdict that now belongs to another row"
         return ""

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from dlprio_core.core.answers import CODES
-from dlprio_core.core.settings import FINDS, SPLITS
+from dlprio_core.core.answers import SPECIAL_KINDS
+from dlprio_core.core.settings import GENERATED, SPLITS
 from dlprio_core.data import columns
 from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT, key_in
-from dlprio_core.data.targets import plain_numbers
+from dlprio_core.data.label_format import LabelFormat
 from dlprio_core.data.truth import TRUTH_COLUMNS, answer_table
 from dlprio_core.exchange.importing.statement import Exported, Mention, Statement, quoted, refusal
-from dlprio_core.exchange.snapshots import STATUSES, Snapshot
+from dlprio_core.exchange.snapshots import STATUSES, Snapshot, as_status
 
 _OWN = "split status kind origin predicted current ruling leakopen".split()
 _PATHS, _TEXTS = (columns.NAMES[role].split() for role in ("input", "text"))
@@ -34,7 +34,7 @@ def mention(item_id: str, named: Named) -> Mention:
     split = named.get("split", "").casefold()
     return Mention(
         item_id,
-        split if split in (*SPLITS, FINDS) else None,
+        split if split in (*SPLITS, GENERATED) else None,
         key_in(named.get(FINGERPRINT, "")),
         first_cell(named, _PATHS),
         first_cell(named, _TEXTS),
@@ -46,7 +46,7 @@ def mention(item_id: str, named: Named) -> Mention:
 def _exported(label: str, named: Named, where: str, has_snapshots: bool) -> Exported | None:
     """Return the row as one of dlprio's own, if it is."""
     status, origin = named.get("status", named.get("kind")), named.get("origin")
-    status, origin = status and status.casefold(), origin and origin.casefold()
+    status, origin = status and as_status(status.casefold()), origin and origin.casefold()
     snapshot, in_log = (
         Snapshot.read(named.get(SNAPSHOT, "")),
         "status" not in named and bool(status),
@@ -68,15 +68,13 @@ def _exported(label: str, named: Named, where: str, has_snapshots: bool) -> Expo
 
 
 def statements(
-    path: Path, rows: list[tuple[int, Sequence[str]]], regression: bool
+    path: Path, rows: list[tuple[int, Sequence[str]]], form: LabelFormat
 ) -> Iterator[Statement]:
     body = list(answer_table(path, rows))
     labels = [label for _, _, label, _ in body]
     has_snapshots = any(Snapshot.read(named.get(SNAPSHOT, "")) for *_, named in body)
-    for (line, item_id, written, named), label in zip(
-        body, plain_numbers(labels) if regression else labels, strict=True
-    ):
-        if regression and named.get("givenlabel") == written:
+    for (line, item_id, written, named), label in zip(body, form.tidy_column(labels), strict=True):
+        if named.get("givenlabel") == written:
             named["givenlabel"] = label
         where, item = f"{path}, row {line}", mention(item_id, named)
         who = first_cell(named, columns.ANNOTATOR) or None
@@ -84,6 +82,6 @@ def statements(
         if exported := _exported(label, named, where, has_snapshots):
             yield Statement(where, item, (), who, ruling=ruling, exported=exported)
         elif named.get("current", "").casefold() != "false":
-            kind = named["kind"] if named.get("kind") in CODES else ""
+            kind = named["kind"] if named.get("kind") in SPECIAL_KINDS else ""
             if kind or label:
                 yield Statement(where, item, (kind or label,), who, bool(kind), ruling)

@@ -2,14 +2,16 @@
 
 from functools import cache
 
-from dlprio_core.core.answers import CODES, Special, encode, encode_values
+from dlprio_core.core.answers import SPECIAL_KINDS, Special
 from dlprio_core.core.errors import DlprioError, did_you_mean
+from dlprio_core.core.task import encode_answer
+from dlprio_core.data.dataset import Dataset
+from dlprio_core.data.label_format import label_format
 from dlprio_core.data.labels import is_index, positions, spelling
 from dlprio_core.data.targets import parse
 from dlprio_core.exchange.importing.statement import QUOTED_CHARACTERS, Statement, quoted, refusal
-from dlprio_core.review.changes.renaming import codes_today
+from dlprio_core.review.changes.renaming import labels_today
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.workspace import Workspace
 
 Stored = tuple[str, str]
 """A verdict's kind and value."""
@@ -18,14 +20,15 @@ Stored = tuple[str, str]
 class Vocabulary:
     """The answers that a project takes, however a file spells them."""
 
-    def __init__(self, workspace: Workspace, store: Store) -> None:
-        self.regression = workspace.regression
-        self._workspace, self._store, self._classes = workspace, store, workspace.classes
-        self._spellings = {*map(spelling, self._classes), *CODES}
-        self.as_exported, self._class_of = cache(self._as_exported), cache(self._find_class)
+    def __init__(self, dataset: Dataset, store: Store) -> None:
+        self.format = label_format(dataset.task)
+        self._dataset, self._store, self._classes = dataset, store, dataset.classes
+        self._spellings = {*map(spelling, self._classes), *SPECIAL_KINDS}
+        self.as_exported, self._class_of = cache(self._as_exported), cache(self._named_class)
 
     def is_answer(self, text: str) -> bool:
-        return spelling(text) in self._spellings or (self.regression and bool(parse(text)))
+        is_free_label = not self._classes and not self._dataset.task.label_problem(text)
+        return is_free_label or spelling(text) in self._spellings
 
     def _as_exported(self, text: str) -> str:
         """Undo what a spreadsheet does to a class's name: TRUE for true, or 7 for 007."""
@@ -36,27 +39,23 @@ class Vocabulary:
             alike = [name for name in self._classes if parse(name) == number]
         return alike[0] if len(alike) == 1 else text
 
-    def _find_class(self, text: str) -> str | None:
-        first = self._workspace.settings.first_label
+    def _named_class(self, text: str) -> str | None:
+        first = self._dataset.settings.first_label
         if first and is_index(text) and text not in self._classes:
             text = str(int(text) - first)
         found = positions([spelling(text)], self._classes)
         found |= positions([text], self._classes)
-        if not found and (renamed := codes_today(self._store, [text], 0, self._classes)[0]) >= 0:
-            found[text] = int(renamed)
-        index = found.get(text, found.get(spelling(text)))
-        return None if index is None else self._classes[index]
+        if (index := found.get(text, found.get(spelling(text)))) is not None:
+            return self._classes[index]
+        like = self._dataset.labels(self._dataset.split_names[0])
+        return labels_today(self._store, [text], 0, like).texts()[0] if self._classes else None
 
-    def find(self, text: str, special: bool, split: str) -> Stored | None:
+    def meaning(self, text: str, special: bool, split: str) -> Stored | None:
         """Return the answer that the text means, if it means any."""
-        if not special and not self.regression and (name := self._class_of(text)):
-            return "class", name
-        answer = Special(spelling(text)) if spelling(text) in CODES else text
+        answer: object = None if special else self._class_of(text)
+        answer = answer or (Special(spelling(text)) if spelling(text) in SPECIAL_KINDS else text)
         try:
-            if self.regression:
-                targets = self._workspace.split(split).given.get("targets")
-                return encode_values(answer, 0 if targets is None else targets.shape[1], "")
-            return encode(answer, [], "") if isinstance(answer, Special) else None
+            return encode_answer(answer, self._dataset.task, self._dataset.labels(split))
         except DlprioError:
             return None
 
@@ -65,7 +64,7 @@ class Vocabulary:
         if len(set(statement.choices)) > 1:
             return Special.AMBIGUOUS.value, ""
         text, classes = statement.choices[0], self._classes
-        if found := self.find(text, statement.special, split):
+        if found := self.meaning(text, statement.special, split):
             return found
         wanted = f"one of the {len(classes)} classes" if classes else "the right number of values"
         hint = did_you_mean(text[:QUOTED_CHARACTERS], classes)

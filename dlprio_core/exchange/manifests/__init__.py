@@ -23,7 +23,7 @@ def corrected(request: Request) -> dict[Path, bytes]:
     split, out = request.split, request.out
     if "header" not in split.layout or split.layout.get("lines"):
         raise DlprioError(f"The {split.name} source is not a table. Export as csv or folder.")
-    path = request.workspace.source_path(split.name)
+    path = request.dataset.source_path(split.name)
     path = metadata_in(path) or path
     suffix = ".parquet" if path.is_dir() else path.suffix.lower()
     if out.is_dir() or not out.suffix:

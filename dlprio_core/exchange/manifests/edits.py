@@ -2,14 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, count
 from typing import Any
 
 from dlprio_core.data import columns
-from dlprio_core.data.labels import is_index, positions
-from dlprio_core.data.targets import parse, spell
+from dlprio_core.data.label_format import label_format
 from dlprio_core.exchange.request import Request
 from dlprio_core.exchange.results import DROPPED
 
@@ -31,7 +29,7 @@ class Edits:
     """By row and column, the cells that change."""
     dropped: set[int]
     are_values: bool
-    """The labels are a regression's numbers."""
+    """The labels are numbers."""
 
     @property
     def columns(self) -> set[int]:
@@ -53,18 +51,6 @@ def like(text: str, example: object) -> Any:
     return json.loads(text) if is_numeric else text
 
 
-def _as_written(request: Request, width: int) -> Callable[[str], list[str]]:
-    """Return what turns a label into its cells, in the table's own spelling or numbering."""
-    workspace, used = request.workspace, request.split.label_names
-    if workspace.regression:
-        return lambda text: [text] if width == 1 else [spell([v]) for v in parse(text) or []]
-    classes, first = workspace.classes, workspace.settings.first_label
-    own = {classes[index]: name for name, index in positions(used, classes).items()}
-    if used and all(map(is_index, used)) and (first or not any(map(is_index, classes))):
-        own = {name: str(index + first) for index, name in enumerate(classes)}
-    return lambda name: [own.get(name, name)]
-
-
 def _free_name(header: list[str]) -> str:
     names = chain(["label"], (f"label_{number}" for number in count(2)))
     taken = set(map(columns.plain, header))
@@ -75,7 +61,8 @@ def edits_of(request: Request) -> Edits:
     split, items = request.split, request.items()
     header, lines = split.layout["header"], split.items["line"].to_numpy()
     places = split.layout["label_columns"] or [len(header)]
-    write = _as_written(request, len(places))
+    form, first = label_format(request.dataset.task), request.dataset.settings.first_label
+    write = form.cell_writer(split, request.dataset.classes, first)
     # Labels that came from another file are in no cell of this one.
     written = [""] * len(items) if "joined" in split.layout else items["given_label"].tolist()
     cells = {}
@@ -91,5 +78,5 @@ def edits_of(request: Request) -> Edits:
         added,
         cells,
         set(lines[items["status"].isin(DROPPED)].tolist()),
-        request.workspace.regression,
+        form.numeric,
     )

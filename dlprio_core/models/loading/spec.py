@@ -140,7 +140,7 @@ def place_of(setting: str, text: str) -> str:
     return place if place.endswith(".py") else str(_module_file(place, [str(Path.cwd())]) or "")
 
 
-def find_code(setting: str, settings: ModelSettings, folder: Path, text: str = "") -> Code | None:
+def code_named(setting: str, settings: ModelSettings, folder: Path, text: str = "") -> Code | None:
     """Find the code that a setting names, and refuse it if it awaits trust.
 
     `text` is the value of a setting that is not the model's own.
@@ -215,12 +215,12 @@ def _locate(setting: str, text: str, settings: ModelSettings, folder: Path) -> C
     return Code(name, place, origin, search)
 
 
-def find(settings: ModelSettings, folder: Path) -> ModelSpec | None:
-    code = find_code("spec", settings, folder)
+def model_named(settings: ModelSettings, folder: Path) -> ModelSpec | None:
+    code = code_named("spec", settings, folder)
     weights = resolved_path(settings.weights, folder) if settings.weights else None
     if code and weights and not weights.is_file():
         raise DlprioError(f"The weights file {weights} does not exist. Check the path.")
     tokenizer, transform = (
-        find_code(name, settings, folder) for name in ("tokenizer", "transform")
+        code_named(name, settings, folder) for name in ("tokenizer", "transform")
     )
     return ModelSpec(code, tokenizer, transform, weights, settings) if code else None

@@ -21,9 +21,7 @@ NETWORKS: dict[str, Callable[[ModelSpec, Sequence[Split], torch.device], Network
 }
 
 
-def open_network(
-    spec: ModelSpec, splits: Sequence[Split], setting: str, regression: bool
-) -> Network:
+def open_network(spec: ModelSpec, splits: Sequence[Split], setting: str, flattens: bool) -> Network:
     """Under "auto", a model that works only on the CPU runs there.
 
     Many do: they make a tensor without naming a device, or use what MPS lacks.
@@ -31,7 +29,7 @@ def open_network(
 
     def on(device: torch.device) -> Network:
         network = NETWORKS[splits[0].modality](spec, splits, device)
-        network.regression = regression
+        network.flattens = flattens
         return network
 
     def tried(network: Network) -> Network:

@@ -19,6 +19,7 @@ from dlprio_core.models.loading.spec import ModelSpec
 from dlprio_core.models.networks import tapping
 from dlprio_core.numerics.device import Shrinking
 
+RECURRENT = (nn.RNNBase, nn.RNNCellBase)
 Batch = Sequence[Any] | NDArray[Any]
 """One entry per item: pixels, samples or a text."""
 Groups = list[tuple[IntArray, Any]]
@@ -65,7 +66,7 @@ class Network(ABC):
                 f'The model has no layer "{wanted}" to take features from. '
                 + ("A saved program's layers cannot be reached." if self.sealed else known)
             )
-        self.regression, self.shrinking = False, Shrinking()
+        self.flattens, self.shrinking = False, Shrinking()
         self.notice = ""
         """Why it is not on the GPU, if there is one."""
 
@@ -95,6 +96,10 @@ class Network(ABC):
     @abstractmethod
     def run(self, group: Any) -> Any:
         """Whatever the model returns for one of `groups`."""
+
+    @property
+    def is_recurrent(self) -> bool:
+        return any(isinstance(layer, RECURRENT) for layer in self.module.modules())
 
     def seen(self, batch: Batch) -> Arrays:
         """What shows a person how these inputs reach the model."""
@@ -164,4 +169,4 @@ class Network(ABC):
             self.module.eval()
 
     def scores(self, result: Any, count: int) -> Tensor:
-        return tapping.scores_of(result, count, self.regression)
+        return tapping.scores_of(result, count, self.flattens)

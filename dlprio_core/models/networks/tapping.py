@@ -54,7 +54,7 @@ def features_of(received: list[Tensor], scores: Tensor) -> Tensor:
     return last.reshape(len(scores), -1, last.shape[-1]).mean(dim=1)
 
 
-def scores_of(result: Any, count: int | None, regression: bool) -> Tensor:
+def scores_of(result: Any, count: int | None, flattens: bool) -> Tensor:
     """(items, width), from whatever a model returned for `count` items, if that is known."""
     if isinstance(result, Mapping) and "logits" in result:
         result = result["logits"]
@@ -66,7 +66,7 @@ def scores_of(result: Any, count: int | None, regression: bool) -> Tensor:
     count = count or len(result)
     if count == 1 and result.ndim <= 1:  # a model that ends in .squeeze()
         return result.reshape(1, -1)
-    flat = regression or all(size == 1 for size in result.shape[2:])
+    flat = flattens or all(size == 1 for size in result.shape[2:])
     if result.shape[:1] != (count,) or not flat:
         raise DlprioError(
             f"For {count} items the model returned shape {tuple(result.shape)}, "

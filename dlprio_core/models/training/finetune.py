@@ -28,7 +28,7 @@ CHECKPOINT_SECONDS = 20.0
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """What to train on. `wanted` has a label or targets for every item of the split."""
 
     split: Split
@@ -143,19 +143,19 @@ def _resume(saved: dict[str, Any], module: nn.Module, optimiser: torch.optim.Opt
 
 def fine_tune(
     network: Network,
-    lesson: Lesson,
+    training_set: TrainingSet,
     settings: MutantSettings,
     seed: int,
     checkpoint: Path,
     report: Callable[[int], None],
 ) -> Network:
     """A trained copy. It resumes from `checkpoint`, and reports the items trained on so far."""
-    example = network.read(lesson.split, lesson.rows[:2])
+    example = network.read(training_set.split, training_set.rows[:2])
     twin = _trainable_copy(network, example, settings.last_layers)
     parameters = [parameter for parameter in twin.module.parameters() if parameter.requires_grad]
     optimiser, generator = _optimiser(parameters, settings), np.random.default_rng(seed)
     start = _resume(state, twin.module, optimiser) if (state := load_checkpoint(checkpoint)) else 0
-    epochs = (generator.permutation(lesson.rows) for _ in range(settings.epochs))
+    epochs = (generator.permutation(training_set.rows) for _ in range(settings.epochs))
     steps = (rows for epoch in epochs for rows in chunks(epoch, settings.batch_size))
     done, saved = 0, time.monotonic()
     with torch.random.fork_rng([]):
@@ -165,7 +165,12 @@ def fine_tune(
                 continue
             torch.manual_seed(seed + step)  # so that a resumed run draws the same dropout
             optimiser.zero_grad()
-            _backward(twin, twin.read(lesson.split, rows), lesson.wanted[rows], lesson.objective)
+            _backward(
+                twin,
+                twin.read(training_set.split, rows),
+                training_set.wanted[rows],
+                training_set.objective,
+            )
             nn.utils.clip_grad_norm_(parameters, LARGEST_GRADIENT)
             optimiser.step()
             if time.monotonic() - saved >= CHECKPOINT_SECONDS:
@@ -176,15 +181,17 @@ def fine_tune(
     return twin
 
 
-def seconds_per_item(network: Network, lesson: Lesson, last_layers: int) -> float:
+def seconds_per_item(network: Network, training_set: TrainingSet, last_layers: int) -> float:
     """The measured cost of training on one item once, reading included."""
-    twin = _trainable_copy(network, network.read(lesson.split, lesson.rows[:2]), last_layers)
+    twin = _trainable_copy(
+        network, network.read(training_set.split, training_set.rows[:2]), last_layers
+    )
     times: list[float] = []
     with torch.random.fork_rng([]):
         while len(times) < 2 or (len(times) < 8 and sum(times) < 1):
             started = time.perf_counter()
-            batch = twin.read(lesson.split, lesson.rows)
-            _backward(twin, batch, lesson.wanted[lesson.rows], lesson.objective)
+            batch = twin.read(training_set.split, training_set.rows)
+            _backward(twin, batch, training_set.wanted[training_set.rows], training_set.objective)
             next(twin.module.parameters()).sum().item()  # waits for the GPU
             times.append(time.perf_counter() - started)
-    return float(np.median(times[1:])) / len(lesson.rows)
+    return float(np.median(times[1:])) / len(training_set.rows)

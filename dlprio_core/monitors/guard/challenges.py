@@ -80,7 +80,7 @@ def score_difference(wanted: FloatArray, found: FloatArray, spread: float, class
 
 
 @dataclass(frozen=True)
-class Answers:
+class Responses:
     """What the guard's own model made of the inputs from `made_up`."""
 
     shape: list[int]

@@ -89,8 +89,6 @@ class Feeder:
 
     def _kind_of(self, outputs: FloatArray) -> OutputKind:
         saved = self.saved
-        if not saved.classes:
-            return "values"
         if outputs.shape[1] == 1:
             return "one prob" if saved.normalised else "one logit"
         if self.kind:
@@ -103,7 +101,9 @@ class Feeder:
 
     def scores(self, outputs: FloatArray) -> FloatArray:
         """Return outputs in the form that the boxes were built on: logits, or values."""
-        saved, scores = self.saved, as_logits(outputs, self._kind_of(outputs))
+        saved, scores = self.saved, np.asarray(outputs, np.float32)
+        if saved.classes:
+            scores = as_logits(outputs, self._kind_of(outputs))
         if scores.shape[1] != saved.width:
             raise DlprioError(
                 f"The model has {scores.shape[1]} outputs, but the guard's had {saved.width}."

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray, IntArray, by_spans, class_members
+from dlprio_core.core.arrays import FloatArray, IntArray, by_blocks, class_members
 from dlprio_core.monitors.boxes import ACCEPTED, REJECTED, UNCERTAIN
 
 FEWEST_IN_A_BOX = 5
@@ -47,7 +47,7 @@ class ClassBoxes:
             inside = np.clip(vectors[part], self.low[predicted[part]], self.high[predicted[part]])
             return np.linalg.norm(vectors[part] - inside, axis=1)
 
-        return by_spans(of, *vectors.shape)
+        return by_blocks(of, *vectors.shape)
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ class Recogniser:
         return bool(same)
 
     def _check_answers(
-        self, answers: challenges.Answers, found: Found, feeder: Feeder, tolerance: float
+        self, answers: challenges.Responses, found: Found, feeder: Feeder, tolerance: float
     ) -> None:
         outputs, features = np.vstack([each[0] for each in found]), [each[1] for each in found]
         feeder.kind = output_kind(outputs)

@@ -9,8 +9,8 @@ import numpy as np
 
 from dlprio_core.core.arrays import Arrays
 from dlprio_core.core.errors import DlprioError, describe
-from dlprio_core.monitors.boxes import Boxes
-from dlprio_core.monitors.guard.challenges import Answers
+from dlprio_core.monitors.boxes import MonitorBoxes
+from dlprio_core.monitors.guard.challenges import Responses
 from dlprio_core.monitors.guard.head import Head
 from dlprio_core.monitors.guard.limits import ClassBoxes, Limits
 
@@ -51,20 +51,20 @@ class Saved:
     matching: dict[str, Any] = field(default_factory=dict)
     """For a regression, the keywords of `relation`."""
     rate: int = 0
-    boxes: Boxes | None = None
+    boxes: MonitorBoxes | None = None
     """The three-verdict boxes of a file of format 1, which has none of the fields below."""
     limits: dict[str, Limits] = field(default_factory=dict)
     """By the layer that is watched."""
     basis: Basis | None = None
     weights: Any = ()
     """Their digests."""
-    answers: Answers | None = None
+    answers: Responses | None = None
     head: Head | None = None
 
     @property
     def feature_width(self) -> int:
         """The width of the features that the boxes watch; 0 if none do."""
-        boxes: Boxes | ClassBoxes | None = self.boxes if self.layer == "features" else None
+        boxes: MonitorBoxes | ClassBoxes | None = self.boxes if self.layer == "features" else None
         boxes = self.limits["features"].boxes if "features" in self.limits else boxes
         return boxes.low.shape[1] if boxes else 0
 
@@ -88,7 +88,7 @@ class Saved:
             if (written := facts.pop("format")) > FORMAT:
                 raise DlprioError(f"{path} was written by a newer dlprio. Upgrade dlprio.")
             if written == 1:
-                return cls(**facts, boxes=Boxes.of(arrays) if arrays else None)
+                return cls(**facts, boxes=MonitorBoxes.of(arrays) if arrays else None)
             return _assembled(facts, arrays)
         except (SafetensorError, LookupError, ValueError, TypeError, AttributeError) as error:
             raise DlprioError(f"{path} is not a guard's file ({describe(error)}).") from None
@@ -117,7 +117,7 @@ def _assembled(facts: dict[str, Any], arrays: Arrays) -> Saved:
         for step in path:
             holder = holder[step]
         holder[name] = array
-    for name, kind in (("basis", Basis), ("answers", Answers), ("head", Head)):
+    for name, kind in (("basis", Basis), ("answers", Responses), ("head", Head)):
         facts[name] = None if facts[name] is None else kind(**facts[name])
     for layer, limits in facts["limits"].items():
         boxes = None if limits["boxes"] is None else ClassBoxes(**limits["boxes"])

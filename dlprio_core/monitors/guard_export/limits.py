@@ -4,26 +4,28 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlprio_core.core.arrays import Arrays, BoolArray
+from dlprio_core.core.arrays import BoolArray
 from dlprio_core.monitors.guard import budget
 from dlprio_core.monitors.guard.limits import Limits, sureness
 from dlprio_core.monitors.guard.saved import Basis
 from dlprio_core.monitors.guard_export.items import GuardItems, guard_items
 from dlprio_core.monitors.signals import calibration
-from dlprio_core.monitors.signals.violations import policed_split
+from dlprio_core.monitors.signals.calibration import CALIBRATION, Calibration
+from dlprio_core.monitors.signals.violations import VIOLATIONS, policed_split
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.training_set import feature_obstacle
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
+from dlprio_core.signals.training_set import feature_obstacle, logits_obstacle
 
 
 @dataclass(frozen=True)
 class Calibrated:
     limits: dict[str, Limits]
-    """By layer; none for a regression."""
+    """By layer; none for a model that gives no class logits."""
     relations: dict[str, float | None]
     """Each one's strength, or None for a user's own."""
     false_alarms: dict[str, float]
-    tolerance: float
+    tolerance: float | None
     basis: Basis
 
 
@@ -44,47 +46,51 @@ class _Relations:
         return np.asarray(self.broken[:, columns].any(axis=1))
 
 
-def _relations(workspace: Workspace, tried: Arrays | None, items: GuardItems) -> _Relations:
+def _relations(signals: SignalStore, tried: Calibration | None, items: GuardItems) -> _Relations:
     split, rows = list(items.rows.items())[-1]
-    names = calibration.in_force(workspace, tried) if tried else []
-    found = workspace.find("violations", policed_split(workspace), compute=True) if names else None
+    names = calibration.in_force(signals.dataset, tried) if tried else []
+    found = (
+        signals.lookup(VIOLATIONS, policed_split(signals.dataset), compute=True) if names else None
+    )
     if tried is None or not names:
         return _Relations([], [], np.zeros((len(rows), 0), bool), [])
-    columns = [tried["names"].tolist().index(name) for name in names]
-    strengths = [None if np.isnan(each) else float(each) for each in tried["strengths"][columns]]
-    named = workspace.settings.relations.use != "auto"
+    columns = [tried.names.index(name) for name in names]
+    strengths = [None if np.isnan(each) else float(each) for each in tried.strengths[columns]]
+    named = signals.settings.relations.use != "auto"
     insisted = [k for k, strength in enumerate(strengths) if named or strength is None]
-    if found is not None and split == policed_split(workspace):
-        return _Relations(names, strengths, found["broken"][rows], insisted, measured=True)
+    if found is not None and split == policed_split(signals.dataset):
+        return _Relations(names, strengths, found.broken[rows], insisted, measured=True)
     # They did not run on these items, so the alarms of their own trial stand in, spread evenly.
-    alarms = tried["alarms"][:, columns]
+    alarms = tried.alarms[:, columns]
     spread = np.arange(len(rows)) * len(alarms) // len(rows)
     return _Relations(names, strengths, alarms[spread], insisted)
 
 
-def _layers(workspace: Workspace) -> list[str]:
+def _layers(signals: SignalStore) -> list[str]:
     """Return what the guard can watch, the best first. Features tell foreign inputs best."""
-    if feature_obstacle(workspace):
+    if feature_obstacle(signals):
         return ["logits"]
-    return ["features"] if workspace.settings.boxes.layer == "features" else ["features", "logits"]
+    return ["features"] if signals.settings.boxes.layer == "features" else ["features", "logits"]
 
 
-def _samples(workspace: Workspace, items: GuardItems, layer: str) -> list[budget.Sample]:
+def _samples(signals: SignalStore, items: GuardItems, layer: str) -> list[budget.Sample]:
     samples = []
     for split, rows in items.rows.items():
-        outputs = workspace.signal("outputs", split)
-        logits, fresh = outputs["logits"], items.is_fresh(split)
+        outputs = signals.get(OUTPUTS, split)
+        logits, fresh = outputs.scores, items.is_fresh(split)
         failures = sureness(logits[items.failures[split]])
-        samples.append(budget.Sample(logits[rows], layer, outputs[layer][rows], fresh, failures))
+        samples.append(
+            budget.Sample(logits[rows], layer, outputs.layer(layer)[rows], fresh, failures)
+        )
     return samples
 
 
-def _classifier(
-    workspace: Workspace, items: GuardItems, relations: _Relations
+def _with_boxes(
+    signals: SignalStore, items: GuardItems, relations: _Relations
 ) -> tuple[dict[str, Limits], list[int], BoolArray, BoolArray]:
     """Return the limits, the relations kept, and the items rejected and those not accepted."""
-    samples = {layer: _samples(workspace, items, layer) for layer in _layers(workspace)}
-    enlargement = workspace.settings.boxes.enlargement
+    samples = {layer: _samples(signals, items, layer) for layer in _layers(signals)}
+    enlargement = signals.settings.boxes.enlargement
     fitted = {layer: budget.fit_boxes(each, enlargement) for layer, each in samples.items()}
     best, kept = next(iter(samples)), relations.insisted
     last, rejected = samples[best][-1], fitted[best][2]
@@ -102,7 +108,7 @@ def _classifier(
     return limits, kept, rejected, rejected | broken | (least is not None and odds < least)
 
 
-def _regression(items: GuardItems, relations: _Relations) -> tuple[list[int], BoolArray]:
+def _relations_alone(items: GuardItems, relations: _Relations) -> tuple[list[int], BoolArray]:
     """Return the relations kept, and the items not accepted."""
     spent = relations.alarms(relations.insisted)
     more = budget.affordable_alone(relations.broken, spent, items.is_fresh(list(items.rows)[-1]))
@@ -110,17 +116,17 @@ def _regression(items: GuardItems, relations: _Relations) -> tuple[list[int], Bo
     return kept, relations.alarms(kept)
 
 
-def calibrate(workspace: Workspace, store: Store) -> Calibrated:
-    split = calibration.basis(workspace)
-    tried = workspace.find("calibration", split, compute=True) if split else None
-    tolerance = float(tried["tolerance"][0]) if tried else np.inf
-    items = guard_items(workspace, store, tolerance)
-    relations = _relations(workspace, tried, items)
-    if workspace.regression:
-        kept, flagged = _regression(items, relations)
+def calibrate(signals: SignalStore, store: Store) -> Calibrated:
+    split = calibration.basis(signals)
+    tried = signals.lookup(CALIBRATION, split, compute=True) if split else None
+    tolerance = tried.tolerance if tried else None
+    items = guard_items(signals, store, tolerance)
+    relations = _relations(signals, tried, items)
+    if logits_obstacle(signals.dataset):
+        kept, flagged = _relations_alone(items, relations)
         limits, rejected = dict[str, Limits](), np.zeros_like(flagged)
     else:
-        limits, kept, rejected, flagged = _classifier(workspace, items, relations)
+        limits, kept, rejected, flagged = _with_boxes(signals, items, relations)
     names = relations.names
     basis = Basis(
         split=list(items.rows)[-1],

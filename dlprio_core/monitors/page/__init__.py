@@ -3,6 +3,7 @@
 import streamlit as st
 
 from dlprio_core.monitors.page import boxes, guard, relations, trying, verdicts
+from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.web.pages import review
 from dlprio_core.web.server.state import current
 from dlprio_core.web.widgets import frame, job_panel, markup
@@ -23,7 +24,7 @@ def draw() -> None:
         markup.heading("Monitors")
     if not review.scanned_or_guidance(server):
         return
-    obstacle = server.session.workspace.obstacle("boxes", "pool")
+    obstacle = server.session.signals.obstacle(BOX_VERDICTS, "pool")
     with header:
         view = st.segmented_control(
             "View",
@@ -36,5 +37,5 @@ def draw() -> None:
             guard.draw(server)
     if view in OF_BOXES and obstacle:
         markup.notice(f"These views show the boxes' verdicts on a pool, but {obstacle}.")
-    elif view not in OF_BOXES or job_panel.ensure(server, "boxes", "pool"):
+    elif view not in OF_BOXES or job_panel.ensure(server, BOX_VERDICTS, "pool"):
         VIEWS[view](server)

@@ -6,10 +6,14 @@ import streamlit as st
 
 from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.core.errors import did_you_mean
+from dlprio_core.core.queue_kinds import FAILURES
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.insights.rates import Rates
-from dlprio_core.monitors.boxes import MONITOR_VERDICTS, REJECTED, Boxes
+from dlprio_core.monitors.boxes import MONITOR_VERDICTS, REJECTED, MonitorBoxes
 from dlprio_core.monitors.page.verdicts import COLOURS
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
+from dlprio_core.ranking.registry import DEFAULT_METHOD
+from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.web.pages.regions import panel
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import charts, markup
@@ -18,14 +22,14 @@ MOST_POINTS, MOST_DIMENSIONS = 3000, 12
 SYMBOLS = "circle", "diamond", "x"
 
 
-def dimension_names(workspace: Workspace, width: int) -> list[str]:
-    if workspace.settings.boxes.layer == "logits":
-        return [f"Logit of {name}" for name in workspace.classes]
+def dimension_names(dataset: Dataset, width: int) -> list[str]:
+    if dataset.settings.boxes.layer == "logits":
+        return [f"Logit of {name}" for name in dataset.classes]
     return [f"Feature {index}" for index in range(width)]
 
 
 def _plane(
-    boxes: Boxes,
+    boxes: MonitorBoxes,
     own: IntArray,
     axes: list[int],
     points: FloatArray,
@@ -62,11 +66,11 @@ def _plane(
     return figure
 
 
-def leaving(workspace: Workspace, boxes: Boxes, vector: FloatArray, predicted: int) -> None:
+def leaving(dataset: Dataset, boxes: MonitorBoxes, vector: FloatArray, predicted: int) -> None:
     """The nearest box of correct predictions, dimension by dimension, the furthest out first."""
     if (nearest := boxes.nearest(vector, predicted)) is None:
         return
-    (box, beyond), names = nearest, dimension_names(workspace, len(vector))
+    (box, beyond), names = nearest, dimension_names(dataset, len(vector))
     shown = np.argsort(-np.abs(beyond), kind="stable")[:MOST_DIMENSIONS]
     low, high, places = boxes.low[box, shown], boxes.high[box, shown], np.arange(len(shown))
     figure = go.Figure().add_bar(
@@ -88,18 +92,18 @@ def leaving(workspace: Workspace, boxes: Boxes, vector: FloatArray, predicted: i
 
 
 def draw(server: Server) -> None:
-    rates = Rates.of(server.session.desk("failures", None, "fused"))
-    workspace, sound = rates.desk.workspace, rates.desk.sound()
-    arrays, classes = workspace.signal("boxes", "pool"), workspace.classes
-    boxes, codes, layer = Boxes.of(arrays), arrays["verdicts"], workspace.settings.boxes.layer
-    vectors, split = workspace.signal("outputs", "pool")[layer], workspace.split("pool")
-    names = dimension_names(workspace, vectors.shape[1])
+    rates = Rates.of(server.session.queue(FAILURES, None, DEFAULT_METHOD))
+    signals, sound = rates.queue.signals, rates.queue.outputs().sound
+    (codes, boxes, _), classes = signals.get(BOX_VERDICTS, "pool"), signals.dataset.classes
+    claims, layer = rates.claims.class_indices, signals.settings.boxes.layer
+    vectors, split = signals.get(OUTPUTS, "pool").layer(layer), signals.dataset.split("pool")
+    names = dimension_names(signals.dataset, vectors.shape[1])
     left, right = st.columns([3, 2], border=True)
     with left:
         first, *others = st.columns(3)
-        present = np.unique(rates.claims[sound]).tolist()
+        present = np.unique(claims[sound]).tolist()
         chosen = first.selectbox("Predicted class", present, format_func=classes.__getitem__)
-        rows = np.flatnonzero((rates.claims == chosen) & sound)
+        rows = np.flatnonzero((claims == chosen) & sound)
         rows = rows[:: 1 + len(rows) // MOST_POINTS]
         own = vectors[rows]
         telling = np.argsort(-(own.mean(axis=0) if layer == "logits" else own.std(axis=0)))
@@ -130,5 +134,5 @@ def draw(server: Server) -> None:
             panel.cards(server, rates, [row])
         with words:
             markup.title(split.ids[row], MONITOR_VERDICTS[codes[row]])
-            markup.muted(boxes.reason(vectors[row], rates.claims[row], codes[row], layer))
-        leaving(workspace, boxes, vectors[row], rates.claims[row])
+            markup.muted(boxes.reason(vectors[row], claims[row], codes[row], layer))
+        leaving(signals.dataset, boxes, vectors[row], claims[row])

@@ -23,10 +23,10 @@ results = guard(batch)  # each with .prediction, .verdict, .reason"""
 
 def _state(session: Session) -> str:
     """Return a key of all that the guard rests on, so that a stale file is never offered."""
-    workspace = session.workspace
-    splits = [workspace.split(name).key for name in workspace.split_names]
-    settings = workspace.settings.model_dump()
-    return key_of(settings, workspace.model_key, splits, session.store.revision())
+    signals = session.signals
+    splits = [signals.dataset.split(name).key for name in signals.dataset.split_names]
+    settings = signals.settings.model_dump()
+    return key_of(settings, signals.model.key, splits, session.store.revision())
 
 
 def draw(server: Server) -> None:
@@ -34,8 +34,8 @@ def draw(server: Server) -> None:
         "A guard for production code has limits of its own, set to a budget of false alarms. "
         "Its monitor verdicts are not those of the boxes on this page."
     )
-    st.code(USE if basis(server.session.workspace) else USE_ON_OUTPUTS)
-    out, job = server.session.workspace.cache / "guard.safetensors", server.work.job
+    st.code(USE if basis(server.session.signals) else USE_ON_OUTPUTS)
+    out, job = server.session.dataset.cache / "guard.safetensors", server.work.job
     state = _state(server.session)
     ours = job is not None and job.name == "guard" and st.session_state.get("guarded") == state
     if job and ours and job.running:

@@ -13,34 +13,34 @@ from dlprio_core.monitors.monitoring import (
     joint_false_alarms,
     relation_table,
 )
-from dlprio_core.monitors.signals.calibration import basis
-from dlprio_core.monitors.signals.violations import policed_split
-from dlprio_core.review.claims import predicted_names
+from dlprio_core.monitors.signals.calibration import CALIBRATION, basis
+from dlprio_core.monitors.signals.violations import VIOLATIONS, policed_split
+from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import frame, gallery, job_panel, markup
 
 
 def draw(server: Server) -> None:
-    workspace = server.session.workspace
-    if (split := basis(workspace)) is None:
+    signals = server.session.signals
+    if (split := basis(signals)) is None:
         markup.notice("Relations run the model on changed inputs, so they need a model and inputs.")
         return
-    if not job_panel.ensure(server, "calibration", split):
+    if not job_panel.ensure(server, CALIBRATION, split):
         return
-    table = relation_table(workspace)
+    table = relation_table(signals)
     left, right = st.columns(2, border=True)
     with left:
         with st.container(horizontal=True, vertical_alignment="center"):
-            markup.title("False alarms", f"on {calibrated_on(workspace)}")
+            markup.title("False alarms", f"on {calibrated_on(signals)}")
             with st.popover("Change", icon=":material/tune:"), frame.showing_errors():
                 _form(server, table)
-        _table(table, policed_split(workspace))
+        _table(table, policed_split(signals.dataset))
         markup.muted(
-            f"Together, those in force raise {joint_false_alarms(workspace):.1%}. A relation with "
+            f"Together, those in force raise {joint_false_alarms(signals):.1%}. A relation with "
             "many false alarms does not hold for this task, or the model is brittle under it."
         )
     with right:
-        if job_panel.ensure(server, "violations", policed_split(workspace)):
+        if job_panel.ensure(server, VIOLATIONS, policed_split(signals.dataset)):
             _violations(server, table[table["in_force"]])
 
 
@@ -70,7 +70,7 @@ def _table(table: pd.DataFrame, split: str) -> None:
 
 
 def _form(server: Server, table: pd.DataFrame) -> None:
-    settings, names = server.session.workspace.settings.relations, table["relation"].tolist()
+    settings, names = server.session.settings.relations, table["relation"].tolist()
     with st.form("relations", border=False):
         use = st.multiselect(
             "In force",
@@ -97,22 +97,24 @@ def _form(server: Server, table: pd.DataFrame) -> None:
 
 
 def _violations(server: Server, table: pd.DataFrame) -> None:
-    workspace = server.session.workspace
+    signals = server.session.signals
     split, names = (
-        policed_split(workspace),
+        policed_split(signals.dataset),
         table.sort_values("violated")["relation"].tolist()[::-1],
     )
     with st.container(horizontal=True, vertical_alignment="center"):
         markup.title("Violations", "One of each pair is wrong, or both.")
         name = st.selectbox("Relation", names, label_visibility="collapsed", width=170)
-    if not (pairs := examples(workspace, name)):
+    if not (pairs := examples(signals, name)):
         markup.notice(f"No item of {split} breaks this relation.", "success")
         return
-    said = predicted_names(workspace, split, np.array([row for row, _ in pairs]))
+    said = signals.get(OUTPUTS, split).predictions.take(np.array([row for row, _ in pairs])).texts()
     figures = ""
     for (row, shown), first in zip(pairs, said, strict=True):
         original = gallery.cards(server, split, [row], [{"original": first}])
-        other = gallery.loose(workspace.modality, shown.content, {"follow-up": shown.prediction})
+        other = gallery.loose(
+            signals.dataset.modality, shown.content, {"follow-up": shown.prediction}
+        )
         figures += f'<div class="dl-pair">{original}{other}</div>'
     with st.container(height=520, border=False):
         gallery.draw(server, figures, "pairs")

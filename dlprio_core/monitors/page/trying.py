@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from dlprio_core.monitors.boxes import Boxes
 from dlprio_core.monitors.monitoring import tried
 from dlprio_core.monitors.page import boxes
+from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.monitors.signals.calibration import basis
 from dlprio_core.monitors.signals.violations import policed_split
 from dlprio_core.web.server import uploads
@@ -18,30 +18,30 @@ from dlprio_core.web.widgets import gallery, job_panel, markup
 
 def _given(server: Server) -> Path | None:
     """Kept in the cache: it is no part of the project."""
-    workspace = server.session.workspace
-    if workspace.modality == "text":
+    signals = server.session.signals
+    if signals.dataset.modality == "text":
         text = st.text_area("A text to try", height=90)
         named = ("text.txt", text.encode(errors="replace")) if text.strip() else None
     else:
-        upload = st.file_uploader(f"An {workspace.modality} file to try")
+        upload = st.file_uploader(f"An {signals.dataset.modality} file to try")
         named = (upload.name, upload.getvalue()) if upload else None
-    return uploads.save(workspace.cache / "tries", [named])[0] if named else None
+    return uploads.save(signals.dataset.cache / "tries", [named])[0] if named else None
 
 
 def draw(server: Server) -> None:
-    workspace = server.session.workspace
-    if basis(workspace) is None:
+    signals = server.session.signals
+    if basis(signals) is None:
         markup.notice("Trying an input takes a model to run it through.")
     elif (file := _given(server)) is None:
         markup.muted("It goes through the model, the box monitors and every relation.")
-    elif (result := tried(workspace, file)) is None:
+    elif (result := tried(signals, file)) is None:
         job_panel.run_once(server, "try", {"file": str(file)}, lambda: False)
     else:
         _result(server, result)
 
 
 def _result(server: Server, result: dict[str, Any]) -> None:
-    workspace, (original, *follow_ups) = server.session.workspace, result["inputs"]
+    signals, (original, *follow_ups) = server.session.signals, result["inputs"]
     chosen = result["in_force"]
     broken = [shown.title for shown in follow_ups if shown.broken and shown.title in chosen]
     policed = f"Broken: {', '.join(broken)}" if broken else "All hold" if chosen else "None"
@@ -59,9 +59,9 @@ def _result(server: Server, result: dict[str, Any]) -> None:
         for shown in result["inputs"]:
             title = shown.title + " ✓" * (shown.title in chosen)
             lines = {"": title, "⚠ model" if shown.broken else "model": shown.prediction}
-            figures += gallery.loose(workspace.modality, shown.content, lines)
+            figures += gallery.loose(signals.dataset.modality, shown.content, lines)
         gallery.draw(server, figures, "wrapped")
         markup.muted("✓ marks a relation in force, and ⚠ one that is broken.")
-    if result["box"] and (arrays := workspace.find("boxes", policed_split(workspace))):
+    if result["box"] and (found := signals.lookup(BOX_VERDICTS, policed_split(signals.dataset))):
         with right:
-            boxes.leaving(workspace, Boxes.of(arrays), np.array(vector, np.float32), predicted)
+            boxes.leaving(signals.dataset, found.boxes, np.array(vector, np.float32), predicted)

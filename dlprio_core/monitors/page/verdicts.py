@@ -7,9 +7,12 @@ import streamlit as st
 
 from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.insights.rates import Rates
 from dlprio_core.monitors.boxes import ACCEPTED, MONITOR_VERDICTS, outcomes
 from dlprio_core.monitors.monitoring import trade_offs
+from dlprio_core.monitors.signals.boxes import BOX_TRIALS, BOX_VERDICTS
+from dlprio_core.ranking.registry import DEFAULT_METHOD
 from dlprio_core.signals.training_set import feature_obstacle
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import charts, job_panel, markup
@@ -79,15 +82,15 @@ def _curves(table: pd.DataFrame, tau: float, enlargement: float) -> go.Figure:
 
 
 def _trade_off(server: Server, rates: Rates, tau: float) -> None:
-    settings = rates.desk.workspace.settings.boxes
+    settings = rates.queue.settings.boxes
     with st.container(horizontal=True, vertical_alignment="center"):
         markup.title("What tau and enlargement trade off")
         both = st.toggle("Flag uncertain items too")
-    workspace = rates.desk.workspace
-    slow = len(workspace.classes) > QUICK_CLASSES and not workspace.find("box-trials", "pool")
+    signals = rates.queue.signals
+    slow = len(signals.dataset.classes) > QUICK_CLASSES and not signals.lookup(BOX_TRIALS, "pool")
     if slow and not st.toggle("Try other boxes. With this many classes, that takes minutes."):
         return
-    if job_panel.ensure(server, "box-trials", "pool"):
+    if job_panel.ensure(server, BOX_TRIALS, "pool"):
         figure = _curves(trade_offs(rates, both), tau, settings.enlargement)
         charts.show(figure, 330, hover="closest")
         markup.muted(
@@ -104,25 +107,25 @@ def _trade_off(server: Server, rates: Rates, tau: float) -> None:
             "layer": st.selectbox("Watch", layers, layers.index(settings.layer)),
         }
         if st.form_submit_button("Rebuild"):
-            workspace = rates.desk.workspace
-            if changes["layer"] == "features" and (reason := feature_obstacle(workspace)):
+            signals = rates.queue.signals
+            if changes["layer"] == "features" and (reason := feature_obstacle(signals)):
                 raise DlprioError(f"The boxes cannot watch features: {reason}.")
             server.session.set({"boxes": changes})
             st.rerun()
 
 
 def draw(server: Server) -> None:
-    rates = Rates.of(server.session.desk("failures", None, "fused"))
-    boxes, classes = rates.desk.workspace.signal("boxes", "pool"), rates.desk.workspace.classes
-    verdicts = boxes["verdicts"].astype(np.int64)
+    rates = Rates.of(server.session.queue(FAILURES, None, DEFAULT_METHOD))
+    boxes, classes = rates.queue.signals.get(BOX_VERDICTS, "pool"), rates.queue.dataset.classes
+    verdicts = boxes.verdicts.astype(np.int64)
     left, right = st.columns(2)
     with left.container(border=True):
         some = f"the {MOST_CLASSES} with the most flags" * (len(classes) > MOST_CLASSES)
         markup.title("By predicted class", some)
-        sound = rates.desk.sound()
-        figure = _by_class(verdicts[sound], rates.claims[sound], classes)
+        sound = rates.queue.outputs().sound
+        figure = _by_class(verdicts[sound], rates.claims.class_indices[sound], classes)
         charts.show(figure, 90 + 19 * min(len(classes), MOST_CLASSES), hover="y unified")
     with left.container(border=True):
         _table(rates, verdicts)
     with right.container(border=True, height="stretch"):
-        _trade_off(server, rates, float(boxes["tau"][0]))
+        _trade_off(server, rates, boxes.tau)

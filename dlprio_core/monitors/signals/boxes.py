@@ -1,77 +1,98 @@
 """What box monitors built on train say about each item of the pool."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
-from dlprio_core.core.arrays import IntArray
-from dlprio_core.monitors.boxes import Boxes, default_tau
+from dlprio_core.core.arrays import Arrays, IntArray
+from dlprio_core.monitors.boxes import MonitorBoxes, default_tau
 from dlprio_core.numerics.device import accelerator
 from dlprio_core.signals.cache import Entry
-from dlprio_core.signals.training_set import AgainstTraining, feature_obstacle, training_rows
-
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore, Value
+from dlprio_core.signals.training_set import (
+    AgainstTraining,
+    feature_obstacle,
+    logits_obstacle,
+    training_rows,
+)
 
 TAUS, ENLARGEMENTS = (0.02, 0.05, 0.1, 0.2, 0.4), (0, 0.05, 0.1, 0.25, 0.5)
 
 
-class BoxVerdicts(AgainstTraining):
-    """`verdicts` (items,): positions in MONITOR_VERDICTS. Also the enlarged Boxes, and `tau`."""
+class BoxVerdicts(NamedTuple):
+    verdicts: IntArray
+    """Each item's position in MONITOR_VERDICTS."""
+    boxes: MonitorBoxes
+    tau: float
 
+
+class _OfBoxes(AgainstTraining[Value]):
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        reason = logits_obstacle(signals.dataset) or super().obstacle(signals, split)
+        if not reason and signals.settings.boxes.layer == "features":
+            return feature_obstacle(signals)
+        return reason
+
+    def build(
+        self, signals: SignalStore, taus: Sequence[float]
+    ) -> list[tuple[MonitorBoxes, float]]:
+        """A tau of 0 stands for the default."""
+        train, rows = signals.get(OUTPUTS, "train"), training_rows(signals)
+        predicted, labels = (
+            signals.get(OUTPUTS, "train").predicted[rows],
+            signals.dataset.labels("train").class_indices[rows],
+        )
+        taus = [tau or default_tau(float((predicted == labels).mean())) for tau in taus]
+        watched = train.layer(signals.settings.boxes.layer)[rows]
+        built = MonitorBoxes.for_each(taus, watched, predicted, labels, signals.settings.seed)
+        return list(zip(built, taus, strict=True))
+
+    def judge(self, signals: SignalStore, split: str, boxes: MonitorBoxes) -> IntArray:
+        own = signals.get(OUTPUTS, split)
+        watched, gpu = own.layer(signals.settings.boxes.layer), accelerator(signals.device)
+        return boxes.verdicts(watched, signals.get(OUTPUTS, split).predicted, gpu).astype(np.int8)
+
+
+class BoxVerdictsSignal(_OfBoxes[BoxVerdicts]):
     name = "boxes"
     title = "box monitors"
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        reason = super().obstacle(workspace, split)
-        if not reason and workspace.settings.boxes.layer == "features":
-            return feature_obstacle(workspace)
-        return reason
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        settings = signals.settings.boxes.model_dump(include={"layer", "tau", "enlargement"})
+        return super().recipe(signals, split), settings, "with bounds"
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        settings = workspace.settings.boxes.model_dump(include={"layer", "tau", "enlargement"})
-        return super().recipe(workspace, split), settings, "with bounds"
+    def load(self, signals: SignalStore, arrays: Arrays) -> BoxVerdicts:
+        return BoxVerdicts(arrays["verdicts"], MonitorBoxes.of(arrays), float(arrays["tau"][0]))
 
-    def build(self, workspace: "Workspace", taus: Sequence[float]) -> list[tuple[Boxes, float]]:
-        """A tau of 0 stands for the default."""
-        train, rows = workspace.signal("outputs", "train"), training_rows(workspace)
-        predicted, labels = workspace.predicted("train")[rows], workspace.labels("train")[rows]
-        taus = [tau or default_tau(float((predicted == labels).mean())) for tau in taus]
-        watched = train[workspace.settings.boxes.layer][rows]
-        built = Boxes.for_each(taus, watched, predicted, labels, workspace.settings.seed)
-        return list(zip(built, taus, strict=True))
-
-    def judge(self, workspace: "Workspace", split: str, boxes: Boxes) -> IntArray:
-        own = workspace.signal("outputs", split)
-        watched, gpu = own[workspace.settings.boxes.layer], accelerator(workspace.device)
-        return boxes.verdicts(watched, workspace.predicted(split), gpu).astype(np.int8)
-
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        workspace.signal("outputs", split)
-        workspace.progress("Building box monitors", 0, 0)
-        ((boxes, tau),) = self.build(workspace, [workspace.settings.boxes.tau])
-        boxes = boxes.enlarged(workspace.settings.boxes.enlargement)
-        entry.put(
-            verdicts=self.judge(workspace, split, boxes), tau=np.array([tau]), **boxes.arrays()
-        )
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        signals.get(OUTPUTS, split)
+        signals.progress("Building box monitors", 0, 0)
+        ((boxes, tau),) = self.build(signals, [signals.settings.boxes.tau])
+        boxes = boxes.enlarged(signals.settings.boxes.enlargement)
+        entry.put(verdicts=self.judge(signals, split, boxes), tau=np.array([tau]), **boxes.arrays())
 
 
-class BoxTrials(BoxVerdicts):
-    """`verdicts` (TAUS, ENLARGEMENTS, items)."""
+class BoxTrialsSignal(_OfBoxes[IntArray]):
+    """The monitor verdicts under other settings: (TAUS, ENLARGEMENTS, items)."""
 
     name = "box-trials"
-    title = "trials of other boxes"
+    title = "trials of other box monitors"
+    value = "verdicts"
     costly = True
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        trials = workspace.settings.boxes.layer, TAUS, ENLARGEMENTS
-        return AgainstTraining.recipe(self, workspace, split), trials
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        trials = signals.settings.boxes.layer, TAUS, ENLARGEMENTS
+        return super().recipe(signals, split), trials
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         found = []
-        workspace.progress("Building other boxes", 0, 0)
-        for done, (boxes, _) in enumerate(self.build(workspace, TAUS)):
-            workspace.progress("Trying other boxes", done, len(TAUS))
-            found.append([self.judge(workspace, split, boxes.enlarged(e)) for e in ENLARGEMENTS])
+        signals.progress("Building other boxes", 0, 0)
+        for done, (boxes, _) in enumerate(self.build(signals, TAUS)):
+            signals.progress("Trying other boxes", done, len(TAUS))
+            found.append([self.judge(signals, split, boxes.enlarged(e)) for e in ENLARGEMENTS])
         entry.put(verdicts=np.array(found))
+
+
+BOX_VERDICTS, BOX_TRIALS = BoxVerdictsSignal(), BoxTrialsSignal()

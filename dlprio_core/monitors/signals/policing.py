@@ -2,72 +2,57 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, Pixels
 from dlprio_core.core.errors import DlprioError, describe, did_you_mean
+from dlprio_core.core.task import OutputForm
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.modalities.images import ArrayImages
-from dlprio_core.data.outputs import as_logits
-from dlprio_core.data.targets import landmark_unit
 from dlprio_core.models.loading import spec
 from dlprio_core.monitors.manipulations import MANIPULATIONS
 from dlprio_core.monitors.policing import Relation, checked
 from dlprio_core.monitors.relations import BuiltIn, follow_ups, relation
-
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
-
-
-def own_code(workspace: "Workspace") -> spec.Code | None:
-    settings = workspace.settings
-    return spec.find_code("relations", settings.model, workspace.folder, settings.relations.own)
+from dlprio_core.monitors.task_support import matching_of
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 
 
-def landmarks_in(workspace: "Workspace") -> str | list[int] | None:
-    """As `relation` takes it. A model that gets resized images still answers in the originals'."""
-    for split in map(workspace.split, workspace.split_names):
-        if split.modality == "image" and "targets" in split.given:
-            sample = np.s_[:: 1 + len(split) // 2000]
-            sizes = split.items[["width", "height"]].to_numpy()[sample]
-            unit = landmark_unit(
-                split.given["targets"][sample], sizes, workspace.settings.landmarks
-            )
-            if unit == "pixels" and workspace.settings.model.size:
-                return list(map(int, np.median(sizes, axis=0)))
-            return None if unit == "none" else unit
-    return None
+def own_code(dataset: Dataset) -> spec.Code | None:
+    settings = dataset.settings
+    return spec.code_named("relations", settings.model, dataset.folder, settings.relations.own)
 
 
-def built_in(workspace: "Workspace") -> dict[str, float]:
+def built_in(dataset: Dataset) -> dict[str, float]:
     """The strength of each that suits the task."""
-    given, points = workspace.settings.relations.strengths, landmarks_in(workspace)
-    suited = {n: m for n, m in MANIPULATIONS.items() if m.modality == workspace.modality}
+    given = dataset.settings.relations.strengths
+    suited = {n: m for n, m in MANIPULATIONS.items() if m.modality == dataset.modality}
     for name in given.keys() - suited.keys():
         raise DlprioError(
             f'relations.strengths: "{name}" is not one of {", ".join(suited)}.'
             + did_you_mean(name, suited)
         )
-    # Nothing says what moving an input does to values that are not points on it.
-    unknown = workspace.regression and points is None and workspace.modality == "image"
-    return {n: m.checked(given.get(n)) for n, m in suited.items() if not (unknown and m.geometric)}
+    may_move = matching_of(dataset).follows_moves(dataset)
+    return {n: m.checked(given.get(n)) for n, m in suited.items() if may_move or not m.geometric}
 
 
-def own_relations(workspace: "Workspace") -> dict[str, Relation]:
+def own_relations(dataset: Dataset) -> dict[str, Relation]:
     from dlprio_core.models.loading.code import load_object
 
-    code = own_code(workspace)
+    code = own_code(dataset)
     return {each.name: each for each in checked(load_object(code) if code else [])}
 
 
-def candidates(workspace: "Workspace", tolerance: float | None) -> dict[str, Relation]:
+def candidates(signals: SignalStore, tolerance: float | None) -> dict[str, Relation]:
     """The built-in relations and the user's own, which replace any of the same name."""
-    points = landmarks_in(workspace)
+    keywords = matching_of(signals.dataset).keywords(signals.dataset, tolerance)
     return {
-        name: relation(name, strength, tolerance=tolerance, landmarks_in=points)
-        for name, strength in built_in(workspace).items()
-    } | own_relations(workspace)
+        name: relation(name, strength, **keywords)
+        for name, strength in built_in(signals.dataset).items()
+    } | own_relations(signals.dataset)
 
 
 @dataclass(frozen=True)
@@ -81,45 +66,45 @@ class Trial:
     """The manipulation changed the input."""
 
 
-def scores(workspace: "Workspace", raw: Sequence[Any], kind: Any) -> FloatArray:
-    """Logits, or a regression's values."""
+def scores(signals: SignalStore, raw: Sequence[Any], form: OutputForm) -> FloatArray:
     import torch
 
-    network = workspace.network()
+    network = signals.model.network()
     with torch.no_grad():
-        return as_logits(network.outputs(network.prepared(raw)).float().cpu().numpy(), kind)
+        return form.scores(network.outputs(network.prepared(raw)).float().cpu().numpy())
 
 
-def kind_of(workspace: "Workspace") -> Any:
-    split = next(filter(workspace.runs_model, workspace.split_names))
-    return workspace.output_kind(workspace.signal("outputs", split)["outputs"])
+def form_of(signals: SignalStore) -> OutputForm:
+    """Return how to read what the project's model gives."""
+    split = next(filter(signals.dataset.runs_model, signals.dataset.split_names))
+    return signals.get(OUTPUTS, split).form
 
 
-def refitted(workspace: "Workspace", pixels: Pixels) -> Any:
+def refitted(signals: SignalStore, pixels: Pixels) -> Any:
     """An image from elsewhere, in the size and channels that the model gets in this project."""
-    facts = workspace.network().facts()
-    size = facts["size"] or (None if facts["needs"] else workspace.common_size)
+    facts = signals.model.network().facts()
+    size = facts["size"] or (None if facts["needs"] else signals.dataset.common_size)
     return ArrayImages(pixels[None]).pixels(np.zeros(1, np.int64), facts["channels"], size)[0]
 
 
 def trial(
-    workspace: "Workspace", chosen: Relation, raw: Sequence[Any], outputs: FloatArray, kind: Any
+    signals: SignalStore,
+    chosen: Relation,
+    raw: Sequence[Any],
+    outputs: FloatArray,
+    form: OutputForm,
 ) -> Trial:
-    """A relation's output is the predicted class's name, or a regression's values."""
-    classes = workspace.classes
-
-    def said(row: FloatArray) -> Any:
-        return classes[row.argmax()] if classes else row
-
+    """Try a relation on some inputs, whose own scores are `outputs`."""
+    said = partial(matching_of(signals.dataset).relation_output, signals.dataset)
     try:
-        made = follow_ups(chosen, raw, workspace.modality)
-        if workspace.modality == "image" and not isinstance(chosen.manipulate, BuiltIn):
-            made = [None if new is None else refitted(workspace, new) for new in made]
+        made = follow_ups(chosen, raw, signals.dataset.modality)
+        if signals.dataset.modality == "image" and not isinstance(chosen.manipulate, BuiltIn):
+            made = [None if new is None else refitted(signals, new) for new in made]
         inputs = [given if new is None else new for given, new in zip(raw, made, strict=True)]
-        after = scores(workspace, inputs, kind)
+        after = scores(signals, inputs, form)
         broken = [
-            new is not None and not chosen.kept(given, said(first), said(second))
-            for given, new, first, second in zip(raw, made, outputs, after, strict=True)
+            new is not None and not chosen.kept(given, first, second)
+            for given, new, first, second in zip(raw, made, said(outputs), said(after), strict=True)
         ]
     except Exception as error:
         cause = error if isinstance(error, DlprioError) else describe(error)
@@ -128,5 +113,5 @@ def trial(
     return Trial(inputs, np.nan_to_num(after), np.array(broken), np.array(applied) | broken)
 
 
-def raw_inputs(workspace: "Workspace", split: str, rows: IntArray) -> list[Any]:
-    return list(workspace.network().read_raw(workspace.split(split).inputs, rows))
+def raw_inputs(signals: SignalStore, split: str, rows: IntArray) -> list[Any]:
+    return list(signals.model.network().read_raw(signals.dataset.split(split).inputs, rows))

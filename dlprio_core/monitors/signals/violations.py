@@ -1,103 +1,124 @@
 """Which relations the model breaks on each item."""
 
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dlprio_core.core.arrays import Arrays, IntArray, log_softmax, pick
+from dlprio_core.core.arrays import (
+    Arrays,
+    BoolArray,
+    FloatArray,
+    IntArray,
+    Pixels,
+    log_softmax,
+    pick,
+)
 from dlprio_core.core.errors import ClusterError, DlprioError
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.monitors.encoding import encoded
 from dlprio_core.monitors.policing import Relation
 from dlprio_core.monitors.signals import calibration, policing
-from dlprio_core.signals.base import SkipSignal
+from dlprio_core.monitors.signals.calibration import CALIBRATION
 from dlprio_core.signals.cache import Entry
+from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.rowwise import RowWise, Work
-
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.store import SignalStore, SkipSignal, Stage
 
 EXAMPLES, SHOWN_SIDE = 24, 256
 
 
-def policed_split(workspace: "Workspace") -> str:
-    return workspace.split_names[-1]
+def policed_split(dataset: Dataset) -> str:
+    return dataset.split_names[-1]
 
 
-def relations_in_force(workspace: "Workspace") -> list[Relation]:
-    calibrated = workspace.signal("calibration", str(calibration.basis(workspace)))
-    tolerance = float(calibrated["tolerance"][0]) if workspace.regression else None
-    every = policing.candidates(workspace, tolerance)
-    return [every[name] for name in calibration.in_force(workspace, calibrated)]
+def relations_in_force(signals: SignalStore) -> list[Relation]:
+    calibrated = signals.get(CALIBRATION, str(calibration.basis(signals)))
+    every = policing.candidates(signals, calibrated.tolerance)
+    return [every[name] for name in calibration.in_force(signals.dataset, calibrated)]
 
 
-class Violations(RowWise):
-    """`broken` (items, relations), and the relations' `names`.
+class Violations(NamedTuple):
+    names: NDArray[Any]
+    broken: BoolArray
+    """(items, relations)."""
+    example_places: IntArray
+    """The relation and row of a few violations that are kept whole, as a page runs no model."""
+    example_outputs: FloatArray
+    example_ends: IntArray
+    example_bytes: Pixels
+    kept: FloatArray | None = None
+    """For class logits: each follow-up's probability of the original prediction."""
+    mean: FloatArray | None = None
+    """For class logits: the follow-ups' mean log-probabilities, (items, classes)."""
 
-    For classes also `kept`, the follow-ups' probability of the original prediction, in the same
-    shape; and `mean`, their mean log-probabilities (items, classes). The `example_` arrays hold a
-    few violations whole, since a page cannot run the model.
-    """
 
+class ViolationsSignal(RowWise[Violations]):
     name = "violations"
     title = "metamorphic violations"
+    value = Violations
+    stage = Stage.LATER
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        if not workspace.runs_model(split):
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        if not signals.dataset.runs_model(split):
             return "no model runs on it"
-        if split != policed_split(workspace):
+        if split != policed_split(signals.dataset):
             return "the pool is policed in its place"
-        basis = str(calibration.basis(workspace))
-        if (calibrated := workspace.find("calibration", basis)) is None:
-            return workspace.obstacle("calibration", basis)
+        basis = str(calibration.basis(signals))
+        if (calibrated := signals.lookup(CALIBRATION, basis)) is None:
+            return signals.obstacle(CALIBRATION, basis)
         try:
-            holding = calibration.in_force(workspace, calibrated)
+            holding = calibration.in_force(signals.dataset, calibrated)
         except DlprioError as error:
             return str(error).rstrip(".")
         return None if holding else "no relation holds for this model"
 
-    def prepare(self, workspace: "Workspace", split: str) -> None:
-        workspace.find("calibration", str(calibration.basis(workspace)), compute=True)
+    def model_passes(self, signals: SignalStore, split: str) -> float:
+        return 0 if self.obstacle(signals, split) else calibration.MOST_IN_FORCE
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        basis = str(calibration.basis(workspace))
-        calibrated = workspace.find("calibration", basis)
-        chosen = calibrated and calibration.in_force(workspace, calibrated)
-        return workspace.signal_key("calibration", basis), chosen
+    def prepare(self, signals: SignalStore, split: str) -> None:
+        signals.lookup(CALIBRATION, str(calibration.basis(signals)), compute=True)
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        basis = str(calibration.basis(signals))
+        calibrated = signals.lookup(CALIBRATION, basis)
+        chosen = calibrated and calibration.in_force(signals.dataset, calibrated)
+        return signals.key(CALIBRATION, basis), chosen
+
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         try:
-            self._compute(workspace, split, entry)
+            self._compute(signals, split, entry)
         except ClusterError:
             raise
         except DlprioError as error:  # the model may fail on a follow-up, and the queues go on
             raise SkipSignal(str(error).rstrip(".")) from error
 
-    def work(self, workspace: "Workspace", split: str) -> Work:
-        relations, kind = relations_in_force(workspace), policing.kind_of(workspace)
-        data, outputs = workspace.split(split), workspace.signal("outputs", split)[workspace.scores]
+    def work(self, signals: SignalStore, split: str) -> Work:
+        relations, form = relations_in_force(signals), policing.form_of(signals)
+        data, outputs = signals.dataset.split(split), signals.get(OUTPUTS, split).scores
 
         def police(rows: IntArray, _: None) -> Arrays:
-            raw = policing.raw_inputs(workspace, split, rows)  # too large to be read ahead
-            trials = [policing.trial(workspace, r, raw, outputs[rows], kind) for r in relations]
+            raw = policing.raw_inputs(signals, split, rows)  # too large to be read ahead
+            trials = [policing.trial(signals, r, raw, outputs[rows], form) for r in relations]
             found: Arrays = {"broken": np.column_stack([trial.broken for trial in trials])}
-            if not workspace.regression:
+            if signals.dataset.task.gives_class_logits:
                 after = [log_softmax(trial.outputs) for trial in trials]
                 kept = [np.exp(pick(each, outputs[rows].argmax(axis=1))) for each in after]
                 found |= {"kept": np.column_stack(kept), "mean": np.mean(after, axis=0)}
             return found
 
-        return Work(police, workspace.network().batch_size(data))
+        return Work(police, signals.model.network().batch_size(data))
 
-    def _compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        self.fill(workspace, split, entry, f"Policing {split}")
-        relations, kind = relations_in_force(workspace), policing.kind_of(workspace)
-        outputs = workspace.signal("outputs", split)[workspace.scores]
-        data, rate = workspace.split(split), workspace.network().facts().get("rate", 0)
+    def _compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        self.fill(signals, split, entry, f"Policing {split}")
+        relations, form = relations_in_force(signals), policing.form_of(signals)
+        outputs = signals.get(OUTPUTS, split).scores
+        data, rate = signals.dataset.split(split), signals.model.network().facts().get("rate", 0)
         places, after, contents = [], [], []
         for index, relation in enumerate(relations):
             for row in np.flatnonzero(entry.get("broken")[:, index])[:EXAMPLES, None]:
-                raw = policing.raw_inputs(workspace, split, row)
-                trial = policing.trial(workspace, relation, raw, outputs[row], kind)
+                raw = policing.raw_inputs(signals, split, row)
+                trial = policing.trial(signals, relation, raw, outputs[row], form)
                 if trial.broken[0]:  # a random manipulation may not break it twice
                     places.append((index, row[0]))
                     after.append(trial.outputs[0])
@@ -109,3 +130,6 @@ class Violations(RowWise):
             example_ends=np.cumsum([0, *map(len, contents)]),
             example_bytes=np.frombuffer(b"".join(contents) + b"\0", np.uint8),
         )
+
+
+VIOLATIONS = ViolationsSignal()

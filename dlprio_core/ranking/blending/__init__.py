@@ -1,1 +1,1 @@
-"""Pooling several opinions of an item's class into one, on arrays. `fused` is built on it."""
+"""Pooling several guesses of an item's class into one, on arrays. `fused` is built on it."""

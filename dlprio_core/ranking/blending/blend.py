@@ -1,21 +1,21 @@
-"""A logarithmic opinion pool: a weight per opinion and a bias per class."""
+"""A weighted product of guesses: a weight per guess and a bias per class."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray, IntArray, log_softmax, pick, spans
+from dlprio_core.core.arrays import FloatArray, IntArray, log_softmax, pick, row_blocks
 from dlprio_core.numerics.threads import one_thread
 
 CANDIDATES = 10
 BIAS_SPREAD = 0.3
 NO_IDEA = 0.002
-"""The chance that an answer has nothing to do with the opinions. It bounds what one can teach."""
+"""The chance that an answer has nothing to do with the guesses. It bounds what one can teach."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """Each item's few plausible classes (items, slots), and the opinions (items, slots, opinions).
+    """Each item's few plausible classes (items, slots), and the guesses (items, slots, guesses).
 
     Slot 0 is the claim under review. Keeping only these holds the cost down at 1,000 classes.
     """
@@ -24,14 +24,14 @@ class Table:
     values: FloatArray
 
     @classmethod
-    def of(cls, opinions: list[FloatArray], claims: IntArray) -> "Table":
-        """Each opinion is (items, classes) of log-probabilities."""
-        count, classes = opinions[0].shape
+    def of(cls, guesses: list[FloatArray], claims: IntArray) -> "Table":
+        """Each guess is (items, classes) of log-probabilities."""
+        count, classes = guesses[0].shape
         slots = min(CANDIDATES, classes)
         candidates = np.empty((count, slots), np.int32)
-        values = np.empty((count, slots, len(opinions)), np.float32)
-        for part in spans(count, classes):
-            said = [opinion[part] for opinion in opinions]
+        values = np.empty((count, slots, len(guesses)), np.float32)
+        for part in row_blocks(count, classes):
+            said = [guess[part] for guess in guesses]
             support = sum(map(np.exp, said[1:]), np.exp(said[0])) + 1e-6 * said[0]
             support[np.arange(len(support)), claims[part]] = np.inf
             best = np.argpartition(-support, slots - 1, axis=1)[:, :slots]
@@ -101,8 +101,17 @@ def fit(
 def information(
     table: Table, counts: FloatArray, weights: FloatArray, bias: FloatArray
 ) -> FloatArray:
-    """What knowing these items' classes tells about the weights: (opinions, opinions)."""
+    """What knowing these items' classes tells about the weights: (guesses, guesses)."""
     probs = np.exp(table.log_probs(weights, bias))[:, :, None]
     centred = table.values - (probs * table.values).sum(axis=1, keepdims=True)
     spread = (centred * np.sqrt(probs * counts[:, None, None])).reshape(-1, len(weights))
     return spread.T @ spread
+
+
+@dataclass(frozen=True)
+class Trust:
+    """How far to believe each guesser: a weight, the weights' precision, and a bias per class."""
+
+    weights: FloatArray
+    precision: FloatArray
+    bias: FloatArray

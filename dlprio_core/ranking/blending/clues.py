@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dlprio_core.core.arrays import FloatArray, IntArray, by_spans, log_softmax
+from dlprio_core.core.arrays import FloatArray, IntArray, by_blocks, log_softmax
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def weighed(
             logits[:, slot] += added
         return log_softmax(logits)
 
-    return by_spans(scored, len(clues[0].values), 32)
+    return by_blocks(scored, len(clues[0].values), 32)
 
 
 def against_claim(log_probs: FloatArray) -> tuple[FloatArray, IntArray]:
@@ -85,5 +85,5 @@ def against_claim(log_probs: FloatArray) -> tuple[FloatArray, IntArray]:
         others = probs[1:].sum(axis=0)
         return others / (others + probs[0])
 
-    slots = by_spans(lambda part: log_probs[part, 1:].argmax(axis=1), *log_probs.shape)
-    return by_spans(chance, *log_probs.shape), 1 + slots
+    slots = by_blocks(lambda part: log_probs[part, 1:].argmax(axis=1), *log_probs.shape)
+    return by_blocks(chance, *log_probs.shape), 1 + slots

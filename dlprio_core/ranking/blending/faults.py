@@ -15,8 +15,9 @@ from dlprio_core.ranking.blending.refit import (
     surprises,
     thinned,
 )
-from dlprio_core.tasks.classification.guesses.labels import NOISE
 
+NOISE = 0.05
+"""The share of labels that are taken to be wrong before any verdict."""
 SLIPS = 0.02
 """The share of verdicts that are taken to be wrong, until they show otherwise."""
 PAIR_SPREAD = 1.0

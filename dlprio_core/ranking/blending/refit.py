@@ -1,12 +1,11 @@
-"""Bringing the pool of opinions up to date with verdicts."""
+"""Bringing the blend of guesses up to date with verdicts."""
 
 import numpy as np
 
-from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, by_spans, pick, spans
+from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, by_blocks, pick, row_blocks
 from dlprio_core.ranking.blending import blend
-from dlprio_core.ranking.blending.blend import Table
+from dlprio_core.ranking.blending.blend import Table, Trust
 from dlprio_core.ranking.blending.clues import Clue, laid_out, prior_of, weighed
-from dlprio_core.tasks.classification.guesses.trust import Trust
 
 PEER_CUSHION = 3.0
 RIDGE = 2.0
@@ -20,7 +19,7 @@ def marked_peers(peers: IntArray, marked: BoolArray) -> tuple[IntArray, IntArray
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
     flat = peers.reshape(-1)
     places = np.concatenate(
-        [part.start + np.flatnonzero(marked.take(flat[part])) for part in spans(len(flat), 8)]
+        [part.start + np.flatnonzero(marked.take(flat[part])) for part in row_blocks(len(flat), 8)]
     )
     return places // peers.shape[1], flat[places]
 
@@ -54,7 +53,7 @@ def peer_surprise(
     edges = share, places[others], np.r_[0, counts[touched].cumsum()]
     mean = csr_array(edges, (len(touched), len(rows)))
     by_class = np.zeros(table.candidates.shape, np.float32)
-    for part in spans(len(touched), surprise.shape[1]):
+    for part in row_blocks(len(touched), surprise.shape[1]):
         some = touched[part]
         by_class[some] = _of_candidates(mean[part] @ surprise, table.candidates[some])
     by_claim = np.zeros(len(known), np.float32)
@@ -77,7 +76,7 @@ def regional_surprise(
     def predicted(part: slice) -> FloatArray:
         return _of_candidates(vectors[part] @ slopes, table.candidates[part])
 
-    spread = by_spans(predicted, len(known), max(surprise.shape[1], 128))
+    spread = by_blocks(predicted, len(known), max(surprise.shape[1], 128))
     leverage = np.einsum("ij,ji->i", seen, solved)[:, None]
     own = _of_candidates(surprise, table.candidates[rows])
     spread[rows] = (spread[rows] - leverage * own) / (1 - leverage)
@@ -108,7 +107,7 @@ def refit(
     """Log-probabilities (items, slots), given the classes `known` so far (negative if not).
 
     `flags` are further facts per item that may bear on its claim, such as a monitor verdict.
-    The fit is conditional on each item's opinions and starts from `trust`, so it is not misled
+    The fit is conditional on each item's guesses and starts from `trust`, so it is not misled
     by reviewed items being the most doubtful ones.
     """
     clues, rows = [Clue(table.values, trust.weights, slot=None)], np.flatnonzero(known >= 0)

@@ -1,4 +1,4 @@
-"""Items worth a look although no opinion doubts their label: one of each odd cluster."""
+"""Items worth a look although no guess doubts their label: one of each odd cluster."""
 
 import warnings
 
@@ -13,7 +13,7 @@ CLUSTER_SIZE, MOST_CLUSTERS = 80, 24
 MOST_CLUSTERED = 20_000
 
 
-def find_scouts(
+def choose_scouts(
     vectors: FloatArray, labels: IntArray, remoteness: FloatArray, seed: int
 ) -> tuple[IntArray, IntArray]:
     """The most typical member of each of the remotest clusters, remotest first; and the clusters.

@@ -4,21 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray, IntArray, by_spans, log_softmax
+from dlprio_core.core.arrays import FloatArray, IntArray, by_blocks
 from dlprio_core.numerics.kernel import KernelRidge
 from dlprio_core.numerics.neighbours import closeness, nearest
 from dlprio_core.numerics.probe import Projection
-from dlprio_core.tasks.classification.guesses.sources import (
-    NEIGHBOUR_WIDTH,
-    NEIGHBOURS,
-    class_shares,
-    vote_log_probs,
-)
 
-KERNEL_WIDTH = 256
+KERNEL_WIDTH, NEIGHBOUR_WIDTH = 256, 128
+NEIGHBOURS, FEWEST_ITEMS = 20, 30
 CROWD, REACHES = 1000, (0.003, 0.02, 0.1)
-SHARPNESS = 8.0
-"""Turns least-squares scores, which run from about 0 to 1, into logits."""
 
 
 @dataclass(frozen=True)
@@ -50,23 +43,6 @@ class Survey:
         far = standardised(remoteness(raw, count, seed))
         return cls(vectors, labels, count, taught.astype(np.int32)[rows], ridge, far)
 
-    def classes(self, classes: int) -> dict[str, FloatArray]:
-        """Log-probabilities by a kernel classifier, and by the neighbours' votes."""
-        given = self.labels[self.ridge.taught]
-        scores = self.ridge.left_out((given[:, None] == np.arange(classes)).astype(np.float32))
-        scores *= SHARPNESS
-        scores = log_softmax(scores[: self.count])
-        votes = vote_log_probs(self.labels[self.neighbours], class_shares(given, classes))
-        return {"kernel": scores, "votes": votes}
-
-    def values(self, targets: FloatArray) -> FloatArray:
-        """A regression's targets, as the other items predict them."""
-        given = targets[self.ridge.taught]
-        first = self.ridge.left_out(given)[self.ridge.taught]
-        gaps = np.linalg.norm(given - first, axis=1, keepdims=True)
-        kept = np.minimum(1, 2 * np.median(gaps) / np.maximum(gaps, 1e-30)) ** 2
-        return self.ridge.left_out(first + kept * (given - first))[: self.count]
-
 
 def remoteness(raw: FloatArray, count: int, seed: int) -> FloatArray:
     """(count, 3): the distance to the items at each of REACHES in a sample.
@@ -84,7 +60,7 @@ def remoteness(raw: FloatArray, count: int, seed: int) -> FloatArray:
         distances = np.sqrt(np.maximum(0, 1 - near))
         return np.column_stack([distances[:, end // 2 : end].mean(axis=1) for end in places])
 
-    return by_spans(far, count, 16)
+    return by_blocks(far, count, 16)
 
 
 def standardised(values: FloatArray) -> FloatArray:

@@ -4,13 +4,11 @@ from collections.abc import Callable
 from functools import cache
 
 from dlprio_core.core.arrays import BoolArray
-from dlprio_core.ranking.contract import is_open
 from dlprio_core.review.audits import exposure
 from dlprio_core.review.audits.estimates import Estimates
 from dlprio_core.review.audits.estimator import TWO_SIDED, Confidence, Interval
 from dlprio_core.review.audits.versions import Version
-from dlprio_core.review.findings import is_dropped, is_failure
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.queues.ranked import ReviewQueue
 
 MOST_STEPS = 8
 Unknown = Callable[[float], Interval | None]
@@ -26,19 +24,19 @@ class Accuracy:
     """
 
     def __init__(self, estimates: Estimates) -> None:
-        desk, version = estimates.desk, estimates.version
+        queue, version = estimates.queue, estimates.version
         self.estimates = estimates
-        self.copies = exposure.copied_from_train(desk.workspace, desk.store)
+        self.copies = exposure.copied_from_train(queue.signals, queue.store)
         own = estimates.own
         self._is_own = version is None or (own is not None and version.key == own.key)
-        predicted = desk.predicted() if version is None or self._is_own else version.predicted
-        known, sound, pool = desk.known(), desk.sound(), estimates.ledger.split
-        self._complete = bool((predicted >= 0)[sound].all())
+        predicted = queue.claims() if version is None or self._is_own else version.predicted
+        known, sound, pool = queue.known(), queue.outputs().sound, estimates.verdicts.split
+        self._complete = bool(predicted.present[sound].all())
         # No queue serves an item on which the project's model gives NaN, whatever another gives.
         judged = sound | self._is_own
-        self._counted = judged & ~(self.copies & is_open(estimates.answers))
-        self._dropped = is_dropped(known) & self._counted
-        self._failed = (is_failure(known, predicted) | ~sound) & self._counted & ~self._dropped
+        self._counted = judged & ~(self.copies & estimates.answers.open)
+        self._dropped = known.dropped & self._counted
+        self._failed = (known.labels.differs(predicted) | ~sound) & self._counted & ~self._dropped
         self._unknown = estimates.unknown & self._counted
         self.unknown = int(self._unknown.sum())
         self._nan_rows = pool.nan_outputs if self._is_own else 0
@@ -46,8 +44,8 @@ class Accuracy:
         """Items that were set aside, and not for this model's outputs. Each may be either."""
 
     @classmethod
-    def of(cls, desk: Desk, version: Version | None = None) -> "Accuracy":
-        return cls(Estimates(desk, version))
+    def of(cls, queue: ReviewQueue, version: Version | None = None) -> "Accuracy":
+        return cls(Estimates(queue, version))
 
     def interval(self, confidence: Confidence = TWO_SIDED) -> Interval | None:
         """Estimate it; None if nothing is known."""

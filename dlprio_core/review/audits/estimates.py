@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
-from dlprio_core.ranking.contract import NO_ANSWER, is_open
 from dlprio_core.review.audits import draws, exposure, yields
 from dlprio_core.review.audits.estimator import (
     TWO_SIDED,
@@ -19,8 +18,8 @@ from dlprio_core.review.audits.estimator import (
     remaining,
 )
 from dlprio_core.review.audits.versions import Version
-from dlprio_core.review.changes.renaming import codes_today
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.changes.renaming import labels_today
+from dlprio_core.review.queues.ranked import ReviewQueue
 
 MOST_DISPUTED = 0.1
 """Up to this share of an audit, disputed items are treated like unsure ones."""
@@ -44,32 +43,30 @@ class _Audit:
 
 
 class Estimates:
-    """As the desk's verdicts stand now, by the audits that can judge the model or a `version`."""
+    """As the queue's verdicts stand now, by the audits that can judge the model or a `version`."""
 
-    def __init__(self, desk: Desk, version: Version | None = None) -> None:
-        self.desk, self.ledger = desk, desk.ledger()
-        self.answers, self.eligible = self.ledger.answers, desk.eligible()
-        self.unknown = self.eligible & is_open(self.answers)
-        self.served = yields.served_items(
-            desk.store, self.ledger, desk.queue, desk.workspace.classes
-        )
+    def __init__(self, queue: ReviewQueue, version: Version | None = None) -> None:
+        self.queue, self.verdicts = queue, queue.verdicts()
+        self.answers, self.eligible = self.verdicts.answers, queue.eligible()
+        self.unknown = self.eligible & self.answers.open
+        self.served = yields.served_items(queue.store, self.verdicts, queue.kind)
         self.own, self.learnable = None, np.zeros(len(self.answers), bool)
-        if desk.queue == "failures":
-            self.own = exposure.meet_own(desk.workspace, desk.store)
-            self.learnable = exposure.learnable(desk.workspace, desk.store, version or self.own)
+        if queue.kind.judges_model:
+            self.own = exposure.meet_own(queue.signals, queue.store)
+            self.learnable = exposure.learnable(queue.dataset, queue.store, version or self.own)
         self.version = version or self.own
         self._audits: list[_Audit] = []
         self.audited_batches = self.skipped_batches = 0
         self._gather_audits()
 
     def _gather_audits(self) -> None:
-        served, ledger = self.served, self.ledger
+        served, verdicts = self.served, self.verdicts
         batches, reached = served.groupby("batch", sort=False).indices, self._reached()
         audit, rows = served["audit"].to_numpy(), served["row"].to_numpy()
         skipped = ~served["answered"].to_numpy() & (rows >= 0)
         learnable = self.learnable[rows] & (rows >= 0)
-        pending, disputed = (np.isin(rows, ledger.rows_in(state)) for state in UNSETTLED)
-        for uid, frame, members in draws.load(self.desk.store, self.desk.queue, ledger.split):
+        pending, disputed = (np.isin(rows, verdicts.rows_in(state)) for state in UNSETTLED)
+        for uid, frame, members in draws.load(self.queue.store, self.queue.name, verdicts.split):
             if uid not in batches:  # it was served a moment ago, in another thread
                 continue
             self.audited_batches += 1
@@ -96,20 +93,22 @@ class Estimates:
 
     def _claims_hold(self, places: IntArray) -> bool:
         """Whether the items that are left of a batch still have the claims that they had then."""
-        desk = self.desk
-        if desk.queue == "faults":
+        queue = self.queue
+        if not queue.kind.judges_model:
             return True
         left = self.served.iloc[places].query("row >= 0")
-        then = codes_today(desk.store, left["claim"], left["opened_at"], desk.workspace.classes)
-        now = self.version.predicted if self.version else desk.predicted()
-        return len(left) > 0 and bool((then == now[left["row"]]).all())
+        now = (self.version.predicted if self.version else queue.claims()).take(
+            left["row"].to_numpy()
+        )
+        then = labels_today(queue.store, left["claim"], left["opened_at"], now)
+        return len(left) > 0 and bool((then.texts() == now.texts()).all())
 
     def _reached(self) -> BoolArray:
         """The served items up to the last answer of their batch.
 
         Answers given in the grid name their batch. Others count for the item's latest one.
         """
-        served, log = self.served, self.ledger.log
+        served, log = self.served, self.verdicts.log
         number, uids = pd.factorize(served["batch"])
         named, span = uids.get_indexer(log["batch"]), len(self.answers) + 1
         own = np.isin(number * span + served["row"], (named * span + log["row"])[named >= 0])
@@ -135,7 +134,7 @@ class Estimates:
         """How many waiting items came after the last audit."""
         if not self._audits:
             return 0
-        new = self.desk.waiting() & ~self._audits[-1].members
+        new = self.queue.waiting() & ~self._audits[-1].members
         return len(np.setdiff1d(np.flatnonzero(new), self.served["row"]))
 
     def _chances(self, known: FloatArray, missed: BoolArray) -> FloatArray:
@@ -143,7 +142,7 @@ class Estimates:
         frame = self._audits[-1].frame
         reviewed = self.eligible & ~self.unknown
         usual = (known[reviewed].sum() + frame.expected) / (reviewed.sum() + frame.size)
-        doubt = self.desk.own_chances()[missed].mean() if missed.any() else 0
+        doubt = self.queue.chances()[missed].mean() if missed.any() else 0
         chances, present = np.full(len(known), max(usual, doubt)), self.served.query("row >= 0")
         chances[present["row"].to_numpy()] = present["chance"].to_numpy()
         return chances
@@ -158,8 +157,8 @@ class Estimates:
 
     def _unaudited_sum(self, unknown: BoolArray) -> Interval | None:
         """Allow each unknown item to be either, if they are few beside the known ones."""
-        count, known = int(unknown.sum()), int((self.desk.known() != NO_ANSWER).sum())
-        share = FEW if (self.answers[unknown] == NO_ANSWER).any() else FEW_UNSURE
+        count, known = int(unknown.sum()), int((~self.queue.known().missing).sum())
+        share = FEW if self.answers.missing[unknown].any() else FEW_UNSURE
         return Interval(count / 2, 0.0, float(count)) if count <= share * known else None
 
     def unknown_sum(
@@ -199,9 +198,11 @@ class Estimates:
 
     def remaining(self) -> Interval | None:
         """Estimate the finds among the items that have no verdict, or only UNSURE."""
-        if not self.audited and (not self.audited_batches or self.desk.waiting().any()):
+        if not self.audited and (not self.audited_batches or self.queue.waiting().any()):
             return None
-        finds = self.desk.is_find(np.arange(len(self.answers)), self.desk.known())
-        if self.desk.queue == "faults":  # one that the source has mended stands for others still
+        finds = self.queue.finds(self.queue.known())
+        if (
+            self.queue.kind.claim == "label"
+        ):  # one that the source has mended stands for others still
             finds[self.served["row"][self.served["find"]].to_numpy()] = True
         return self.unknown_sum(finds.astype(float), self.unknown)

@@ -1,4 +1,4 @@
-"""How many finds lie among the unreviewed items, from audits. docs/estimates.md has the method."""
+"""How many finds lie among the unreviewed items, from audits. docs/methods.md has the method."""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass

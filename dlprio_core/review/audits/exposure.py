@@ -10,11 +10,14 @@ import numpy as np
 
 from dlprio_core.core.arrays import BoolArray, IntArray
 from dlprio_core.core.files import key_of
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.identity.evidence import EMBEDDINGS, FEATURES, INPUT
 from dlprio_core.review.audits import versions
 from dlprio_core.review.audits.versions import Version
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.copies import COPIES
+from dlprio_core.signals.outputs import model_version
+from dlprio_core.signals.store import SignalStore
 
 GIVEN_EARLIER = "given earlier"
 VOUCHED, NEVER = -1, 2**62
@@ -28,7 +31,7 @@ def note_given_earlier(store: Store, action: int) -> None:
     store.set_fact(GIVEN_EARLIER, [*store.fact(GIVEN_EARLIER, []), action])
 
 
-def _first_verdicts(workspace: Workspace, store: Store) -> IntArray:
+def _first_verdicts(dataset: Dataset, store: Store) -> IntArray:
     """Return the log's revision at each pool item's first verdict, undone or not; else NEVER."""
     log = store.query(
         "SELECT item_id, input_hash, "
@@ -36,7 +39,7 @@ def _first_verdicts(workspace: Workspace, store: Store) -> IntArray:
         "FROM verdicts WHERE split = 'pool' GROUP BY item_id, input_hash ORDER BY first DESC",
         json.dumps(store.fact(GIVEN_EARLIER, [])),
     )
-    pool = workspace.split("pool")
+    pool = dataset.split("pool")
     first = np.full(len(pool) + 1, NEVER)
     first[pool.locate(log["item_id"], log["input_hash"])] = log["first"].to_numpy(np.int64)
     return first[:-1]
@@ -67,47 +70,51 @@ def _note(store: Store, key: str, known_from: int) -> None:
         )
 
 
-def keep(workspace: Workspace, store: Store, version: Version, rename: bool = False) -> None:
+def keep(signals: SignalStore, store: Store, version: Version, rename: bool = False) -> None:
     """Keep a version. One that predicts as an earlier one does has been known for as long."""
-    cutoffs, judged = [store.revision()], _first_verdicts(workspace, store) < NEVER
-    seen = version.predicted >= 0
-    for other in versions.stored(workspace, store):
-        both = seen & (other.predicted >= 0)
-        alike = both.any() and (other.predicted == version.predicted)[both | judged].all()
-        if not _is_noted(store, version) if other.key == version.key else alike:
+    cutoffs, judged = [store.revision()], _first_verdicts(signals.dataset, store) < NEVER
+    seen = version.predicted.present
+    for other in versions.stored(signals, store):
+        if other.key == version.key:
+            inherits = not _is_noted(store, version)
+        else:
+            one_sided = (seen != other.predicted.present) & judged
+            differs = version.predicted.differs(other.predicted) | one_sided
+            inherits = bool((seen & other.predicted.present).any()) and not differs.any()
+        if inherits:
             cutoffs.append(_cutoff(store, other))
     _note(store, version.key, min(cutoffs))
     if seen.any():
-        versions.save(workspace, version, rename)
+        versions.save(signals, version, rename)
 
 
-def keep_own(workspace: Workspace, store: Store, name: str = "") -> None:
+def keep_own(signals: SignalStore, store: Store, name: str = "") -> None:
     """Keep the project's present model, under a new `name` if one is given."""
-    if (version := versions.own(workspace)) is None:
+    if (version := versions.own(signals)) is None:
         return
     query = "SELECT min(opened_at) FROM batches WHERE split = 'pool' AND model_version = ?"
-    served = store.rows(query, workspace.model_version("pool"))[0][0]
+    served = store.rows(query, model_version(signals, "pool"))[0][0]
     if served and not _is_noted(store, version):  # in database 3, which noted no models
         _note(store, version.key, _revision_at(store, served))
-    keep(workspace, store, replace(version, name=name or version.name), rename=bool(name))
+    keep(signals, store, replace(version, name=name or version.name), rename=bool(name))
 
 
 def _is_noted(store: Store, version: Version) -> bool:
     return bool(store.rows("SELECT 1 FROM models WHERE key = ?", version.key))
 
 
-def meet_own(workspace: Workspace, store: Store) -> Version | None:
+def meet_own(signals: SignalStore, store: Store) -> Version | None:
     """Return the project's model, having kept it if it is new. Call it before any pool verdict."""
-    version = versions.own(workspace)
+    version = versions.own(signals)
     if version and not _is_noted(store, version):
-        keep_own(workspace, store)
+        keep_own(signals, store)
     return version
 
 
-def note_trained(workspace: Workspace, store: Store, trained: Workspace) -> None:
+def note_trained(signals: SignalStore, store: Store, trained: SignalStore) -> None:
     """Record that dlprio trained the project's model into another, without the pool's verdicts."""
-    if base := meet_own(workspace, store):
-        _note(store, key_of(trained.model_key), _cutoff(store, base))
+    if base := meet_own(signals, store):
+        _note(store, key_of(trained.model.key), _cutoff(store, base))
 
 
 def vouch(store: Store, version: Version, held_out: bool = True) -> None:
@@ -122,39 +129,37 @@ def is_vouched(store: Store, version: Version) -> bool:
     return bool(store.rows("SELECT 1 FROM models WHERE key = ? AND vouched", version.key))
 
 
-def learnable(workspace: Workspace, store: Store, version: Version | None) -> BoolArray:
+def learnable(dataset: Dataset, store: Store, version: Version | None) -> BoolArray:
     """Mark the pool's items whose verdict the version may have learnt."""
     upto = (
-        VOUCHED
-        if version is None or workspace.settings.review.held_out
-        else _cutoff(store, version)
+        VOUCHED if version is None or dataset.settings.review.held_out else _cutoff(store, version)
     )
     if upto == VOUCHED or not (upto or store.fact(GIVEN_EARLIER)):
-        return np.zeros(len(workspace.split("pool")), bool)
-    return _first_verdicts(workspace, store) <= upto
+        return np.zeros(len(dataset.split("pool")), bool)
+    return _first_verdicts(dataset, store) <= upto
 
 
-def standing_groups(workspace: Workspace, store: Store, name: str) -> IntArray:
+def standing_groups(signals: SignalStore, store: Store, name: str) -> IntArray:
     """(items,): each item's group, or -1 if it has none or someone has said that it is no copy."""
-    groups = np.array(workspace.signal("copies", name)["groups"])
+    groups = np.array(signals.get(COPIES, name))
     marks = store.notes(name, NOT_A_COPY)
-    rows = workspace.split(name).locate(marks["item_id"], marks["input_hash"])
+    rows = signals.dataset.split(name).locate(marks["item_id"], marks["input_hash"])
     groups[rows[rows >= 0]] = -1
     return groups
 
 
-def copied_from_train(workspace: Workspace, store: Store) -> BoolArray:
+def copied_from_train(signals: SignalStore, store: Store) -> BoolArray:
     """Mark the pool's items that have a copy in train. Near-copies show only after a scan."""
-    pool = workspace.split("pool")
+    pool = signals.dataset.split("pool")
     copied = np.zeros(len(pool), bool)
-    if "train" not in workspace.split_names:
+    if "train" not in signals.dataset.split_names:
         return copied
-    ours, theirs = pool.roster.present, workspace.split("train").roster.present
+    ours, theirs = pool.roster.present, signals.dataset.split("train").roster.present
     for name in (INPUT,) if pool.inputs else (EMBEDDINGS, FEATURES):
         if name in ours and name in theirs:
             telling = name == INPUT or 2 * ours[name].nunique() > len(ours)
             copied |= telling & ours[name].isin(theirs[name]).to_numpy()
-    if all(workspace.find("copies", name, compute=True) is not None for name in ("pool", "train")):
-        own, trained_on = (standing_groups(workspace, store, name) for name in ("pool", "train"))
+    if all(signals.lookup(COPIES, name, compute=True) is not None for name in ("pool", "train")):
+        own, trained_on = (standing_groups(signals, store, name) for name in ("pool", "train"))
         copied |= (own >= 0) & np.isin(own, trained_on)
     return copied

@@ -8,13 +8,17 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
+import pandas as pd
 
-from dlprio_core.core.arrays import IntArray
-from dlprio_core.core.files import array_key, key_of, replacing
-from dlprio_core.review.changes.renaming import codes_today
+from dlprio_core.core.files import key_of, replacing
+from dlprio_core.core.labels import Labels
+from dlprio_core.core.queue_kinds import FAILURES
+from dlprio_core.data.dataset import Dataset
+from dlprio_core.review.changes.renaming import labels_today
+from dlprio_core.review.queues.availability import queue_obstacle
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.outputs import uses_probe
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.outputs import OUTPUTS, uses_stand_in
+from dlprio_core.signals.store import SignalStore
 
 FOLDER = "versions"
 
@@ -24,59 +28,64 @@ class Version:
     key: str
     name: str
     kept_at: float
-    predicted: IntArray
-    """For today's pool and classes; -1 for an item that this version has not seen."""
+    predicted: Labels
+    """For today's pool and classes. An item that this version has not seen has none."""
 
     @property
     def title(self) -> str:
         return f"{self.name}, {time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(self.kept_at))}"
 
 
-def _path(workspace: Workspace, key: str) -> Path:
-    return workspace.folder / FOLDER / f"{key}.npz"
+def _path(dataset: Dataset, key: str) -> Path:
+    return dataset.folder / FOLDER / f"{key}.npz"
 
 
-def save(workspace: Workspace, version: Version, rename: bool = False) -> None:
-    facts, path = {"name": version.name, "kept_at": version.kept_at}, _path(workspace, version.key)
+def save(signals: SignalStore, version: Version, rename: bool = False) -> None:
+    facts, path = (
+        {"name": version.name, "kept_at": version.kept_at},
+        _path(signals.dataset, version.key),
+    )
     with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as old:
         facts = json.loads(str(old["facts"])) | ({"name": version.name} if rename else {})
+    codes, texts = pd.factorize(version.predicted.texts())
     with replacing(path) as temporary:
         np.savez_compressed(
             temporary,
             facts=json.dumps(facts | {"named_at": time.time()}),
-            classes=np.array(workspace.classes),
-            fingerprints=workspace.split("pool").fingerprints,
-            predicted=version.predicted.astype(np.int32),
+            classes=np.array(list(texts), str),
+            fingerprints=signals.dataset.split("pool").fingerprints,
+            predicted=codes.astype(np.int32),
         )
 
 
-def own(workspace: Workspace) -> Version | None:
+def own(signals: SignalStore) -> Version | None:
     """Return the project's model as a version, with no predictions until it has been run.
 
     A stand-in is no version of anything.
     """
-    if "pool" not in workspace.split_names or workspace.regression or uses_probe(workspace, "pool"):
+    if queue_obstacle(signals.dataset, FAILURES, "pool") or uses_stand_in(signals.dataset, "pool"):
         return None
-    pool, outputs = workspace.split("pool"), workspace.find("outputs", "pool")
-    predicted = np.full(len(pool), -1)
-    if outputs is not None:
-        predicted = np.where(outputs.get("broken", False), -1, workspace.predicted("pool"))
-    if not workspace.runs_model("pool"):
-        return Version(array_key(predicted), pool.source, time.time(), predicted)
-    model = workspace.settings.model
+    pool, outputs = signals.dataset.split("pool"), signals.lookup(OUTPUTS, "pool")
+    if outputs:
+        predicted = outputs.predictions.only(outputs.sound)
+    else:
+        predicted = signals.dataset.labels("pool").only(np.zeros(len(pool), bool))
+    if not signals.dataset.runs_model("pool"):
+        return Version(predicted.key(), pool.source, time.time(), predicted)
+    model = signals.settings.model
     name = Path(model.weights or model.spec).name
-    return Version(key_of(workspace.model_key), name, time.time(), predicted)
+    return Version(key_of(signals.model.key), name, time.time(), predicted)
 
 
-def stored(workspace: Workspace, store: Store) -> list[Version]:
+def stored(signals: SignalStore, store: Store) -> list[Version]:
     """Read the versions that have been kept, oldest first."""
-    found, pool = [], workspace.split("pool")
-    for path in (workspace.folder / FOLDER).glob("[0-9a-f]*.npz"):
+    found, pool, given = [], signals.dataset.split("pool"), signals.dataset.labels("pool")
+    for path in (signals.dataset.folder / FOLDER).glob("[0-9a-f]*.npz"):
         with suppress(OSError, EOFError, ValueError, KeyError, BadZipFile), np.load(path) as saved:
             facts, names = json.loads(str(saved["facts"])), saved["classes"].tolist()
-            codes = codes_today(store, names, facts.get("named_at", 0), workspace.classes)
-            today = np.r_[codes, -1][saved["predicted"]]
-            rows, predicted = pool.rows_of(saved["fingerprints"]), np.full(len(pool), -1)
-            predicted[rows[rows >= 0]] = today[rows >= 0]
+            named = labels_today(store, names, facts.get("named_at", 0), given)
+            rows, codes = pool.rows_of(saved["fingerprints"]), np.full(len(pool), -1)
+            codes[rows[rows >= 0]] = saved["predicted"][rows >= 0]
+            predicted = named.take(codes)
             found.append(Version(path.stem, facts["name"], facts["kept_at"], predicted))
     return sorted(found, key=lambda version: version.kept_at)

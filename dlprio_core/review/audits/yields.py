@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from dlprio_core.core.answers import Answers
 from dlprio_core.core.arrays import BoolArray, FloatArray
+from dlprio_core.core.labels import Labels
+from dlprio_core.core.queue_kinds import QueueKind
 from dlprio_core.core.settings import FIRST_AUDIT_SHARE
-from dlprio_core.data.targets import parse, value_code
-from dlprio_core.ranking.contract import NO_ANSWER, is_open
-from dlprio_core.review.changes.renaming import codes_today
-from dlprio_core.review.findings import is_dropped
+from dlprio_core.review.changes.renaming import labels_today
 from dlprio_core.review.storage.store import Store
-from dlprio_core.review.verdicts import Ledger
+from dlprio_core.review.verdicts import SplitVerdicts
 
 RECENT, FEWEST = 100, 30
 """The yield is that of the last RECENT ranked items, once there are FEWEST."""
@@ -18,37 +18,29 @@ SHARES_BELOW = ((0.02, 0.8), (0.05, 0.5), (0.1, 0.25))
 """Under each yield, the share of a batch that is better spent on audit items."""
 
 
-def _found(store: Store, ledger: Ledger, served: pd.DataFrame, classes: list[str]) -> BoolArray:
-    """Mark the items whose answer differs from the claim that they were served with."""
-    answers = served["answer"].to_numpy()
-    if classes:
-        return (answers >= 0) & (
-            answers != codes_today(store, served["claim"], served["opened_at"], classes)
-        )
-    values = ledger.decided.set_index("row")["value"].reindex(served["row"])
-    said = zip(answers.tolist(), values.tolist(), served["claim"].tolist(), strict=True)
-    return np.array([a >= 0 and value_code(v, np.array(parse(c))) > 0 for a, v, c in said], bool)
+def _refuted(kind: QueueKind, answers: Answers, claims: Labels) -> BoolArray:
+    """Mark the finds by the claims of their time. Any label refutes one whose class has gone."""
+    against_any = answers.labels.present | (answers.dropped & kind.dropped_are_finds)
+    return np.where(claims.present, kind.finds(answers, claims), against_any)
 
 
 def _found_before_going(
-    store: Store, ledger: Ledger, served: pd.DataFrame, queue: str, classes: list[str]
+    verdicts: SplitVerdicts, served: pd.DataFrame, kind: QueueKind, claims: Labels
 ) -> FloatArray:
     found, gone = np.full(len(served), np.nan), served[served["row"] < 0]
-    if gone.empty or not classes:
+    if gone.empty:
         return found
     name = ["item_id", "input_hash"]
-    said = ledger.log[ledger.log["row"] < 0].drop_duplicates(name, keep="last")
-    answers = gone.merge(said, "left", name)["code"].fillna(NO_ANSWER).to_numpy(np.int64)
-    differs = (answers >= 0) & (
-        answers != codes_today(store, gone["claim"], gone["opened_at"], classes)
-    )
-    finds = differs | (is_dropped(answers) & (queue == "faults"))
-    found[gone.index] = np.where(is_open(answers), np.nan, finds)
+    said = verdicts.log[verdicts.log["row"] < 0].drop_duplicates(name, keep="last")
+    place = pd.MultiIndex.from_frame(said[name]).get_indexer(pd.MultiIndex.from_frame(gone[name]))
+    answers = verdicts.answers_in(said).take(place)
+    finds = _refuted(kind, answers, claims.take(gone.index.to_numpy()))
+    found[gone.index] = np.where(answers.open, np.nan, finds)
     return found
 
 
 def served_items(
-    store: Store, ledger: Ledger, queue: str, classes: list[str], last_batches: int = -1
+    store: Store, verdicts: SplitVerdicts, kind: QueueKind, last_batches: int = -1
 ) -> pd.DataFrame:
     """List every item of a queue's batches, as it was served and with these columns more.
 
@@ -59,25 +51,24 @@ def served_items(
     """
     served = store.query(
         "SELECT batch, selection, model_version, opened_at, position, item_id, input_hash, audit, "
-        "chance, draw_probability, "
-        "CASE queue WHEN 'faults' THEN label ELSE predicted END AS claim "
+        f"chance, draw_probability, {kind.claim} AS claim "
         "FROM served JOIN batches ON uid = batch WHERE batches.rowid IN "
         "(SELECT rowid FROM batches WHERE queue = ? AND split = ? ORDER BY rowid DESC LIMIT ?) "
         "ORDER BY batches.rowid, position",
-        queue,
-        ledger.split.name,
+        kind.name,
+        verdicts.split.name,
         last_batches,
     ).astype({"position": int, "audit": bool, "chance": float, "draw_probability": float})
-    rows = ledger.split.locate(served["item_id"], served["input_hash"])
-    answers = np.where(rows >= 0, ledger.answers[rows], NO_ANSWER)
-    served = served.assign(row=rows, answer=answers)
-    faulty = is_dropped(answers) & (queue == "faults")
+    rows = verdicts.split.locate(served["item_id"], served["input_hash"])
+    served, answers = served.assign(row=rows), verdicts.answers.take(rows)
+    claims = labels_today(store, served["claim"], served["opened_at"], verdicts.given)
+    finds = _refuted(kind, answers, claims)
     chosen = pd.Series(rows)[served["draw_probability"] > 0]  # not for a further opinion
     return served.assign(
-        answered=(answers != NO_ANSWER) & ~np.isin(rows, ledger.rows_in("disputed")),
-        judged=~is_open(answers) & ((answers >= 0) | faulty),
-        find=_found(store, ledger, served, classes) | faulty,
-        gone_find=_found_before_going(store, ledger, served, queue, classes),
+        answered=~answers.missing & ~np.isin(rows, verdicts.rows_in("disputed")),
+        judged=answers.labels.present | finds,
+        find=finds,
+        gone_find=_found_before_going(verdicts, served, kind, claims),
         latest=served.index.isin(chosen.drop_duplicates(keep="last").index),
     )
 

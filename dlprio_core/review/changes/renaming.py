@@ -12,11 +12,12 @@ import pandas as pd
 
 from dlprio_core.core.arrays import IntArray, class_members
 from dlprio_core.core.errors import UndecidedError
+from dlprio_core.core.labels import Labels
 from dlprio_core.data.labels import positions
 from dlprio_core.review.changes.rosters import Decision
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.outputs import uses_probe
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.outputs import OUTPUTS, uses_stand_in
+from dlprio_core.signals.store import SignalStore
 
 EXAMPLES, RENAMINGS = "class examples", "renamings"
 """The store's facts. A renaming has its time, its `names` from old to new, and those `let_go`."""
@@ -28,32 +29,31 @@ def _renamed(names: pd.Series, times: Any, renaming: dict[str, Any]) -> pd.Serie
     return names.mask(applies, names.map(renaming["names"]))
 
 
-def codes_today(store: Store, names: Any, times: Any, classes: list[str]) -> IntArray:
-    """Find today's class for each name, as it was meant at its time; -1 if that has gone."""
-    names = pd.Series(np.asarray(names, dtype=object), dtype=object)
+def labels_today(store: Store, texts: Any, times: Any, like: Labels) -> Labels:
+    """Read stored labels as they were meant at their times. One whose class has gone is absent."""
+    texts = pd.Series(np.asarray(texts, dtype=object), dtype=object)
     for renaming in store.fact(RENAMINGS, []):
-        names = _renamed(names, times, renaming)
-    known = pd.Series(positions(names.dropna().unique(), classes), dtype=int)
-    return np.asarray(known.reindex(names, fill_value=-1).to_numpy(), np.int64)
+        texts = _renamed(texts, times, renaming)
+    return like.parse(texts.tolist())
 
 
-def _claimed(workspace: Workspace, split: str, by: str) -> IntArray:
+def _claimed(signals: SignalStore, split: str, by: str) -> IntArray:
     """Return each item's label, or the model's prediction; -1 for none."""
     if by == "label":
-        return workspace.labels(split)
-    if uses_probe(workspace, split) or workspace.find("outputs", split) is None:
-        return np.full(len(workspace.split(split)), -1)
-    return workspace.predicted(split)
+        return signals.dataset.labels(split).class_indices
+    if uses_stand_in(signals.dataset, split) or signals.lookup(OUTPUTS, split) is None:
+        return np.full(len(signals.dataset.split(split)), -1)
+    return signals.get(OUTPUTS, split).predicted
 
 
-def remember(workspace: Workspace, store: Store) -> None:
+def remember(signals: SignalStore, store: Store) -> None:
     """Store the classes, with the fingerprints of some items that have or are given each."""
-    classes, examples = workspace.classes, dict[str, Any]()
+    classes, examples = signals.dataset.classes, dict[str, Any]()
     for by in ("label", "prediction") if classes else ():
-        for split in workspace.split_names:
+        for split in signals.dataset.split_names:
             claimed, fingerprints = (
-                _claimed(workspace, split, by),
-                workspace.split(split).fingerprints,
+                _claimed(signals, split, by),
+                signals.dataset.split(split).fingerprints,
             )
             for rows in class_members(claimed):
                 chosen = fingerprints[rows[:: 1 + len(rows) // MOST_EXAMPLES]].tolist()
@@ -61,21 +61,22 @@ def remember(workspace: Workspace, store: Store) -> None:
     store.set_fact(EXAMPLES, {"classes": classes, "examples": examples})
 
 
-def _moves(workspace: Workspace, store: Store) -> dict[str, str]:
+def _moves(signals: SignalStore, store: Store) -> dict[str, str]:
     """Map each remembered class that has another name now to that name."""
-    classes, then = workspace.classes, store.fact(EXAMPLES, {"classes": [], "examples": {}})
+    classes, then = signals.dataset.classes, store.fact(EXAMPLES, {"classes": [], "examples": {}})
     before, same = then["classes"], positions(then["classes"], classes)
     left, moves = [name for name in before if name not in same], dict[str, str]()
     claims = {
-        (split, by): _claimed(workspace, split, by)
+        (split, by): _claimed(signals, split, by)
         for split, by in {(split, by) for split, by, _ in then["examples"].values()}
-        if split in workspace.split_names and (by == "label" or left)  # a new model renames nothing
+        if split in signals.dataset.split_names
+        and (by == "label" or left)  # a new model renames nothing
     }
     emptied = []
     for name, (split, by, fingerprints) in then["examples"].items():
         if (split, by) not in claims:
             continue
-        rows = workspace.split(split).rows_of(np.array(fingerprints, np.int64))
+        rows = signals.dataset.split(split).rows_of(np.array(fingerprints, np.int64))
         now = pd.Series(claims[split, by][rows[rows >= 0]])
         counts = now[now >= 0].value_counts()
         if counts.empty:
@@ -96,18 +97,20 @@ def _moves(workspace: Workspace, store: Store) -> dict[str, str]:
     return moves
 
 
-def _at_stake(workspace: Workspace, store: Store) -> tuple[pd.Series, dict[str, str]]:
+def _at_stake(signals: SignalStore, store: Store) -> tuple[pd.Series, dict[str, str]]:
     """Count by class the verdicts that nobody has decided on, and return the likely renaming."""
-    classes, none = workspace.classes, (pd.Series(dtype=int), dict[str, str]())
+    classes, none = signals.dataset.classes, (pd.Series(dtype=int), dict[str, str]())
     if not classes:
         return none
-    moves, renamings = _moves(workspace, store), store.fact(RENAMINGS, [])
+    moves, renamings = _moves(signals, store), store.fact(RENAMINGS, [])
     stored = [
         name for (name,) in store.rows("SELECT DISTINCT value FROM verdicts WHERE kind = 'class'")
     ]
     if not moves and not renamings and len(positions(stored, classes)) == len(stored):
         return none
-    log = pd.concat([store.verdicts(name).assign(split=name) for name in workspace.split_names])
+    log = pd.concat(
+        [store.verdicts(name).assign(split=name) for name in signals.dataset.split_names]
+    )
     log = log.drop_duplicates(["split", "input_hash", "item_id", "annotator"], keep="last")
     log = log[log["kind"] == "class"].reset_index()
     names, let_go = log["value"], pd.Series(False, log.index)
@@ -118,30 +121,30 @@ def _at_stake(workspace: Workspace, store: Store) -> tuple[pd.Series, dict[str, 
     return names[gone | names.isin(moves)].value_counts(), moves
 
 
-def doubt_about(workspace: Workspace, store: Store) -> UndecidedError | None:
+def doubt_about(signals: SignalStore, store: Store) -> UndecidedError | None:
     """Return the question to put to the engineer, if verdicts name a class that has changed."""
-    counts, moves = _at_stake(workspace, store)
+    counts, moves = _at_stake(signals, store)
     if counts.empty:
         return None
     named = ", ".join(f'"{name}"' for name in counts.index[:8])
     text = f"The change to the classes detaches {counts.sum():,} verdict(s), which name {named}. "
-    if keepable := [name for name in counts.index if moves.get(name) in workspace.classes]:
+    if keepable := [name for name in counts.index if moves.get(name) in signals.dataset.classes]:
         pairs = ", ".join(f'"{name}" as "{moves[name]}"' for name in sorted(keepable)[:8])
         text += f"{counts[keepable].sum():,} of them can be kept: {pairs}."
     else:
         text += "They come back with their class. Rename one class at a time to keep them."
-    if any(name in workspace.classes for name in counts.index):
+    if any(name in signals.dataset.classes for name in counts.index):
         text += " Otherwise, those whose class is still listed stay as they are."
     return UndecidedError(text, int(counts.sum()), int(counts[keepable].sum()))
 
 
-def decide(workspace: Workspace, store: Store, decision: Decision) -> None:
+def decide(signals: SignalStore, store: Store, decision: Decision) -> None:
     """Rename the classes in the verdicts so far; or let those go whose name no longer holds."""
-    counts, moves = _at_stake(workspace, store)
+    counts, moves = _at_stake(signals, store)
     if not counts.empty:
         renaming: dict[str, Any] = {"at": time.time(), "names": moves, "let_go": []}
         if decision == "detach":
             # A name that is still in use is not known to have changed its meaning.
             renaming |= {"names": {}, "let_go": list(counts.index)}
         store.set_fact(RENAMINGS, [*store.fact(RENAMINGS, []), renaming])
-    remember(workspace, store)
+    remember(signals, store)

@@ -104,6 +104,8 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
+        self.readings: dict[str, Any] = {}
+        """The last reading of each split's verdicts, which `SplitVerdicts` keeps here."""
         self._local = threading.local()
         # SQLite's own waiting is by polling, in which one of many threads can starve.
         self._writing = threading.Lock()

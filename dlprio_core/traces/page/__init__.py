@@ -4,8 +4,10 @@ import streamlit as st
 
 from dlprio_core import demo
 from dlprio_core.core.errors import NotReadyError
-from dlprio_core.traces.generated_tests import Finds, has_finds
-from dlprio_core.traces.page import chain, detector, finds, testing, walk
+from dlprio_core.traces.page import chain, detector, generated, testing, walk
+from dlprio_core.traces.queues import GeneratedTests, has_generated_tests
+from dlprio_core.traces.signals.chain import CHAIN, TRACE_SCORES
+from dlprio_core.traces.tracing import traced_signals
 from dlprio_core.web.pages import review
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import frame, job_panel, markup
@@ -14,7 +16,7 @@ VIEWS = {
     "Chain": chain.draw,
     "One trace": walk.draw,
     "Coverage": testing.draw,
-    "Finds": finds.draw,
+    "Generated tests": generated.draw,
     "Detector": detector.draw,
 }
 ABOUT = (
@@ -25,11 +27,11 @@ ABOUT = (
 
 
 def _is_built(server: Server) -> bool:
-    workspace = server.session.workspace.traced
+    signals = traced_signals(server.session.signals)
     try:
-        return workspace.find("traces", "train") is not None and all(
-            workspace.obstacle("traces", name) or workspace.find("traces", name) is not None
-            for name in workspace.split_names
+        return signals.lookup(TRACE_SCORES, "train") is not None and all(
+            signals.obstacle(TRACE_SCORES, name) or signals.lookup(TRACE_SCORES, name) is not None
+            for name in signals.dataset.split_names
         )
     except NotReadyError:
         return False
@@ -37,7 +39,7 @@ def _is_built(server: Server) -> bool:
 
 def _obstacle(server: Server) -> str | None:
     try:
-        return server.session.workspace.traced.obstacle("chain", "train")
+        return traced_signals(server.session.signals).obstacle(CHAIN, "train")
     except NotReadyError:  # a second model, which has yet to be tried
         return None
 
@@ -55,7 +57,7 @@ def _build(server: Server) -> None:
 
 
 def _grid(server: Server) -> None:
-    settings = server.session.workspace.settings.traces
+    settings = server.session.settings.traces
     with st.form("grid", border=False):
         k = st.number_input("k: principal axes", 1, 8, settings.k)
         m = st.number_input("m: intervals per axis", 1, None, settings.m)
@@ -67,7 +69,7 @@ def _grid(server: Server) -> None:
 def draw() -> None:
     server = current()
     header = st.container(horizontal=True, vertical_alignment="center")
-    other = server.exists() and server.session.workspace.settings.traces.model
+    other = server.exists() and server.session.settings.traces.model
     with header:
         markup.heading("Traces", f"Of {other.rpartition('/')[2]}, a second model" if other else "")
     if not review.scanned_or_guidance(server):
@@ -81,10 +83,10 @@ def draw() -> None:
         return
     session = server.session
     if "traces-view" not in st.session_state:
-        held = has_finds(session.workspace) and Finds(session.workspace, session.store).held_batch(
-            server.annotator
-        )
-        st.session_state["traces-view"] = "Finds" if held else "Chain"
+        held = has_generated_tests(session.dataset) and GeneratedTests(
+            session.signals, session.store
+        ).held_batch(server.annotator)
+        st.session_state["traces-view"] = "Generated tests" if held else "Chain"
     with header:
         view = st.segmented_control(
             "View", list(VIEWS), required=True, key="traces-view", label_visibility="collapsed"
@@ -93,4 +95,4 @@ def draw() -> None:
             _grid(server)
     if (job := server.work.job) and job.name == "traces":
         job_panel.watch(server.work) if job.running else job_panel.outcome(server.work)
-    VIEWS[view or "Chain"](server, session.workspace.traced)
+    VIEWS[view or "Chain"](server, traced_signals(session.signals))

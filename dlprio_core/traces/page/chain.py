@@ -5,9 +5,11 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from dlprio_core.core.arrays import FloatArray, IntArray
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces import tracing
 from dlprio_core.traces.dtmc import Dtmc
+from dlprio_core.traces.signals.chain import CHAIN
+from dlprio_core.traces.signals.points import AXES
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import charts, markup
 
@@ -35,9 +37,9 @@ def busiest(chain: Dtmc, most: int) -> tuple[IntArray, FloatArray]:
     return states, 3 + (largest - 3) * np.sqrt(chain.visits[states] / chain.visits.max())
 
 
-def _figure(workspace: Workspace, chain: Dtmc, axes: list[int], moves: IntArray) -> go.Figure:
-    arrays, figure = workspace.signal("chain", "train"), go.Figure()
-    places, chances = places_of(arrays["centres"], axes), chain.probabilities[moves]
+def _figure(signals: SignalStore, chain: Dtmc, axes: list[int], moves: IntArray) -> go.Figure:
+    built, figure = signals.get(CHAIN, "train"), go.Figure()
+    places, chances = places_of(built.centres, axes), chain.probabilities[moves]
     if hidden := [axis for axis in range(chain.grid.k) if axis not in axes]:
         # States that differ only along another axis would hide one another.
         depth = chain.grid.decode(chain.codes)[:, hidden[:1]] / chain.grid.m - 0.5
@@ -63,14 +65,14 @@ def _figure(workspace: Workspace, chain: Dtmc, axes: list[int], moves: IntArray)
         hoverinfo="text",
         marker={
             "size": sizes,
-            "color": arrays["steps"][states],
+            "color": built.steps[states],
             "colorscale": STEPS,
             "colorbar": bar,
             "opacity": 0.8,
             "line_width": 0,
         },
     )
-    shares = np.r_[workspace.signal("axes", "train")["explained"], 0]
+    shares = np.r_[signals.get(AXES, "train").explained, 0]
     titles = [f"Axis {axis + 1} ({shares[axis]:.0%} of the variance)" for axis in axes]
     figure.update_xaxes(title=titles[0], zeroline=False)
     return figure.update_yaxes(title=titles[1], showgrid=False, zeroline=False)
@@ -97,9 +99,9 @@ def _ways_out(chain: Dtmc, state: int) -> None:
     )
 
 
-def draw(server: Server, workspace: Workspace) -> None:
-    chain, facts = tracing.dtmc(workspace), tracing.summary(workspace)
-    width = workspace.signal("chain", "train")["centres"].shape[1]
+def draw(server: Server, signals: SignalStore) -> None:
+    chain, facts = tracing.dtmc(signals), tracing.summary(signals)
+    width = signals.get(CHAIN, "train").centres.shape[1]
     left, right = st.columns([7, 3], border=True)
     with left:
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -123,7 +125,7 @@ def draw(server: Server, workspace: Workspace) -> None:
             )
         moves = np.flatnonzero((chain.sources > 0) & (chain.sources != chain.targets))
         moves = moves[np.argsort(-chain.counts[moves], kind="stable")][:edges]
-        clicked = charts.clickable(_figure(workspace, chain, axes, moves), 500, "chain", zoom=True)
+        clicked = charts.clickable(_figure(signals, chain, axes, moves), 500, "chain", zoom=True)
         some = f" It shows the {MOST_STATES:,} busiest states." * (facts["states"] > MOST_STATES)
         markup.muted(
             "Size shows a state's visits, and width the probability of the busiest edges. States "

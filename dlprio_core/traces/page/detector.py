@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from dlprio_core.review.claims import predicted_names
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces import tracing
+from dlprio_core.traces.signals.detection import DETECTION
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import gallery, job_panel, markup
 
@@ -42,8 +43,8 @@ def _table(table: pd.DataFrame) -> None:
     markup.score_table([*titles, *AUROCS.values()], rows, table["auroc"].fillna(0).tolist())
 
 
-def draw(server: Server, workspace: Workspace) -> None:
-    if (found := workspace.find("detection", "train")) is None:
+def draw(server: Server, signals: SignalStore) -> None:
+    if (found := signals.lookup(DETECTION, "train")) is None:
         with st.container(border=True):
             markup.muted(
                 "An attacked input's trace is unlike those of the class that it is taken for. "
@@ -57,14 +58,16 @@ def draw(server: Server, workspace: Workspace) -> None:
             st.button("Fit the detector", type="primary", on_click=server.start, args=("detect",))
         return
     with st.container(border=True):
-        _table(tracing.detection_table(workspace))
+        _table(tracing.detection_table(signals))
         markup.muted(
             "An AUROC near 0.5 against noisy inputs means that it detects any disturbance, and "
             "not attacks."
         )
-    split = workspace.split_names[-1]
-    rows = np.argsort(-found["scores"], kind="stable")[:MOST_SHOWN]
+    split = signals.dataset.split_names[-1]
+    rows = np.argsort(-found.scores, kind="stable")[:MOST_SHOWN]
     markup.title(f"The items of {split} that look most adversarial")
-    said = zip(predicted_names(workspace, split, rows), found["scores"][rows], strict=True)
+    said = zip(
+        signals.get(OUTPUTS, split).predictions.take(rows).texts(), found.scores[rows], strict=True
+    )
     lines = [{"model": name, "score": f"{score:.2f}"} for name, score in said]
     gallery.draw(server, gallery.cards(server, split, rows.tolist(), lines))

@@ -10,9 +10,10 @@ from plotly.subplots import make_subplots
 from dlprio_core.data.modalities.audio import Clips, decode
 from dlprio_core.data.modalities.images import Images
 from dlprio_core.data.modalities.texts import Texts
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces.page.chain import busiest, places_of
-from dlprio_core.traces.signals.base import points_of
+from dlprio_core.traces.signals.chain import CHAIN
+from dlprio_core.traces.signals.points import POINTS
 from dlprio_core.traces.tracing import Walk, dtmc
 from dlprio_core.web.widgets.charts import ACCENT, GREY, PALETTE, plain
 
@@ -71,22 +72,20 @@ def _text(figure: go.Figure, text: str, steps: int, cut: bool) -> list[Box]:
     return [boxes[min(step * count // steps, len(boxes) - 1)] for step in range(steps)]
 
 
-def _input(figure: go.Figure, workspace: Workspace, split: str, row: int, steps: int) -> list[Box]:
+def _input(figure: go.Figure, signals: SignalStore, split: str, row: int, steps: int) -> list[Box]:
     """Draws the input, and returns where each step reads."""
-    inputs = workspace.split(split).inputs
+    inputs = signals.dataset.split(split).inputs
     if isinstance(inputs, Images):
         return _image(figure, inputs, row, steps)
     if isinstance(inputs, Clips):
-        return _clip(figure, inputs, row, steps, workspace.settings.model.seconds)
+        return _clip(figure, inputs, row, steps, signals.settings.model.seconds)
     assert isinstance(inputs, Texts)
-    return _text(
-        figure, inputs.text(row), steps, steps == points_of(workspace, split).lengths.max()
-    )
+    return _text(figure, inputs.text(row), steps, steps == signals.get(POINTS, split).lengths.max())
 
 
-def _background(figure: go.Figure, workspace: Workspace, walk: Walk) -> None:
-    states, sizes = busiest(dtmc(workspace), 800)
-    x, y = places_of(workspace.signal("chain", "train")["centres"][states], [0, 1]).T
+def _background(figure: go.Figure, signals: SignalStore, walk: Walk) -> None:
+    states, sizes = busiest(dtmc(signals), 800)
+    x, y = places_of(signals.get(CHAIN, "train").centres[states], [0, 1]).T
     faint = {"size": sizes, "color": GREY, "opacity": 0.15, "line_width": 0}
     figure.add_trace(
         go.Scatter(x=x, y=y, mode="markers", marker=faint, name="States", hoverinfo="skip"), 1, 2
@@ -111,7 +110,7 @@ def _background(figure: go.Figure, workspace: Workspace, walk: Walk) -> None:
     figure.add_trace(bars, 2, 1)
 
 
-def figure_of(workspace: Workspace, split: str, row: int, walk: Walk) -> go.Figure:
+def figure_of(signals: SignalStore, split: str, row: int, walk: Walk) -> go.Figure:
     layout: list[list[Any]] = [[{}, {"rowspan": 2}], [{}, None]]
     figure = make_subplots(
         2,
@@ -123,8 +122,8 @@ def figure_of(workspace: Workspace, split: str, row: int, walk: Walk) -> go.Figu
         vertical_spacing=0.06,
     )
     count, path = len(walk.points), places_of(walk.points, [0, 1])
-    boxes = _input(figure, workspace, split, row, count)
-    _background(figure, workspace, walk)
+    boxes = _input(figure, signals, split, row, count)
+    _background(figure, signals, walk)
 
     def moving(step: int) -> list[go.Scatter]:
         x0, x1, y0, y1 = boxes[step]

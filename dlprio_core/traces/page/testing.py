@@ -4,9 +4,10 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces import guided, tracing
 from dlprio_core.traces.dtmc import CRITERIA
+from dlprio_core.traces.signals.chain import TRACE_SCORES
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import charts, job_panel, markup
 
@@ -36,8 +37,8 @@ def _figure(curves: dict[str, guided.Curve], criterion: str) -> go.Figure:
     return figure.update_yaxes(title=CRITERIA[criterion], tickformat=".0%", range=[0, 1.02])
 
 
-def _curves(workspace: Workspace) -> None:
-    if not (curves := guided.curves(workspace)):
+def _curves(signals: SignalStore) -> None:
+    if not (curves := guided.curves(signals)):
         markup.muted(
             "It mutates inputs that the model gets right, and keeps those that reach new parts of "
             "the chain. A mutant with another prediction is a find."
@@ -54,9 +55,11 @@ def _curves(workspace: Workspace) -> None:
         )
 
 
-def draw(server: Server, workspace: Workspace) -> None:
-    names = [name for name in workspace.split_names if not workspace.obstacle("traces", name)]
-    covered = {name: tracing.coverage(workspace, name) for name in names}
+def draw(server: Server, signals: SignalStore) -> None:
+    names = [
+        name for name in signals.dataset.split_names if not signals.obstacle(TRACE_SCORES, name)
+    ]
+    covered = {name: tracing.coverage(signals, name) for name in names}
     with st.container(border=True):
         titles = [(CRITERIA.get(key, "Boundary"), about) for key, about in MEANINGS.items()]
         rows = [
@@ -83,4 +86,4 @@ def draw(server: Server, workspace: Workspace) -> None:
             job_panel.watch(server.work)
         elif server.work.job and server.work.job.name == "fuzz":
             job_panel.outcome(server.work)
-        st.fragment(_curves, run_every=1 if server.work.busy else None)(workspace)
+        st.fragment(_curves, run_every=1 if server.work.busy else None)(signals)

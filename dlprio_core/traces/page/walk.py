@@ -4,8 +4,10 @@ import numpy as np
 import streamlit as st
 
 from dlprio_core.core.errors import did_you_mean
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces.page import player
+from dlprio_core.traces.signals.chain import TRACE_SCORES
 from dlprio_core.traces.tracing import Walk
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import charts, markup
@@ -13,14 +15,16 @@ from dlprio_core.web.widgets import charts, markup
 OFFERED = 100
 
 
-def draw(server: Server, workspace: Workspace) -> None:
+def draw(server: Server, signals: SignalStore) -> None:
     splits = [
-        name for name in workspace.split_names[::-1] if not workspace.obstacle("traces", name)
+        name
+        for name in signals.dataset.split_names[::-1]
+        if not signals.obstacle(TRACE_SCORES, name)
     ]
     first, second, third, fourth = st.columns([1, 2, 2, 2])
     split = first.selectbox("Split", splits)
-    ids, classes = workspace.split(split).ids, workspace.classes
-    rarity = workspace.signal("traces", split)["rarity"]
+    ids, classes = signals.dataset.split(split).ids, signals.dataset.classes
+    rarity = signals.get(TRACE_SCORES, split).rarity
     order = np.argsort(-rarity, kind="stable")
     offered = order[np.unique(np.linspace(0, len(order) - 1, OFFERED).astype(int))].tolist()
     row = second.selectbox(
@@ -33,7 +37,7 @@ def draw(server: Server, workspace: Workspace) -> None:
             )
             return
         row = ids.get_loc(typed)
-    predicted = int(workspace.signal("outputs", split)["logits"][row].argmax())
+    predicted = int(signals.get(OUTPUTS, split).scores[row].argmax())
     label = fourth.selectbox(
         "Against references of",
         range(len(classes)),
@@ -41,7 +45,10 @@ def draw(server: Server, workspace: Workspace) -> None:
         classes.__getitem__,
         key=f"against-{split}-{row}",
     )
-    walk, given = Walk.of(workspace, split, row, label), workspace.labels(split)[row]
+    walk, given = (
+        Walk.of(signals, split, row, label),
+        signals.dataset.labels(split).class_indices[row],
+    )
     said = f"Predicted {classes[predicted]}" + f", labelled {classes[given]}" * int(given >= 0)
     parting = "It never leaves their states."
     if walk.parting is not None:
@@ -54,4 +61,4 @@ def draw(server: Server, workspace: Workspace) -> None:
             said,
             f"{parting} {alike} Rarer than {int(100 * (rarity < rarity[row]).mean())}% of {split}.",
         )
-        charts.show(player.figure_of(workspace, split, row, walk), 500, hover="closest")
+        charts.show(player.figure_of(signals, split, row, walk), 500, hover="closest")

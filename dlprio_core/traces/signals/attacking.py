@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.models.training.objective import differentiable_logits
 from dlprio_core.traces.sequences import Sequences
 from dlprio_core.traces.signals.tracer import Tracer
 
@@ -57,7 +56,7 @@ class Target:
             name = next(iter(named))
             return arguments, named | {name: change(named[name])}
 
-        if self.tracer.workspace.modality != "text":
+        if self.tracer.signals.dataset.modality != "text":
             hook = module.register_forward_pre_hook(first, with_kwargs=True)
         elif table is not None:
             hook = table.register_forward_hook(lambda _table, _ids, output: change(output))
@@ -74,7 +73,7 @@ class Target:
 
     def logits(self, inputs: Tensor) -> Tensor:
         outputs = self.tracer.network.scores(self._forward(inputs), len(inputs))
-        return differentiable_logits(outputs, self.tracer.kind).cpu()
+        return self.tracer.form.differentiable_scores(outputs).cpu()
 
     def run(self, inputs: FloatArray) -> tuple[FloatArray, Sequences]:
         return self.tracer.record(partial(self._forward, torch.tensor(inputs)), self.raw)

@@ -1,68 +1,61 @@
 """What the signals of traces share."""
 
-from typing import TYPE_CHECKING
-
-import numpy as np
-
-from dlprio_core.core.arrays import Arrays, IntArray
+from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.models.loading import spec
-from dlprio_core.signals.base import Signal
-from dlprio_core.signals.training_set import training_obstacle, training_rows
-from dlprio_core.traces.abstraction import Axes
-from dlprio_core.traces.sequences import Sequences
-
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.preview import PREVIEW
+from dlprio_core.signals.store import Signal, SignalStore, Value
+from dlprio_core.signals.training_set import logits_obstacle, training_obstacle, training_rows
 
 VERSION = 1
 
 
-def states_code(workspace: "Workspace") -> spec.Code | None:
-    settings = workspace.settings
-    return spec.find_code("states", settings.model, workspace.folder, settings.traces.states)
+def states_code(dataset: Dataset) -> spec.Code | None:
+    settings = dataset.settings
+    return spec.code_named("states", settings.model, dataset.folder, settings.traces.states)
 
 
-def profiled_rows(workspace: "Workspace") -> IntArray:
+def profiled_rows(signals: SignalStore) -> IntArray:
     """The training items that the model gets right."""
-    rows, logits = training_rows(workspace), workspace.signal("outputs", "train")["logits"]
-    if not len(right := rows[logits.argmax(axis=1)[rows] == workspace.labels("train")[rows]]):
+    rows, logits = training_rows(signals), signals.get(OUTPUTS, "train").scores
+    if not len(
+        right := rows[
+            logits.argmax(axis=1)[rows] == signals.dataset.labels("train").class_indices[rows]
+        ]
+    ):
         raise DlprioError("The model gets no training item right, so there is nothing to profile.")
     return right
 
 
-def axes_of(workspace: "Workspace") -> Axes:
-    arrays = workspace.signal("axes", "train")
-    return Axes(arrays["centre"], arrays["directions"], arrays["explained"])
-
-
-def points_of(workspace: "Workspace", split: str) -> Sequences:
-    arrays: Arrays = workspace.signal("points", split)
-    return Sequences(arrays["points"], np.asarray(arrays["ends"]))
-
-
-class OfTraces(Signal):
+class OfTraces(Signal[Value]):
     costly = True
-    regression = False
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        if reason := training_obstacle(workspace):
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        if reason := logits_obstacle(signals.dataset) or training_obstacle(signals.dataset):
             return reason
-        if not (workspace.runs_model(split) and workspace.runs_model("train")):
+        if not (signals.dataset.runs_model(split) and signals.dataset.runs_model("train")):
             return "no model runs on it"
         try:
-            states_code(workspace)
+            states_code(signals.dataset)
         except DlprioError as error:
             return str(error).rstrip(".")
-        own = workspace.settings.traces.layer or workspace.settings.traces.states
-        recurrent = own or workspace.signal("sample", "train")["recurrent"][0]
+        own = signals.settings.traces.layer or signals.settings.traces.states
+        recurrent = own or signals.get(PREVIEW, "train").recurrent
         lacking = "the model has no nn.LSTM, nn.GRU or nn.RNN layer"
         return (
             None if recurrent else f"{lacking}, and neither traces.layer nor traces.states is set"
         )
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
+    def recipe(self, signals: SignalStore, split: str) -> object:
         """Of the axes. The others add their own settings."""
-        settings, code = workspace.settings.traces, states_code(workspace)
+        settings, code = signals.settings.traces, states_code(signals.dataset)
         tapped = settings.layer, code and code.key(), max(settings.k, 3)
-        return VERSION, workspace.model_key, workspace.split("train").key, workspace.classes, tapped
+        return (
+            VERSION,
+            signals.model.key,
+            signals.dataset.split("train").key,
+            signals.dataset.classes,
+            tapped,
+        )

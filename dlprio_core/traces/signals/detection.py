@@ -2,22 +2,23 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import FloatArray, IntArray, chunks, softmax
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.monitors.signals.policing import raw_inputs
 from dlprio_core.signals.cache import Entry
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces.abstraction import Grid
 from dlprio_core.traces.detector import Detector, auroc
 from dlprio_core.traces.sequences import Sequences, class_similarities
-from dlprio_core.traces.signals.base import OfTraces, axes_of, points_of
-from dlprio_core.traces.signals.chain import OfChain, references_of
-
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
+from dlprio_core.traces.signals.base import OfTraces
+from dlprio_core.traces.signals.chain import CHAIN, OfChain, references_of
+from dlprio_core.traces.signals.points import AXES, POINTS
 
 GRIDS = [(k, m) for k in (2, 3) for m in (5, 10, 20, 40, 80, 160)]
 WITH_NOISE = "all, fitted with noise"
@@ -67,26 +68,26 @@ def _enough(examples: Examples) -> bool:
     return min(len(examples.half(which).origins) for which in (0, 1)) >= FEWEST
 
 
-def benign_rows(workspace: "Workspace") -> tuple[str, IntArray]:
+def benign_rows(signals: SignalStore) -> tuple[str, IntArray]:
     """Items that are neither references nor known mistakes: of the pool, if there is one."""
-    split = workspace.split_names[-1]
-    outputs, labels = workspace.signal("outputs", split), workspace.labels(split)
-    fit = ((labels < 0) | (labels == workspace.predicted(split))) & ~outputs["broken"]
-    fit[workspace.signal("chain", "train")["references"] if split == "train" else []] = False
-    return split, np.random.default_rng(workspace.settings.seed).permutation(np.flatnonzero(fit))
+    split = signals.dataset.split_names[-1]
+    outputs, labels = signals.get(OUTPUTS, split), signals.dataset.labels(split).class_indices
+    fit = ((labels < 0) | (labels == signals.get(OUTPUTS, split).predicted)) & outputs.sound
+    fit[signals.get(CHAIN, "train").references if split == "train" else []] = False
+    return split, np.random.default_rng(signals.settings.seed).permutation(np.flatnonzero(fit))
 
 
-def _examples(workspace: "Workspace") -> tuple[Examples, dict[tuple[str, float], list[Examples]]]:
+def _examples(signals: SignalStore) -> tuple[Examples, dict[tuple[str, float], list[Examples]]]:
     """The benign ones; and for each attack, its successes and the harmless noisy controls."""
     from dlprio_core.traces.attacks import attack, noisy_like
     from dlprio_core.traces.signals.attacking import Target
     from dlprio_core.traces.signals.tracer import Tracer
 
-    tracer, axes, settings = Tracer(workspace), axes_of(workspace), workspace.settings.traces
-    (split, rows), network, targets = benign_rows(workspace), tracer.network, []
+    tracer, axes, settings = Tracer(signals), signals.get(AXES, "train"), signals.settings.traces
+    (split, rows), network, targets = benign_rows(signals), tracer.network, []
     rows = rows[: settings.attacked]
     for part in chunks(np.arange(len(rows)), min(BATCH, tracer.size)):
-        raw = raw_inputs(workspace, split, rows[part])
+        raw = raw_inputs(signals, split, rows[part])
         for places, group in network.groups(network.prepared(raw)):
             targets.append((part[places], Target(tracer, [raw[p] for p in places], group)))
     if not targets:
@@ -101,7 +102,7 @@ def _examples(workspace: "Workspace") -> tuple[Examples, dict[tuple[str, float],
     ]
     benign, found = [], defaultdict(list)
     for origins, target in targets:
-        workspace.progress("Attacking the model", int(origins[0]), len(rows))
+        signals.progress("Attacking the model", int(origins[0]), len(rows))
 
         def made(
             inputs: FloatArray, origins: IntArray = origins, target: Target = target
@@ -131,12 +132,12 @@ def _examples(workspace: "Workspace") -> tuple[Examples, dict[tuple[str, float],
 class Judge:
     """Similarities to the references of the predicted class, on any grid."""
 
-    def __init__(self, workspace: "Workspace") -> None:
-        self.references, self.classes = references_of(workspace)
-        self.chain = workspace.signal("chain", "train")
+    def __init__(self, signals: SignalStore) -> None:
+        self.references, self.classes = references_of(signals)
+        self.chain = signals.get(CHAIN, "train")
 
     def similarities(self, points: Sequences, logits: FloatArray, k: int, m: int) -> FloatArray:
-        grid = Grid(self.chain["least"][:k], self.chain["most"][:k], m)
+        grid = Grid(self.chain.least[:k], self.chain.most[:k], m)
         known = grid.traces(self.references)
         return class_similarities(grid.traces(points), logits.argmax(axis=1), known, self.classes)
 
@@ -158,20 +159,31 @@ class Judge:
         return [auroc(*map(detector.score, both)), auroc(benign.doubt, attacked.doubt)]
 
 
-class Detection(OfChain):
-    """`attacks`, and their `results` by COLUMNS. Half of the items choose the grid and fit each
-    detector, and the other half score it. `scores` are the last split's, by all attacks' own."""
+class Detection(NamedTuple):
+    attacks: NDArray[Any]
+    results: FloatArray
+    """For each attack, by COLUMNS."""
+    scores: FloatArray
+    """Of the last split's items, by the detector that was fitted on all attacks."""
+
+
+class DetectionSignal(OfChain[Detection]):
+    """Half of the items choose the grid and fit each detector, and the other half score it."""
 
     name = "detection"
     title = "adversarial detector"
+    value = Detection
     splits = ("train",)
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        settings, last = workspace.settings.traces, workspace.split(workspace.split_names[-1])
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        settings, last = (
+            signals.settings.traces,
+            signals.dataset.split(signals.dataset.split_names[-1]),
+        )
         return (
-            OfTraces.recipe(self, workspace, split),  # it chooses a grid of its own
+            OfTraces.recipe(self, signals, split),  # it chooses a grid of its own
             settings.references,
-            workspace.settings.seed,
+            signals.settings.seed,
             last.key,
             settings.attacked,
             settings.epsilons,
@@ -179,11 +191,11 @@ class Detection(OfChain):
             WITH_NOISE,
         )
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        return super().obstacle(workspace, workspace.split_names[-1])
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        return super().obstacle(signals, signals.dataset.split_names[-1])
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        judge, (benign, found) = Judge(workspace), _examples(workspace)
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        judge, (benign, found) = Judge(signals), _examples(signals)
         count, results, names, best = len(benign.origins), list[list[float]](), [], None
         pooled = [Examples.joined(list(kind)) for kind in zip(*found.values(), strict=True)]
         cases = [(name, e, count, both[0], both[1]) for (name, e), both in found.items()]
@@ -191,7 +203,7 @@ class Detection(OfChain):
             (name, 0.0, count * len(found), pooled[0], pooled[1]) for name in (WITH_NOISE, "all")
         ]
         for name, epsilon, tried, attacked, noisy in cases:
-            workspace.progress("Fitting the detector", len(results), len(cases))
+            signals.progress("Fitting the detector", len(results), len(cases))
             scored = [np.nan] * 6
             if _enough(benign) and _enough(attacked):
                 harmless = Examples.joined([benign, noisy]) if name == WITH_NOISE else benign
@@ -205,10 +217,13 @@ class Detection(OfChain):
             raise DlprioError(
                 "Too few attacks succeeded to fit a detector. Raise traces.attacked or epsilons."
             )
-        last, (detector, k, m) = workspace.split_names[-1], best
-        points, logits = points_of(workspace, last), workspace.signal("outputs", last)["logits"]
+        last, (detector, k, m) = signals.dataset.split_names[-1], best
+        points, logits = signals.get(POINTS, last), signals.get(OUTPUTS, last).scores
         parts = points.parts(np.arange(len(points)))
         scores = [
             detector.score(judge.similarities(part, logits[rows], k, m)) for rows, part in parts
         ]
         entry.put(attacks=np.array(names), results=np.array(results), scores=np.concatenate(scores))
+
+
+DETECTION = DetectionSignal()

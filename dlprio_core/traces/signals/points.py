@@ -1,60 +1,65 @@
 """The principal axes of the hidden states, and every item's states on those axes."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray, chunks
+from dlprio_core.core.arrays import Arrays, FloatArray, chunks
 from dlprio_core.signals.array_file import ArrayFile
 from dlprio_core.signals.cache import Entry
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces.abstraction import Axes
 from dlprio_core.traces.sequences import Sequences
-from dlprio_core.traces.signals.base import OfTraces, axes_of, profiled_rows
-
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
+from dlprio_core.traces.signals.base import OfTraces, profiled_rows
 
 PART = 4096
 
 
-class StateAxes(OfTraces):
-    """The fields of Axes. There are at least three if the states allow, for drawing."""
+class AxesSignal(OfTraces[Axes]):
+    """There are at least three if the states allow, for drawing."""
 
     name = "axes"
     title = "principal axes of hidden states"
+    value = Axes
     splits = ("train",)
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         from dlprio_core.traces.signals.tracer import Tracer
 
-        rows, k, tracer = profiled_rows(workspace), workspace.settings.traces.k, Tracer(workspace)
+        rows, k, tracer = profiled_rows(signals), signals.settings.traces.k, Tracer(signals)
 
         def states() -> Iterator[FloatArray]:
             for index, part in enumerate(chunks(rows, size := max(tracer.size, 16))):
-                workspace.progress("Profiling hidden states", index * size, len(rows))
+                signals.progress("Profiling hidden states", index * size, len(rows))
                 yield tracer.rows("train", part).values
 
         entry.put(**vars(Axes.fit(states(), max(k, 3))))
 
 
-class Points(OfTraces):
-    """`points` (steps of all items, axes), and each item's `ends` among them."""
+class PointsSignal(OfTraces[Sequences]):
+    """Each item's steps, on the principal axes."""
 
     name = "points"
     title = "hidden states"
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
+    def load(self, signals: SignalStore, arrays: Arrays) -> Sequences:
+        return Sequences(arrays["points"], np.asarray(arrays["ends"]))
+
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         from dlprio_core.traces.signals.tracer import Tracer
 
-        axes, count, tracer = axes_of(workspace), len(workspace.split(split)), Tracer(workspace)
+        axes, count, tracer = (
+            signals.get(AXES, "train"),
+            len(signals.dataset.split(split)),
+            Tracer(signals),
+        )
         parts = list(chunks(np.arange(count), PART))
         for index, part in enumerate(parts):
             if entry.has(f"_lengths{index}"):
                 continue
             found = []
             for rows in chunks(part, max(tracer.size, 16)):
-                workspace.progress(f"Tracing {split}", int(rows[0]), count)
+                signals.progress(f"Tracing {split}", int(rows[0]), count)
                 hidden = tracer.rows(split, rows)
                 found.append(hidden.with_values(np.nan_to_num(axes.project(hidden.values))))
             joined = Sequences.joined(found)
@@ -68,3 +73,9 @@ class Points(OfTraces):
             done += len(block)
         points.sync()
         entry.put(ends=ends)
+
+
+AXES = AxesSignal()
+
+
+POINTS = PointsSignal()

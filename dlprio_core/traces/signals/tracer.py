@@ -2,35 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dlprio_core.core.arrays import FloatArray, IntArray, chunks
-from dlprio_core.data.outputs import as_logits
 from dlprio_core.models.loading.code import load_function
-from dlprio_core.monitors.signals.policing import kind_of, raw_inputs
+from dlprio_core.monitors.signals.policing import form_of, raw_inputs
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces.recording import Recorder
 from dlprio_core.traces.sequences import Sequences
 from dlprio_core.traces.signals.base import states_code
-
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
 
 PROBED = 6
 
 
 class Tracer:
-    def __init__(self, workspace: "Workspace") -> None:
-        self.workspace, self.network, self.kind = workspace, workspace.network(), kind_of(workspace)
-        code, train = states_code(workspace), workspace.split("train")
-        layer = workspace.settings.traces.layer
+    def __init__(self, signals: SignalStore) -> None:
+        self.signals, self.network, self.form = signals, signals.model.network(), form_of(signals)
+        code, train = states_code(signals.dataset), signals.dataset.split("train")
+        layer = signals.settings.traces.layer
         self.recorder = Recorder(self.network.module, layer, load_function(code) if code else None)
         self.size = self.network.batch_size(train)
         rows = np.random.default_rng(0).permutation(len(train))[:PROBED]
-        if not self._keeps_order(raw_inputs(workspace, "train", rows)):
+        if not self._keeps_order(raw_inputs(signals, "train", rows)):
             self.size = 1
 
     def _keeps_order(self, raw: list[Any]) -> bool:
@@ -54,7 +51,7 @@ class Tracer:
         if self.network.facts().get("length"):
             real = real & self._sounding(raw, real.shape[1])
         hidden = Sequences(states.float().cpu()[real].numpy(), real.sum(1).cumsum(0).numpy())
-        return as_logits(outputs.float().cpu().numpy(), self.kind), hidden
+        return self.form.scores(outputs.float().cpu().numpy()), hidden
 
     def _sounding(self, clips: Sequence[Any], steps: int) -> Tensor:
         """A clip that was padded to the model's length ends in exact silence."""
@@ -81,4 +78,4 @@ class Tracer:
         return logits[order], Sequences.joined([f[1] for f in found]).take(order)
 
     def rows(self, split: str, rows: IntArray) -> Sequences:
-        return self.run(raw_inputs(self.workspace, split, rows))[1]
+        return self.run(raw_inputs(self.signals, split, rows))[1]

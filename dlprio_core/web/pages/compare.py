@@ -8,12 +8,11 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from dlprio_core import demo
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.queue_kinds import QueueKind
 from dlprio_core.exchange import results
-from dlprio_core.ranking import RANKERS, find_ranker
-from dlprio_core.ranking.fitting import why_unavailable
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.ranking.registry import rankers_of, ready_rankers, why_unavailable
+from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.simulation.comparison import MEASURES, Comparison
-from dlprio_core.simulation.replay import ready_methods
 from dlprio_core.web.pages import review
 from dlprio_core.web.server import uploads
 from dlprio_core.web.server.state import Server, current
@@ -35,13 +34,12 @@ def draw() -> None:
     server = current()
     with st.container(horizontal=True, vertical_alignment="center"):
         markup.heading("Compare", "Replay each method against known truth. No verdict is stored.")
-        queue = queue_header.queue_switch(server)
-    desk = review.desk_or_guidance(server, queue)
-    if desk is None:
+        kind = queue_header.queue_switch(server)
+    queue = review.queue_or_guidance(server, kind)
+    if queue is None:
         return
-    if queue == "faults":
-        queue_header.split_switch(server)
-    result = Comparison.load(desk)
+    queue_header.split_switch(server, kind)
+    result = Comparison.load(queue)
     if server.work.busy:
         with st.container(border=True):
             job_panel.watch(server.work)
@@ -49,24 +47,26 @@ def draw() -> None:
         job_panel.outcome(server.work)
     job = server.work.job
     if result:
-        _result(desk, result)
+        _result(queue, result)
     refused = job is not None and job.name == "simulate" and job.error is not None
     with st.expander("Set up a replay", expanded=result is None or refused), frame.showing_errors():
-        _form(server, desk, result)
+        _form(server, queue, result)
 
 
-def _form(server: Server, desk: Desk, last: Comparison | None) -> None:
-    workspace, queue = desk.workspace, desk.queue
-    reasons = {r.name: why_unavailable(workspace, desk.split, r) for r in RANKERS[queue]}
+def _form(server: Server, queue: ReviewQueue, last: Comparison | None) -> None:
+    signals, rankers = queue.signals, rankers_of(queue.kind, queue.dataset.task)
+    reasons = {name: why_unavailable(signals, queue.split, r) for name, r in rankers.items()}
     usable = [name for name, reason in reasons.items() if not reason]
-    chosen = last.methods if last else ready_methods(workspace, queue, desk.split)
-    own_labels = queue == "failures" and bool(workspace.split(desk.split).label_names)
-    with st.form(f"simulate-{queue}", border=False):
+    chosen = (
+        last.methods if last else [r.name for r in ready_rankers(signals, queue.kind, queue.split)]
+    )
+    own_labels = queue.kind.judges_model and signals.dataset.split(queue.split).has_labels
+    with st.form(f"simulate-{queue.name}", border=False):
         methods = st.multiselect(
             "Methods",
             usable,
             [name for name in chosen if name in usable],
-            lambda name: find_ranker(queue, name).title,
+            lambda name: rankers[name].title,
         )
         left, middle, right = st.columns([2, 2, 1])
         typed, read_upload, percent = "", None, 0
@@ -79,20 +79,20 @@ def _form(server: Server, desk: Desk, last: Comparison | None) -> None:
                 help="A table of id and label, or any source that has the same ids and labels.",
             )
             with middle:
-                read_upload = upload_field.single("Or upload it", f"truth-{queue}")
-        if queue == "failures":
+                read_upload = upload_field.single("Or upload it", f"truth-{queue.name}")
+        if queue.kind.judges_model:
             about = "This share of the truth is shown to the rankers before the first batch."
             percent = right.number_input("Labelled at the start, %", 0, 90, 0, 5, help=about)
         submitted = st.form_submit_button("Replay", type="primary", disabled=server.work.busy)
     for name, reason in reasons.items():
         if reason:
-            markup.muted(f"{find_ranker(queue, name).title} is unavailable: {reason}.")
+            markup.muted(f"{rankers[name].title} is unavailable: {reason}.")
     if not submitted:
         return
     if not methods:
         raise DlprioError("Choose at least one method.")
-    truth = truth_path(server, desk.split, typed, read_upload() if read_upload else None)
-    where = {"queue": queue, "split": desk.split, "truth": truth}
+    truth = truth_path(server, queue.split, typed, read_upload() if read_upload else None)
+    where = {"queue": queue.name, "split": queue.split, "truth": truth}
     server.start("simulate", **where, methods=methods, labelled=percent / 100)
     st.rerun()
 
@@ -107,18 +107,18 @@ def truth_path(server: Server, split: str, typed: str, upload: UploadedFile | No
     return str(Path(server.roots.path(typed)).expanduser().resolve()) if typed.strip() else None
 
 
-def _result(desk: Desk, result: Comparison) -> None:
-    if not result.is_current(desk):
+def _result(queue: ReviewQueue, result: Comparison) -> None:
+    if not result.is_current(queue):
         markup.notice(
             "The data, the model or the settings have changed since this replay.", "warning"
         )
-    table, queue = result.table(), result.queue
-    titles = {name: find_ranker(queue, name).title for name in result.methods}
+    table, rankers = result.table(), rankers_of(queue.kind, queue.dataset.task)
+    titles = {name: rankers[name].title for name in result.methods}
     orders = {titles[name]: result.served[result.methods.index(name)] for name in table["method"]}
-    colours = {ranker.title: index for index, ranker in enumerate(RANKERS[queue])}
+    colours = {ranker.title: index for index, ranker in enumerate(rankers.values())}
     curves, scores = st.columns([6, 5], border=True)
     with curves:
-        if queue == "failures":
+        if queue.kind.judges_model:
             st.subheader("Test relative coverage", anchor=False)
             charts.show(charts.trc_curves(orders, colours), 430)
         else:
@@ -126,16 +126,19 @@ def _result(desk: Desk, result: Comparison) -> None:
             charts.show(charts.localisation_curves(orders, colours), 430)
     with scores:
         st.subheader("Scores, out of 100", anchor=False)
-        _scores(table.assign(method=table["method"].map(titles)), queue)
+        _scores(table.assign(method=table["method"].map(titles)), queue.kind)
         with st.container(horizontal=True, vertical_alignment="center"):
             markup.muted(
                 f"{result.reviews:,} simulated reviews per method, against {result.setting}. "
-                f"There are {table[queue].iloc[0]:,} {queue} in {table['items'].iloc[0]:,} items."
+                f"There are {result.served[0].sum():,} {queue.name} "
+                f"in {len(result.served[0]):,} items."
             )
-            st.download_button("CSV", results.csv_bytes(table), f"compare-{queue}.csv", "text/csv")
+            st.download_button(
+                "CSV", results.csv_bytes(table), f"compare-{queue.name}.csv", "text/csv"
+            )
 
 
-def _scores(table: pd.DataFrame, queue: str) -> None:
+def _scores(table: pd.DataFrame, kind: QueueKind) -> None:
     shown = [name for name in table if name in COLUMNS]
     markup.score_table(
         [
@@ -147,5 +150,5 @@ def _scores(table: pd.DataFrame, queue: str) -> None:
             [row["method"], *(f"{100 * row[name]:.1f}" for name in shown), f"{row['found']:,}"]
             for _, row in table.iterrows()
         ],
-        table[next(iter(MEASURES[queue]))].fillna(0).tolist(),
+        table[next(iter(MEASURES[kind]))].fillna(0).tolist(),
     )

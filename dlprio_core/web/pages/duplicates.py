@@ -10,6 +10,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import key_of
 from dlprio_core.exchange import results
 from dlprio_core.insights.duplicates import COLUMNS, dismiss, groups_to_review, rule
+from dlprio_core.signals.copies import COPIES
 from dlprio_core.web.pages.team import rulings
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import buttons, gallery, job_panel, markup
@@ -24,11 +25,11 @@ def _groups(server: Server) -> pd.DataFrame | None:
     if not server.has_data():
         raise DlprioError("This project has no data yet.")
     try:
-        workspace = server.session.workspace
-        if all(workspace.obstacle("copies", name) for name in workspace.split_names):
+        signals = server.session.signals
+        if all(signals.obstacle(COPIES, name) for name in signals.dataset.split_names):
             markup.notice("Finding near-duplicates takes inputs or embeddings, not outputs alone.")
             return None
-        return groups_to_review(workspace, server.session.store)
+        return groups_to_review(signals, server.session.store)
     except DlprioError:
         if not server.needs_scan():
             raise
@@ -85,7 +86,7 @@ def _list(server: Server, table: pd.DataFrame, kind: str) -> None:
             partial(_rule, server, leaked, Special.UNUSABLE),
         )
     groups = [group for _, group in table.groupby("group")]
-    gallery.boxes(groups, "duplicates", lambda group: _group(server, group, kind))
+    gallery.panels(groups, "duplicates", lambda group: _group(server, group, kind))
 
 
 def _group(server: Server, group: pd.DataFrame, kind: str) -> None:
@@ -119,11 +120,11 @@ def _group(server: Server, group: pd.DataFrame, kind: str) -> None:
 
 
 def _dismiss(server: Server, group: pd.DataFrame) -> None:
-    dismiss(server.session.workspace, server.session.store, group, server.annotator)
+    dismiss(server.session.signals, server.session.store, group, server.annotator)
 
 
 def _rule(server: Server, members: pd.DataFrame, answer: str | Special) -> None:
-    rule(server.session.workspace, server.session.store, members, answer, server.annotator)
+    rule(server.session.signals, server.session.store, members, answer, server.annotator)
 
 
 def _inert(name: str) -> str:

@@ -8,26 +8,17 @@ from pathlib import Path
 import streamlit as st
 
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.exchange import TABLES, exporters_of
 from dlprio_core.web.server import uploads
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import frame, markup
 
-FORMATS = {
-    "folder": "Corrected class folders",
-    "manifest": "Your own table, corrected",
-    "fiftyone": "FiftyOne",
-    "label-studio": "Label Studio tasks",
-    "jsonl": "JSONL tables",
-    "parquet": "Parquet tables",
-}
-TABLES = ("jsonl", "parquet")
-"""The formats that can hold every split."""
 MOST_DOWNLOADED = 10**9
 
 
 def _packed(server: Server, name: str, split: str | None) -> tuple[str, bytes]:
     """One file as it is, and several as a zip."""
-    with tempfile.TemporaryDirectory(dir=server.session.workspace.cache) as scratch:
+    with tempfile.TemporaryDirectory(dir=server.session.dataset.cache) as scratch:
         out, buffer = Path(scratch) / "out", io.BytesIO()
         server.session.export(out, name, split=split)
         files = sorted(path for path in out.rglob("*") if path.is_file())
@@ -43,8 +34,10 @@ def _packed(server: Server, name: str, split: str | None) -> tuple[str, bytes]:
 
 def other_formats(server: Server) -> None:
     with st.popover("Other formats", icon=":material/drive_file_move:"), frame.showing_errors():
-        name = st.selectbox("Format", list(FORMATS), format_func=FORMATS.__getitem__)
-        splits = server.session.workspace.split_names
+        every = exporters_of(server.session.dataset.task).values()
+        titles = {exporter.name: exporter.title for exporter in every if exporter.title}
+        name = st.selectbox("Format", list(titles), format_func=titles.__getitem__)
+        splits = server.session.dataset.split_names
         split = st.selectbox(
             "Split",
             [None, *splits] if name in TABLES else splits,
@@ -67,7 +60,7 @@ def importing(server: Server) -> None:
         file = st.file_uploader("A table of id and label, or a Label Studio export")
         split = st.selectbox(
             "Into",
-            [None, *server.session.workspace.split_names],
+            [None, *server.session.dataset.split_names],
             format_func=lambda name: name or "Whichever split has the ids",
         )
         if st.button("Import the verdicts", type="primary", disabled=file is None) and file:

@@ -7,12 +7,13 @@ import streamlit as st
 from dlprio_core.core.errors import NotReadyError
 from dlprio_core.exchange import report
 from dlprio_core.insights.outlook import outlook
+from dlprio_core.ranking.registry import DEFAULT_METHOD
 from dlprio_core.review.audits import versions
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.queues.ranked import ReviewQueue
+from dlprio_core.signals.groups import GROUPS
 from dlprio_core.web.pages import review
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import charts, exposure_panel, frame, markup
-from dlprio_core.web.widgets.queue_header import TITLES
 
 MODES = {"find": "Find failures", "measure": "Only measure accuracy"}
 TONES: dict[str, markup.Tone] = {"stop": "success", "clean": "success", "done": "success"}
@@ -25,12 +26,12 @@ def draw() -> None:
         markup.heading(
             "Overview", "How good the model is, what is still unfound, and when to stop."
         )
-    if review.desk_or_guidance(server, server.first_queue()) is None:
+    if review.queue_or_guidance(server, server.first_queue()) is None:
         return
-    desks = server.session.desks()
+    queues = server.session.queues()
     with header:
         with st.popover("Audits", icon=":material/casino:"), frame.showing_errors():
-            _settings(server, desks[0])
+            _settings(server, queues[0])
         st.download_button(
             "Report",
             partial(_report, server),
@@ -38,45 +39,45 @@ def draw() -> None:
             "text/html",
             icon=":material/download:",
             help="One HTML file, for people who never open the app.",
-            disabled=any(desk.workspace.find("groups", desk.split) is None for desk in desks),
+            disabled=any(queue.signals.lookup(GROUPS, queue.split) is None for queue in queues),
         )
-    for column, desk in zip(st.columns(len(desks), gap="medium"), desks, strict=True):
+    for column, queue in zip(st.columns(len(queues), gap="medium"), queues, strict=True):
         with column, frame.showing_errors():
             try:
-                _queue(server, desk)
+                _queue(server, queue)
             except NotReadyError as waiting:
                 markup.notice(str(waiting))
 
 
 def _report(server: Server) -> bytes:
-    return report.render(server.session.desks("fused"))
+    return report.render(server.session.queues(DEFAULT_METHOD))
 
 
-def _queue(server: Server, desk: Desk) -> None:
-    seen = outlook(desk)
-    items = len(desk.workspace.split(desk.split))
+def _queue(server: Server, queue: ReviewQueue) -> None:
+    seen = outlook(queue)
+    items = len(queue.dataset.split(queue.split))
     with st.container(horizontal=True, vertical_alignment="center"):
-        markup.title(TITLES[desk.queue], f"{items:,} items in {desk.split}")
-        if seen.status.waiting and desk.split == server.split_of(desk.queue):
-            st.page_link(f"pages/{desk.queue}.py", label=f"Review {desk.queue}")
+        markup.title(queue.kind.title, f"{items:,} items in {queue.split}")
+        if seen.status.waiting and queue.split == server.split_of(queue.kind):
+            st.page_link(f"pages/{queue.name}.py", label=f"Review {queue.name}")
     markup.figures(seen.figures)
     markup.lead(seen.headline, seen.because, TONES.get(seen.advice, "info"))
-    if desk.queue == "failures":
-        exposure_panel.draw(desk, versions.own(desk.workspace))
+    if queue.kind.judges_model:
+        exposure_panel.draw(queue, versions.own(queue.signals))
     if len(seen.yields):
         with st.container(border=True):
             markup.title(
                 "Yield per batch",
                 "Ranked items are the likeliest finds, so this is not the error rate.",
             )
-            key = f"yield-{desk.queue}-{desk.split}"
-            charts.show(charts.yield_bars(seen.yields, desk.queue), 270, key)
+            key = f"yield-{queue.name}-{queue.split}"
+            charts.show(charts.yield_bars(seen.yields, queue.name), 270, key)
 
 
-def _settings(server: Server, desk: Desk) -> None:
+def _settings(server: Server, queue: ReviewQueue) -> None:
     if st.session_state.pop("audits-saved", False):
         st.toast("Saved. It applies from the next batch.")
-    settings = desk.workspace.settings.review
+    settings = queue.settings.review
     markup.muted(
         "Each batch hides some items that were drawn at random. The estimates rest on those."
     )
@@ -91,7 +92,7 @@ def _settings(server: Server, desk: Desk) -> None:
             placeholder="Empty: 10, rising as the yield falls",
         )
         mode: str = settings.mode
-        if desk.queue == "failures":
+        if queue.kind.judges_model:
             about = (
                 "Measuring fills each batch of failures with audit items, mostly uncertain ones."
             )

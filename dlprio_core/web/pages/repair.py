@@ -5,8 +5,10 @@ from pathlib import Path
 import streamlit as st
 
 from dlprio_core.core.progress import duration
+from dlprio_core.core.queue_kinds import FAULTS
 from dlprio_core.learning import repair
 from dlprio_core.learning.repair import Repair
+from dlprio_core.signals.preview import PREVIEW
 from dlprio_core.web.pages import compare, review
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import frame, job_panel, markup, upload_field
@@ -15,26 +17,26 @@ from dlprio_core.web.widgets import frame, job_panel, markup, upload_field
 def draw() -> None:
     server = current()
     markup.heading("Repair", "Fine-tune a copy of the model on the corrected labels.")
-    if review.desk_or_guidance(server, "faults") is None:
+    if review.queue_or_guidance(server, FAULTS) is None:
         return
-    workspace = server.session.workspace
+    signals = server.session.signals
     with st.container(border=True), frame.showing_errors():
         if server.work.busy:
             job_panel.watch(server.work)
-        elif reason := repair.obstacle(workspace, server.session.store):
+        elif reason := repair.obstacle(signals, server.session.store):
             markup.notice(reason)
         else:
             job_panel.outcome(server.work)
             _form(server)
-    if last := repair.last_repair(workspace, server.session.store):
+    if last := repair.last_repair(signals, server.session.store):
         _result(*last)
 
 
 def _form(server: Server) -> None:
-    workspace, typed, read_upload = server.session.workspace, "", None
-    per_item = float(workspace.signal("sample", "train")["train_seconds"][0])
-    epochs = workspace.settings.mutants.epochs
-    seconds = 2 * epochs * per_item * len(workspace.split("train"))
+    signals, typed, read_upload = server.session.signals, "", None
+    per_item = float(signals.get(PREVIEW, "train").train_seconds)
+    epochs = signals.settings.mutants.epochs
+    seconds = 2 * epochs * per_item * len(signals.dataset.split("train"))
     markup.muted(
         "A second copy is fine-tuned on the uncorrected labels, so that the gain from more "
         f"training is not credited to the repair. {epochs} epochs of both take about "
@@ -46,7 +48,7 @@ def _form(server: Server) -> None:
         if server.is_demo:
             middle.caption("It is measured on the demo's held-back labels.")
         else:
-            own = workspace.split("pool").has_labels
+            own = signals.dataset.split("pool").has_labels
             typed = middle.text_input(
                 "Held-out labels",
                 placeholder="Empty: the pool's own labels" if own else "truth.csv",

@@ -3,13 +3,14 @@
 import re
 from typing import Literal
 
+from dlprio_core.core.queue_kinds import QUEUE_KINDS
+
 Level = Literal["anyone", "annotator", "engineer"]
 
 PAGES = {
     "project": "Project",
     "overview": "Overview",
-    "failures": "Failures",
-    "faults": "Data faults",
+    **{name: kind.title for name, kind in QUEUE_KINDS.items()},
     "regions": "Regions",
     "monitors": "Monitors",
     "traces": "Traces",
@@ -20,7 +21,7 @@ PAGES = {
     "team": "Team",
     "me": "My verdicts",
 }
-ANNOTATORS_PAGES = ("failures", "faults", "me")
+ANNOTATORS_PAGES = (*QUEUE_KINDS, "me")
 
 _ANYONE = re.compile(r"/(sign-in|_stcore/health)")
 # Streamlit's page finds its server by asking below its own path first, and expects a 404 there.

@@ -1,4 +1,4 @@
-"""The one door to every route and socket, Streamlit's own included."""
+"""The middleware that stands before every route and socket, Streamlit's own included."""
 
 from ipaddress import ip_address
 from urllib.parse import quote, urlsplit
@@ -110,7 +110,7 @@ def _resume_only_own(scope: Scope, account: Account | None) -> None:
         scope["subprotocols"] = offered[:2]
 
 
-class Door:
+class AccessControl:
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
 

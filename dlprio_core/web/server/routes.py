@@ -13,16 +13,17 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from dlprio_core.core.errors import DlprioError, explain
-from dlprio_core.core.settings import FINDS
+from dlprio_core.core.queue_kinds import QUEUE_KINDS
+from dlprio_core.core.settings import GENERATED
 from dlprio_core.data.modalities.base import FORMS
-from dlprio_core.review.queues import adjudication, standing, tiles
-from dlprio_core.review.queues.adjudication import Adjudication
-from dlprio_core.review.queues.events import NotYours, apply_events, are_overtaken
-from dlprio_core.review.queues.ranked import DEFAULT_SPLITS
+from dlprio_core.review.batches import standing, tiles
+from dlprio_core.review.batches.events import NotYours, apply_events, are_overtaken
+from dlprio_core.review.batches.neighbours import neighbour_groups
+from dlprio_core.review.batches.ranked import RankedBatches
+from dlprio_core.review.batches.source import BatchSource
 from dlprio_core.review.storage.store import Batch
 from dlprio_core.session import Session
 from dlprio_core.team.accounts import Account
-from dlprio_core.traces.generated_tests import Finds, has_finds
 from dlprio_core.web.server import bodies
 from dlprio_core.web.server.state import current
 
@@ -46,18 +47,14 @@ def _own_batch(call: Call, uid: str) -> Batch:
         raise HTTPException(404, "There is no such batch.")
     if batch.annotator != call.account.name:
         raise HTTPException(403, "This batch is somebody else's. Reload the page.")
-    if batch.queue not in DEFAULT_SPLITS and not call.account.is_engineer:
+    if batch.queue not in QUEUE_KINDS and not call.account.is_engineer:
         raise HTTPException(403, "This is for engineers.")
     return batch
 
 
-def _batch(call: Call, uid: str) -> tuple[tiles.Source, Batch]:
-    session, batch = call.session, _own_batch(call, uid)
-    if batch.queue in DEFAULT_SPLITS:
-        return session.desk(batch.queue, batch.split), batch
-    if batch.queue == FINDS:
-        return Finds(session.workspace, session.store), batch
-    return Adjudication(session.workspace, session.store, batch.split), batch
+def _batch(call: Call, uid: str) -> tuple[BatchSource, Batch]:
+    batch = _own_batch(call, uid)
+    return call.session.batch_source(batch), batch
 
 
 def batch_view(call: Call, uid: str, revisit: bool = False) -> Response:
@@ -73,37 +70,36 @@ def batch_standing(call: Call, uid: str) -> Response:
         news = standing.of_revisit(session.store, batch, int(revisited))
     else:
         # Someone who works alone has nobody to lose an idle batch to.
-        team = session.workspace.settings.team
+        team = session.settings.team
         minutes = team.lease_minutes if current().has_accounts() else math.inf
         news = standing.of_lease(session.store, batch, minutes)
-    if batch.queue == adjudication.QUEUE:
-        disputes = Adjudication(session.workspace, session.store, batch.split)
-        news |= standing.of_disputes(disputes, batch)
+    if batch.queue not in QUEUE_KINDS:  # a ranked batch's standing needs no more than the log
+        news |= session.batch_source(batch).news(batch)
     return JSONResponse(news, headers=PRIVATE)
 
 
 def lease(call: Call, queue: str) -> Response:
-    """The caller's open batch, or else a new one."""
+    """Return the caller's open batch, or else a new one."""
     server, name = current(), call.account.name
-    if queue not in DEFAULT_SPLITS:
+    if (kind := QUEUE_KINDS.get(queue)) is None:
         raise HTTPException(404, "There is no such queue.")
-    desk = call.session.desk(queue, server.split_of(queue))
-    batch = desk.held_batch(name)
+    ranked = call.session.queue(kind, server.split_of(kind))
+    batch = RankedBatches(ranked).held_batch(name)
     if batch is None or batch.state != "open":
-        batch = server.next_batch(desk, batch, name)
+        batch = server.next_batch(ranked, batch, name)
     return JSONResponse({"batch": batch.uid if batch else None})
 
 
 def neighbours(call: Call, uid: str, position: int) -> Response:
-    desk, batch = _batch(call, uid)
-    if isinstance(desk, Finds):
-        return JSONResponse([], headers=PRIVATE)
-    items = desk.items(batch)
+    source, batch = _batch(call, uid)
+    items = source.items(batch)
     if position not in items.index:
         raise HTTPException(404, "There is no such item.")
-    said = tiles.said_of(items.loc[position], batch)
-    names = [said["claim"], said["suggested"]]
-    return JSONResponse(tiles.neighbours(desk, items.loc[position, "row"], names), headers=PRIVATE)
+    said = tiles.said_of(items.loc[position], batch, source.manner)
+    groups = neighbour_groups(
+        source, items.loc[position, "row"], [said["claim"], said["suggested"]]
+    )
+    return JSONResponse(groups, headers=PRIVATE)
 
 
 def events(call: Call) -> Response:
@@ -125,11 +121,13 @@ def events(call: Call) -> Response:
 
 def shown(call: Call, split: str, digest: str, form: str) -> Response:
     """Addressed by content, so a tile can only ever show the input that its verdict is about."""
-    workspace = call.session.workspace
-    there = split in workspace.split_names or (
-        split == FINDS and call.account.is_engineer and has_finds(workspace)
+    signals = call.session.signals
+    there = split in signals.dataset.split_names or (
+        split == GENERATED
+        and call.account.is_engineer
+        and (signals.dataset.folder / split).exists()
     )
-    data = workspace.split(split) if there else None
+    data = signals.dataset.split(split) if there else None
     row = data.row_of_hash(digest) if data else None
     if data is None or data.inputs is None or row is None or form not in FORMS:
         raise HTTPException(404, "There is no such input.")

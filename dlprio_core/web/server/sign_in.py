@@ -22,7 +22,7 @@ LONGEST_FORM = 20_000
 
 @cache
 def _template() -> Template:
-    return Template((STATIC / "door.html").read_text(encoding="utf-8"), autoescape=True)
+    return Template((STATIC / "sign_in.html").read_text(encoding="utf-8"), autoescape=True)
 
 
 def _page(status: int, **fields: object) -> Response:

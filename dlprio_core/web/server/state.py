@@ -1,4 +1,4 @@
-"""What the web process holds: the open project, and the lanes that work for it."""
+"""What the web process holds: the open project, and the job runners that work for it."""
 
 import os
 import sys
@@ -16,12 +16,16 @@ from dlprio_core import demo
 from dlprio_core.core import settings
 from dlprio_core.core.errors import DlprioError, NotReadyError
 from dlprio_core.core.files import key_of
+from dlprio_core.core.queue_kinds import FAILURES, FAULTS, QUEUE_KINDS, QueueKind
 from dlprio_core.exchange.backup import serving_lock
-from dlprio_core.jobs.runner import Job, Lane, cores
-from dlprio_core.review.queues import adjudication
-from dlprio_core.review.queues.ranked import Desk, Selection
+from dlprio_core.jobs.runner import Job, JobRunner, cores
+from dlprio_core.review.batches.ranked import RankedBatches, Selection
+from dlprio_core.review.queues.availability import first_queue, searchable_splits
+from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.storage.store import FILE_NAME, Batch, Store
-from dlprio_core.session import Session
+from dlprio_core.session import Session, unranked_sources
+from dlprio_core.signals.mutants import MUTANTS
+from dlprio_core.signals.scanning import needs_scan
 from dlprio_core.team.accounts import Account, Accounts, sole_engineer
 from dlprio_core.team.attempts import Attempts
 from dlprio_core.web.server import launching
@@ -40,11 +44,11 @@ class Server:
         self.drawn_for: dict[str, Account] = {}
         """Whose each of Streamlit's sessions is."""
         spare = 1 if cores() > 2 else 0
-        self.work = Lane(cores() - spare, niceness=19, warm=False)
-        self.refits = Lane(max(1, cores() // 4), niceness=2, warm=True)
+        self.work = JobRunner(cores() - spare, niceness=19, warm=False)
+        self.refits = JobRunner(max(1, cores() // 4), niceness=2, warm=True)
         self._selections: dict[tuple[str, str], tuple[str, Selection]] = {}
-        self.faults_in_pool = False
-        """Data faults searches the pool's labels, not train's."""
+        self.chosen_splits: dict[QueueKind, str] = {}
+        """The split that a queue searches, where an engineer has chosen one."""
         self._session: Session | None = None
         self._refitted: object = None
         self._lock = threading.RLock()
@@ -53,7 +57,7 @@ class Server:
         return (self.folder / settings.FILE_NAME).exists()
 
     def has_data(self) -> bool:
-        return self.exists() and bool(self.session.workspace.split_names)
+        return self.exists() and bool(self.session.dataset.split_names)
 
     @property
     def session(self) -> Session:
@@ -66,7 +70,7 @@ class Server:
 
     @property
     def accounts(self) -> Accounts:
-        """They need no settings, so a slip in `project.toml` neither opens nor bars the door."""
+        """The accounts need no settings, so a slip in `project.toml` cannot affect who gets in."""
         accounts = self._accounts
         if accounts is None or accounts.store.path.parent != self.folder:
             accounts = self._accounts = Accounts(Store(self.folder))
@@ -82,11 +86,11 @@ class Server:
 
     def sign_in_hours(self) -> float:
         with suppress(DlprioError):
-            return self.session.workspace.settings.team.sign_in_hours
+            return self.session.settings.team.sign_in_hours
         return settings.TeamSettings().sign_in_hours
 
     def account(self, cookies: Mapping[str, str]) -> Account | None:
-        """Whose browser this is. Without accounts, whoever the door lets in is the engineer."""
+        """Whose browser this is. Without accounts, whoever is let in is the engineer."""
         return self.signed_in(cookies) if self.has_accounts() else sole_engineer()
 
     def signed_in(self, cookies: Mapping[str, str]) -> Account | None:
@@ -126,9 +130,9 @@ class Server:
                 self._serving.acquire()
 
     def stop_jobs(self) -> None:
-        for lane in (self.work, self.refits):
-            lane.cancel()
-            lane.job = None
+        for runner in (self.work, self.refits):
+            runner.cancel()
+            runner.job = None
 
     def switch(self, folder: Path) -> None:
         """Open another project, making it if the folder has none."""
@@ -141,7 +145,7 @@ class Server:
         with self._lock:
             self.stop_jobs()
             self.folder, self._session, self._refitted = folder, session, None
-            self._selections, self.faults_in_pool = {}, False
+            self._selections, self.chosen_splits = {}, {}
             self.claim()
 
     def reset_demo(self) -> None:
@@ -161,73 +165,72 @@ class Server:
         if self.is_demo and not (demo.is_built(self.folder) and demo.has_lstm(self.folder)):
             return True
         try:
-            return bool(self.session.workspace.missing(["mutants"] if self.is_demo else []))
+            return needs_scan(self.session.signals, [MUTANTS] if self.is_demo else [])
         except NotReadyError:
             return True
 
-    def refit(self, desk: Desk) -> Job | None:
+    def refit(self, queue: ReviewQueue) -> Job | None:
         """Have the worker bring a slow ranker up to date, once per state of the project."""
         with self._lock, suppress(NotReadyError):
-            state = (desk, desk.store.revision())
-            if not desk.ranker.slow:
+            state = (queue, queue.store.revision())
+            if not queue.ranker.slow:
                 return None
             cold = self.refits.job is None
             if state != self._refitted and (
-                not desk.fitter.is_current(desk.ledger().answers) or cold
+                not queue.fitter.is_current(queue.verdicts().answers) or cold
             ):
-                where = {"queue": desk.queue, "split": desk.split, "method": desk.ranker.name}
+                where = {"queue": queue.name, "split": queue.split, "method": queue.ranker.name}
                 if self.refits.start("refit", self.folder, self.device, **where):
                     self._refitted = state
             return self.refits.job
         return None
 
-    def labelled_splits(self) -> list[str]:
-        workspace = self.session.workspace
-        return [name for name in workspace.split_names if workspace.split(name).has_labels]
-
-    def first_queue(self) -> str:
-        """Failures, unless the project can have none."""
+    def first_queue(self) -> QueueKind:
         if self.is_demo:  # its sources may not have been read yet
-            return "failures"
+            return FAILURES
         with suppress(DlprioError):
-            workspace = self.session.workspace
-            if "pool" in workspace.split_names and not workspace.regression:
-                return "failures"
-        return "faults"
+            return first_queue(self.session.dataset)
+        return FAULTS
 
-    def split_of(self, queue: str) -> str:
-        labelled = self.labelled_splits()
-        in_pool = "pool" in labelled and (self.faults_in_pool or "train" not in labelled)
-        has_train = "train" in self.session.workspace.split_names
-        return "train" if queue == "faults" and has_train and not in_pool else "pool"
+    def split_of(self, kind: QueueKind) -> str:
+        """Return the split that a queue searches: the chosen one, or else the first that it can."""
+        dataset, chosen = self.session.dataset, self.chosen_splits.get(kind, "")
+        searchable = searchable_splits(dataset, kind)
+        present = [split for split in kind.splits if split in dataset.split_names]
+        return chosen if chosen in searchable else [*searchable, *present, *kind.splits][0]
 
-    def selection(self, desk: Desk) -> Selection | None:
+    def selection(self, queue: ReviewQueue) -> Selection | None:
         """What the queue's new batches keep to. It lapses when the split's items change."""
-        key, kept = self._selections.get((desk.queue, desk.split), ("", None))
-        return kept if key == desk.workspace.split(desk.split).inputs_key else None
+        key, kept = self._selections.get((queue.name, queue.split), ("", None))
+        return kept if key == queue.dataset.split(queue.split).inputs_key else None
 
-    def select(self, desk: Desk, only: Selection | None) -> None:
+    def select(self, queue: ReviewQueue, only: Selection | None) -> None:
         """Serve these items from now on, in place of the batch in hand."""
-        self._selections.pop((desk.queue, desk.split), None)
+        self._selections.pop((queue.name, queue.split), None)
         if only:
-            key = desk.workspace.split(desk.split).inputs_key
-            self._selections[desk.queue, desk.split] = key, only
-        self.next_batch(desk, desk.held_batch(self.annotator))
+            key = queue.dataset.split(queue.split).inputs_key
+            self._selections[queue.name, queue.split] = key, only
+        self.next_batch(queue, RankedBatches(queue).held_batch(self.annotator))
 
-    def next_batch(self, desk: Desk, replacing: Batch | None, who: str = "") -> Batch | None:
-        return desk.open_batch(who or self.annotator, replacing, self.selection(desk))
+    def next_batch(
+        self, queue: ReviewQueue, replacing: Batch | None, who: str = ""
+    ) -> Batch | None:
+        return RankedBatches(queue).open_batch(
+            who or self.annotator, replacing, self.selection(queue)
+        )
 
     def landing_page(self) -> str:
         visitor = self.visitor
         if not self.has_data():
-            return "project" if visitor.is_engineer else "failures"
+            return "project" if visitor.is_engineer else FAILURES.name
         batch = self.session.store.latest_batch(visitor.name)
-        if batch and batch.queue in ("failures", "faults"):
+        if batch and batch.queue in QUEUE_KINDS:
             return batch.queue
         if not visitor.is_engineer or (self.is_demo and not batch):
-            return self.first_queue()
-        pages = {settings.FINDS: "traces", adjudication.QUEUE: "team"}
-        return pages[batch.queue] if batch and batch.state == "open" else "project"
+            return self.first_queue().name
+        return (
+            unranked_sources()[batch.queue].page if batch and batch.state == "open" else "project"
+        )
 
 
 @cache

@@ -5,8 +5,8 @@ from functools import partial
 import streamlit as st
 
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.core.wording import number
-from dlprio_core.review.changes import detaching
+from dlprio_core.insights.wording import number
+from dlprio_core.review import detaching
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import buttons, markup
 
@@ -19,7 +19,7 @@ def _decide(server: Server, keep: bool) -> None:
 def draw(server: Server) -> bool:
     """Put the open question, if there is one, and return whether there is."""
     try:
-        question = detaching.open_question(server.session.workspace, server.session.store)
+        question = detaching.open_question(server.session.signals, server.session.store)
     except DlprioError:  # the sources cannot be read yet, which the page says itself
         return False
     if question is None:

@@ -2,18 +2,18 @@
 
 import streamlit as st
 
-from dlprio_core.core.wording import number
+from dlprio_core.insights.wording import number
 from dlprio_core.review.audits import exposure
 from dlprio_core.review.audits.versions import Version
-from dlprio_core.review.queues.ranked import Desk
+from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.web.widgets import buttons, markup
 
 
-def draw(desk: Desk, version: Version | None) -> None:
+def draw(queue: ReviewQueue, version: Version | None) -> None:
     if version is None:
         return
-    count = int(exposure.learnable(desk.workspace, desk.store, version).sum())
-    vouched = exposure.is_vouched(desk.store, version)
+    count = int(exposure.learnable(queue.dataset, queue.store, version).sum())
+    vouched = exposure.is_vouched(queue.store, version)
     if not count and not vouched:
         return
     with st.container(border=True):
@@ -28,5 +28,5 @@ def draw(desk: Desk, version: Version | None) -> None:
             label = "It was not trained on them"
         key = f"vouch-{version.key}-{vouched}"
         st.button(
-            label, key, on_click=buttons.once(exposure.vouch, desk.store, version, not vouched)
+            label, key, on_click=buttons.once(exposure.vouch, queue.store, version, not vouched)
         )

@@ -9,22 +9,21 @@ import streamlit as st
 
 from dlprio_core.data.modalities.audio import Clips
 from dlprio_core.data.modalities.contents import Packed
-from dlprio_core.review.displays import SHOWN_CHARACTERS, looks
+from dlprio_core.review.displays import SHOWN_CHARACTERS, displays
 from dlprio_core.web.server.state import Server
 
 Lines = dict[str, str]
-Boxed = TypeVar("Boxed")
-BOXES_PER_PAGE = 10
+Framed = TypeVar("Framed")
+PANELS_PER_PAGE = 10
 
 
-def _points(look: dict[str, Any], values: Sequence[float]) -> str:
-    """Landmarks over an image that is fitted into a square."""
-    (width, height), (across, down), side = look["size"], look["scale"], max(look["size"])
+def _points(display: dict[str, Any]) -> str:
+    """Draw an overlay's points on an image that is fitted into a square."""
+    (width, height), side = display["size"], max(display["size"])
     return "".join(
-        f'<i style="left:{(x * across + (side - width) / 2) / side:.1%};'
-        f'top:{(y * down + (side - height) / 2) / side:.1%}"></i>'
-        for x, y in zip(values[::2], values[1::2], strict=True)
-        if x == x
+        f'<i style="left:{(x + (side - width) / 2) / side:.1%};'
+        f'top:{(y + (side - height) / 2) / side:.1%}"></i>'
+        for x, y in display["points"]
     )
 
 
@@ -41,20 +40,18 @@ def _figure(title: str, shown: str, lines: Lines) -> str:
 
 def cards(server: Server, split: str, rows: Sequence[int], lines: Sequence[Lines]) -> str:
     """A line whose name starts with ✗ or ⚠ marks its card."""
-    workspace, figures = server.session.workspace, []
-    data = workspace.split(split)
-    for row, look, facts in zip(rows, looks(workspace, split, rows), lines, strict=True):
-        name, url = escape(look["id"]), f"api/{server.token}/inputs/{split}/{look['hash']}"
+    signals, figures = server.session.signals, []
+    data = signals.dataset.split(split)
+    for display, facts in zip(displays(signals.dataset, split, rows), lines, strict=True):
+        name, url = escape(display["id"]), f"api/{server.token}/inputs/{split}/{display['hash']}"
         shown = f'<img src="{url}/tile" alt="{name}">' if data.inputs else ""
-        if "text" in look:
-            shown = f'<p dir="auto">{escape(look["text"])}</p>'
+        if "text" in display:
+            shown = f'<p dir="auto">{escape(display["text"])}</p>'
         elif data.modality == "audio":
             shown += f'<audio controls preload="none" src="{url}/full"></audio>'
-        elif "size" in look:
-            shown = (
-                f'<div class="dl-marked">{shown}{_points(look, data.given["targets"][row])}</div>'
-            )
-        figures.append(_figure(name, shown, facts if shown else {"id": look["id"], **facts}))
+        elif "points" in display:
+            shown = f'<div class="dl-marked">{shown}{_points(display)}</div>'
+        figures.append(_figure(name, shown, facts if shown else {"id": display["id"], **facts}))
     return "".join(figures)
 
 
@@ -72,18 +69,18 @@ def loose(modality: str, content: bytes, lines: Lines) -> str:
     return _figure("", shown, lines)
 
 
-def boxes(things: Sequence[Boxed], key: str, draw_one: Callable[[Boxed], None]) -> None:
-    """Draw the first of these, each in a box and two to a row, and a button for more."""
-    shown = st.session_state.get(f"{key}-shown", BOXES_PER_PAGE)
+def panels(things: Sequence[Framed], key: str, draw_one: Callable[[Framed], None]) -> None:
+    """Draw the first of these, each in a frame and two to a row, and a button for more."""
+    shown = st.session_state.get(f"{key}-shown", PANELS_PER_PAGE)
     for index, thing in enumerate(things[:shown]):
         if index % 2 == 0:
             columns = st.columns(2)
         with columns[index % 2].container(border=True, height="stretch"):
             draw_one(thing)
     if len(things) > shown and st.button(f"Show more of the {len(things):,}"):
-        st.session_state[f"{key}-shown"] = shown + BOXES_PER_PAGE
+        st.session_state[f"{key}-shown"] = shown + PANELS_PER_PAGE
         st.rerun()
 
 
 def draw(server: Server, figures: str, layout: str = "") -> None:
-    st.html(f'<div class="dl-gallery {server.session.workspace.modality} {layout}">{figures}</div>')
+    st.html(f'<div class="dl-gallery {server.session.dataset.modality} {layout}">{figures}</div>')

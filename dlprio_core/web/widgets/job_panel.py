@@ -8,45 +8,42 @@ import streamlit as st
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import key_of
 from dlprio_core.core.progress import duration
-from dlprio_core.jobs.runner import Job, Lane
-from dlprio_core.signals import SIGNALS
-from dlprio_core.signals.mutants import expected_seconds
+from dlprio_core.core.task import tasks
+from dlprio_core.jobs.kinds import job_kinds
+from dlprio_core.jobs.runner import Job, JobRunner
+from dlprio_core.signals.mutants import MUTANTS, expected_seconds
+from dlprio_core.signals.scanning import is_pending, signals_of
+from dlprio_core.signals.store import Signal
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import markup
-
-BACKGROUND = {
-    "demo": "Building the demo",
-    "scan": "Scanning",
-    "simulate": "Comparing methods",
-    "repair": "Repairing",
-    "version": "Adding a version",
-    "fuzz": "Guided testing",
-}
 
 
 def _title(job: Job) -> str:
     """One worker serves every page, so a page may show a job that another page started."""
-    signals = " and ".join(SIGNALS[name].title for name in job.arguments.get("signals", ()))
-    return f"Computing the {signals}" if signals else BACKGROUND.get(job.name, "")
+    known = signals_of(*tasks().values())
+    signals = " and ".join(known[name].title for name in job.arguments.get("signals", ()))
+    return f"Computing the {signals}" if signals else job_kinds()[job.name].title
 
 
 @st.fragment(run_every=1)
-def watch(lane: Lane, ready: Callable[[], bool] = lambda: False, cancel: bool = True) -> None:
+def watch(
+    runner: JobRunner, ready: Callable[[], bool] = lambda: False, cancel: bool = True
+) -> None:
     """Progress, time left and Cancel. The page reloads when the job ends, or when `ready`."""
-    job = lane.job
+    job = runner.job
     if job is None or not job.running or ready():
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="center"):
         text = " · ".join(filter(None, (_title(job), str(job.tracker))))
         markup.bar(text, job.tracker.share if job.tracker.total else None)
         if cancel and st.button("Cancel", icon=":material/close:"):
-            lane.cancel()
+            runner.cancel()
             st.rerun()
 
 
-def outcome(lane: Lane) -> None:
+def outcome(runner: JobRunner) -> None:
     """Why the last job ended early, if it did."""
-    job = lane.job
+    job = runner.job
     if job and job.error and job.name != "configure":
         markup.notice(job.error, "error")
     elif job and job.cancelled and job.name != "configure":
@@ -58,10 +55,10 @@ def outcome(lane: Lane) -> None:
 def offer_mutants(server: Server, split: str) -> None:
     """The expected time of DFauLo's mutants and a button, if they could be trained now."""
     try:
-        workspace = server.session.workspace
-        if workspace.obstacle("mutants", split) or workspace.find("mutants", split) is not None:
+        signals = server.session.signals
+        if not is_pending(signals, MUTANTS, split):
             return
-        time = duration(expected_seconds(workspace, split))
+        time = duration(expected_seconds(signals, split))
     except DlprioError:
         return
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -70,7 +67,7 @@ def offer_mutants(server: Server, split: str) -> None:
             f"{time} here, and review goes on meanwhile."
         )
         if st.button("Train the mutants", icon=":material/science:"):
-            server.start("compute", signals=["mutants"], split=split)
+            server.start("compute", signals=[MUTANTS.name], split=split)
             st.rerun()
 
 
@@ -88,14 +85,14 @@ def run_once(server: Server, name: str, order: dict[str, Any], ready: Callable[[
             watch(server.work, ready)
 
 
-def ensure(server: Server, signal: str, split: str) -> bool:
+def ensure(server: Server, signal: Signal[Any], split: str) -> bool:
     """Whether the signal is there. If not, have the worker compute it, and show how that goes."""
-    workspace = server.session.workspace
-    if workspace.find(signal, split) is not None:
+    signals = server.session.signals
+    if signals.lookup(signal, split) is not None:
         return True
-    if reason := workspace.obstacle(signal, split):
-        markup.notice(f"The {split} split can have no {SIGNALS[signal].title}: {reason}.")
+    if reason := signals.obstacle(signal, split):
+        markup.notice(f"The {split} split can have no {signal.title}: {reason}.")
         return False
-    order = {"signals": [signal], "split": split}
-    run_once(server, "compute", order, lambda: workspace.find(signal, split) is not None)
+    order = {"signals": [signal.name], "split": split}
+    run_once(server, "compute", order, lambda: signals.lookup(signal, split) is not None)
     return False

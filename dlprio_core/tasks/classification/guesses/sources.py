@@ -1,10 +1,12 @@
-"""Where opinions come from: the model, its transforms, and probes and neighbours in two spaces."""
+"""Where guesses come from: the model, its transforms, and probes and neighbours in two spaces."""
 
-from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, by_spans, log_softmax
+from dlprio_core.core.arrays import FloatArray, IntArray, by_blocks, log_softmax
 from dlprio_core.numerics.neighbours import nearest
 from dlprio_core.numerics.probe import (
     FOLDS,
@@ -14,25 +16,61 @@ from dlprio_core.numerics.probe import (
     probe_log_probs,
     stratified_folds,
 )
+from dlprio_core.ranking.blending.survey import NEIGHBOUR_WIDTH, NEIGHBOURS
 
-NEIGHBOURS = 20
-NEIGHBOUR_WIDTH = 128
 TRIAL_ITEMS, MOST_TRIED = 8000, 30_000
-OWN = {"logits": "model", "shifted": "shifted", "mirrored": "mirrored"}
-SPACES = ("embeddings", "features")
 
 
-@dataclass
-class Opinions:
-    """Log-probabilities (items, classes) by name, and each item's neighbours' classes by space."""
+class Method(StrEnum):
+    """How a guess is made."""
 
-    by_name: dict[str, FloatArray]
-    neighbour_classes: dict[str, IntArray] = field(default_factory=dict)
+    MODEL = "model"
+    SHIFTED = "shifted"
+    MIRRORED = "mirrored"
+    PROBE = "probe"
+    VOTES = "votes"
+    KERNEL = "kernel"
 
 
-def own_opinions(view: Arrays, rows: IntArray | slice) -> Opinions:
-    """A view holds a split's `logits`, and any of `shifted`, `mirrored` and SPACES."""
-    return Opinions({name: log_softmax(view[k][rows]) for k, name in OWN.items() if k in view})
+class Guesser(NamedTuple):
+    """The kind of a guess: its method, and the space of vectors that it works in, if it has one."""
+
+    method: Method
+    space: str = ""
+
+
+MODEL, SHIFTED, MIRRORED = Guesser(Method.MODEL), Guesser(Method.SHIFTED), Guesser(Method.MIRRORED)
+INDEPENDENT_PROBE = Guesser(Method.PROBE, "embeddings")
+INDEPENDENT_VOTES = Guesser(Method.VOTES, "embeddings")
+
+Guesses = dict[Guesser, FloatArray]
+"""Each one's log-probabilities, (items, classes)."""
+
+
+def guessers_in(stored: NDArray[Any]) -> list[Guesser]:
+    """Read back guessers that were stored as an array."""
+    return [Guesser(Method(method), space) for method, space in stored.tolist()]
+
+
+class View(NamedTuple):
+    """What guesses about a split are made from."""
+
+    logits: Guesses
+    """The model's own, on each item as it is and under small transforms."""
+    spaces: dict[str, FloatArray]
+
+    def take(self, rows: IntArray) -> "View":
+        logits = {guesser: values[rows] for guesser, values in self.logits.items()}
+        return View(logits, {space: vectors[rows] for space, vectors in self.spaces.items()})
+
+    def own_guesses(self, rows: IntArray | slice = slice(None)) -> Guesses:
+        return {guesser: log_softmax(logits[rows]) for guesser, logits in self.logits.items()}
+
+
+class Consulted(NamedTuple):
+    guesses: Guesses
+    neighbour_classes: dict[str, IntArray]
+    """In each space, the classes of each item's nearest labelled items."""
 
 
 def vote_log_probs(neighbour_classes: IntArray, shares: FloatArray) -> FloatArray:
@@ -46,7 +84,7 @@ def vote_log_probs(neighbour_classes: IntArray, shares: FloatArray) -> FloatArra
         counts = np.bincount(cells, minlength=count * classes).reshape(count, classes)
         return log_softmax(np.log(counts.astype(np.float32) * worth + 5 / classes))
 
-    return by_spans(votes, len(neighbour_classes), classes)
+    return by_blocks(votes, len(neighbour_classes), classes)
 
 
 def class_shares(labels: IntArray, classes: int) -> FloatArray:
@@ -54,7 +92,7 @@ def class_shares(labels: IntArray, classes: int) -> FloatArray:
 
 
 def trial_rows(labels: IntArray, seed: int) -> IntArray:
-    """Whole folds of the training items, enough to try the opinions on."""
+    """Whole folds of the training items, enough to try the guesses on."""
     folds = stratified_folds(labels, seed)
     wanted = np.ceil(FOLDS * TRIAL_ITEMS / len(labels))
     rows = np.flatnonzero(folds < wanted)
@@ -62,38 +100,30 @@ def trial_rows(labels: IntArray, seed: int) -> IntArray:
 
 
 def consult(
-    known: Arrays,
-    labels: IntArray,
-    rows: IntArray,
-    other: Arrays | None,
-    seed: int,
-    device: str = "cpu",
-) -> tuple[Opinions, Opinions | None]:
-    """Opinions on `rows` of the labelled items, out of fold; and on every item of `other`."""
-    classes, folds = known["logits"].shape[1], stratified_folds(labels, seed)
-    shares, whole = class_shares(labels, classes), len(rows) == len(labels)
-    tried = own_opinions(known, rows)
-    asked = other and own_opinions(other, slice(None))
-    for space in (space for space in SPACES if space in known and (not other or space in other)):
-        projection = Projection.fit(known[space], PROBE_WIDTH)
-        vectors = projection.apply(known[space])
+    known: View, labels: IntArray, rows: IntArray, other: View | None, seed: int, device: str
+) -> tuple[Consulted, Consulted]:
+    """Guess at `rows` of the labelled items, out of fold; and at every item of `other`, if any."""
+    classes, folds = known.logits[MODEL].shape[1], stratified_folds(labels, seed)
+    shares = class_shares(labels, classes)
+    tried = Consulted(known.own_guesses(rows), {})
+    asked = Consulted(other.own_guesses() if other else {}, {})
+
+    def add(found: Consulted, space: str, probe: FloatArray, neighbours: IntArray) -> None:
+        said = found.neighbour_classes[space] = labels.astype(np.int32)[neighbours]
+        found.guesses[Guesser(Method.PROBE, space)] = probe
+        found.guesses[Guesser(Method.VOTES, space)] = vote_log_probs(said, shares)
+
+    for space, raw in known.spaces.items():
+        if other and space not in other.spaces:
+            continue
+        projection = Projection.fit(raw, PROBE_WIDTH)
+        vectors = projection.apply(raw)
         reference = vectors[:, :NEIGHBOUR_WIDTH]
-        probe = out_of_fold_log_probs(vectors, labels, classes, folds, rows)
-        found = [
-            (
-                tried,
-                probe,
-                nearest(
-                    reference, reference if whole else reference[rows], NEIGHBOURS, device, rows
-                ),
-            )
-        ]
-        if other and asked:
-            queries = projection.apply(other[space])
-            near = nearest(reference, queries[:, :NEIGHBOUR_WIDTH], NEIGHBOURS, device)
-            found.append((asked, probe_log_probs(vectors, labels, queries, classes), near))
-        for opinions, probe, (_, neighbours) in found:
-            said = opinions.neighbour_classes[space] = labels.astype(np.int32)[neighbours]
-            opinions.by_name[f"{space} probe"] = probe
-            opinions.by_name[f"{space} votes"] = vote_log_probs(said, shares)
-    return tried, asked or None
+        queries = reference if len(rows) == len(labels) else reference[rows]
+        near = nearest(reference, queries, NEIGHBOURS, device, rows)[1]
+        add(tried, space, out_of_fold_log_probs(vectors, labels, classes, folds, rows), near)
+        if other:
+            queries = projection.apply(other.spaces[space])
+            near = nearest(reference, queries[:, :NEIGHBOUR_WIDTH], NEIGHBOURS, device)[1]
+            add(asked, space, probe_log_probs(vectors, labels, queries, classes), near)
+    return tried, asked

@@ -28,12 +28,12 @@ def class_shift(tried: FloatArray, labels: IntArray, asked: FloatArray) -> Float
     return np.log(np.clip(1 + change, 0.2, 20))
 
 
-def _margins(opinion: FloatArray, classes: IntArray) -> FloatArray:
-    return pick(opinion, classes) - pick(opinion, best_other(opinion, classes))
+def _margins(guess: FloatArray, classes: IntArray) -> FloatArray:
+    return pick(guess, classes) - pick(guess, best_other(guess, classes))
 
 
-def _leads(opinion: FloatArray) -> FloatArray:
-    return _margins(opinion, opinion.argmax(axis=1))
+def _leads(guess: FloatArray) -> FloatArray:
+    return _margins(guess, guess.argmax(axis=1))
 
 
 def memorised_share(tried: FloatArray, asked: FloatArray, counts: FloatArray) -> float:
@@ -52,9 +52,9 @@ def memorised_share(tried: FloatArray, asked: FloatArray, counts: FloatArray) ->
 def as_if_unseen(
     tried: FloatArray, asked: FloatArray, labels: IntArray, counts: FloatArray, share: float
 ) -> FloatArray:
-    """An opinion of training items, less the head start that turns `share` of them wrong.
+    """A guess of training items, less the head start that turns `share` of them wrong.
 
-    What is left is scaled to be as sure of itself as the opinion is in the pool.
+    What is left is scaled to be as sure of itself as the guess is in the pool.
     """
     margins = _margins(tried, labels)
     wrong = np.average(margins <= 0, weights=counts)

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.core.arrays import BoolArray, FloatArray, best_other, pick
+from dlprio_core.core.queue_kinds import FAILURES
+from dlprio_core.numerics.uncertainty import precise_log_probs
 from dlprio_core.ranking.contract import Evidence, Ranker, Ranking
-from dlprio_core.ranking.explain import failure_ranking
 
 
 def boundary_scores(log_probs: FloatArray, competing: BoolArray) -> FloatArray:
@@ -22,8 +23,10 @@ def boundary_scores(log_probs: FloatArray, competing: BoolArray) -> FloatArray:
 
 
 def rank(evidence: Evidence) -> Ranking:
-    scores = boundary_scores(evidence.log_probs, evidence.labels < 0)
-    return failure_ranking(evidence, scores, RANKER.name)
+    scores = boundary_scores(precise_log_probs(evidence.scores), ~evidence.given.present)
+    return evidence.explained(scores, RANKER.name)
 
 
-RANKER = Ranker("mcp", "MCP", "the closest call between each pair of classes, in rounds", rank)
+RANKER = Ranker(
+    "mcp", "MCP", "the closest call between each pair of classes, in rounds", FAILURES, rank
+)

@@ -5,10 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray, softmax, unit_rows
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.numerics.neighbours import nearest
+from dlprio_core.numerics.uncertainty import gini_impurity
 from dlprio_core.ranking.contract import Evidence, Ranker, Ranking, Reasons
-from dlprio_core.ranking.explain import failure_ranking
-from dlprio_core.tasks.classification.rankers import deepgini
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.space import SPACE
+from dlprio_core.tasks.classification.rankers.uncertainty import DEEPGINI
+from dlprio_core.tasks.classification.signals.seeds import SEEDS
 
 SMALLEST_DISTANCE = 1e-3
 SHOWN_NEIGHBOURS = 10
@@ -30,15 +34,11 @@ def similarity_graph(
 
 def _nodes(evidence: Evidence) -> tuple[FloatArray, FloatArray, IntArray]:
     """Vectors, logits and known classes: the pool's, followed by train's if it seeds the graph."""
-    own = (evidence.signals["space"]["vectors"], evidence.logits, evidence.known)
-    seeds = evidence.signals.get("seeds")
+    own = (evidence.signal(SPACE).vectors, evidence.scores, evidence.known.class_indices)
+    seeds = evidence.lookup(SEEDS)
     if seeds is None:
         return own
-    vectors, logits, known = (
-        np.concatenate([mine, seeds[name]])
-        for mine, name in zip(own, ("vectors", "logits", "labels"), strict=True)
-    )
-    return vectors, logits, known
+    return np.r_[own[0], seeds.vectors], np.r_[own[1], seeds.logits], np.r_[own[2], seeds.labels]
 
 
 def rank(evidence: Evidence) -> Ranking:
@@ -46,22 +46,22 @@ def rank(evidence: Evidence) -> Ranking:
     labelled = np.flatnonzero(known >= 0)
     failed = (known >= 0) & (known != logits.argmax(axis=1))
     if failed[labelled].all() or not failed.any():
-        return replace(deepgini.rank(evidence), note=COLD_START)
+        return replace(DEEPGINI.rank(evidence), note=COLD_START)
     from dlprio_core.tasks.classification.rankers.testrank_networks import failure_probability
 
-    settings, device, count = evidence.settings, evidence.device, len(evidence.labels)
+    settings, device, count = evidence.settings, evidence.device, len(evidence.given)
     vectors = unit_rows(vectors)
     edges = near = similarity_graph(vectors, labelled, settings.testrank.neighbours, device)
     if settings.testrank.graph == "exact":
         edges = similarity_graph(
             vectors, np.arange(len(known)), settings.testrank.neighbours, device
         )
-    confidence = 1 - deepgini.gini_impurity(softmax(logits))
+    confidence = 1 - gini_impurity(softmax(logits))
     intrinsic = np.column_stack([logits, confidence]).astype(np.float32)
     scores = failure_probability(
         vectors, *edges, intrinsic, labelled, failed[labelled], settings, device, evidence.memory
     )
-    ranking = failure_ranking(evidence, scores[:count], RANKER.name)
+    ranking = evidence.explained(scores[:count], RANKER.name)
     shown = failed[near[0][:count, :SHOWN_NEIGHBOURS]]
     context = f" It failed on {{2:.0f}} of the {shown.shape[1]} most similar labelled items."
     plain = ranking.reasons(np.arange(count))
@@ -73,9 +73,11 @@ RANKER = Ranker(
     "testrank",
     "TestRank",
     "a graph network that learns from labelled neighbours where the model fails",
+    FAILURES,
     rank,
-    requires=("outputs", "space"),
-    also_requires=lambda settings: ("seeds",) if settings.testrank.seed_from_train else (),
+    requires=(OUTPUTS, SPACE),
+    also_requires=lambda settings: (SEEDS,) if settings.testrank.seed_from_train else (),
     learns=True,
     slow=True,
+    imports=(f"{__package__}.testrank_networks",),
 )

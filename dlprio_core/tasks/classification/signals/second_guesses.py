@@ -1,103 +1,131 @@
-"""Every opinion of each pool item's class, and how far to trust each before the first verdict."""
+"""Every guess at each pool item's class, and how far to trust each before the first verdict."""
 
-from typing import TYPE_CHECKING
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dlprio_core.core.arrays import Arrays
+from dlprio_core.core.arrays import Arrays, IntArray
 from dlprio_core.numerics.neighbours import nearest
-from dlprio_core.ranking.blending.blend import Table
-from dlprio_core.signals.base import Signal
+from dlprio_core.ranking.blending.blend import Table, Trust
+from dlprio_core.ranking.blending.survey import FEWEST_ITEMS
 from dlprio_core.signals.cache import Entry
-from dlprio_core.signals.space import origin
+from dlprio_core.signals.embeddings import EMBEDDINGS
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.space import SPACE, origin
+from dlprio_core.signals.store import Signal, SignalStore
 from dlprio_core.signals.training_set import (
     feature_obstacle,
     same_model,
     training_obstacle,
     training_rows,
 )
-from dlprio_core.tasks.classification.guesses import sources, trust
+from dlprio_core.tasks.classification.guesses.sources import (
+    INDEPENDENT_PROBE,
+    INDEPENDENT_VOTES,
+    MIRRORED,
+    MODEL,
+    SHIFTED,
+    Guesser,
+    Guesses,
+    View,
+    guessers_in,
+)
+from dlprio_core.tasks.classification.guesses.trust import (
+    with_labels_only,
+    with_training,
+    without_training,
+)
+from dlprio_core.tasks.classification.signals.stability import STABILITY
 
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
-
-VERSION = 2
-INPUTS = ("outputs", "embeddings", "stability", "space")
+VERSION = 3
+INPUTS: tuple[Signal[Any], ...] = (OUTPUTS, EMBEDDINGS, STABILITY, SPACE)
 PEERS = 30
 
 
-def view(workspace: "Workspace", split: str) -> Arrays:
-    """The arrays from which a split's opinions are formed."""
-    outputs = workspace.signal("outputs", split)
-    arrays = {"logits": outputs["logits"], **(workspace.find("stability", split) or {})}
-    if (embeddings := workspace.find("embeddings", split)) is not None:
-        arrays["embeddings"] = embeddings["vectors"]
-    if "features" in outputs and not feature_obstacle(workspace):
-        arrays["features"] = outputs["features"]
-    return {name: arrays[name] for name in (*sources.OWN, *sources.SPACES) if name in arrays}
+def model_logits(signals: SignalStore, split: str) -> Guesses:
+    """Return the model's logits on the split, and on its transformed images if there are any."""
+    logits = {MODEL: signals.get(OUTPUTS, split).scores}
+    if stability := signals.lookup(STABILITY, split):
+        logits |= {SHIFTED: stability.shifted, MIRRORED: stability.mirrored}
+    return logits
 
 
-def _can_teach(workspace: "Workspace") -> bool:
-    if training_obstacle(workspace) or workspace.obstacle("outputs", "train"):
+def _view(signals: SignalStore, split: str) -> View:
+    logits, spaces = model_logits(signals, split), {}
+    if (embeddings := signals.lookup(EMBEDDINGS, split)) is not None:
+        spaces["embeddings"] = embeddings
+    features = signals.get(OUTPUTS, split).features
+    if features is not None and not feature_obstacle(signals):
+        spaces["features"] = features
+    return View(logits, spaces)
+
+
+def _can_teach(signals: SignalStore) -> bool:
+    if training_obstacle(signals.dataset) or signals.obstacle(OUTPUTS, "train"):
         return False
-    return bool((workspace.labels("train") >= 0).sum() >= trust.FEWEST_ITEMS)
+    return bool(signals.dataset.labels("train").present.sum() >= FEWEST_ITEMS)
 
 
-class Opinions(Signal):
-    """A Table (`candidates`, `values`, `names`) and its Trust (`weights`, `precision`, `bias`).
+class SecondGuesses(NamedTuple):
+    guessers: list[Guesser]
+    table: Table
+    trust: Trust
+    peers: IntArray
+    """Each item's nearest others in the pool."""
+    neighbour_classes: IntArray
+    """The labels of its nearest training items, if there are any."""
 
-    Also `peers`, each item's nearest others in the pool; and `neighbour_classes`, the labels of
-    its nearest training items, if there are any.
-    """
 
-    name = "opinions"
-    title = "second opinions"
-    regression = False
+class SecondGuessesSignal(Signal[SecondGuesses]):
+    name = "second-guesses"
+    title = "second guesses"
     splits = ("pool",)
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        return workspace.obstacle("outputs", split)
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        return signals.obstacle(OUTPUTS, split)
 
-    def _inputs(self, workspace: "Workspace") -> list[tuple[str, str]]:
-        return [(name, split) for name in INPUTS for split in workspace.split_names]
+    def prepare(self, signals: SignalStore, split: str) -> None:
+        for signal, name in product(INPUTS, signals.dataset.split_names):
+            signals.lookup(signal, name, compute=True)
 
-    def prepare(self, workspace: "Workspace", split: str) -> None:
-        for pair in self._inputs(workspace):
-            workspace.find(*pair, compute=True)
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        dataset = signals.dataset
+        pairs = product(INPUTS, dataset.split_names)
+        keys = [signals.key(*pair) for pair in pairs if not signals.obstacle(*pair)]
+        train = dataset.split("train").key if "train" in dataset.split_names else None
+        return VERSION, keys, train, dataset.classes, signals.settings.seed
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        usable = [pair for pair in self._inputs(workspace) if not workspace.obstacle(*pair)]
-        train = workspace.split("train").key if "train" in workspace.split_names else None
-        keys = [workspace.signal_key(*pair) for pair in usable]
-        return VERSION, keys, train, workspace.classes, workspace.settings.seed
-
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        own, seed, device = view(workspace, split), workspace.settings.seed, workspace.device
-        workspace.progress("Weighing second opinions", 0, 0)
-        if _can_teach(workspace):
-            rows = training_rows(workspace)
-            whole = len(rows) == len(workspace.split("train"))
-            known = {k: v if whole else v[rows] for k, v in view(workspace, "train").items()}
-            labels = workspace.labels("train")[rows]
-            weigh = trust.with_training if same_model(workspace) else trust.with_labels_only
-            asked, trusted = weigh(known, labels, own, seed, device)
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        own, seed, device = _view(signals, split), signals.settings.seed, signals.device
+        signals.progress("Weighing second guesses", 0, 0)
+        if _can_teach(signals):
+            rows, known = training_rows(signals), _view(signals, "train")
+            labels = signals.dataset.labels("train").class_indices
+            known = known if len(rows) == len(labels) else known.take(rows)
+            weigh = with_training if same_model(signals.dataset) else with_labels_only
+            asked, trust = weigh(known, labels[rows], own, seed, device)
         else:
-            asked, trusted = trust.without_training(own, seed, device)
-        table = Table.of(list(asked.by_name.values()), own["logits"].argmax(axis=1))
-        vectors = workspace.signal("space", split)["vectors"]
-        count = 0 if origin(workspace, split)[1] == "logits" else PEERS
-        entry.put(
-            candidates=table.candidates,
-            values=table.values,
-            names=np.array(list(asked.by_name)),
-            weights=trusted.weights,
-            precision=trusted.precision,
-            bias=trusted.bias,
-            peers=nearest(vectors, vectors, count, device, np.arange(len(vectors)))[1],
-        )
-        weight = dict(zip(asked.by_name, trusted.weights, strict=True))
+            asked, trust = without_training(own, seed, device)
+        table = Table.of(list(asked.guesses.values()), own.logits[MODEL].argmax(axis=1))
+        vectors = signals.get(SPACE, split).vectors
+        count = 0 if origin(signals, split) == "scores" else PEERS
+        peers = nearest(vectors, vectors, count, device, np.arange(len(vectors)))[1]
         # An embedder that has earned no trust would give a misleading reason.
-        for space, classes in asked.neighbour_classes.items():
-            if space == "features" or weight[f"{space} probe"] + weight[f"{space} votes"] > 0.1:
-                entry.put(neighbour_classes=classes)
-                break
+        weight = dict(zip(asked.guesses, trust.weights, strict=True))
+        earned = weight.get(INDEPENDENT_PROBE, 0) + weight.get(INDEPENDENT_VOTES, 0) > 0.1
+        quoted = asked.neighbour_classes.get("embeddings" if earned else "features", peers[:, :0])
+        entry.put(**vars(table), **vars(trust), guessers=np.array(list(asked.guesses), str))
+        entry.put(peers=peers, neighbour_classes=quoted)
+
+    def load(self, signals: SignalStore, arrays: Arrays) -> SecondGuesses:
+        return SecondGuesses(
+            guessers_in(arrays["guessers"]),
+            Table(arrays["candidates"], arrays["values"]),
+            Trust(arrays["weights"], arrays["precision"], arrays["bias"]),
+            arrays["peers"],
+            arrays["neighbour_classes"],
+        )
+
+
+SECOND_GUESSES = SecondGuessesSignal()

@@ -1,39 +1,50 @@
 """The training items, for TestRank to start its labelled set from."""
 
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
+from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.signals.cache import Entry
-from dlprio_core.signals.space import anchor
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.space import SPACE, anchor
+from dlprio_core.signals.store import SignalStore, Stage
 from dlprio_core.signals.training_set import AgainstTraining, training_rows
 
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
+
+class Seeds(NamedTuple):
+    vectors: FloatArray
+    logits: FloatArray
+    labels: IntArray
 
 
-class Seeds(AgainstTraining):
-    """Train's own `vectors`, `logits` and `labels`. It exists only if the settings ask for it."""
+class SeedsSignal(AgainstTraining[Seeds]):
+    """It exists only if the settings ask for it."""
 
     name = "seeds"
     title = "labelled training items"
+    value = Seeds
+    stage = Stage.LATER
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        if not workspace.settings.testrank.seed_from_train:
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        if not signals.settings.testrank.seed_from_train:
             return "testrank.seed_from_train is off"
-        reason = super().obstacle(workspace, split)
-        if not reason and anchor(workspace, split) != "train":
+        reason = super().obstacle(signals, split)
+        if not reason and anchor(signals, split) != "train":
             return "train and the pool have no embeddings or features in common"
         return reason
 
-    def prepare(self, workspace: "Workspace", split: str) -> None:
-        workspace.signal("space", "train")
+    def prepare(self, signals: SignalStore, split: str) -> None:
+        signals.get(SPACE, "train")
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        return super().recipe(workspace, split), workspace.signal_key("space", "train")
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        return super().recipe(signals, split), signals.key(SPACE, "train")
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        logits, rows = workspace.signal("outputs", "train")["logits"], training_rows(workspace)
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        logits, rows = signals.get(OUTPUTS, "train").scores, training_rows(signals)
         entry.put(
-            vectors=workspace.signal("space", "train")["vectors"][rows],
+            vectors=signals.get(SPACE, "train").vectors[rows],
             logits=logits[rows],
-            labels=workspace.labels("train")[rows],
+            labels=signals.dataset.labels("train").class_indices[rows],
         )
+
+
+SEEDS = SeedsSignal()

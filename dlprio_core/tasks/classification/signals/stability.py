@@ -1,17 +1,15 @@
 """The model's outputs on slightly shifted and mirrored copies of each image."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dlprio_core.core.arrays import Arrays, IntArray, Pixels, log_softmax
-from dlprio_core.data.outputs import as_logits, output_kind
+from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, Pixels, log_softmax
 from dlprio_core.signals.cache import Entry
+from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.rowwise import RowWise, Work
-
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
+from dlprio_core.signals.store import SignalStore
 
 SHIFT = 0.04
 """As a share of the image's side, and at least one pixel."""
@@ -28,30 +26,38 @@ def shifted(pixels: Pixels, down: int, right: int) -> Pixels:
     return pixels
 
 
-class Stability(RowWise):
-    """`shifted` and `mirrored`: mean log-probabilities, (items, classes)."""
+class Stability(NamedTuple):
+    """Mean log-probabilities, (items, classes)."""
 
+    shifted: FloatArray
+    mirrored: FloatArray
+
+
+class StabilitySignal(RowWise[Stability]):
     name = "stability"
     title = "outputs under small transforms"
-    regression = False
+    value = Stability
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        if not workspace.runs_model(split):
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        if not signals.dataset.runs_model(split):
             return "no model runs on it"
-        return None if workspace.modality == "image" else "its inputs are not images"
+        return None if signals.dataset.modality == "image" else "its inputs are not images"
 
-    def recipe(self, workspace: "Workspace", split: str) -> object:
-        return workspace.model_key, SHIFT, VIEWS
+    def model_passes(self, signals: SignalStore, split: str) -> float:
+        return 0 if self.obstacle(signals, split) else sum(map(len, VIEWS.values()))
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        self.fill(workspace, split, entry, f"Trying small transforms on {split}")
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        return signals.model.key, SHIFT, VIEWS
 
-    def work(self, workspace: "Workspace", split: str) -> Work:
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        self.fill(signals, split, entry, f"Trying small transforms on {split}")
+
+    def work(self, signals: SignalStore, split: str) -> Work:
         from dlprio_core.models.networks.base import by_shape
 
-        original = workspace.signal("outputs", split)
-        kind, classes = output_kind(original["outputs"]), original["logits"].shape[1]
-        network, data = workspace.network(), workspace.split(split)
+        original = signals.get(OUTPUTS, split)
+        form, classes = original.form, original.scores.shape[1]
+        network, data = signals.model.network(), signals.dataset.split(split)
 
         def views(rows: IntArray, batch: Any) -> Arrays:
             means = {name: np.zeros((len(rows), classes), np.float32) for name in VIEWS}
@@ -59,9 +65,12 @@ class Stability(RowWise):
                 for name, steps in VIEWS.items():
                     base = pixels[:, :, ::-1] if name == "mirrored" else pixels
                     for step in steps:
-                        logits = as_logits(network.predict(shifted(base, *step))["outputs"], kind)
+                        logits = form.scores(network.predict(shifted(base, *step))["outputs"])
                         logits[~np.isfinite(logits).all(axis=1)] = 0
                         means[name][positions] += log_softmax(logits) / len(steps)
             return means
 
         return Work(views, network.batch_size(data), partial(network.read, data))
+
+
+STABILITY = StabilitySignal()

@@ -1,16 +1,13 @@
 """Distance-based surprise adequacy (Kim et al. 2019)."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.numerics.neighbours import closest
 from dlprio_core.signals.cache import Entry
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore, Stage
 from dlprio_core.signals.training_set import AgainstTraining, feature_obstacle, training_rows
-
-if TYPE_CHECKING:
-    from dlprio_core.signals.workspace import Workspace
 
 
 def distance_surprise(
@@ -38,19 +35,22 @@ def distance_surprise(
     return np.nan_to_num(surprise, nan=np.nanmax(surprise, initial=0) + 1)
 
 
-class Surprise(AgainstTraining):
-    """`surprise` (items,)."""
-
+class SurpriseSignal(AgainstTraining[FloatArray]):
     name = "surprise"
     title = "distances to training activations"
+    value = "surprise"
+    stage = Stage.LATER
 
-    def obstacle(self, workspace: "Workspace", split: str) -> str | None:
-        return super().obstacle(workspace, split) or feature_obstacle(workspace)
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        return super().obstacle(signals, split) or feature_obstacle(signals)
 
-    def compute(self, workspace: "Workspace", split: str, entry: Entry) -> None:
-        train, own = (workspace.signal("outputs", name) for name in ("train", split))
-        workspace.progress("Measuring distances to the training items", 0, 0)
-        rows = training_rows(workspace)
-        known = train["features"][rows], workspace.predicted("train")[rows]
-        queries = own["features"], workspace.predicted(split)
-        entry.put(surprise=distance_surprise(*known, *queries, workspace.device))
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        train, own = (signals.get(OUTPUTS, name) for name in ("train", split))
+        signals.progress("Measuring distances to the training items", 0, 0)
+        rows = training_rows(signals)
+        known = train.layer("features")[rows], train.predicted[rows]
+        queries = own.layer("features"), own.predicted
+        entry.put(surprise=distance_surprise(*known, *queries, signals.device))
+
+
+SURPRISE = SurpriseSignal()

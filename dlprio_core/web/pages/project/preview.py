@@ -2,19 +2,20 @@
 
 from contextlib import suppress
 
-import numpy as np
 import pandas as pd
 import streamlit as st
 
 from dlprio_core import demo
+from dlprio_core.core.arrays import places_of_rows
 from dlprio_core.core.errors import NotReadyError
+from dlprio_core.core.queue_kinds import QUEUE_KINDS
 from dlprio_core.insights import checks, preflight
 from dlprio_core.insights.status import split_status
-from dlprio_core.review.claims import given_names, output_names
-from dlprio_core.signals.embeddings import embedder_name
-from dlprio_core.signals.outputs import uses_probe
-from dlprio_core.signals.sample import sample_rows
-from dlprio_core.signals.workspace import Workspace
+from dlprio_core.review.queues.availability import searchable_splits
+from dlprio_core.signals.embeddings import EMBEDDINGS, embedder_name
+from dlprio_core.signals.outputs import uses_stand_in
+from dlprio_core.signals.preview import sample_rows
+from dlprio_core.signals.store import SignalStore
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import frame, gallery, job_panel, markup
 
@@ -29,25 +30,25 @@ def draw(server: Server, asking: bool) -> None:
         _scan_panel(server, asking)
     if server.is_demo and not demo.is_built(server.folder):
         return
-    workspace = server.session.workspace
+    signals = server.session.signals
     with frame.showing_errors():
         try:
-            classes = workspace.classes
+            classes = signals.dataset.classes
         except NotReadyError:
             return
-        for warning in checks.warnings_for(workspace):
+        for warning in checks.warnings_for(signals):
             markup.notice(warning, "warning")
-        if notice := checks.device_notice(workspace):
+        if notice := checks.device_notice(signals):
             markup.notice(notice, "warning")
-        _cards(workspace)
+        _cards(signals)
         markup.numbered_chips(classes)
-        if seen := preflight.seen(workspace):
+        if seen := preflight.seen(signals):
             with st.expander("As the model sees them", expanded=server.needs_scan()):
                 markup.picture(*seen)
-        names = workspace.split_names
+        names = signals.dataset.split_names
         for tab, split in zip(st.tabs([TITLES[name] for name in names]), names, strict=True):
             with tab:
-                _preview(server, workspace, split)
+                _preview(server, signals, split)
 
 
 def _scan_panel(server: Server, asking: bool) -> None:
@@ -68,18 +69,18 @@ def _scan_panel(server: Server, asking: bool) -> None:
         if waiting:
             ahead = ""
             with suppress(NotReadyError):
-                ahead = preflight.forecast(server.session.workspace)
+                ahead = preflight.forecast(server.session.signals)
             markup.muted(f"Check the preview, then scan. {ahead}")
         else:
             markup.muted(
                 "Scanned and ready for review. After adding or changing files, scan again."
             )
-            splits = server.session.workspace.split_names
-            if "pool" in splits and not server.session.workspace.regression:
-                st.page_link(
-                    "pages/failures.py", label="Review failures", icon=":material/troubleshoot:"
-                )
-            st.page_link("pages/faults.py", label="Review data faults", icon=":material/label_off:")
+            for kind in QUEUE_KINDS.values():
+                if searchable_splits(server.session.dataset, kind):
+                    label = f"Review {kind.title.lower()}"
+                    st.page_link(
+                        f"pages/{kind.name}.py", label=label, icon=":material/troubleshoot:"
+                    )
         st.button(
             "Scan" if waiting else "Scan again",
             type="primary" if waiting else "secondary",
@@ -91,46 +92,45 @@ def _scan_panel(server: Server, asking: bool) -> None:
         job_panel.offer_mutants(server, "train")
 
 
-def _cards(workspace: Workspace) -> None:
-    names = workspace.split_names
+def _cards(signals: SignalStore) -> None:
+    names = signals.dataset.split_names
     *columns, model, embedder = st.columns(len(names) + 2, border=True)
     agreements = []
     for column, name in zip(columns, names, strict=True):
-        split, facts = workspace.split(name), split_status(workspace, name)
+        split, facts = signals.dataset.split(name), split_status(signals, name)
         with column:
             detail = f"{split.source} · {split.format} · {facts.labelled:,} labelled"
             markup.figure(TITLES[name], f"{facts.items:,} items", detail)
         if facts.agreement is not None:
             agreements.append(f"{facts.agreement:.1%} of {facts.compared:,} {name} labels")
     with model:
-        spec = workspace.model
-        origin = "Stand-in" if uses_probe(workspace, names[0]) else "Outputs alone"
+        spec = signals.model.spec
+        origin = "Stand-in" if uses_stand_in(signals.dataset, names[0]) else "Outputs alone"
         title = str(spec.code) if spec else origin
         detail = f"Agrees with {' and '.join(agreements)}" if agreements else ""
-        if (share := checks.explained_share(workspace, names[0])) is not None:
-            detail = f"A regression, with R² {share:.2f} on {names[0]}"
+        if describe_fit := checks.FIT_SLOT.of(signals.dataset.task.plugin):
+            detail = describe_fit(signals, names[0]) or detail
         markup.figure("Model", title, detail)
     with embedder:
-        obstacle = workspace.obstacle("embeddings", names[0])
-        given = "embeddings" in workspace.split(names[0]).given
-        name = "Your own" if given else embedder_name(workspace).rpartition(":")[2]
+        obstacle = signals.obstacle(EMBEDDINGS, names[0])
+        given = "embeddings" in signals.dataset.split(names[0]).given
+        name = "Your own" if given else embedder_name(signals.dataset).rpartition(":")[2]
         detail = f"No embeddings: {obstacle}" if obstacle else "A second view of each item"
         markup.figure("Embedder", "None" if obstacle else name.rpartition("/")[2], detail)
 
 
-def _preview(server: Server, workspace: Workspace, name: str) -> None:
-    split, (known, outputs) = workspace.split(name), checks.outputs_so_far(workspace, name)
+def _preview(server: Server, signals: SignalStore, name: str) -> None:
+    split, (known, outputs) = signals.dataset.split(name), checks.outputs_so_far(signals, name)
     rows, lines = sample_rows(len(split)), []
-    wanted = np.isin(known, rows)
-    predicted = dict(zip(known[wanted], output_names(workspace, outputs[wanted]), strict=True))
-    for row, label in zip(rows, given_names(workspace, name, rows), strict=True):
-        guess = predicted.get(row)
-        differs = label and guess and label != guess and not workspace.regression
+    given = signals.dataset.labels(name).take(rows)
+    predicted = outputs.take(places_of_rows(known, len(split))[rows])
+    wrong = given.differs(predicted) & (signals.dataset.task.judged_by == "accuracy")
+    for label, guess, differs in zip(given.texts(), predicted.texts(), wrong, strict=True):
         values = {"label": label, "⚠ model" if differs else "model": guess}
         lines.append({key: text for key, text in values.items() if text})
     gallery.draw(server, gallery.cards(server, name, rows.tolist(), lines))
     for notice in split.notices:
         markup.muted(notice)
-    if aside := checks.set_aside(workspace, name):
+    if aside := checks.set_aside(signals, name):
         with st.expander(f"{len(aside):,} set aside"):
             st.dataframe(pd.DataFrame(aside, columns=["id", "why"]), hide_index=True)

@@ -9,7 +9,8 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import key_of
-from dlprio_core.core.settings import ModelSettings, Settings, SourceSettings, Task, stored_path
+from dlprio_core.core.settings import ModelSettings, Settings, SourceSettings, stored_path
+from dlprio_core.core.task import Task
 from dlprio_core.models.loading.spec import stored_code
 from dlprio_core.web.server import uploads
 from dlprio_core.web.server.state import Server
@@ -211,7 +212,7 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
 
 
 def form(server: Server) -> None:
-    now = server.session.workspace.settings if server.exists() else Settings()
+    now = server.session.settings if server.exists() else Settings()
     # Fields keep what was typed until the settings really change, so a refusal loses nothing.
     key = key_of(server.folder, now.model_dump(exclude={"review", "team"}))
     with st.form(key, border=False):

@@ -3,20 +3,24 @@
 import streamlit as st
 
 from dlprio_core.insights.rates import Rates
+from dlprio_core.ranking.registry import DEFAULT_METHOD
+from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.web.pages import review
-from dlprio_core.web.pages.regions import confusions, distances, found, item_map, slices, versions
+from dlprio_core.web.pages.regions import found, item_map, slices, versions
+from dlprio_core.web.pages.regions.view import VIEWS_SLOT, RegionsView
 from dlprio_core.web.server.state import current
 from dlprio_core.web.widgets import markup, queue_header
 
-VIEWS = {
-    "Map": item_map.draw,
-    "Regions": found.draw,
-    "Slices": slices.draw,
-    "Confusions": confusions.draw,
-    "Kinds of mistake": distances.draw,
-    "Versions": versions.draw,
-}
-OF_FAILURES = ("Kinds of mistake", "Versions")
+
+def _views(queue: ReviewQueue) -> dict[str, RegionsView]:
+    every = [
+        RegionsView("Map", item_map.draw),
+        RegionsView("Regions", found.draw),
+        RegionsView("Slices", slices.draw),
+        *VIEWS_SLOT.parts(queue.dataset.task.plugin),
+        RegionsView("Versions", versions.draw, of_models=True),
+    ]
+    return {view.title: view for view in every if queue.kind.judges_model or not view.of_models}
 
 
 def draw() -> None:
@@ -25,17 +29,18 @@ def draw() -> None:
     with header:
         markup.heading("Regions")
         views = st.container(width="content")
-        queue = queue_header.queue_switch(server)
-    if (desk := review.desk_or_guidance(server, queue)) is None:
+        kind = queue_header.queue_switch(server)
+    if (queue := review.queue_or_guidance(server, kind)) is None:
         return
-    if queue == "faults":
-        with header:
-            queue_header.split_switch(server)
-    names = [name for name in VIEWS if queue == "failures" or name not in OF_FAILURES]
-    names = [name for name in names if name != "Confusions" or not desk.workspace.regression]
+    with header:
+        queue_header.split_switch(server, kind)
+    offered = _views(queue)
+    names = list(offered)
     if st.session_state.get("regions-view") not in names:
         st.session_state["regions-view"] = names[0]
     view = views.segmented_control(
         "View", names, required=True, key="regions-view", label_visibility="collapsed"
     )
-    VIEWS[view or names[0]](server, Rates.of(server.session.desk(queue, desk.split, "fused")))
+    offered[view or names[0]].draw(
+        server, Rates.of(server.session.queue(kind, queue.split, DEFAULT_METHOD))
+    )

@@ -4,6 +4,7 @@ import streamlit as st
 
 from dlprio_core.insights.rates import Group, Rates
 from dlprio_core.insights.regions import regions
+from dlprio_core.signals.groups import GROUPS
 from dlprio_core.web.pages.regions import panel
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import job_panel, markup
@@ -13,8 +14,8 @@ EXAMPLES = {"text": 4, "audio": 6}
 
 def picked_key(rates: Rates) -> str:
     """Where the session keeps what is picked on the map: a title, rows, and whether to mark it."""
-    desk = rates.desk
-    return f"picked-{desk.queue}-{desk.workspace.split(desk.split).inputs_key}"
+    queue = rates.queue
+    return f"picked-{queue.name}-{queue.dataset.split(queue.split).inputs_key}"
 
 
 def show_on_map(rates: Rates, group: Group) -> None:
@@ -23,23 +24,23 @@ def show_on_map(rates: Rates, group: Group) -> None:
 
 
 def none_found(rates: Rates) -> None:
-    markup.notice(f"No group of similar items stands out for its {rates.desk.queue}.")
+    markup.notice(f"No group of similar items stands out for its {rates.queue.name}.")
 
 
 def draw(server: Server, rates: Rates) -> None:
-    desk = rates.desk
-    if not job_panel.ensure(server, "groups", desk.split):
+    queue = rates.queue
+    if not job_panel.ensure(server, GROUPS, queue.split):
         return
     if not (groups := regions(rates)):
         none_found(rates)
         return
-    markup.muted(f"Groups of similar items in which {desk.queue} are commonest. {panel.ROUGH}")
+    markup.muted(f"Groups of similar items in which {queue.name} are commonest. {panel.ROUGH}")
     for group in groups:
         with st.container(border=True):
             with st.container(horizontal=True, vertical_alignment="center"):
-                markup.title(group.title, panel.facts(group, desk.queue))
+                markup.title(group.title, panel.facts(group, rates.queue.kind))
                 key = f"map-{group.title}"
                 st.button("Show on the map", key, on_click=show_on_map, args=(rates, group))
                 panel.review_button(server, rates, group.title, group.rows, group.title)
-            count = EXAMPLES.get(desk.workspace.modality, 11)
+            count = EXAMPLES.get(queue.dataset.modality, 11)
             panel.cards(server, rates, rates.examples(group.rows, count))

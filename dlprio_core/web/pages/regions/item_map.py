@@ -8,11 +8,14 @@ import streamlit as st
 from streamlit.components.v2.types import ComponentRenderer
 
 from dlprio_core.core.arrays import FloatArray
-from dlprio_core.core.wording import shares
 from dlprio_core.insights import lasso
 from dlprio_core.insights.rates import Group, Rates
 from dlprio_core.insights.regions import regions
-from dlprio_core.monitors.boxes import MONITOR_VERDICTS
+from dlprio_core.insights.wording import shares
+from dlprio_core.review.queues.badges import badges_of
+from dlprio_core.review.queues.tables import ranking_table
+from dlprio_core.signals.groups import GROUPS
+from dlprio_core.signals.map import MAP
 from dlprio_core.web import STATIC
 from dlprio_core.web.pages.regions import found, map_figure, panel
 from dlprio_core.web.server.state import Server
@@ -50,10 +53,10 @@ def _clear(key: str) -> None:
 
 
 def draw(server: Server, rates: Rates) -> None:
-    desk, key = rates.desk, found.picked_key(rates)
-    if not all(job_panel.ensure(server, name, desk.split) for name in ("groups", "map")):
+    queue, key = rates.queue, found.picked_key(rates)
+    if not all(job_panel.ensure(server, signal, queue.split) for signal in (GROUPS, MAP)):
         return
-    places, groups = desk.workspace.signal("map", desk.split)["places"], regions(rates)
+    places, groups = queue.signals.get(MAP, queue.split), regions(rates)
     if "drawn" not in rates.memory:
         rates.memory["drawn"] = lasso.drawn_rows(rates.counted, rates.known)
     rows, picked = rates.memory["drawn"], st.session_state.get(key)
@@ -63,8 +66,9 @@ def draw(server: Server, rates: Rates) -> None:
     left, right = st.columns([3, 2], border=True)
     with left:
         with st.container(horizontal=True, vertical_alignment="center"):
-            colouring = st.selectbox(
-                "Colour by", map_figure.colourings(rates), label_visibility="collapsed", width=190
+            colourings = map_figure.colourings(rates)
+            name = st.selectbox(
+                "Colour by", list(colourings), label_visibility="collapsed", width=190
             )
             total = int(rates.counted.sum())
             sampled = f" It shows {len(rows):,} of {total:,} items." * (len(rows) < total)
@@ -75,7 +79,7 @@ def draw(server: Server, rates: Rates) -> None:
         # A mark stays through a click on the map, since a new figure would lose the zoom.
         turn, marked = st.session_state.get(f"{key}-marked", (None, None))
         marked = marked if picked and turn == st.session_state.get("map-turn") else None
-        figure = map_figure.figure(rates, places, rows, colouring, groups[:LABELLED], marked)
+        figure = map_figure.figure(rates, places, rows, colourings[name], groups[:LABELLED], marked)
         chart = f"map-{st.session_state.get('map-turn', 0)}"
         st.plotly_chart(
             figure,
@@ -96,7 +100,7 @@ def draw(server: Server, rates: Rates) -> None:
 
 
 def _list(rates: Rates, groups: Sequence[Group]) -> None:
-    markup.title("Regions", f"where {rates.desk.queue} are commonest")
+    markup.title("Regions", f"where {rates.queue.name} are commonest")
     if not groups:
         found.none_found(rates)
     with st.container(height=HEIGHT, border=False):
@@ -104,18 +108,20 @@ def _list(rates: Rates, groups: Sequence[Group]) -> None:
             value, span = shares(group.rate)
             with st.container(horizontal=True, vertical_alignment="center", wrap=False):
                 st.button(group.title, on_click=found.show_on_map, args=(rates, group), width=92)
-                words = group.confusion_words(rates.desk.queue)
+                words = group.confusion_words(rates.queue.kind)
                 markup.bar(f"{value} ({span}) of {len(group.rows):,}. {words}", group.rate.value)
 
 
 def _item(server: Server, rates: Rates, row: int) -> None:
-    desk, rows = rates.desk, np.array([row])
-    split, monitor = desk.workspace.split(desk.split), desk.monitor_verdicts()
+    queue, rows = rates.queue, np.array([row])
+    split = queue.dataset.split(queue.split)
     with st.container(horizontal=True, vertical_alignment="center"):
         markup.title(f"Item {split.ids[row]}")
         panel.review_button(server, rates, f"Item {split.ids[row]}", rows, "item")
     (lines,) = rates.captions([row])
-    lines |= {} if monitor is None else {"monitor verdict": MONITOR_VERDICTS[monitor[row]]}
+    lines |= {
+        badge.title.lower(): badge.marks[marks[row]].name for badge, marks in badges_of(queue)
+    }
     lines = {**split.metadata.iloc[row].head(8).to_dict(), **lines}
-    gallery.draw(server, gallery.cards(server, desk.split, [row], [lines]), "single")
-    markup.muted(desk.table(rows, desk.fitter.fit(desk.ledger().answers).ranking)["reason"][0])
+    gallery.draw(server, gallery.cards(server, queue.split, [row], [lines]), "single")
+    markup.muted(ranking_table(queue, rows, queue.fit().ranking)["reason"][0])

@@ -4,9 +4,10 @@ import numpy as np
 import streamlit as st
 
 from dlprio_core.core.arrays import IntArray
-from dlprio_core.core.wording import shares
+from dlprio_core.core.queue_kinds import QueueKind
 from dlprio_core.insights.rates import Group, Rates
-from dlprio_core.review.queues.ranked import Selection
+from dlprio_core.insights.wording import shares
+from dlprio_core.review.batches.ranked import Selection
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import gallery, markup
 
@@ -17,16 +18,16 @@ ROUGH = (
 )
 
 
-def facts(group: Group, queue: str) -> str:
+def facts(group: Group, kind: QueueKind) -> str:
     value, span = shares(group.rate)
-    rate = f"{value} are {queue}" + f" ({span})" * (group.known < len(group.rows))
-    mainly = f" Mainly {group.confusion_words(queue)}." if group.confusion else ""
+    rate = f"{value} are {kind.name}" + (f" ({span})" if group.known < len(group.rows) else "")
+    mainly = f" Mainly {group.confusion_words(kind)}." if group.confusion else ""
     confirmed = f"{group.found:,} confirmed among {group.known:,} known."
     return f"{len(group.rows):,} items; {rate}. {confirmed}{mainly}"
 
 
 def cards(server: Server, rates: Rates, rows: list[int]) -> None:
-    gallery.draw(server, gallery.cards(server, rates.desk.split, rows, rates.captions(rows)))
+    gallery.draw(server, gallery.cards(server, rates.queue.split, rows, rates.captions(rows)))
 
 
 def scrolling(server: Server, rates: Rates, rows: IntArray, height: int) -> None:
@@ -39,14 +40,14 @@ def scrolling(server: Server, rates: Rates, rows: IntArray, height: int) -> None
 def review_button(server: Server, rates: Rates, title: str, rows: IntArray, key: str) -> None:
     waiting = int(rates.waiting[rows].sum())
     if waiting and st.button(f"Review {waiting:,}", f"review-{key}", type="primary"):
-        desk = server.session.desk(rates.desk.queue, rates.desk.split)
-        server.select(desk, Selection(title, np.isin(np.arange(len(rates.waiting)), rows)))
-        st.switch_page(f"pages/{desk.queue}.py")
+        queue = server.session.queue(rates.queue.kind, rates.queue.split)
+        server.select(queue, Selection(title, np.isin(np.arange(len(rates.waiting)), rows)))
+        st.switch_page(f"pages/{queue.name}.py")
 
 
 def draw(server: Server, rates: Rates, group: Group, height: int) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         markup.title(group.title)
         review_button(server, rates, group.title, group.rows, "panel")
-    markup.muted(facts(group, rates.desk.queue))
+    markup.muted(facts(group, rates.queue.kind))
     scrolling(server, rates, rates.telling_first(group.rows), height)

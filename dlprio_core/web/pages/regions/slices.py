@@ -6,6 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
+from dlprio_core.core.queue_kinds import QueueKind
 from dlprio_core.insights.rates import Group, Rates
 from dlprio_core.insights.slices import columns, slices
 from dlprio_core.web.pages.regions import panel
@@ -13,7 +14,7 @@ from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import charts, markup
 
 
-def _figure(groups: Sequence[Group], overall: float, noun: str) -> go.Figure:
+def _figure(groups: Sequence[Group], overall: float, kind: QueueKind) -> go.Figure:
     value, low, high = np.array([(g.rate.value, g.rate.low, g.rate.high) for g in groups]).T
     places = list(range(len(groups)))
     figure = go.Figure().add_bar(
@@ -23,13 +24,13 @@ def _figure(groups: Sequence[Group], overall: float, noun: str) -> go.Figure:
         marker_color=charts.ACCENT,
         error_x={"array": high - value, "arrayminus": value - low, "color": charts.GREY},
         customdata=places,
-        hovertext=[panel.facts(group, noun).partition(" Mainly")[0] for group in groups],
+        hovertext=[panel.facts(group, kind).partition(" Mainly")[0] for group in groups],
         hoverinfo="text",
     )
     figure.add_vline(overall, line={"color": charts.GREY, "dash": "dot"})
     names = [f"{charts.plain(group.title)} · {len(group.rows):,}" for group in groups]
     figure.update_yaxes(tickvals=places, ticktext=names, autorange="reversed")
-    title = f"Share that are {noun}; the dotted line is all items'"
+    title = f"Share that are {kind.name}; the dotted line is all items'"
     return figure.update_xaxes(title=title, tickformat=".0%", rangemode="tozero")
 
 
@@ -42,7 +43,7 @@ def draw(server: Server, rates: Rates) -> None:
         name = st.selectbox("Slice by", list(every))
         groups = slices(rates, every[name])
         overall = float(rates.expected[rates.counted].mean())
-        figure = _figure(groups, overall, rates.desk.queue)
+        figure = _figure(groups, overall, rates.queue.kind)
         clicked = charts.clickable(figure, 90 + 30 * len(groups), "slices")
         markup.muted(f"Click a bar to see its items. {panel.ROUGH}")
     with right:

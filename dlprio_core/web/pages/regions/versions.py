@@ -1,5 +1,6 @@
 """Two versions of the model on the same verdicts."""
 
+import pandas as pd
 import streamlit as st
 
 from dlprio_core.core.arrays import IntArray
@@ -16,7 +17,7 @@ from dlprio_core.web.widgets import exposure_panel, frame, gallery, job_panel, m
 
 
 def draw(server: Server, rates: Rates) -> None:
-    every, own = versions(rates.desk)
+    every, own = versions(rates.queue)
     job = server.work.job if server.work.job and server.work.job.name == "version" else None
     if job and job.running:
         job_panel.watch(server.work)
@@ -42,17 +43,17 @@ def _compare(server: Server, rates: Rates, every: list[Version], own: Version | 
             st.columns(2), ("Before", "After"), (first, len(every) - 1), strict=True
         )
     )
-    desk, figures = rates.desk, []
-    changes = changes_between(desk, before, after)
+    queue, figures = rates.queue, []
+    changes = changes_between(queue, before, after)
     for name, version in (("Accuracy before", before), ("Accuracy after", after)):
-        accuracy = Accuracy.of(desk, version)
+        accuracy = Accuracy.of(queue, version)
         figures.append((name, *accuracy_words(accuracy.interval(), accuracy.estimates.audited)))
     figures.append(
         ("Fixed", f"{len(changes.fixed):,}", f"{len(changes.still_wrong):,} still wrong")
     )
     markup.figures([*figures, ("Broke", f"{len(changes.broke):,}", "among the items known")])
     for version in {version.key: version for version in (before, after)}.values():
-        exposure_panel.draw(desk, version)
+        exposure_panel.draw(queue, version)
     if len(changes.open):
         with st.container(horizontal=True, vertical_alignment="center"):
             net, more = len(changes.fixed) - len(changes.broke), len(changes.open)
@@ -71,9 +72,9 @@ def _compare(server: Server, rates: Rates, every: list[Version], own: Version | 
 
 
 def _gallery(server: Server, rates: Rates, rows: IntArray, before: Version, after: Version) -> None:
-    said = {"really": rates.answers, "before": before.predicted, "after": after.predicted}
-    classes = rates.desk.workspace.classes
-    lines = [{name: classes[codes[row]] for name, codes in said.items()} for row in rows]
+    said = {"really": rates.answers.labels, "before": before.predicted, "after": after.predicted}
+    texts = pd.DataFrame({name: labels.take(rows).texts() for name, labels in said.items()})
+    lines = texts.to_dict("records")
     gallery.draw(server, gallery.cards(server, "pool", rows.tolist(), lines))
 
 

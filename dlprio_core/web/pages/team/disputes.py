@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from dlprio_core.review.queues.adjudication import Adjudication
+from dlprio_core.review.batches.adjudication import Adjudication
 from dlprio_core.review.storage.store import Batch
 from dlprio_core.web import grid
 from dlprio_core.web.pages import review
@@ -12,8 +12,8 @@ from dlprio_core.web.widgets import markup
 
 
 def _queues(server: Server) -> list[Adjudication]:
-    workspace, store = server.session.workspace, server.session.store
-    return [Adjudication(workspace, store, split) for split in workspace.split_names]
+    signals, store = server.session.signals, server.session.store
+    return [Adjudication(signals, store, split) for split in signals.dataset.split_names]
 
 
 def held_batch(server: Server) -> Batch | None:

@@ -7,9 +7,9 @@ import streamlit as st
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.review.storage.store import Batch
 from dlprio_core.web import grid
+from dlprio_core.web.pages.project.preview import TITLES
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import frame, markup
-from dlprio_core.web.widgets.queue_header import TITLES
 
 
 def _password(server: Server) -> None:

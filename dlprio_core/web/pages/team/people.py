@@ -6,9 +6,9 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
-from dlprio_core.ranking.contract import UNSURE_CODE
-from dlprio_core.review.queues.leases import end_batches, holds
-from dlprio_core.review.verdicts import Ledger
+from dlprio_core.core.answers import Said
+from dlprio_core.review.batches.leases import end_batches, holds
+from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.team import agreement, withdrawal
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import buttons, markup
@@ -32,7 +32,7 @@ COLUMNS = {
 
 
 def _held(server: Server) -> dict[str, str]:
-    minutes = server.session.workspace.settings.team.lease_minutes
+    minutes = server.session.settings.team.lease_minutes
     return {
         batch.annotator: f"{batch.queue}, idle for {(time.time() - batch.touched_at) // 60:.0f} min"
         for batch in server.session.store.open_batches()
@@ -40,16 +40,16 @@ def _held(server: Server) -> dict[str, str]:
     }
 
 
-def _figures(ledgers: list[Ledger], said: pd.DataFrame) -> None:
+def _figures(splits: list[SplitVerdicts], said: pd.DataFrame) -> None:
     def count(*states: str) -> str:
-        return f"{sum(len(ledger.rows_in(*states)) for ledger in ledgers):,}"
+        return f"{sum(len(verdicts.rows_in(*states)) for verdicts in splits):,}"
 
     alpha, items = agreement.team_alpha(said)
     basis = f"on {items:,} items with several opinions" if items else "No item has two opinions"
-    basis += ", which are the doubtful ones" * bool(items and ledgers[0].team.adaptive)
+    basis += ", which are the doubtful ones" * bool(items and splits[0].team.adaptive)
     given = said["item"][~said["ruling"]]
     each = f"{len(given) / given.nunique():.2f} opinions per item" if len(given) else ""
-    settled = sum(int((ledger.decided["code"] != UNSURE_CODE).sum()) for ledger in ledgers)
+    settled = sum(int((verdicts.decided["said"] != Said.UNSURE).sum()) for verdicts in splits)
     markup.figures(
         [
             ("Settled items", f"{settled:,}", each),
@@ -105,10 +105,12 @@ def draw(server: Server) -> None:
     if not server.has_data():
         markup.notice("This project has no data yet.")
         return
-    workspace, store = server.session.workspace, server.session.store
-    ledgers = [Ledger.read(workspace, store, name) for name in workspace.split_names]
-    said, held = agreement.opinions(ledgers), _held(server)
-    _figures(ledgers, said)
+    signals, store = server.session.signals, server.session.store
+    splits = [
+        SplitVerdicts.read(signals.dataset, store, name) for name in signals.dataset.split_names
+    ]
+    said, held = agreement.opinions(splits), _held(server)
+    _figures(splits, said)
     table = agreement.people(said)
     if len(table):
         shown = table.assign(

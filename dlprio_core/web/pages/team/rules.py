@@ -10,7 +10,7 @@ TIES = {"adjudicate": "Go to an engineer", "first": "Go to the first opinion"}
 
 
 def draw(server: Server) -> None:
-    now = server.session.workspace.settings.team
+    now = server.session.settings.team
     if now.overlap > (people := len(server.accounts.all()) or 1):
         text = f"Items may need {now.overlap} opinions, but only {people} can sign in to give one."
         markup.notice(text, "warning")

@@ -35,7 +35,7 @@ def undo_button(server: Server, place: Place) -> None:
 
 
 def _card(server: Server, ruling: Ruling) -> None:
-    items = rulings.items_of(server.session.workspace, server.session.store, ruling)
+    items = rulings.items_of(server.session.signals, server.session.store, ruling)
     with st.container(horizontal=True, vertical_alignment="center"):
         count = "1 item" if len(items) == 1 else f"{len(items):,} items"
         markup.muted(f"{ruling.engineer} · {_when(ruling)} · {ruling.place} · {count}")
@@ -62,4 +62,4 @@ def draw(server: Server, place: Place | None = None) -> None:
     ]
     if not made:
         markup.notice("No ruling stands on that item." if item_id else "No ruling stands.")
-    gallery.boxes(made, "rulings", lambda ruling: _card(server, ruling))
+    gallery.panels(made, "rulings", lambda ruling: _card(server, ruling))

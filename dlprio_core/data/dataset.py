@@ -1,0 +1,168 @@
+"""A project's data: its splits, their task, their classes and their given labels."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.errors import DlprioError, NotReadyError
+from dlprio_core.core.labels import Labels, LabelTexts
+from dlprio_core.core.memo import Memo
+from dlprio_core.core.progress import Progress, silent
+from dlprio_core.core.settings import GENERATED, SPLITS, Settings, resolved_path
+from dlprio_core.core.task import DEFAULT_TASK, Task, tasks
+from dlprio_core.data.identity.roster import Roster
+from dlprio_core.data.indexing import build_index, drop_other_indexes, index_folder
+from dlprio_core.data.label_format import ModelHead, label_format
+from dlprio_core.data.locating import locate
+from dlprio_core.data.seals import check_seal
+from dlprio_core.data.split import Split
+
+
+class Dataset:
+    """Reads a source when it is first asked for; or, if `passive`, only from the cache.
+
+    It never runs a model. Where one gives the outputs, `model_head` says what an earlier trial of
+    it showed. `follow` keeps a split's items the same from one reading to the next.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        settings: Settings,
+        model_head: Callable[[str], ModelHead],
+        progress: Progress = silent,
+        passive: bool = False,
+        follow: Callable[[Split], Roster] | None = None,
+    ) -> None:
+        self.folder, self.settings, self.cache = folder, settings, folder / "cache"
+        self.progress, self.passive, self.follow = progress, passive, follow
+        self.split_names = [name for name in SPLITS if settings.source(name).source]
+        self._model_head = model_head
+        self._splits: dict[str, Split] = {}
+        self._memo = Memo()
+        self._lock = threading.RLock()
+
+    def split(self, name: str) -> Split:
+        if name not in self.split_names and name != GENERATED:
+            raise DlprioError(f"This project has no {name} split. Set {name}.source.")
+        with self._lock:
+            if name not in self._splits or not self._splits[name].folder.exists():
+                self._splits[name] = self._read(name)
+            return self._splits[name]
+
+    @property
+    def splits(self) -> list[Split]:
+        return [self.split(name) for name in self.split_names]
+
+    def source_path(self, name: str) -> Path:
+        path = resolved_path(self.settings.source(name).source, self.folder)
+        return locate(path, self.cache / "archives" / name, self.progress, self.passive)
+
+    def _read(self, name: str) -> Split:
+        settings, path = self.settings.source(name), self.source_path(name)
+        if settings.labels:
+            labels = str(resolved_path(settings.labels, self.folder))
+            settings = settings.model_copy(update={"labels": labels})
+        folder = index_folder(path, settings, self.cache / "splits" / name)
+        if check_seal(folder):
+            split = Split(name, folder)
+        elif self.passive and name != GENERATED:
+            raise NotReadyError(f"The {name} split is new, changed or damaged, and needs a scan.")
+        else:
+            split = build_index(name, path, settings, folder, self.progress)
+        split.follow = self.follow
+        return split
+
+    def reread(self, name: str) -> Split:
+        with self._lock:
+            self._splits[name] = self._read(name)
+            drop_other_indexes(self._splits[name].folder)
+            return self._splits[name]
+
+    def forget(self) -> None:
+        """Read every source afresh when it is next asked for."""
+        self._splits.clear()
+
+    def tidy(self) -> None:
+        """Drop the indexes of earlier states of the sources."""
+        for split in self.splits:
+            drop_other_indexes(split.folder)
+
+    def is_current(self, name: str) -> bool:
+        """Return whether the split's source is still as it was when it was read."""
+        return self.split(name).key == self._read(name).key
+
+    def is_intact(self) -> bool:
+        """Return whether the index of every split that has been opened is still as it was."""
+        return all(split.seal.holds() for split in list(self._splits.values()))
+
+    def runs_model(self, split: str) -> bool:
+        """Return whether the split's outputs come from the model, and not from its source."""
+        return bool(self.split(split).inputs and self.settings.model.spec)
+
+    @property
+    def modality(self) -> str:
+        """What kind of input the items are; empty if the project has outputs alone."""
+        kinds = {split.name: split.modality for split in self.splits if split.modality}
+        if len(set(kinds.values())) > 1:
+            raise DlprioError(
+                f"The inputs are {kinds['train']} in train and {kinds['pool']} in pool. "
+                "A project holds one kind."
+            )
+        return next(iter(kinds.values()), "")
+
+    @property
+    def channels(self) -> int:
+        return max(split.channels for split in self.splits)
+
+    @property
+    def common_size(self) -> tuple[int, int] | None:
+        """The height and width that all of the project's images have, if they do."""
+
+        def measure() -> tuple[int, int] | None:
+            each = [split.items[["height", "width"]] for split in self.splits if split.inputs]
+            sizes = np.unique(np.vstack(each), axis=0)
+            return (int(sizes[0, 0]), int(sizes[0, 1])) if len(sizes) == 1 else None
+
+        return self._memo.get("size", self.splits, measure)
+
+    @property
+    def task(self) -> Task:
+        """The task that the settings name, or else the one that a source was recognised as."""
+        if self.settings.task != "auto":
+            return tasks()[self.settings.task]
+        return tasks()[next((split.task for split in self.splits if split.task), DEFAULT_TASK)]
+
+    def _head(self) -> ModelHead | None:
+        heads, name = {}, self.task.outputs_name
+        for split in self.splits:
+            if self.runs_model(split.name):
+                heads[split.name] = self._model_head(split.name)
+            elif name in split.given:
+                heads[split.name] = ModelHead(split.given[name].shape[1], [])
+        if len({head.width for head in heads.values()}) > 1:
+            raise DlprioError(
+                f"There are {heads['train'].width} outputs in train and {heads['pool'].width} in "
+                "pool. Both must come from the same model."
+            )
+        return max(heads.values(), key=lambda head: len(head.namings), default=None)
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names, in the order of the model's outputs. A task may have none."""
+        splits, head = self.splits, self._head()
+        infer = partial(label_format(self.task).classes, self.settings.classes, splits, head)
+        return self._memo.get("classes", (splits, head), infer)
+
+    def labels(self, name: str) -> Labels:
+        """Return the labels that the split came with."""
+        state = self.split(name), self.classes
+        return self._memo.get(name, state, lambda: label_format(self.task).labels(*state))
+
+    def predicted_texts(self, scores: FloatArray) -> LabelTexts:
+        """Return the labels that some rows of scores predict, as text."""
+        return self.task.predictions(scores, self.classes).texts()

@@ -1,1 +1,0 @@
-"""The rankers that go by the monitors."""

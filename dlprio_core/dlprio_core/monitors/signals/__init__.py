@@ -1,1 +1,0 @@
-"""The signals of box monitors and metamorphic relations."""

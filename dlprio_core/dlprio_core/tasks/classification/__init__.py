@@ -1,1 +1,0 @@
-"""Each item belongs to one class."""

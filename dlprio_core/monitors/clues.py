@@ -1,0 +1,39 @@
+"""What the monitors add to review: clues for the default ranker, and a badge on each tile."""
+
+from typing import Any
+
+from dlprio_core.core.queue_kinds import FAILURES
+from dlprio_core.monitors.boxes import REJECTED, UNCERTAIN
+from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
+from dlprio_core.monitors.signals.violations import VIOLATIONS
+from dlprio_core.ranking.contract import ClueSource
+from dlprio_core.review.queues.badges import Badge, Mark
+
+MARKS = [
+    Mark("accepted", "●", "Its outputs are like those of correct predictions in training.", "good"),
+    Mark(
+        "uncertain",
+        "◐",
+        "Its outputs are like those of both correct and wrong predictions in training.",
+        "doubtful",
+    ),
+    Mark(
+        "rejected",
+        "○",
+        "Its outputs are unlike those of any correct prediction in training.",
+        "bad",
+    ),
+]
+"""In the order of MONITOR_VERDICTS."""
+
+BADGES = [Badge("Monitor verdict", FAILURES, MARKS, BOX_VERDICTS, lambda found: found.verdicts)]
+CLUES: list[ClueSource[Any]] = [
+    ClueSource(
+        BOX_VERDICTS,
+        FAILURES,
+        lambda found: [found.verdicts == UNCERTAIN, found.verdicts == REJECTED],
+    ),
+    ClueSource(
+        VIOLATIONS, FAILURES, lambda found: [found.broken.any(axis=1)], lambda found: found.mean
+    ),
+]

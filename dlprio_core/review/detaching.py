@@ -1,0 +1,86 @@
+"""Changes that would detach verdicts: asking about them, and acting on the answer."""
+
+from dlprio_core.core.errors import UndecidedError
+from dlprio_core.core.settings import SPLITS
+from dlprio_core.review.changes import renaming, rosters
+from dlprio_core.review.storage.store import Store, new_uid
+from dlprio_core.review.verdicts import SplitVerdicts
+from dlprio_core.signals.store import SignalStore
+
+DECIDED = "decided"
+"""The store's fact that changes with every decision, so that other processes notice."""
+
+
+def _questions(signals: SignalStore, store: Store) -> tuple[list[UndecidedError], bool]:
+    """List the open questions, and say whether one of them stops the change from taking effect.
+
+    The classes are asked about only once it is known which item is which.
+    """
+    found, sweeping = [], False
+    for split in map(signals.dataset.split, signals.dataset.split_names):
+        try:
+            found.append(rosters.doubt_about(store, split, split.roster))
+        except UndecidedError as doubt:
+            found, sweeping = [*found, doubt], True
+    if not sweeping and (renamed := renaming.doubt_about(signals, store)):
+        found, sweeping = [*found, renamed], True
+    return [question for question in found if question], sweeping
+
+
+def _as_one(questions: list[UndecidedError]) -> UndecidedError:
+    """One decision answers them all, so they are put together."""
+    return UndecidedError(
+        " ".join(question.finding for question in questions),
+        sum(question.verdicts for question in questions),
+        sum(question.keepable for question in questions),
+    )
+
+
+def check_sweeping(signals: SignalStore, store: Store) -> None:
+    """Stop if the sources' or the classes' present state must not take effect unasked."""
+    questions, sweeping = _questions(signals, store)
+    if sweeping:
+        raise _as_one(questions)
+    renaming.remember(signals, store)
+
+
+def open_question(signals: SignalStore, store: Store) -> UndecidedError | None:
+    """Return what nobody has yet decided about detached verdicts."""
+    questions, _ = _questions(signals, store)
+    return _as_one(questions) if questions else None
+
+
+def notice(split: str, count: int) -> str:
+    if not count:
+        return ""
+    return (
+        f"{count:,} verdict(s) on {split} are left out: their item has gone or is set aside, or "
+        "their class has gone. `dlprio export --format verdicts` lists them."
+    )
+
+
+def notices(signals: SignalStore, store: Store) -> list[str]:
+    """Say how many verdicts are detached in each split, or belong to one that has gone."""
+    found = []
+    for name in SPLITS:
+        present = name in signals.dataset.split_names
+        left_out = (
+            SplitVerdicts.read(signals.dataset, store, name).detached
+            if present
+            else store.verdicts(name)
+        )
+        found.append(notice(name, len(left_out)))
+    return list(filter(None, found))
+
+
+def decide(signals: SignalStore, store: Store, decision: rosters.Decision) -> None:
+    """Answer the open question. Verdicts that are let go count again if their item returns."""
+    splits = list(map(signals.dataset.split, signals.dataset.split_names))
+    try:
+        _ = [split.roster for split in splits]
+        renaming.decide(signals, store, decision)
+    except UndecidedError:
+        pass  # nobody has been asked about the classes yet
+    for split in splits:
+        split.roster = rosters.follow(store, split, decision)
+    store.set_fact(DECIDED, new_uid())

@@ -1,0 +1,1 @@
+"""The ranked queues: which a project has, and where each stands."""

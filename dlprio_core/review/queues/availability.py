@@ -1,0 +1,50 @@
+"""Which queues a project has. Everything else asks here."""
+
+from dlprio_core.core.queue_kinds import FAULTS, QUEUE_KINDS, QueueKind
+from dlprio_core.data.dataset import Dataset
+from dlprio_core.ranking.registry import queues_of
+from dlprio_core.review.storage.store import Store
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
+
+
+def queue_obstacle(dataset: Dataset, kind: QueueKind, split: str) -> str | None:
+    """Return why the project cannot have this queue over this split, as a sentence."""
+    if split not in kind.splits:
+        allowed = " or ".join(f'"{name}"' for name in kind.splits)
+        return f'The {kind.name} queue searches {allowed}, not "{split}".'
+    if kind not in (offered := queues_of(dataset.task)):
+        names = " and ".join(other.name for other in offered)
+        return f"This task is {dataset.task.title}, so it has only the {names} queue."
+    if split not in dataset.split_names:
+        return f"This project has no {split} split. Set {split}.source."
+    if kind.serves_labelled and not dataset.split(split).has_labels:
+        return f"The {split} split has no labels, so it can have no {kind.name}."
+    return None
+
+
+def searchable_splits(dataset: Dataset, kind: QueueKind) -> list[str]:
+    """Return the splits over which the project can have this queue, the usual one first."""
+    return [split for split in kind.splits if not queue_obstacle(dataset, kind, split)]
+
+
+def queues_in_use(signals: SignalStore, store: Store) -> list[tuple[QueueKind, str]]:
+    """Return the queues that can be ranked, each with its split.
+
+    One over another split than its usual one counts once it has a batch, or if it is the only one.
+    """
+    found: list[tuple[QueueKind, str]] = []
+    for kind in QUEUE_KINDS.values():
+        for split in searchable_splits(signals.dataset, kind):
+            wanted = split == kind.splits[0] or not found or store.batches(kind.name, split)
+            if wanted and not signals.obstacle(OUTPUTS, split):
+                found.append((kind, split))
+    return found
+
+
+def first_queue(dataset: Dataset, split: str | None = None) -> QueueKind:
+    """Return the queue to offer first, over any split or this one. It may have an obstacle."""
+    for kind in QUEUE_KINDS.values():
+        if not queue_obstacle(dataset, kind, split or kind.splits[0]):
+            return kind
+    return FAULTS

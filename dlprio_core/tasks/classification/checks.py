@@ -1,0 +1,57 @@
+"""Signs that the model's classes or inputs are not those of the labels."""
+
+import numpy as np
+
+from dlprio_core.core.arrays import IntArray
+from dlprio_core.data.labels import is_index
+from dlprio_core.insights.checks import FEWEST_LABELS, labelled_predictions
+from dlprio_core.signals.outputs import uses_stand_in
+from dlprio_core.signals.store import SignalStore
+
+
+def mismatch(
+    labels: IntArray, predicted: IntArray, classes: list[str], settable: bool
+) -> str | None:
+    """Return a warning if the predictions fit the labels in another class order, or hardly."""
+    count = len(classes)
+    accuracy = float((labels == predicted).mean()) if len(labels) >= FEWEST_LABELS else 1.0
+    if accuracy > 0.8:
+        return None
+    from scipy.optimize import linear_sum_assignment
+
+    confusion = np.bincount(predicted * count + labels, minlength=count**2).reshape(count, count)
+    # A tie keeps the present order.
+    outputs, order = linear_sum_assignment(confusion + np.eye(count) / (2 * count), maximize=True)
+    best = confusion[outputs, order].sum() / len(labels)
+    commonest = np.bincount(labels).max() / len(labels)
+    if len(labels) >= 3 * count and best > max(0.6, accuracy + 0.15, commonest + 0.1):
+        names = ", ".join(f'"{classes[index]}"' for index in order[:30])
+        listed = f"[{names}, ...]" if count > 30 else f"[{names}]"
+        mend = f"The outputs seem to be for {listed}: correct the source's labels or class names."
+        return (
+            f"predictions agree with {accuracy:.0%} of the labels, but with {best:.0%} in another "
+            "class order. "
+            + (f"If that is the model's, set classes = {listed}." if settable else mend)
+        )
+    if accuracy < min(0.6, 2 / count):
+        return (
+            f"predictions agree with only {accuracy:.0%} of the labels, which is near chance. "
+            "Check the weights, the class order and the preprocessing: model.size, model.mean and "
+            "model.std; the tokenizer; or model.sample_rate."
+        )
+    return None
+
+
+def check_agreement(signals: SignalStore, split: str) -> str | None:
+    dataset, data = signals.dataset, signals.dataset.split(split)
+    if uses_stand_in(dataset, split):
+        return None
+    # The setting cannot mend an order that the source ties to its labels or its outputs.
+    tied = data.label_kind == "indices" and not all(map(is_index, dataset.classes))
+    tied |= bool(data.classes) and not dataset.runs_model(split)
+    given, predicted = labelled_predictions(signals, split)
+    warning = mismatch(given.class_indices, predicted.class_indices, dataset.classes, not tied)
+    return warning and f"{split}: {warning}"
+
+
+CHECKS = [check_agreement]

@@ -1,0 +1,102 @@
+"""The confirmed mistakes: which classes they confuse, and where they lie."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dlprio_core.core.answers import Answers
+from dlprio_core.core.arrays import FloatArray, IntArray, softmax
+from dlprio_core.core.queue_kinds import FAILURES
+from dlprio_core.insights.rates import Rates
+from dlprio_core.ranking.fitting import Fitter, rankings_folder
+from dlprio_core.ranking.registry import ready_rankers
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.training_set import feature_obstacle, same_model, training_obstacle
+
+BOUNDARY = (0.7, 1.3)
+CONFIDENT = 0.9
+KINDS = (
+    "Near the predicted class's centroid",
+    "Near the boundary",
+    "Near the true class's centroid",
+)
+
+
+def confusions(rates: Rates) -> pd.DataFrame:
+    """`true`, `claimed` and `count` for each pair of classes among the items known, by count."""
+    rows = np.flatnonzero(rates.counted & rates.answers.labels.present)
+    true = rates.answers.labels.class_indices
+    pairs = pd.DataFrame({"true": true[rows], "claimed": rates.claims.class_indices[rows]})
+    return pairs.value_counts().reset_index()
+
+
+def distance_ratios(
+    vectors: FloatArray, predicted: IntArray, true: IntArray, centroids: FloatArray
+) -> FloatArray:
+    """DeepAbstraction's equation 7: to the predicted class's centroid, over to the true one's."""
+    near, far = (np.linalg.norm(vectors - centroids[c], axis=1) for c in (predicted, true))
+    return near / np.maximum(far, 1e-12)
+
+
+def centroids_of(vectors: FloatArray, labels: IntArray, classes: int) -> FloatArray:
+    """(classes, width), with NaN for a class that has no items."""
+    rows = np.flatnonzero(labels >= 0)
+    means = pd.DataFrame(vectors[rows]).groupby(labels[rows]).mean()
+    return np.asarray(means.reindex(range(classes)))
+
+
+@dataclass(frozen=True)
+class Mistakes:
+    """An entry per confirmed failure."""
+
+    rows: IntArray
+    ratios: FloatArray
+    confidence: FloatArray
+
+    @classmethod
+    def of(cls, rates: Rates) -> "Mistakes":
+        """Centroids are of train; or, for want of it, of the pool's known or predicted classes."""
+        signals, rows = rates.queue.signals, np.flatnonzero(rates.finds)
+        count, own = len(signals.dataset.classes), signals.get(OUTPUTS, "pool")
+        layer = "logits" if feature_obstacle(signals) else signals.settings.boxes.layer
+        claims = rates.claims.class_indices
+        classes = rates.answers.or_else(rates.claims).labels.class_indices
+        centroids = centroids_of(own.layer(layer), np.where(rates.counted, classes, -1), count)
+        train = None if training_obstacle(signals.dataset) else signals.lookup(OUTPUTS, "train")
+        if train is not None and same_model(signals.dataset):
+            taught = centroids_of(
+                train.layer(layer), signals.dataset.labels("train").class_indices, count
+            )
+            centroids = np.where(np.isnan(taught), centroids, taught)
+        ratios = distance_ratios(own.layer(layer)[rows], claims[rows], classes[rows], centroids)
+        confidence = softmax(own.scores[rows]).max(axis=1)
+        return cls(rows, np.nan_to_num(ratios, nan=1.0), confidence)
+
+    @property
+    def kinds(self) -> IntArray:
+        """Positions in KINDS."""
+        return (self.ratios > BOUNDARY[0]).astype(int) + (self.ratios > BOUNDARY[1])
+
+    @property
+    def confident(self) -> IntArray:
+        """The rows of those that the model was sure of, surest first."""
+        order = np.argsort(-self.confidence, kind="stable")
+        return self.rows[order[self.confidence[order] >= CONFIDENT]]
+
+
+def found_by_method(rates: Rates, mistakes: Mistakes) -> tuple[int, pd.DataFrame]:
+    """The paper's Table V: a budget of as many reviews as the pool is thought to hold failures,
+    and how many of each kind each method ranks within it, with no label or verdict to go on."""
+    signals, budget = rates.queue.signals, round(float(rates.expected.sum()))
+    nothing = rates.claims.only(np.zeros(len(rates.claims), bool))
+    boundary, table = mistakes.kinds == 1, []
+    for ranker in ready_rankers(signals, FAILURES, "pool"):
+        fitter = Fitter(signals, "pool", ranker, lambda: nothing, rankings_folder(signals.dataset))
+        ranking = fitter.fit(Answers.of(nothing)).ranking
+        if ranking.method == ranker.name:
+            scores = np.where(rates.counted, ranking.scores, -np.inf)
+            within = np.isin(mistakes.rows, np.argsort(-scores, kind="stable")[:budget])
+            table.append((ranker.title, (within & boundary).sum(), (within & ~boundary).sum()))
+    found = pd.DataFrame(table, columns=["method", "near_boundary", "near_centroid"])
+    return budget, found.iloc[np.argsort(-found.sum(axis=1, numeric_only=True), kind="stable")]
