@@ -22,16 +22,16 @@ from benchmarks import synthetic
 from benchmarks.failures import open_subject
 from benchmarks.measuring import seconds
 from benchmarks.subjects import SUBJECTS
-from dlprio_core.analysis.metrics import atrc
-from dlprio_core.arrays import Arrays, BoolArray, FloatArray, IntArray, unit_rows
-from dlprio_core.models.logistic import STEPS, C, fit_logistic
-from dlprio_core.models.probe import FOLDS, Projection, stratified_folds
-from dlprio_core.rankers import dfaulo, testrank
-from dlprio_core.rankers import testrank_networks as networks
-from dlprio_core.rankers.base import Evidence, Ranker
-from dlprio_core.review.desk import Desk
-from dlprio_core.settings import DEFAULT_EMBEDDER
+from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, IntArray, unit_rows
+from dlprio_core.core.settings import DEFAULT_EMBEDDER
+from dlprio_core.numerics.logistic import STEPS, C, fit_logistic
+from dlprio_core.numerics.probe import FOLDS, Projection, stratified_folds
+from dlprio_core.ranking import dfaulo
+from dlprio_core.ranking.contract import Evidence, Ranker
 from dlprio_core.signals.mutants import LAYERS
+from dlprio_core.simulation.metrics import atrc
+from dlprio_core.tasks.classification.rankers import testrank
+from dlprio_core.tasks.classification.rankers import testrank_networks as networks
 
 REVIEWED, BATCH, REPEATS = 1000, 200, 5
 PROBE_SHAPES = [
