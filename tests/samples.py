@@ -151,9 +151,6 @@ def dotted(count, seed=0):
 
 
 def labels_by_id(signals):
-    names = [*signals.dataset.classes, None]
-    ids = signals.dataset.split("train").ids
-    return {
-        item: names[label]
-        for item, label in zip(ids, signals.dataset.labels("train").class_indices, strict=True)
-    }
+    """Return each training item's label as text, or None where it has none."""
+    dataset = signals.dataset
+    return dict(zip(dataset.split("train").ids, dataset.labels("train").texts(), strict=True))

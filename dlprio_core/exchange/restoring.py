@@ -12,13 +12,12 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from dlprio_core.cli.team import trust
 from dlprio_core.core import settings
 from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.core.files import file_key, inner_parts, write_atomically
 from dlprio_core.data.limits import check_size
 from dlprio_core.exchange.backup import FILES, FOLDERS, check_database, serving_lock
-from dlprio_core.models.loading import spec
+from dlprio_core.models.loading import spec, trust
 from dlprio_core.review.storage import database, unfinished
 from dlprio_core.review.storage.store import Store
 
