@@ -27,7 +27,7 @@ from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.monitors.boxes import ACCEPTED, REJECTED
 from dlprio_core.monitors.guard.limits import sureness
 from dlprio_core.monitors.manipulations import MANIPULATIONS
-from dlprio_core.monitors.monitoring import relation_table
+from dlprio_core.monitors.reports import relation_table
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.monitors.signals.violations import VIOLATIONS
 from dlprio_core.ranking.registry import ranker_named

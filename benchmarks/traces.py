@@ -16,7 +16,7 @@ from benchmarks.recurrent_cases import CASES
 from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
-from dlprio_core.traces import guided, tracing
+from dlprio_core.traces import guided_testing, reports
 from dlprio_core.traces.fuzzing import Guide
 
 SEEDS = 100
@@ -24,16 +24,19 @@ CALLS = {"image": 2_000_000, "text": 100_000, "audio": 100_000}
 
 
 def detection(signals: SignalStore, _options: argparse.Namespace) -> None:
-    print(tracing.detection_table(signals).round(3).to_string(index=False), flush=True)
+    print(reports.detection_table(signals).round(3).to_string(index=False), flush=True)
 
 
 def testing(signals: SignalStore, options: argparse.Namespace) -> None:
     """Every guide gets the same seeds, and the same number of model calls."""
     with tempfile.TemporaryDirectory() as scratch:
-        split, rows = guided.seed_rows(signals, Store(Path(scratch)), SEEDS)
+        split, rows = guided_testing.seed_rows(signals, Store(Path(scratch)), SEEDS)
     budget, table = options.calls or CALLS[signals.dataset.modality], {}
     for guide in options.guides:
-        (fuzzer, size), started = guided.start(signals, split, rows, guide, 0), time.monotonic()
+        (fuzzer, size), started = (
+            guided_testing.start(signals, split, rows, guide, 0),
+            time.monotonic(),
+        )
         table["seeds"] = fuzzer.progress()
         while fuzzer.calls < budget:
             fuzzer.step(min(size, budget - fuzzer.calls))
@@ -54,8 +57,8 @@ def main() -> None:
         signals = CASES[name](arguments.data).signals
         predicted = signals.get(OUTPUTS, "pool").scores.argmax(axis=1)
         accuracy = (predicted == signals.dataset.labels("pool").class_indices).mean()
-        print(f"{name}: accuracy {accuracy:.4f}; {tracing.summary(signals)}", flush=True)
-        print(tracing.coverage(signals, "pool"), flush=True)
+        print(f"{name}: accuracy {accuracy:.4f}; {reports.summary(signals)}", flush=True)
+        print(reports.coverage(signals, "pool"), flush=True)
         for part in [arguments.part] if arguments.part else parts:
             parts[part](signals, arguments)
 

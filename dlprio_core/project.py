@@ -21,7 +21,7 @@ from dlprio_core.session import PathLike, Session, source_changes
 from dlprio_core.signals.outputs import uses_stand_in
 from dlprio_core.traces.chain import Chain
 from dlprio_core.traces.jobs import build_traces
-from dlprio_core.traces.tracing import public_chain
+from dlprio_core.traces.traced_model import public_chain
 
 
 class Project:

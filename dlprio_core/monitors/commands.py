@@ -15,7 +15,7 @@ from dlprio_core.cli.options import (
 from dlprio_core.cli.output import print_table, say
 from dlprio_core.monitors.guard_export.summary import summary
 from dlprio_core.monitors.jobs import export_guard
-from dlprio_core.monitors.monitoring import calibrated_on, joint_false_alarms, relation_table
+from dlprio_core.monitors.reports import calibrated_on, joint_false_alarms, relation_table
 
 app = Typer(name="monitor", help="Calibrate the runtime monitors, and save them for production.")
 COMMANDS = [app]

@@ -5,7 +5,7 @@ from pathlib import Path
 from dlprio_core.jobs.kinds import JobKind
 from dlprio_core.monitors import guard_export
 from dlprio_core.monitors.guard.saved import Saved
-from dlprio_core.monitors.monitoring import try_input
+from dlprio_core.monitors.tried_input import try_input
 from dlprio_core.session import PathLike, Session
 
 

@@ -9,7 +9,7 @@ from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.queue_kinds import FAILURES, FAULTS
 from dlprio_core.ranking.blending.survey import standardised
 from dlprio_core.ranking.contract import ClueSource
-from dlprio_core.traces.signals.chain import TRACE_SCORES
+from dlprio_core.traces.signals.state_chain import TRACE_SCORES
 
 
 def _flags(rarity: FloatArray, similarities: FloatArray) -> list[NDArray[Any]]:

@@ -18,9 +18,10 @@ from dlprio_core.cli.options import (
 )
 from dlprio_core.cli.output import print_record, print_table, say
 from dlprio_core.core.settings import GENERATED, SPLITS
-from dlprio_core.traces import jobs, tracing
+from dlprio_core.traces import jobs, reports
 from dlprio_core.traces.fuzzing import Guide
 from dlprio_core.traces.signals.detection import DETECTION
+from dlprio_core.traces.traced_model import public_chain
 
 app = Typer(name="traces", help="Study a recurrent model as a Markov chain.")
 COMMANDS = [app]
@@ -37,9 +38,9 @@ def build(
 ) -> None:
     """Profile the model, and trace every item."""
     signals = jobs.build_traces(open_session(project, device), k, m)
-    print_record(tracing.summary(signals), as_json)
+    print_record(reports.summary(signals), as_json)
     if prism:
-        for path in tracing.public_chain(signals).export_prism(prism):
+        for path in public_chain(signals).export_prism(prism):
             say(f"Wrote {path}")
 
 
@@ -54,7 +55,7 @@ def coverage(
     """Print how much of the chain a split visits."""
     signals = jobs.ready_to_trace(open_session(project, device))
     split = split or ["train", *signals.dataset.split_names][-1]
-    print_record(tracing.coverage(signals, split, boundary), as_json)
+    print_record(reports.coverage(signals, split, boundary), as_json)
 
 
 @app.command()
@@ -66,7 +67,7 @@ def detect(
 ) -> None:
     """Fit and score the adversarial detector."""
     signals = jobs.ready_to_trace(open_session(project, device))
-    table = tracing.detection_table(signals).round(4)
+    table = reports.detection_table(signals).round(4)
     if top is not None:
         scores = signals.get(DETECTION, "train").scores
         rows = np.argsort(-scores, kind="stable")[:top]

@@ -4,9 +4,9 @@ from dlprio_core.jobs.kinds import JobKind
 from dlprio_core.session import Session
 from dlprio_core.signals.opening import try_model, with_settings
 from dlprio_core.signals.store import SignalStore
-from dlprio_core.traces import guided, tracing
+from dlprio_core.traces import guided_testing, reports, traced_model
 from dlprio_core.traces.fuzzing import Guide
-from dlprio_core.traces.tracing import traced_signals
+from dlprio_core.traces.traced_model import traced_signals
 
 
 def ready_to_trace(session: Session) -> SignalStore:
@@ -21,19 +21,19 @@ def build_traces(session: Session, k: int | None = None, m: int | None = None) -
     traced = traced_signals(with_settings(session.signals, {"traces": changes}))
     traced.model.reload()
     try_model(traced)
-    tracing.build(traced)
+    traced_model.build(traced)
     if changes:
         session.set({"traces": changes})
     return traced_signals(session.signals)
 
 
-def fuzz(session: Session, seconds: float, seeds: int, guide: Guide) -> guided.Curve:
-    tracing.check_traceable(traced := ready_to_trace(session))
-    return guided.fuzz(traced, session.store, seconds, seeds, guide)
+def fuzz(session: Session, seconds: float, seeds: int, guide: Guide) -> guided_testing.Curve:
+    traced_model.check_traceable(traced := ready_to_trace(session))
+    return guided_testing.fuzz(traced, session.store, seconds, seeds, guide)
 
 
 JOBS = [
     JobKind("traces", build_traces),
     JobKind("fuzz", fuzz, "Guided testing"),
-    JobKind("detect", lambda session: tracing.detection_table(ready_to_trace(session))),
+    JobKind("detect", lambda session: reports.detection_table(ready_to_trace(session))),
 ]

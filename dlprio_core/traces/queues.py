@@ -13,7 +13,7 @@ from dlprio_core.review.batches.source import BatchSource, Manner
 from dlprio_core.review.displays import displays
 from dlprio_core.review.storage.store import Batch, Store
 from dlprio_core.signals.store import SignalStore
-from dlprio_core.traces.tracing import traced_signals
+from dlprio_core.traces.traced_model import traced_signals
 
 
 def has_generated_tests(dataset: Dataset) -> bool:

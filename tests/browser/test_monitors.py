@@ -29,7 +29,7 @@ def test_the_monitors_page_from_verdicts_to_a_guard(page, scanned, tmp_path):  #
         expect(page.locator(".dl-scores tbody tr").first).to_contain_text("RejectedTP 6FP 0100%")
         expect(page.get_by_text("Along a line")).to_be_visible()
 
-        page.get_by_role("radio", name="Boxes").click()
+        page.get_by_role("radio", name="Monitor boxes").click()
         page.get_by_text("Click an item").wait_for()
         logits = queue.signals.get(OUTPUTS, "pool").scores
         rows = np.flatnonzero(queue.outputs().predicted == 0)

@@ -9,6 +9,7 @@ from dlprio_core.core.settings import MutantSettings
 from dlprio_core.models.training import finetune
 from dlprio_core.models.training.objective import Objective
 from dlprio_core.session import Session
+from dlprio_core.signals.outputs import OUTPUTS
 from tests.samples import coloured, write_net, write_npz
 
 HEAD_FIRST = """
@@ -29,8 +30,9 @@ def tune(tmp_path):
     train = write_npz(tmp_path / "t.npz", images=coloured(labels), labels=labels)
     dp.Project.create(tmp_path / "p", train, model=write_net(tmp_path, HEAD_FIRST))
     signals = Session(tmp_path / "p").signals
+    objective = Objective(signals.get(OUTPUTS, "train").form)
     training_set = finetune.TrainingSet(
-        signals.dataset.split("train"), np.arange(24), labels, Objective("logits")
+        signals.dataset.split("train"), np.arange(24), labels, objective
     )
 
     def run(report=lambda done: None, **settings):

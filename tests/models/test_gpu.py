@@ -9,14 +9,18 @@ import torch
 
 import dlprio_core as dp
 from dlprio_core.insights import checks
+from dlprio_core.monitors.jobs import export_guard
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
+from dlprio_core.monitors.signals.violations import VIOLATIONS
 from dlprio_core.numerics import neighbours
 from dlprio_core.numerics.device import Shrinking
 from dlprio_core.session import Session
 from dlprio_core.signals.embeddings import EMBEDDINGS
+from dlprio_core.signals.losses import LOSSES
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.outputs import OUTPUTS
-from dlprio_core.traces import tracing
+from dlprio_core.tasks.classification.signals.surprise import SURPRISE
+from dlprio_core.traces import jobs, reports
 from tests import samples
 from tests.samples import CLASSES, NET, coloured, write_net, write_npz
 from tests.simulated_gpu import simulated_gpu
@@ -57,10 +61,14 @@ def photos(tmp_path):
     return train, write_npz(tmp_path / "n.npz", images=coloured(TRUTH, seed=1))
 
 
-def assert_alike(sessions, split, tolerance=1e-2, **arrays):
-    for signal, name in arrays.items():
-        expected, found = (s.signals.get(signal, split)[name] for s in sessions)
-        np.testing.assert_allclose(found, expected, atol=tolerance, err_msg=signal)
+def assert_alike(sessions, signal, split, part=np.asarray, tolerance=1e-2):
+    expected, actual = (part(session.signals.get(signal, split)) for session in sessions)
+    np.testing.assert_allclose(actual, expected, atol=tolerance, err_msg=signal.name)
+
+
+def assert_trained_alike(sessions, layer):
+    assert_alike(sessions, OUTPUTS, "train", lambda outputs: outputs.scores)
+    assert_alike(sessions, MUTANTS, "train", lambda mutants: mutants.by_layer[layer].losses)
 
 
 def test_a_scan_of_images(gpu, both, photos, tmp_path):
@@ -69,8 +77,10 @@ def test_a_scan_of_images(gpu, both, photos, tmp_path):
     for session in sessions:
         session.scan(mutants=True)
     assert sessions[1].signals.model.network().device.type == "cuda"
-    assert_alike(sessions, "train", outputs="logits", mutants="loss_hidden", losses="loss")
-    assert_alike(sessions, "pool", 0.05, violations="mean", surprise="surprise")
+    assert_trained_alike(sessions, "hidden")
+    assert_alike(sessions, LOSSES, "train")
+    assert_alike(sessions, VIOLATIONS, "pool", lambda violations: violations.mean, 0.05)
+    assert_alike(sessions, SURPRISE, "pool", tolerance=0.05)
     cpu, cuda = (s.signals.get(BOX_VERDICTS, "pool").verdicts for s in sessions)
     assert (cpu == cuda).mean() > 0.95 and len(set(cpu)) > 1
     assert len(sessions[1].queue("failures", None, "dropout").ranked()[0]) == len(TRUTH)
@@ -97,7 +107,7 @@ def test_text(both, tmp_path):
     topics = ["food", "sport"] * 15
     train = write_npz(tmp_path / "t.npz", texts=samples.sentences(topics), labels=topics)
     sessions = both(samples.TEXT_NET, train)
-    assert_alike(sessions, "train", outputs="logits", mutants="loss_output")
+    assert_trained_alike(sessions, "output")
 
 
 def test_audio(both, tmp_path):
@@ -105,7 +115,7 @@ def test_audio(both, tmp_path):
         name, hertz = ("high", 2000) if index % 2 else ("low", 300)
         samples.write_tone(tmp_path / "clips" / name / f"{index}.wav", hertz + 20 * index)
     sessions = both(samples.AUDIO_NET, tmp_path / "clips")
-    assert_alike(sessions, "train", outputs="logits", mutants="loss_output")
+    assert_trained_alike(sessions, "output")
 
 
 def test_testrank(gpu, tmp_path):
@@ -136,9 +146,9 @@ def test_traces_attacks_and_guided_testing(both, tmp_path):
     sessions = both(ROWS, train, traces=traces)
     cpu, cuda = (dp.Project.open(s.folder, device=s.device).chain().states() for s in sessions)
     assert abs(len(cpu) - len(cuda)) <= 0.05 * len(cpu)
-    cpu, cuda = (tracing.detection_table(s.signals)["succeeded"] for s in sessions)
+    cpu, cuda = (reports.detection_table(s.signals)["succeeded"] for s in sessions)
     np.testing.assert_allclose(cuda, cpu, rtol=0.1, atol=2)
-    sessions[1].fuzz(1, 5, "transitions")
+    jobs.fuzz(sessions[1], 1, 5, "transitions")
     assert len(sessions[1].dataset.split("finds"))
 
 
@@ -163,7 +173,7 @@ def test_a_chain_takes_batches_to_its_model(gpu):
 def test_a_guard_follows_its_model(both, photos, tmp_path):
     (session,) = both(NET, *photos, devices=["cpu"], boxes={"layer": "features"})
     session.scan()
-    session.export_guard(tmp_path / "guard.safetensors")
+    export_guard(session, tmp_path / "guard.safetensors")
     exec(NET, names := {})
     guards = [
         dp.Guard(tmp_path / "guard.safetensors", names["build"]().to(d)) for d in ("cpu", "cuda")

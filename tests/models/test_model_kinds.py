@@ -21,6 +21,7 @@ from dlprio_core.session import Session
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.preview import PREVIEW
+from dlprio_core.tasks.classification.signals.surprise import SURPRISE
 from tests.samples import CLASSES, NET, coloured, write_images, write_net, write_npz
 
 NAMES = ["blue/a.png", "green/b.png", "red/c.png"]
@@ -120,9 +121,9 @@ def test_a_saved_model_needs_trust_and_is_never_taken_from_an_upload(tmp_path, f
     session.configure({"pool": {"source": str(folder), "label_column": "none"}})
     assert len(session.queue("failures").ranked()[0]) == 3
     lacking = {
-        s
-        for s, split in (("surprise", "pool"), ("mutants", "train"))
-        if session.signals.obstacle(s, split)
+        signal.name
+        for signal, split in ((SURPRISE, "pool"), (MUTANTS, "train"))
+        if session.signals.obstacle(signal, split)
     }
     assert lacking == {"whole.pt": set(), "script.pt": {"surprise"}}.get(
         name, {"surprise", "mutants"}
@@ -226,6 +227,6 @@ def test_a_torchscript_model_is_fine_tuned_as_a_copy(tmp_path):
     model = {"spec": str(tmp_path / "script.pt"), "trust": True}
     settings = {"train": {"source": str(train)}, "model": model, "embedder": {"name": "none"}}
     signals = Session.create(tmp_path / "p", settings | {"mutants": {"epochs": 1}}).signals
-    mutants, logits = signals.get(MUTANTS, "train"), signals.get(OUTPUTS, "train")
-    assert not np.allclose(mutants["outputs_output"], logits["logits"])
+    mutants, outputs = signals.get(MUTANTS, "train"), signals.get(OUTPUTS, "train")
+    assert not np.allclose(mutants.by_layer["output"].scores, outputs.scores)
     assert all(p.grad is None for p in signals.model.network().module.parameters())

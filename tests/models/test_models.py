@@ -23,7 +23,7 @@ TRUTH = np.arange(30) % 3
 
 @pytest.fixture
 def scan(tmp_path):
-    """Scan coloured squares with a model; returns the workspace."""
+    """Scan coloured squares with a model; return the session."""
 
     def run(code=NET, weights=None, embedder="none", device=None, name="p", **model):
         train = write_npz(tmp_path / "t.npz", images=coloured(TRUTH), labels=TRUTH, classes=CLASSES)
@@ -32,7 +32,7 @@ def scan(tmp_path):
         session = Session(tmp_path / name, device=device)
         session.configure({"model": model})
         session.scan()
-        return session.signals
+        return session
 
     return run
 
@@ -42,18 +42,18 @@ def means():
 
 
 def test_the_model_gets_floats_in_unit_range_and_features_enter_its_last_layer(scan):
-    outputs = scan().signal(OUTPUTS, "train")
-    np.testing.assert_allclose(outputs["features"], means(), atol=1e-5)
-    np.testing.assert_allclose(outputs["logits"], 8 * means()[:, ::-1], atol=1e-4)
+    outputs = scan().signals.get(OUTPUTS, "train")
+    np.testing.assert_allclose(outputs.features, means(), atol=1e-5)
+    np.testing.assert_allclose(outputs.scores, 8 * means()[:, ::-1], atol=1e-4)
 
 
 def test_mean_and_std_are_applied(scan):
-    features = scan(mean=[0.5], std=[1, 2, 4]).signal(OUTPUTS, "train").features
+    features = scan(mean=[0.5], std=[1, 2, 4]).signals.get(OUTPUTS, "train").features
     np.testing.assert_allclose(features, (means() - 0.5) / [1, 2, 4], atol=1e-5)
 
 
 def test_softmax_is_not_applied_twice(scan):
-    signals = scan(NET.replace("return net", "return net.append(nn.Softmax(1))"))
+    signals = scan(NET.replace("return net", "return net.append(nn.Softmax(1))")).signals
     probs = softmax(signals.get(OUTPUTS, "train").scores)
     np.testing.assert_allclose(probs, softmax(8 * means()[:, ::-1]), atol=1e-5)
 
@@ -68,7 +68,7 @@ class build(nn.Module):
     def forward(self, x):
         return self.head(self.conv(x).view(len(x), -1))
 """
-    signals = scan(code)
+    signals = scan(code).signals
     assert signals.get(OUTPUTS, "train").features.shape == (30, 128)
     assert signals.obstacle(MUTANTS, "train") is None
 
@@ -100,7 +100,7 @@ def flipped_state(tmp_path):
 def test_weights_load_and_a_wrong_class_order_is_named(tmp_path, scan, caplog, name, save):
     save(flipped_state(tmp_path), tmp_path / name)
     with caplog.at_level(logging.WARNING, "dlprio"):
-        logits = scan(weights=tmp_path / name).get(OUTPUTS, "train").scores
+        logits = scan(weights=tmp_path / name).signals.get(OUTPUTS, "train").scores
     np.testing.assert_allclose(logits, means(), atol=1e-5)
     assert 'classes = ["red", "green", "blue"]' in caplog.text
 
@@ -161,13 +161,14 @@ def test_without_a_network_features_serve_and_the_next_scan_tries_again(scan, mo
         raise ConnectionError("no route")
 
     monkeypatch.setitem(embedders.LOADERS, ("image", "timm"), offline)
-    signals = scan(embedder="resnet18")
+    session = scan(embedder="resnet18")
+    signals = session.signals
     assert "Going on without embeddings" in caplog.text
     features = signals.get(OUTPUTS, "train").features
     assert signals.get(SPACE, "train").vectors.shape == features.shape
     monkeypatch.setitem(embedders.LOADERS, ("image", "timm"), colour_embedder)
-    signals.scan()
-    vectors = signals.get(EMBEDDINGS, "train")
+    session.scan()
+    vectors = session.signals.get(EMBEDDINGS, "train")
     np.testing.assert_allclose(vectors, unit_rows(means()), atol=0.01)
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 import dlprio_core as dp
 from dlprio_core.cli import main
-from dlprio_core.monitors import monitoring
+from dlprio_core.monitors import reports
 from dlprio_core.monitors.boxes import MonitorBoxes, outcomes
 from dlprio_core.monitors.signals.violations import VIOLATIONS
 from dlprio_core.signals.outputs import OUTPUTS
@@ -78,7 +78,7 @@ def guard_of(project, tmp_path, model=None, **options):
 
 def test_calibration_finds_the_relation_that_does_not_hold(project):
     project._session.set({"relations": {"use": "auto"}})
-    table = monitoring.relation_table(project._session.signals).set_index("relation")
+    table = reports.relation_table(project._session.signals).set_index("relation")
     mirrored = built(LEFT_NET)[0].eval()(
         torch.tensor(halves(np.arange(240) % 3, 0)).permute(0, 3, 1, 2).flip(3) / 255
     )
@@ -91,7 +91,7 @@ def test_violations_lead_the_metamorphic_queue(project):
     ranking = project.queue("failures", "metamorphic").ranking()
     assert set(ranking["id"][:6]) == set("012345") and ranking["score"][6] < 1
     assert ranking["reason"][0].startswith("Its prediction changes under: ")
-    (row, shown), *_ = monitoring.examples(project._session.signals, "dilation")
+    (row, shown), *_ = reports.examples(project._session.signals, "dilation")
     assert (row, shown.prediction, shown.content[1:4]) == (0, "red", b"PNG")
 
 
@@ -168,7 +168,7 @@ def test_own_relations_are_calibrated_and_must_be_brought_along(project, tmp_pat
     code += "OURS = [dp.Relation('upside down', flip)]"
     (tmp_path / "ours.py").write_text(code)
     project._session.set({"relations": {"use": "auto", "own": f"{tmp_path}/ours.py:OURS"}})
-    table = monitoring.relation_table(project._session.signals).set_index("relation")
+    table = reports.relation_table(project._session.signals).set_index("relation")
     assert table.loc["upside down", ["false_alarms", "in_force"]].tolist() == [0, True]
     with pytest.raises(dp.DlprioError, match=r"own relations \(upside down\)"):
         guard_of(project, tmp_path)
@@ -243,7 +243,7 @@ def test_a_relation_or_setting_that_fails_leaves_the_queues_working(tmp_path, ca
     model = write_net(tmp_path, TEXT_NET.replace(" if word in WORDS", ""))  # a closed vocabulary
     project = dp.Project.create(tmp_path / "p", texts, None, model, None, "none")
     project.scan()
-    table = monitoring.relation_table(project._session.signals).set_index("relation")
+    table = reports.relation_table(project._session.signals).set_index("relation")
     assert set(table.index[table["in_force"]]) == {"spacing", "repetition", "reordering"}
     assert "is not in list" in table["problem"]["typos"] and table["tried"]["lowercase"] == 0
     for wrong, said in (({"use": ["tipos"]}, 'mean "typos"'), ({"own": "no.py:R"}, "not exist")):

@@ -11,9 +11,9 @@ from dlprio_core.cli import main
 from dlprio_core.review.batches.tiles import batch_view
 from dlprio_core.session import Session
 from dlprio_core.signals.outputs import OUTPUTS
-from dlprio_core.traces import tracing
+from dlprio_core.traces import reports
 from dlprio_core.traces.queues import GeneratedTests
-from dlprio_core.traces.signals.chain import TRACE_SCORES
+from dlprio_core.traces.signals.state_chain import TRACE_SCORES
 from tests.samples import TEXT_NET, sentences, write_net, write_npz, write_tone
 
 ROWS = """
@@ -181,7 +181,7 @@ def test_a_model_that_sorts_its_batch_is_traced_item_by_item(tmp_path, run):
     )
     project._session.set({"traces": {"references": 3}})
     assert [len(t.states) for t in project.chain().trace(texts[:6])] == [4, 5, 6, 7, 8, 4]
-    assert tracing.Walk.of(project._session.signals, "train", 0, 1).parting == 0
+    assert reports.Walk.of(project._session.signals, "train", 0, 1).parting == 0
     assert run("fuzz", "--seconds", 1)[1]["calls"] > 40
 
 

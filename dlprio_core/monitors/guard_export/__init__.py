@@ -6,11 +6,11 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import write_atomically
 from dlprio_core.data.outputs import is_normalised
 from dlprio_core.monitors.guard.saved import Saved
+from dlprio_core.monitors.guard_export.calibrating import Calibrated, calibrate
 from dlprio_core.monitors.guard_export.identity import identity
-from dlprio_core.monitors.guard_export.limits import Calibrated, calibrate
+from dlprio_core.monitors.matching import matching_of
 from dlprio_core.monitors.signals import calibration
 from dlprio_core.monitors.signals.violations import VIOLATIONS
-from dlprio_core.monitors.task_support import matching_of
 from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore

@@ -13,7 +13,7 @@ from dlprio_core.data.identity.evidence import of_rows
 from dlprio_core.monitors.guard.budget import MOST_REJECTED, fewest_for, presumed_failures
 from dlprio_core.monitors.guard.limits import sureness
 from dlprio_core.monitors.guard.saved import Shortfall
-from dlprio_core.monitors.task_support import matching_of
+from dlprio_core.monitors.matching import matching_of
 from dlprio_core.review.audits import draws, exposure
 from dlprio_core.review.storage.store import Store
 from dlprio_core.review.verdicts import SplitVerdicts

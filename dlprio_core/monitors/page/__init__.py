@@ -10,11 +10,11 @@ from dlprio_core.web.widgets import frame, job_panel, markup
 
 VIEWS = {
     "Monitor verdicts": verdicts.draw,
-    "Boxes": boxes.draw,
+    "Monitor boxes": boxes.draw,
     "Relations": relations.draw,
     "Try an input": trying.draw,
 }
-OF_BOXES = ("Monitor verdicts", "Boxes")
+OF_BOXES = ("Monitor verdicts", "Monitor boxes")
 
 
 def draw() -> None:

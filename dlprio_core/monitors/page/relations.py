@@ -7,12 +7,7 @@ import pandas as pd
 import streamlit as st
 
 from dlprio_core.monitors.manipulations import MANIPULATIONS
-from dlprio_core.monitors.monitoring import (
-    calibrated_on,
-    examples,
-    joint_false_alarms,
-    relation_table,
-)
+from dlprio_core.monitors.reports import calibrated_on, examples, joint_false_alarms, relation_table
 from dlprio_core.monitors.signals.calibration import CALIBRATION, basis
 from dlprio_core.monitors.signals.violations import VIOLATIONS, policed_split
 from dlprio_core.signals.outputs import OUTPUTS

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from dlprio_core.monitors.monitoring import tried
 from dlprio_core.monitors.page import boxes
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.monitors.signals.calibration import basis
 from dlprio_core.monitors.signals.violations import policed_split
+from dlprio_core.monitors.tried_input import tried
 from dlprio_core.web.server import uploads
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import gallery, job_panel, markup

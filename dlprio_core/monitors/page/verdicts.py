@@ -10,7 +10,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.insights.rates import Rates
 from dlprio_core.monitors.boxes import ACCEPTED, MONITOR_VERDICTS, outcomes
-from dlprio_core.monitors.monitoring import trade_offs
+from dlprio_core.monitors.reports import trade_offs
 from dlprio_core.monitors.signals.boxes import BOX_TRIALS, BOX_VERDICTS
 from dlprio_core.ranking.registry import DEFAULT_METHOD
 from dlprio_core.signals.training_set import feature_obstacle

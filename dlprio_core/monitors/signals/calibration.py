@@ -9,8 +9,8 @@ from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, chunks
 from dlprio_core.core.errors import DlprioError, did_you_mean
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.monitors.manipulations import MANIPULATIONS
-from dlprio_core.monitors.signals import policing
-from dlprio_core.monitors.task_support import matching_of
+from dlprio_core.monitors.matching import matching_of
+from dlprio_core.monitors.signals import relation_trials
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import Signal, SignalStore, SkipSignal, Stage
@@ -88,9 +88,9 @@ class CalibrationSignal(Signal[Calibration]):
         return None
 
     def recipe(self, signals: SignalStore, split: str) -> object:
-        code, settings = policing.own_code(signals.dataset), signals.settings
+        code, settings = relation_trials.own_code(signals.dataset), signals.settings
         relations = (
-            policing.built_in(signals.dataset),
+            relation_trials.built_in(signals.dataset),
             code and code.key(),
             settings.relations.tolerance,
         )
@@ -101,7 +101,7 @@ class CalibrationSignal(Signal[Calibration]):
     def model_passes(self, signals: SignalStore, split: str) -> float:
         if self.obstacle(signals, split):
             return 0
-        return len(policing.built_in(signals.dataset)) * min(
+        return len(relation_trials.built_in(signals.dataset)) * min(
             1, MOST_ITEMS / len(signals.dataset.split(split))
         )
 
@@ -125,7 +125,10 @@ class CalibrationSignal(Signal[Calibration]):
         rows = right if len(right) else matching.surest_rows(signals, split)
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_ITEMS])
         try:
-            relations, form = policing.candidates(signals, tolerance), policing.form_of(signals)
+            relations, form = (
+                relation_trials.candidates(signals, tolerance),
+                relation_trials.form_of(signals),
+            )
         except DlprioError as error:
             raise SkipSignal(str(error).rstrip(".")) from error
         outputs, problems = signals.get(OUTPUTS, split).scores, dict[str, str]()
@@ -134,16 +137,21 @@ class CalibrationSignal(Signal[Calibration]):
             np.arange(len(rows)), signals.model.network().batch_size(signals.dataset.split(split))
         ):
             signals.progress("Calibrating the relations", int(part[0]), len(rows))
-            raw = policing.raw_inputs(signals, split, rows[part])
+            raw = relation_trials.raw_inputs(signals, split, rows[part])
             for index, (name, relation) in enumerate(relations.items()):
                 try:
                     if name not in problems:
-                        trial = policing.trial(signals, relation, raw, outputs[rows[part]], form)
+                        trial = relation_trials.trial(
+                            signals, relation, raw, outputs[rows[part]], form
+                        )
                         alarms[part, index], applied[part, index] = trial.broken, trial.applied
                 except DlprioError as error:
                     log.warning("%s It is left out.", f"{str(error).rstrip('.')}.")
                     problems[name] = str(error)
-        own, suited = policing.own_relations(signals.dataset), policing.built_in(signals.dataset)
+        own, suited = (
+            relation_trials.own_relations(signals.dataset),
+            relation_trials.built_in(signals.dataset),
+        )
         entry.put(
             alarms=alarms,
             applied=applied,

@@ -18,7 +18,7 @@ from dlprio_core.core.errors import ClusterError, DlprioError
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.monitors.encoding import encoded
 from dlprio_core.monitors.policing import Relation
-from dlprio_core.monitors.signals import calibration, policing
+from dlprio_core.monitors.signals import calibration, relation_trials
 from dlprio_core.monitors.signals.calibration import CALIBRATION
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.outputs import OUTPUTS
@@ -34,7 +34,7 @@ def policed_split(dataset: Dataset) -> str:
 
 def relations_in_force(signals: SignalStore) -> list[Relation]:
     calibrated = signals.get(CALIBRATION, str(calibration.basis(signals)))
-    every = policing.candidates(signals, calibrated.tolerance)
+    every = relation_trials.candidates(signals, calibrated.tolerance)
     return [every[name] for name in calibration.in_force(signals.dataset, calibrated)]
 
 
@@ -94,12 +94,14 @@ class ViolationsSignal(RowWise[Violations]):
             raise SkipSignal(str(error).rstrip(".")) from error
 
     def work(self, signals: SignalStore, split: str) -> Work:
-        relations, form = relations_in_force(signals), policing.form_of(signals)
+        relations, form = relations_in_force(signals), relation_trials.form_of(signals)
         data, outputs = signals.dataset.split(split), signals.get(OUTPUTS, split).scores
 
         def police(rows: IntArray, _: None) -> Arrays:
-            raw = policing.raw_inputs(signals, split, rows)  # too large to be read ahead
-            trials = [policing.trial(signals, r, raw, outputs[rows], form) for r in relations]
+            raw = relation_trials.raw_inputs(signals, split, rows)  # too large to be read ahead
+            trials = [
+                relation_trials.trial(signals, r, raw, outputs[rows], form) for r in relations
+            ]
             found: Arrays = {"broken": np.column_stack([trial.broken for trial in trials])}
             if signals.dataset.task.gives_class_logits:
                 after = [log_softmax(trial.outputs) for trial in trials]
@@ -111,14 +113,14 @@ class ViolationsSignal(RowWise[Violations]):
 
     def _compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         self.fill(signals, split, entry, f"Policing {split}")
-        relations, form = relations_in_force(signals), policing.form_of(signals)
+        relations, form = relations_in_force(signals), relation_trials.form_of(signals)
         outputs = signals.get(OUTPUTS, split).scores
         data, rate = signals.dataset.split(split), signals.model.network().facts().get("rate", 0)
         places, after, contents = [], [], []
         for index, relation in enumerate(relations):
             for row in np.flatnonzero(entry.get("broken")[:, index])[:EXAMPLES, None]:
-                raw = policing.raw_inputs(signals, split, row)
-                trial = policing.trial(signals, relation, raw, outputs[row], form)
+                raw = relation_trials.raw_inputs(signals, split, row)
+                trial = relation_trials.trial(signals, relation, raw, outputs[row], form)
                 if trial.broken[0]:  # a random manipulation may not break it twice
                     places.append((index, row[0]))
                     after.append(trial.outputs[0])

@@ -4,16 +4,16 @@ import streamlit as st
 
 from dlprio_core import demo
 from dlprio_core.core.errors import NotReadyError
-from dlprio_core.traces.page import chain, detector, generated, testing, walk
+from dlprio_core.traces.page import chain_map, detector, generated, testing, walk
 from dlprio_core.traces.queues import GeneratedTests, has_generated_tests
-from dlprio_core.traces.signals.chain import CHAIN, TRACE_SCORES
-from dlprio_core.traces.tracing import traced_signals
+from dlprio_core.traces.signals.state_chain import CHAIN, TRACE_SCORES
+from dlprio_core.traces.traced_model import traced_signals
 from dlprio_core.web.pages import review
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import frame, job_panel, markup
 
 VIEWS = {
-    "Chain": chain.draw,
+    "Chain": chain_map.draw,
     "One trace": walk.draw,
     "Coverage": testing.draw,
     "Generated tests": generated.draw,

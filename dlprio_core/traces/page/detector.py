@@ -6,7 +6,7 @@ import streamlit as st
 
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
-from dlprio_core.traces import tracing
+from dlprio_core.traces import reports
 from dlprio_core.traces.signals.detection import DETECTION
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import gallery, job_panel, markup
@@ -58,7 +58,7 @@ def draw(server: Server, signals: SignalStore) -> None:
             st.button("Fit the detector", type="primary", on_click=server.start, args=("detect",))
         return
     with st.container(border=True):
-        _table(tracing.detection_table(signals))
+        _table(reports.detection_table(signals))
         markup.muted(
             "An AUROC near 0.5 against noisy inputs means that it detects any disturbance, and "
             "not attacks."

@@ -11,10 +11,11 @@ from dlprio_core.data.modalities.audio import Clips, decode
 from dlprio_core.data.modalities.images import Images
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.signals.store import SignalStore
-from dlprio_core.traces.page.chain import busiest, places_of
-from dlprio_core.traces.signals.chain import CHAIN
+from dlprio_core.traces.page.chain_map import busiest, places_of
+from dlprio_core.traces.reports import Walk
 from dlprio_core.traces.signals.points import POINTS
-from dlprio_core.traces.tracing import Walk, dtmc
+from dlprio_core.traces.signals.state_chain import CHAIN
+from dlprio_core.traces.traced_model import dtmc
 from dlprio_core.web.widgets.charts import ACCENT, GREY, PALETTE, plain
 
 MOST_FRAMES, MOST_REFERENCES, LINE, MOST_WORDS = 200, 25, 44, 150

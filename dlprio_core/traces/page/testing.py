@@ -5,9 +5,9 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from dlprio_core.signals.store import SignalStore
-from dlprio_core.traces import guided, tracing
+from dlprio_core.traces import guided_testing, reports
 from dlprio_core.traces.dtmc import CRITERIA
-from dlprio_core.traces.signals.chain import TRACE_SCORES
+from dlprio_core.traces.signals.state_chain import TRACE_SCORES
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import charts, job_panel, markup
 
@@ -21,7 +21,7 @@ MEANINGS = {
 }
 
 
-def _figure(curves: dict[str, guided.Curve], criterion: str) -> go.Figure:
+def _figure(curves: dict[str, guided_testing.Curve], criterion: str) -> go.Figure:
     figure = go.Figure()
     for style, (guide, title) in enumerate(GUIDES.items()):
         if guide in curves:
@@ -38,7 +38,7 @@ def _figure(curves: dict[str, guided.Curve], criterion: str) -> go.Figure:
 
 
 def _curves(signals: SignalStore) -> None:
-    if not (curves := guided.curves(signals)):
+    if not (curves := guided_testing.curves(signals)):
         markup.muted(
             "It mutates inputs that the model gets right, and keeps those that reach new parts of "
             "the chain. A mutant with another prediction is a find."
@@ -59,7 +59,7 @@ def draw(server: Server, signals: SignalStore) -> None:
     names = [
         name for name in signals.dataset.split_names if not signals.obstacle(TRACE_SCORES, name)
     ]
-    covered = {name: tracing.coverage(signals, name) for name in names}
+    covered = {name: reports.coverage(signals, name) for name in names}
     with st.container(border=True):
         titles = [(CRITERIA.get(key, "Boundary"), about) for key, about in MEANINGS.items()]
         rows = [

@@ -7,8 +7,8 @@ from dlprio_core.core.errors import did_you_mean
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces.page import player
-from dlprio_core.traces.signals.chain import TRACE_SCORES
-from dlprio_core.traces.tracing import Walk
+from dlprio_core.traces.reports import Walk
+from dlprio_core.traces.signals.state_chain import TRACE_SCORES
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import charts, markup
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import FloatArray, IntArray, chunks, softmax
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.monitors.signals.policing import raw_inputs
+from dlprio_core.monitors.signals.relation_trials import raw_inputs
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
@@ -17,8 +17,8 @@ from dlprio_core.traces.abstraction import Grid
 from dlprio_core.traces.detector import Detector, auroc
 from dlprio_core.traces.sequences import Sequences, class_similarities
 from dlprio_core.traces.signals.base import OfTraces
-from dlprio_core.traces.signals.chain import CHAIN, OfChain, references_of
 from dlprio_core.traces.signals.points import AXES, POINTS
+from dlprio_core.traces.signals.state_chain import CHAIN, OfChain, references_of
 
 GRIDS = [(k, m) for k in (2, 3) for m in (5, 10, 20, 40, 80, 160)]
 WITH_NOISE = "all, fitted with noise"

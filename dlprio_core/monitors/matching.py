@@ -65,7 +65,7 @@ class Matching:
         return ~known.missing, failed
 
 
-MATCHING_SLOT = Slot[Matching]("monitoring", "MATCHING")
+MATCHING_SLOT = Slot[Matching]("matching", "MATCHING")
 
 
 def matching_of(dataset: Dataset) -> Matching:

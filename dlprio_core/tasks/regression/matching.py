@@ -6,8 +6,8 @@ import numpy as np
 
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
 from dlprio_core.data.dataset import Dataset
+from dlprio_core.monitors.matching import Matching
 from dlprio_core.monitors.signals.calibration import is_labelled
-from dlprio_core.monitors.task_support import Matching
 from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore

@@ -14,9 +14,9 @@ from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.modalities.images import ArrayImages
 from dlprio_core.models.loading import spec
 from dlprio_core.monitors.manipulations import MANIPULATIONS
+from dlprio_core.monitors.matching import matching_of
 from dlprio_core.monitors.policing import Relation, checked
 from dlprio_core.monitors.relations import BuiltIn, follow_ups, relation
-from dlprio_core.monitors.task_support import matching_of
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
 

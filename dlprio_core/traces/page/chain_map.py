@@ -6,10 +6,11 @@ import streamlit as st
 
 from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.signals.store import SignalStore
-from dlprio_core.traces import tracing
+from dlprio_core.traces import reports
 from dlprio_core.traces.dtmc import Dtmc
-from dlprio_core.traces.signals.chain import CHAIN
 from dlprio_core.traces.signals.points import AXES
+from dlprio_core.traces.signals.state_chain import CHAIN
+from dlprio_core.traces.traced_model import dtmc
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import charts, markup
 
@@ -100,7 +101,7 @@ def _ways_out(chain: Dtmc, state: int) -> None:
 
 
 def draw(server: Server, signals: SignalStore) -> None:
-    chain, facts = tracing.dtmc(signals), tracing.summary(signals)
+    chain, facts = dtmc(signals), reports.summary(signals)
     width = signals.get(CHAIN, "train").centres.shape[1]
     left, right = st.columns([7, 3], border=True)
     with left:

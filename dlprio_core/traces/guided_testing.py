@@ -15,15 +15,15 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import digest, write_atomically
 from dlprio_core.core.settings import GENERATED
 from dlprio_core.monitors.encoding import SUFFIXES, encoded
-from dlprio_core.monitors.signals.policing import raw_inputs
+from dlprio_core.monitors.signals.relation_trials import raw_inputs
 from dlprio_core.review.storage.store import Store
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces.fuzzing import Fuzzer, Guide
 from dlprio_core.traces.sequences import Sequences
-from dlprio_core.traces.signals.chain import CHAIN
 from dlprio_core.traces.signals.points import AXES
+from dlprio_core.traces.signals.state_chain import CHAIN
 
 REPORTS, KEEP_SECONDS = 200, 30
 Curve = list[dict[str, float]]

@@ -1,0 +1,97 @@
+"""What the monitors say: of a split's items, and of one input that a user brings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.insights.rates import Rates
+from dlprio_core.monitors.boxes import ACCEPTED, REJECTED
+from dlprio_core.monitors.manipulations import MANIPULATIONS
+from dlprio_core.monitors.signals import calibration
+from dlprio_core.monitors.signals.boxes import BOX_TRIALS, ENLARGEMENTS, TAUS
+from dlprio_core.monitors.signals.calibration import CALIBRATION
+from dlprio_core.monitors.signals.violations import VIOLATIONS, policed_split
+from dlprio_core.review.audits.estimator import Interval, wilson
+from dlprio_core.signals.store import SignalStore
+
+
+def relation_table(signals: SignalStore) -> pd.DataFrame:
+    """A row per relation. `violated` is the share of the policed split, if that is known."""
+    basis = calibration.basis(signals)
+    if basis is None:
+        raise DlprioError("Relations need a model that runs on inputs, not outputs alone.")
+    calibrated = signals.get(CALIBRATION, basis)
+    chosen, rows = calibration.in_force(signals.dataset, calibrated), []
+    found = signals.lookup(VIOLATIONS, policed_split(signals.dataset))
+    violated = dict(zip(found.names, found.broken.mean(axis=0), strict=True)) if found else {}
+    for index, name in enumerate(calibrated.names):
+        strength, problem = calibrated.strengths[index], calibrated.problems[index]
+        alarms = calibrated.alarms[calibrated.applied[:, index] & (not problem), index]
+        rate, own = (
+            wilson(int(alarms.sum()), len(alarms)) if len(alarms) else None,
+            np.isnan(strength),
+        )
+        rows.append(
+            {
+                "relation": name,
+                "strength": None if own else float(strength),
+                "meaning": "your own" if own else MANIPULATIONS[name].meaning,
+                **Interval.columns(rate, "false_alarms"),
+                "tried": len(alarms),
+                "in_force": name in chosen,
+                "violated": round(float(violated[name]), 6) if name in violated else None,
+                "problem": problem,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def calibrated_on(signals: SignalStore) -> str:
+    split = str(calibration.basis(signals))
+    calibrated = signals.get(CALIBRATION, split)
+    items = f"{len(calibrated.alarms):,} {split} items"
+    if calibrated.tolerance is not None:
+        return items
+    return f"{items} that the model {'gets right' if calibrated.known else 'is surest of'}"
+
+
+def joint_false_alarms(signals: SignalStore) -> float:
+    calibrated = signals.get(CALIBRATION, str(calibration.basis(signals)))
+    chosen = np.isin(calibrated.names, calibration.in_force(signals.dataset, calibrated))
+    return float(calibrated.alarms[:, chosen].any(axis=1).mean())
+
+
+def trade_offs(rates: Rates, with_uncertain: bool) -> pd.DataFrame:
+    """For each tau and enlargement, the shares of failures `caught` and of `false_alarms`."""
+    verdicts = rates.queue.signals.get(BOX_TRIALS, "pool")
+    wrong, right = rates.expected, rates.counted - rates.expected
+    rows = []
+    for tau, by_tau in zip(TAUS, verdicts, strict=True):
+        for enlargement, each in zip(ENLARGEMENTS, by_tau, strict=True):
+            flagged = each != ACCEPTED if with_uncertain else each == REJECTED
+            shares = [part[flagged].sum() / max(part.sum(), 1e-9) for part in (wrong, right)]
+            rows.append((tau, enlargement, *shares))
+    return pd.DataFrame(rows, columns=["tau", "enlargement", "caught", "false_alarms"])
+
+
+@dataclass(frozen=True)
+class Shown:
+    """An input as a file's content, and what the model makes of it."""
+
+    title: str
+    content: bytes
+    prediction: str
+    broken: bool = False
+
+
+def examples(signals: SignalStore, name: str) -> list[tuple[int, Shown]]:
+    """Rows on which the relation is broken, each with its follow-up."""
+    found = signals.get(VIOLATIONS, policed_split(signals.dataset))
+    ends, said = found.example_ends, signals.dataset.predicted_texts(found.example_outputs)
+    return [
+        (row, Shown(name, found.example_bytes[ends[k] : ends[k + 1]].tobytes(), said[k], True))
+        for k, (index, row) in enumerate(found.example_places.tolist())
+        if found.names[index] == name
+    ]
