@@ -99,18 +99,18 @@ class Project:
             self._session.vouch()
 
     def queue(self, name: str, method: str = "fused", split: str | None = None) -> Queue:
-        """The "failures" queue over the pool, or the "faults" queue over train or the pool."""
+        """Return the "failures" queue of the pool, or the "faults" queue of train or the pool."""
         kind = queue_kind(name)
         queue = self._session.queue(kind, split, method)
         check_available(queue.signals, queue.split, queue.ranker)
         return Queue(lambda: self._session.queue(kind, split, method))
 
     def verdicts(self) -> pd.DataFrame:
-        """Each annotator's current answer for each item: split, id, annotator, answer."""
+        """Return each annotator's current answer for each item: split, id, annotator, answer."""
         return self._session.verdicts()
 
     def accuracy(self) -> Interval | None:
-        """The model's accuracy on the pool: `value`, and the 95% interval `low` to `high`.
+        """Return the model's accuracy on the pool: `value`, and the 95% interval `low` to `high`.
 
         None until there are audit verdicts that the model cannot have learnt, unless every item's
         class is known.
@@ -125,7 +125,7 @@ class Project:
         return self._session.report(out)
 
     def chain(self, k: int | None = None, m: int | None = None) -> Chain:
-        """The recurrent model as a Markov chain, built now if need be."""
+        """Return the recurrent model as a Markov chain, built now if need be."""
         return public_chain(build_traces(self._session, k, m))
 
     def export_guard(self, out: PathLike) -> Path:

@@ -30,7 +30,7 @@ def print_table(table: pd.DataFrame, as_json: bool) -> None:
 
 
 def print_record(record: dict[str, Any], as_json: bool) -> None:
-    """One JSON object, or a table of one row."""
+    """Print one JSON object, or a table of one row."""
     if as_json:
         print(json.dumps(record, indent=1))
     else:

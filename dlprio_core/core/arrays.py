@@ -22,7 +22,7 @@ def row_blocks(count: int, width: int) -> Iterator[slice]:
 
 
 def by_blocks(compute: Callable[[slice], NDArray[Any]], count: int, width: int) -> NDArray[Any]:
-    """`compute` of all rows, at the memory of a few. `width` is that of its widest temporary."""
+    """Compute all rows in the memory of a few. `width` is that of the widest temporary."""
     parts = row_blocks(count, width)
     first = compute(next(parts, slice(0, 0)))
     if len(first) == count:
@@ -44,25 +44,25 @@ def _log_softmax(logits: FloatArray) -> FloatArray:
 
 
 def log_softmax(logits: FloatArray) -> FloatArray:
-    """(..., classes) -> (..., classes)."""
+    """Turn (..., classes) logits into log-probabilities."""
     if logits.ndim != 2:
         return _log_softmax(logits)
     return by_blocks(lambda part: _log_softmax(logits[part]), *logits.shape)
 
 
 def softmax(logits: FloatArray) -> FloatArray:
-    """(..., classes) -> (..., classes)."""
+    """Turn (..., classes) logits into probabilities."""
     log_probs = log_softmax(logits)
     return np.exp(log_probs, out=log_probs)
 
 
 def pick(values: NDArray[Any], columns: IntArray) -> NDArray[Any]:
-    """One column per row: (items, classes), (items,) -> (items,)."""
+    """Take one column of each row: (items, classes), (items,) -> (items,)."""
     return values[np.arange(len(values)), columns]
 
 
 def best_other(scores: FloatArray, excluded: IntArray) -> IntArray:
-    """Each row's best class apart from the excluded one: (items, classes) -> (items,)."""
+    """Return each row's best class apart from the excluded one: (items, classes) -> (items,)."""
 
     def best(part: slice) -> IntArray:
         masked = np.array(scores[part])
@@ -73,7 +73,7 @@ def best_other(scores: FloatArray, excluded: IntArray) -> IntArray:
 
 
 def unit_rows(vectors: FloatArray) -> FloatArray:
-    """Rows scaled to length 1, as float32. A row of zeros stays zero."""
+    """Return rows scaled to length 1, as float32. A row of zeros stays zero."""
 
     def scaled(part: slice) -> FloatArray:
         rows = np.asarray(vectors[part], dtype=np.float32)
@@ -88,7 +88,7 @@ def chunks(rows: IntArray, size: int) -> Iterator[IntArray]:
 
 
 def class_members(labels: IntArray) -> Iterator[IntArray]:
-    """The rows of each class that has any."""
+    """Return the rows of each class that has any."""
     rows = np.flatnonzero(labels >= 0)
     rows = rows[np.argsort(labels[rows], kind="stable")]
     if len(rows):
@@ -96,7 +96,7 @@ def class_members(labels: IntArray) -> Iterator[IntArray]:
 
 
 def stacked(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """One below the other. A single one is not copied, and so stays on disk if it was."""
+    """Stack arrays. A single one is not copied, and so stays on disk if it was."""
     return parts[0] if len(parts) == 1 else np.vstack(parts)
 
 

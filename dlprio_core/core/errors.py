@@ -30,7 +30,7 @@ class ClusterError(DlprioError):
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence, with its leading space, that names the closest choice; or nothing."""
+    """Return a sentence, with its leading space, that names the closest choice; or nothing."""
     folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(word.casefold(), folded, n=1)
     return f' Did you mean "{folded[close[0]]}"?' if close else ""
@@ -43,7 +43,7 @@ def describe(error: BaseException) -> str:
 
 
 def explain(error: DlprioError | OSError) -> str:
-    """The one message that a user sees for a mistake, or for a file that the system refused."""
+    """Return the message that a user sees for a mistake, or for a file that the system refused."""
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
         where = f" for {error.filename}" if error.filename else ""
         return f"No space left on the disk{where}. Free some, and try again."

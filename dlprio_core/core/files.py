@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 
 def inner_parts(name: str) -> tuple[str, ...]:
-    """The parts of a name that someone else chose; none if it would leave its folder."""
+    """Return the parts of a name that someone else chose; none if it would leave its folder."""
     path = PurePosixPath(name.replace("\\", "/"))
     if not path.parts or path.is_absolute() or ".." in path.parts or ":" in path.parts[0][:2]:
         return ()
@@ -51,12 +51,12 @@ def save_array(path: Path, array: NDArray[Any]) -> None:
 
 
 def digest(content: bytes | memoryview) -> str:
-    """128 bits of SHA-256. Stored with verdicts, so it can never change."""
+    """Return 128 bits of SHA-256. This is stored with verdicts, so it can never change."""
     return hashlib.sha256(content).hexdigest()[:32]
 
 
 def key_of(*parts: Any) -> str:
-    """A short key for values that JSON can hold."""
+    """Return a short key for values that JSON can hold."""
     return digest(json.dumps(parts, sort_keys=True, default=str).encode())[:20]
 
 
@@ -66,7 +66,7 @@ def array_key(array: NDArray[Any]) -> str:
 
 
 def stamp(path: Path) -> tuple[int, int, int] | None:
-    """What changes whenever a file does, without reading it. None if it is missing."""
+    """Return what changes whenever a file does, without reading it. None if it is missing."""
     try:
         status = path.stat()
     except OSError:
@@ -75,7 +75,7 @@ def stamp(path: Path) -> tuple[int, int, int] | None:
 
 
 def file_key(path: Path) -> str:
-    """A key of a file's content, read again only when the file changes."""
+    """Return a key of a file's content, read again only when the file changes."""
     return _file_key(path, stamp(path))
 
 

@@ -13,7 +13,7 @@ def silent(step: str, done: int, total: int) -> None:
 
 
 def duration(seconds: float) -> str:
-    """A rounded time in words."""
+    """Return a rounded time in words."""
     if seconds < 90:
         return f"{max(5, 5 * round(seconds / 5))} s"
     if seconds < 5400:

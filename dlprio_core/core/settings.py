@@ -48,7 +48,7 @@ class Section(BaseModel):
 
     @model_serializer(mode="wrap")
     def _whole_numbers(self, dump: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
-        """A default of 0 and a stated 0.0 are one setting, and must give one cache key."""
+        """Write 0.0 as 0, since the two are one setting and must give one cache key."""
         values = dump(self).items()
         return {k: int(v) if isinstance(v, float) and v.is_integer() else v for k, v in values}
 
@@ -106,7 +106,7 @@ class ReviewSettings(Section):
     pinned: Annotated[list[str], Field(max_length=10)] = []
 
     def audits(self, share: float | None = None) -> int:
-        """How many of a batch's items are audit items; by default, of the first batch's."""
+        """Return how many of a batch's items are audit items; by default, of the first batch's."""
         first = FIRST_AUDIT_SHARE if self.audit_share == "auto" else self.audit_share
         return int((first if share is None else share) * self.batch_size + 0.5)
 
@@ -226,11 +226,11 @@ class Settings(Section):
         return Reading(**source.model_dump(), task=self.task, first_label=self.first_label)
 
     def bearing_on_results(self) -> dict[str, Any]:
-        """All but those that say only where the work runs, and how it is shared out."""
+        """Return all settings but those that say only where work runs and how it is shared."""
         return self.model_dump(exclude={"review", "team", "device"})
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
-        """A validated copy. A section in `changes` needs only the keys that change."""
+        """Return a validated copy. A section in `changes` needs only the keys that change."""
         values = self.model_dump()
         for name, value in changes.items():
             section = values.get(name)
@@ -291,7 +291,7 @@ def _update(table: Any, values: dict[str, Any], defaults: dict[str, Any]) -> Non
 
 
 def stored_path(path: str | Path, folder: Path) -> str:
-    """How a path is written in the settings: relative if it lies in the project, else absolute."""
+    """Write a path for the settings: relative if it lies in the project, and else absolute."""
     absolute, root = Path(path).expanduser().resolve(), folder.resolve()
     return absolute.relative_to(root).as_posix() if root in absolute.parents else str(absolute)
 

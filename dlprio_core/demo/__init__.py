@@ -98,7 +98,7 @@ def answer_from_truth(queue: ReviewQueue, batch: Batch) -> None:
 
 
 def truth_file(folder: Path, split: str) -> Path:
-    """The held-back truth as a table, for a simulation."""
+    """Write the held-back truth as a table, for a simulation, and return its path."""
     part, path = data.load(split), folder / "demo" / f"{split}-truth.csv"
     rows = [(item, getattr(answer, "value", answer)) for item, answer in part.answers().items()]
     write_atomically(path, to_csv(["id", "label"], rows).encode())

@@ -24,7 +24,7 @@ def train(
     device_name: str,
     progress: Progress,
 ) -> None:
-    """`plan` is the model's title, its epochs and its highest learning rate."""
+    """Train and save a model. `plan` is its title, its epochs and its highest learning rate."""
     title, epochs, rate = plan
     device = choose(device_name)
     torch.manual_seed(0)

@@ -38,7 +38,7 @@ def _too_few(estimates: Estimates, enough: int) -> str:
 
 
 def _dry(estimates: Estimates, ranked: pd.Series, rest: Interval | None) -> tuple[Advice, str]:
-    """Once the ranking finds little, it is for the audits to say whether anything is left."""
+    """Advise by the audits, which say whether anything is left once the ranking finds little."""
     noun, waiting = estimates.queue.name, estimates.queue.waiting().sum()
     if rest is None:
         return "audit", "With no audit verdicts, nothing is known of the items not reviewed."
@@ -58,7 +58,7 @@ def _dry(estimates: Estimates, ranked: pd.Series, rest: Interval | None) -> tupl
 
 
 def advise(estimates: Estimates, rest: Interval | None) -> tuple[Advice, str]:
-    """The advice, and why."""
+    """Return the advice, and why."""
     queue, served = estimates.queue, estimates.served
     waiting, size = int(queue.waiting().sum()), queue.settings.review.batch_size
     pending, disputed = (

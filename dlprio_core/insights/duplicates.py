@@ -74,7 +74,7 @@ def _members(signals: SignalStore, store: Store, name: str) -> pd.DataFrame:
 
 
 def groups_to_review(signals: SignalStore, store: Store) -> pd.DataFrame:
-    """A row per member, with `row` and `reviewed` as well as COLUMNS. Groups are numbered from 1.
+    """List each member, with `row` and `reviewed` as well as COLUMNS. Groups count from 1.
 
     A conflict is open until its labels agree or each has a verdict; a leak, until the copies on one
     side are dropped.

@@ -8,7 +8,7 @@ MOST_DRAWN = 20_000
 
 
 def drawn_rows(counted: BoolArray, reviewed: BoolArray, most: int = MOST_DRAWN) -> IntArray:
-    """All of them if they fit. Else the reviewed items, up to half, and an even sample."""
+    """Choose all rows if they fit; else the reviewed ones, up to half, and an even sample."""
     order = np.random.default_rng(0).permutation(len(counted))
     order = order[counted[order]]
     first = order[reviewed[order]][: most // 2]
@@ -16,7 +16,7 @@ def drawn_rows(counted: BoolArray, reviewed: BoolArray, most: int = MOST_DRAWN) 
 
 
 def inside(places: FloatArray, outline: FloatArray) -> IntArray:
-    """The rows of the places (items, 2) within an outline (corners, 2), by the even-odd rule."""
+    """Return the rows of places within an outline of corners, by the even-odd rule."""
     near = ((outline.min(axis=0) <= places) & (places <= outline.max(axis=0))).all(axis=1)
     rows = np.flatnonzero(near)
     (x, y), odd = places[rows].T, np.zeros(len(rows), bool)

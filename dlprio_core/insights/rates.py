@@ -26,7 +26,7 @@ DRAWS = 2000
 
 @cache
 def _accounts() -> tuple[FloatArray, FloatArray]:
-    """The true chance at each of LOG_ODDS under each account of the ranker; and its log prior."""
+    """Return the true chance at each of LOG_ODDS by each account; and its log prior."""
     shifted = 1 / (1 + np.exp(-OFFSETS[:, None] - LOG_ODDS))
     blind = np.r_[0, BLIND][:, None, None]
     chances = (1 - np.abs(blind)) * shifted + np.maximum(blind, 0)
@@ -36,7 +36,7 @@ def _accounts() -> tuple[FloatArray, FloatArray]:
 
 
 def rate(chances: FloatArray, known: BoolArray, finds: BoolArray, audited: BoolArray) -> Interval:
-    """The share of finds in a set: the `known` items as they are, the others by their chances.
+    """Estimate the share of finds in a set: `known` items as they are, others by their chances.
 
     Only the set's `audited` items say how good those chances are. The top of a queue could not.
     """
@@ -105,7 +105,7 @@ class Rates:
         return rate(self.chances[rows], self.known[rows], self.finds[rows], self.audited[rows])
 
     def telling_first(self, rows: IntArray) -> IntArray:
-        """Confirmed finds, then the likeliest."""
+        """Order rows with the confirmed finds first, and then the likeliest."""
         return rows[np.argsort(-(self.expected + self.finds)[rows], kind="stable")]
 
     def examples(self, rows: IntArray, count: int) -> list[int]:

@@ -18,13 +18,13 @@ OVERLAP = 0.2
 
 
 def divergence(rates: FloatArray, base: float) -> FloatArray:
-    """Kullback-Leibler, of each rate from the base rate; 0 for those below it."""
+    """Return each rate's Kullback-Leibler divergence from the base rate; 0 if it is lower."""
     own, base = rates.clip(1e-9, 1 - 1e-9), min(max(base, 1e-9), 1 - 1e-9)
     return (own * np.log(own / base) + (1 - own) * np.log((1 - own) / (1 - base))) * (own > base)
 
 
 def dense_groups(forest: Sequence[Tree], finds: FloatArray, counted: BoolArray) -> list[IntArray]:
-    """The rows of the nodes that stand out most and hardly overlap, best first.
+    """Return the rows of the nodes that stand out most and hardly overlap, best first.
 
     The score is the evidence beyond chance, over the root of the size. Without that, broad and
     mild groups would crowd out the sharp ones.
@@ -58,6 +58,6 @@ def regions(rates: Rates) -> list[Group]:
 
 
 def stands_out(group: Group, rates: Rates) -> bool:
-    """Whether its rate is further above the overall one than chance would put it."""
+    """Return whether its rate is further above the overall one than chance would put it."""
     gap = divergence(np.array(group.rate.value), float(rates.expected[rates.counted].mean()))
     return len(group.rows) >= SMALLEST and bool(len(group.rows) * gap >= EVIDENCE)

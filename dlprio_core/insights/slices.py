@@ -14,7 +14,7 @@ EMPTY = "(empty)"
 
 
 def columns(rates: Rates) -> dict[str, pd.Series]:
-    """The source's own columns, then what dlprio knows of each item; those that vary."""
+    """Return the source's own columns, then what dlprio knows of each item; those that vary."""
     queue = rates.queue
     split = queue.dataset.split(queue.split)
     claimed = np.array([*queue.dataset.classes, ""], object)[rates.claims.class_indices]
@@ -28,7 +28,7 @@ def columns(rates: Rates) -> dict[str, pd.Series]:
 
 
 def _ranges(values: pd.Series, spell: Callable[..., str]) -> pd.Series:
-    """A value that would fill a range alone, such as a frequent 0, gets a slice to itself."""
+    """Cut values into ranges. One that would fill a range alone, such as 0, stays apart."""
     counts = values.value_counts()
     common = values.isin(counts.index[counts > len(values) / RANGES])
     bins = pd.qcut(values[~common], RANGES, labels=False, duplicates="drop")
@@ -44,7 +44,7 @@ def _short(number: float) -> str:
 
 
 def binned(cells: pd.Series) -> pd.Series:
-    """Each cell's slice: its value; or its range, among many numbers or dates."""
+    """Return each cell's slice: its value; or its range, among many numbers or dates."""
     text = cells.astype(str).str.strip()
     filled, ranges = text[~text.str.casefold().isin((*NO_VALUE, "nat"))], text[:0]
     named = cells.dtype == "category" or filled.str.match(r"0\d+$").any()  # codes, such as 017
@@ -61,7 +61,7 @@ def binned(cells: pd.Series) -> pd.Series:
 
 
 def slices(rates: Rates, cells: pd.Series) -> list[Group]:
-    """Worst first, by the middle of the estimate and its low end. Rare values share one slice."""
+    """Return a column's slices, worst first. Rare values share one slice."""
     names = binned(cells)[rates.counted]
     counts = names.value_counts()
     if len(counts) > MOST_VALUES:

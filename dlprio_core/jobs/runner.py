@@ -59,7 +59,7 @@ class JobRunner:
         return self.job is not None and self.job.running
 
     def start(self, name: str, folder: Path, device: str | None, **arguments: Any) -> Job | None:
-        """None if the lane is busy."""
+        """Start a job, and return it; or return None if another is running."""
         with self._lock:
             if self.busy:
                 return None

@@ -26,7 +26,7 @@ class HeldOut:
 
 
 def held_out(signals: SignalStore, store: Store, truth: Path | None) -> HeldOut:
-    """By the pool's given labels, or a file's. Never by verdicts: a ranking chose those items."""
+    """Choose items by the pool's labels, or a file's. Never by verdicts, which a ranking chose."""
     dataset = signals.dataset
     labels = answers_in(truth, dataset, "pool").labels if truth else dataset.labels("pool")
     rows = np.flatnonzero(labels.present)

@@ -63,7 +63,7 @@ class Repair:
 
 
 def obstacle(signals: SignalStore, store: Store) -> str | None:
-    """Why there is nothing to repair, or no way to."""
+    """Return why there is nothing to repair, or no way to."""
     if training_obstacle(signals.dataset):
         return "A repair needs a labelled train split."
     if not signals.dataset.runs_model("train"):

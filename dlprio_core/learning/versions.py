@@ -102,7 +102,7 @@ def _read_predictions(signals: SignalStore, path: Path) -> Labels:
 
 
 def _in_order(signals: SignalStore, predicted: IntArray) -> bool:
-    """Whether the predictions go with the present model's, or are too few or too alike to tell."""
+    """Return whether predictions go with the present model's, or are too few or alike to tell."""
     both = signals.get(OUTPUTS, "pool").predicted, predicted
     if len(predicted) < FEWEST_COMPARED or min(len(np.unique(side)) for side in both) < 2:
         return True
@@ -136,7 +136,7 @@ def add_model(signals: SignalStore, store: Store, model: dict[str, Any], name: s
 
 
 def versions(queue: ReviewQueue) -> tuple[list[Version], Version | None]:
-    """All of them, oldest first; and the one that is the project's model now."""
+    """Return every version, oldest first; and the one that is the project's model now."""
     own = exposure.meet_own(queue.signals, queue.store)
     found = {version.key: version for version in kept.stored(queue.signals, queue.store)}
     if own:
@@ -155,7 +155,7 @@ def changes(queue: ReviewQueue, before: Version | None, after: Version) -> Chang
 
 
 def table(queue: ReviewQueue) -> pd.DataFrame:
-    """A row per version, with what it `fixes` and `breaks` against the project's model."""
+    """Return a row per version, with what it `fixes` and `breaks` against the project's model."""
     (every, own), rows = versions(queue), []
     for version in every:
         changed, accuracy = changes(queue, own, version), Accuracy.of(queue, version)

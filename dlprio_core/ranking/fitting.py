@@ -165,7 +165,7 @@ def _load(path: Path, given: Labels) -> Fit | None:
 
 
 def _load_memory(path: Path, evidence_key: str) -> dict[str, Any]:
-    """A slow ranker's memory is arrays, so that the next worker can start from it."""
+    """Read what a slow ranker's last fit left behind, so that this worker can start from it."""
     with suppress(*_DAMAGE), np.load(path) as saved:
         if json.loads(str(saved["facts"]))[-2] == evidence_key:
             return {k.removeprefix("memory_"): saved[k] for k in saved if k.startswith("memory_")}

@@ -12,7 +12,7 @@ CLEAR_LEAD = 2
 
 
 def first_asked(team: TeamSettings) -> int:
-    """How many opinions an item is sure to need."""
+    """Return how many opinions an item is sure to need."""
     return max(1, team.quorum) if team.adaptive else team.overlap
 
 
@@ -36,7 +36,7 @@ def with_votes(opinions: pd.DataFrame, answers: Answers, given: Labels) -> pd.Da
 
 
 def _count(opinions: pd.DataFrame) -> pd.DataFrame:
-    """Per row: the opinions `given`, and the votes of the `top` answer and of the `second`.
+    """Count for each row the opinions `given`, and the votes of the `top` and `second` answers.
 
     `verdict` is the latest for the top answer; among equals, that is the one that was given first.
     """
@@ -60,7 +60,7 @@ def _count(opinions: pd.DataFrame) -> pd.DataFrame:
 
 
 def tally(opinions: pd.DataFrame, team: TeamSettings) -> pd.DataFrame:
-    """A line per row that has opinions: its `state`, its `verdict`, and how many are `wanted`.
+    """List each row that has opinions: its `state`, its `verdict`, and how many more are `wanted`.
 
     `opinions` have a rising index, and `row`, `vote`, the `verdict` that it is for, `ruling`,
     `imported`, and whether the ranker had `foreseen` it. That can spare an opinion, but is no vote.

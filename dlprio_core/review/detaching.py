@@ -28,7 +28,7 @@ def _questions(signals: SignalStore, store: Store) -> tuple[list[UndecidedError]
 
 
 def _as_one(questions: list[UndecidedError]) -> UndecidedError:
-    """One decision answers them all, so they are put together."""
+    """Put questions together, since one decision answers them all."""
     return UndecidedError(
         " ".join(question.finding for question in questions),
         sum(question.verdicts for question in questions),

@@ -37,13 +37,13 @@ class Queue:
         self._queue = queue
 
     def ranking(self) -> pd.DataFrame:
-        """The unreviewed items, most suspicious first, given every verdict recorded so far."""
+        """Return the unreviewed items, most suspicious first, given every verdict so far."""
         queue = self._queue()
         rows, fit = queue.ranked()
         return ranking_table(queue, rows, fit.ranking)
 
     def next_batch(self, annotator: str) -> pd.DataFrame:
-        """What is left of the annotator's batch, else a new one. Empty when nothing waits."""
+        """Return what is left of the annotator's batch, else a new one. Empty if none waits."""
         queue = self._queue()
         batches = RankedBatches(queue)
         batch = batches.held_batch(_checked(annotator))
@@ -67,7 +67,7 @@ class Queue:
         record(queue.signals, queue.store, queue.split, answers, _checked(annotator))
 
     def estimate(self) -> Estimate:
-        """The finds confirmed, and those that the audits say are still to be found."""
+        """Return the finds confirmed, and those that the audits say are still to be found."""
         queue = self._queue()
         found, rest = int(queue.history()["find"].sum()), Estimates(queue).remaining()
         return Estimate(found, rest.value, rest.low, rest.high) if rest else Estimate(found)

@@ -98,7 +98,7 @@ class Cluster:
         self.ray = ray
 
     def _shares(self, device: str, most: int) -> tuple[int, dict[str, float]]:
-        """How many workers to start, and what each takes: a GPU if there are any, and its CPUs."""
+        """Return how many workers to start, and what each takes: any GPU, and its CPUs."""
         nodes = [node["Resources"] for node in self.ray.nodes() if node["Alive"]]
         gpus = [node for node in nodes if node.get("GPU") and device != "cpu"]
         places = int(sum(node.get("GPU" if gpus else "CPU", 0) for node in gpus or nodes))
@@ -126,8 +126,7 @@ class Cluster:
     def results(
         self, signals: SignalStore, signal: Signal[Any], split: str, size: int, rows: IntArray
     ) -> Generator[tuple[IntArray, Arrays], None, None]:
-        """Chunks are whole batches, so the values are those of a local scan. Ray gives the chunks
-        of a worker that dies to another."""
+        """Compute rows in whole batches, as a local scan does. Ray retries a dead worker's."""
         batches = max(1, max(CHUNK_ITEMS, len(rows) // MOST_CHUNKS) // size)
         parts = [{"rows": part.astype(np.int64).tobytes()} for part in chunks(rows, batches * size)]
         if not parts:
@@ -150,7 +149,7 @@ class Cluster:
     def side_by_side(
         self, signals: SignalStore, jobs: Sequence[Callable[[SignalStore], None]], step: str
     ) -> None:
-        """A job whose worker dies is started again, and must then carry on by itself."""
+        """Run jobs at once. One whose worker dies is started again, and must carry on by itself."""
         each = self._shares(signals.device, len(jobs))[1]
         remote = self.ray.remote(max_retries=RETRIES, max_calls=1, **each)(_do)
         waiting = [remote.remote(_Order.of(signals), job) for job in jobs]

@@ -16,7 +16,7 @@ def _space(dataset: Dataset, split: str) -> Signal[FloatArray]:
 
 
 def compared_splits(signals: SignalStore, split: str) -> list[str]:
-    """The splits whose items can be copies of this one's."""
+    """Return the splits whose items can be copies of this one's."""
     space = _space(signals.dataset, split)
     return [
         name

@@ -28,7 +28,7 @@ def embedder_name(dataset: Dataset) -> str:
 
 
 def input_size(dataset: Dataset) -> int:
-    """Three times a small image's side, up to 224: enlarging further costs more than it gains."""
+    """Return three times a small image's side, up to 224. More costs more than it gains."""
     if dataset.modality != "image":
         return dataset.settings.embedder.size
     side = next(filter(None, (dataset.split(name).side for name in dataset.split_names)), 0)

@@ -14,7 +14,7 @@ PERPLEXITY = 30
 
 
 def flat_map(vectors: FloatArray, seed: int, progress: Progress) -> FloatArray:
-    """(items, width) -> (items, 2): t-SNE of a sample, and the rest beside their neighbours."""
+    """Place items on a plane: a sample by t-SNE, and the rest beside their neighbours."""
     import faiss
     from openTSNE import TSNE
     from openTSNE.affinity import PerplexityBasedNN

@@ -32,7 +32,7 @@ VAE_SECONDS_PER_ITEM = 1e-3
 
 
 def without_top(scores: FloatArray, labels: IntArray, alpha: float) -> BoolArray:
-    """Which labelled items stay when each class loses its highest-scoring share alpha."""
+    """Mark the labelled items that stay when each class loses its highest-scoring share alpha."""
     kept = labels >= 0
     for rows in class_members(labels):
         kept[rows[np.argsort(-scores[rows], kind="stable")[: round(alpha * len(rows))]]] = False
@@ -40,7 +40,7 @@ def without_top(scores: FloatArray, labels: IntArray, alpha: float) -> BoolArray
 
 
 def larger_clusters(activations: FloatArray, labels: IntArray, seed: int) -> BoolArray:
-    """Which labelled items stay when each class loses the smaller of its two k-means clusters."""
+    """Mark the labelled items that stay when each class loses the smaller of two clusters."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
@@ -55,7 +55,7 @@ def larger_clusters(activations: FloatArray, labels: IntArray, seed: int) -> Boo
 
 
 def expected_seconds(signals: SignalStore, split: str) -> float:
-    """From a few timed training steps. Inference costs about a third of an epoch."""
+    """Foretell the mutants' time from a few timed steps. Inference costs a third of an epoch."""
     per_item = signals.get(PREVIEW, split).train_seconds
     settings = signals.settings.mutants
     kept_shares = 2 * (1 - settings.alpha) + 0.6
@@ -152,7 +152,7 @@ def _vae_space(signals: SignalStore, split: str) -> Signal[FloatArray] | None:
 
 
 def _vae_inputs(signals: SignalStore, split: str, rows: IntArray) -> FloatArray:
-    """(rows, width) in 0..1."""
+    """Return some rows' inputs for the VAE: (rows, width) in 0..1."""
     data = signals.dataset.split(split)
     if space := _vae_space(signals, split):
         vectors = signals.get(space, split)[rows].astype(np.float32)
@@ -177,7 +177,7 @@ def _vae_error(signals: SignalStore, split: str, labels: IntArray) -> FloatArray
 
 
 def _noise_rows(dataset: Dataset, split: str) -> IntArray:
-    """The items whose labels the noise inputs are paired with."""
+    """Return the items whose labels the noise inputs are paired with."""
     members = list(class_members(dataset.labels(split).strata))
     if len(members) == 1:
         return np.random.default_rng(dataset.settings.seed).permutation(members[0])[:NOISE_LABELS]

@@ -21,13 +21,13 @@ def same_model(dataset: Dataset) -> bool:
 
 
 def training_rows(signals: SignalStore) -> IntArray:
-    """The training items that have a label and sound outputs."""
+    """Return the training items that have a label and sound outputs."""
     outputs, labelled = signals.lookup(OUTPUTS, "train"), signals.dataset.labels("train").present
     return np.flatnonzero(labelled & outputs.sound if outputs else labelled)
 
 
 def feature_obstacle(signals: SignalStore) -> str | None:
-    """Why train and the pool have no features in common."""
+    """Return why train and the pool have no features in common."""
     given = [
         signals.dataset.split(name).given.get("features") for name in signals.dataset.split_names
     ]

@@ -15,7 +15,7 @@ INPUTS: tuple[Signal[Any], ...] = (OUTPUTS, SPACE, SKETCH)
 
 
 def _axes(vectors: FloatArray, width: int, weight: float, whiten: float) -> FloatArray:
-    """On the first principal axes, with a mean length of `weight`. Lengths are kept, not
+    """Project on the first principal axes, to a mean length of `weight`. Lengths are kept, not
     normalised away, since a dark image differs from a bright one in little else."""
     sample = np.array(vectors[:: 1 + len(vectors) // SAMPLE], np.float64)
     centre = sample.mean(axis=0)
@@ -42,7 +42,7 @@ class OfViews(Signal[Value]):
         return [signals.key(signal, split) for signal in usable], signals.settings.seed
 
     def views(self, signals: SignalStore, split: str) -> dict[str, FloatArray]:
-        """The `model`'s, and the `embedder`'s and the `sketch` if there are any."""
+        """Return the `model`'s view, and the `embedder`'s and the `sketch` if there are any."""
         views = {"model": _axes(signals.get(OUTPUTS, split).layer("features"), 32, 0.8, 0.5)}
         if origin(signals, split) == "embeddings":
             views["embedder"] = _axes(signals.get(SPACE, split).vectors, 96, 1.0, 0)

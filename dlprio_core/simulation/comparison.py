@@ -50,7 +50,7 @@ class Comparison:
         return cls(queue.name, methods, replays[0].reviews, setting, _state(queue), first, served)
 
     def table(self) -> pd.DataFrame:
-        """A row per method, best first. Every measure runs from 0 to 1."""
+        """Return a row per method, best first. Every measure runs from 0 to 1."""
         measures = MEASURES[queue_kind(self.queue)]
         headline, measure = next(iter(measures.items()))
         rows = [

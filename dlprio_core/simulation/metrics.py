@@ -12,7 +12,7 @@ def trc(finds: BoolArray) -> FloatArray:
 
 
 def atrc(finds: BoolArray) -> float:
-    """The mean TRC over budgets up to the number of finds."""
+    """Return the mean TRC over budgets up to the number of finds."""
     return float(trc(finds)[: finds.sum()].mean()) if finds.any() else float("nan")
 
 
@@ -24,30 +24,30 @@ def apfd(finds: BoolArray) -> float:
 
 
 def rauc(finds: BoolArray) -> float:
-    """The area under the curve of finds against reviews, over that of the best order."""
+    """Return the area under the curve of finds against reviews, over that of the best order."""
     best = np.minimum(np.arange(1, len(finds) + 1), finds.sum()).sum()
     return float(np.cumsum(finds).sum() / best) if best else float("nan")
 
 
 def pobl(finds: BoolArray, share: float = 0.1) -> float:
-    """The proportion of all finds that lie in the first `share` of the order."""
+    """Return the proportion of all finds that lie in the first `share` of the order."""
     top = finds[: max(1, round(share * len(finds)))]
     return float(top.sum() / finds.sum()) if finds.any() else float("nan")
 
 
 def auc_roc(finds: BoolArray) -> float:
-    """The chance that a find comes before an item that is not one."""
+    """Return the chance that a find comes before an item that is not one."""
     pairs = int(finds.sum()) * int((~finds).sum())
     return float(np.cumsum(finds)[~finds].sum() / pairs) if pairs else float("nan")
 
 
 def precision_at_k(finds: BoolArray) -> float:
-    """The precision after as many reviews as there are finds."""
+    """Return the precision after as many reviews as there are finds."""
     return float(finds[: finds.sum()].mean()) if finds.any() else float("nan")
 
 
 def paired_interval(first: FloatArray, second: FloatArray) -> tuple[float, float, float]:
-    """The mean of first - second over the same items, and its 95% interval."""
+    """Return the mean of first - second over the same items, and its 95% interval."""
     differences = first.astype(np.float64) - second
     mean = float(differences.mean())
     if np.isin([first, second], (0, 1)).all():  # a few hits that agree must not look like proof

@@ -25,7 +25,7 @@ class Table:
 
     @classmethod
     def of(cls, guesses: list[FloatArray], claims: IntArray) -> "Table":
-        """Each guess is (items, classes) of log-probabilities."""
+        """Make a table of guesses, each of which is (items, classes) of log-probabilities."""
         count, classes = guesses[0].shape
         slots = min(CANDIDATES, classes)
         candidates = np.empty((count, slots), np.int32)
@@ -44,12 +44,12 @@ class Table:
         return Table(self.candidates[rows], self.values[rows])
 
     def slots(self, classes: IntArray) -> IntArray:
-        """Where each item's class is. The last slot stands for any that is not a candidate."""
+        """Return the slot of each item's class. The last stands for any that is no candidate."""
         found = self.candidates == classes[:, None]
         return np.where(found.any(axis=1), found.argmax(axis=1), found.shape[1] - 1)
 
     def log_probs(self, weights: FloatArray, bias: FloatArray) -> FloatArray:
-        """(items, slots)."""
+        """Blend the guesses into log-probabilities, (items, slots)."""
         flat = self.values.reshape(-1, len(weights)) @ weights.astype(np.float32)
         return log_softmax(flat.reshape(self.candidates.shape) + bias[self.candidates])
 
@@ -66,7 +66,7 @@ def fit(
     spread: float = BIAS_SPREAD,
     slips: FloatArray | None = None,
 ) -> tuple[FloatArray, FloatArray]:
-    """The most probable weights and bias, given each item's true slot and how much it counts.
+    """Find the most probable weights and bias, given each item's true slot and how much it counts.
 
     `weights` with its `precision` matrix, and `bias` with its `spread`, are the prior. `slips`
     is the chance of each item's answer having been given for no reason.
@@ -101,7 +101,7 @@ def fit(
 def information(
     table: Table, counts: FloatArray, weights: FloatArray, bias: FloatArray
 ) -> FloatArray:
-    """What knowing these items' classes tells about the weights: (guesses, guesses)."""
+    """Return what knowing these items' classes tells about the weights: (guesses, guesses)."""
     probs = np.exp(table.log_probs(weights, bias))[:, :, None]
     centred = table.values - (probs * table.values).sum(axis=1, keepdims=True)
     spread = (centred * np.sqrt(probs * counts[:, None, None])).reshape(-1, len(weights))

@@ -27,7 +27,7 @@ class Clue:
     slot: int | None = 0
 
     def of(self, rows: IntArray | slice) -> FloatArray:
-        """With a last axis of clues."""
+        """Return the values of some rows, with a last axis of clues."""
         values = self.values[rows]
         return values[..., None] if values.ndim == 1 + (self.slot is None) else values
 
@@ -37,13 +37,13 @@ class Clue:
 
 
 def prior_of(clues: Sequence[Clue]) -> tuple[FloatArray, FloatArray]:
-    """The mean and the spread of each weight."""
+    """Return the mean and the spread of each weight."""
     means = np.concatenate([np.broadcast_to(clue.mean, clue.count) for clue in clues])
     return means.astype(float), np.repeat([clue.spread for clue in clues], [c.count for c in clues])
 
 
 def laid_out(clues: Sequence[Clue], rows: IntArray, slots: int) -> FloatArray:
-    """(rows, slots, weights), as a Table holds them."""
+    """Lay the clues of some rows side by side, as a Table holds them: (rows, slots, weights)."""
     blocks = [np.zeros((len(rows), slots, clue.count), np.float32) for clue in clues]
     for block, clue in zip(blocks, clues, strict=True):
         block[:, slice(None) if clue.slot is None else clue.slot] = clue.of(rows)
@@ -53,7 +53,7 @@ def laid_out(clues: Sequence[Clue], rows: IntArray, slots: int) -> FloatArray:
 def weighed(
     clues: Sequence[Clue], weights: FloatArray, bias: Callable[[slice], FloatArray]
 ) -> FloatArray:
-    """Log-probabilities (items, slots). `bias` gives some rows' logits before any clue."""
+    """Blend clues into log-probabilities, (items, slots). `bias` gives rows' logits before any."""
     each = np.split(weights.astype(np.float32), np.cumsum([clue.count for clue in clues])[:-1])
 
     def scored(part: slice) -> FloatArray:
@@ -75,7 +75,7 @@ def weighed(
 
 
 def against_claim(log_probs: FloatArray) -> tuple[FloatArray, IntArray]:
-    """The chance that each item is not in slot 0, and the likeliest other slot.
+    """Return the chance that each item is not in slot 0, and the likeliest other slot.
 
     In double precision, where items that are sure either way still differ from one another.
     """

@@ -26,7 +26,7 @@ PAIR_SPREAD = 1.0
 def _fit(
     groups: IntArray, count: int, classes: int, clues: list[Clue], rows: IntArray, slots: IntArray
 ) -> tuple[FloatArray, FloatArray]:
-    """A weight per clue, and a bias for each of `count` groups.
+    """Fit a weight for each clue, and a bias for each of `count` groups.
 
     `rows` are known to be in `slots`, and `groups` is (rows, slots). How often such answers are
     slips is estimated as well, so that a careless annotator is believed less.
@@ -56,7 +56,7 @@ def true_classes(
     flags: list[Clue],
     classes: int,
 ) -> FloatArray:
-    """Log-probabilities (items, slots). Slot 0 is the given label, on which `flags` bear.
+    """Return log-probabilities, (items, slots). Slot 0 is the label, on which `flags` bear.
 
     Each (label, true class) pair has a bias, which learns the mistakes that the labellers make.
     """
@@ -84,7 +84,7 @@ def true_classes(
 def chance(
     clues: list[Clue], labels: IntArray, peers: IntArray, reviewed: BoolArray, found: BoolArray
 ) -> FloatArray:
-    """A logistic model of `found` (items,), with a bias per label and the peers as a clue."""
+    """Predict `found` by a logistic model, with a bias per label and the peers as a clue."""
     share, rows = np.zeros(len(labels), np.float32), np.flatnonzero(reviewed)
     if (found & reviewed).any():
         items, others = marked_peers(peers, reviewed)

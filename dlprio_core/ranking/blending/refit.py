@@ -14,7 +14,7 @@ MOST_FITTED = 4000
 
 
 def marked_peers(peers: IntArray, marked: BoolArray) -> tuple[IntArray, IntArray]:
-    """Each pair of an item and a marked peer of it."""
+    """Return each pair of an item and a marked peer of it."""
     if not marked.any() or not peers.size:
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
     flat = peers.reshape(-1)
@@ -25,7 +25,7 @@ def marked_peers(peers: IntArray, marked: BoolArray) -> tuple[IntArray, IntArray
 
 
 def surprises(table: Table, probs: FloatArray, known: IntArray, classes: int) -> FloatArray:
-    """What each known item turned out to be, less `probs` (known, slots): (known, classes)."""
+    """Return what each known item turned out to be, less its `probs`: (known, classes)."""
     rows = np.flatnonzero(known >= 0)
     surprise = (known[rows, None] == np.arange(classes)).astype(np.float32)
     surprise[np.arange(len(rows))[:, None], table.candidates[rows]] -= probs
@@ -33,14 +33,14 @@ def surprises(table: Table, probs: FloatArray, known: IntArray, classes: int) ->
 
 
 def _of_candidates(by_class: FloatArray, candidates: IntArray) -> FloatArray:
-    """(items, classes) -> (items, slots)."""
+    """Pick each item's candidate classes: (items, classes) -> (items, slots)."""
     return by_class.take(by_class.shape[1] * np.arange(len(by_class))[:, None] + candidates)
 
 
 def peer_surprise(
     table: Table, surprise: FloatArray, peers: IntArray, known: IntArray
 ) -> tuple[FloatArray, FloatArray]:
-    """The cushioned mean surprise of each item's reviewed neighbours.
+    """Return the cushioned mean surprise of each item's reviewed neighbours.
 
     Per candidate class (items, slots), and for the claim being right (items,).
     """
@@ -64,7 +64,7 @@ def peer_surprise(
 def regional_surprise(
     table: Table, surprise: FloatArray, vectors: FloatArray, known: IntArray
 ) -> FloatArray:
-    """The same surprise, spread by ridge regression to items with no reviewed neighbour.
+    """Spread the same surprise by ridge regression, to items with no reviewed neighbour.
 
     (items, slots). A reviewed item gets what the others alone predict for it.
     """
@@ -84,7 +84,7 @@ def regional_surprise(
 
 
 def thinned(slots: IntArray, classes: int) -> tuple[IntArray, FloatArray]:
-    """Which answers to fit on, and how many each stands for.
+    """Return which answers to fit on, and how many each stands for.
 
     Those that upheld the claim and those that did not are thinned apart.
     """
@@ -104,7 +104,7 @@ def refit(
     vectors: FloatArray,
     flags: list[FloatArray],
 ) -> FloatArray:
-    """Log-probabilities (items, slots), given the classes `known` so far (negative if not).
+    """Return log-probabilities, (items, slots), given the classes `known` so far (negative if not).
 
     `flags` are further facts per item that may bear on its claim, such as a monitor verdict.
     The fit is conditional on each item's guesses and starts from `trust`, so it is not misled

@@ -16,7 +16,7 @@ MOST_CLUSTERED = 20_000
 def choose_scouts(
     vectors: FloatArray, labels: IntArray, remoteness: FloatArray, seed: int
 ) -> tuple[IntArray, IntArray]:
-    """The most typical member of each of the remotest clusters, remotest first; and the clusters.
+    """Return the most typical member of each remote cluster, remotest first; and the clusters.
 
     Each class is clustered on its own, and has its turn before any has a third.
     """

@@ -45,7 +45,7 @@ class Survey:
 
 
 def remoteness(raw: FloatArray, count: int, seed: int) -> FloatArray:
-    """(count, 3): the distance to the items at each of REACHES in a sample.
+    """Return each item's distance to the items at each of REACHES in a sample: (count, 3).
 
     A foreign cluster keeps its members company nearby, but cannot fill a tenth of the sample.
     """
@@ -64,7 +64,7 @@ def remoteness(raw: FloatArray, count: int, seed: int) -> FloatArray:
 
 
 def standardised(values: FloatArray) -> FloatArray:
-    """Each column in its own robust standard deviations from its median, within bounds."""
+    """Express each column in robust standard deviations from its median, within bounds."""
     low, middle, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
     spread = np.maximum((high - low) / 2, 0.2 * values.std(axis=0) + 1e-12)
     return ((values - middle) / spread).clip(-3, 8).astype(np.float32)

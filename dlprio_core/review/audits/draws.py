@@ -27,7 +27,7 @@ def save(store: Store, batch: str, split: Split, rows: IntArray, frame: Frame) -
 
 
 def load(store: Store, queue: str, split: Split) -> Iterator[tuple[str, Frame, BoolArray]]:
-    """Each audited batch's uid, its frame, and which of today's items were in it; oldest first."""
+    """Yield in order each audited batch's uid, its frame, and today's items that were in it."""
     draws = store.query(
         "SELECT draws.* FROM draws JOIN batches ON uid = batch WHERE queue = ? AND split = ? "
         "ORDER BY draws.rowid",

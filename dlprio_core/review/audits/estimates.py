@@ -92,7 +92,7 @@ class Estimates:
             self._audits.append(_Audit(frame, members, uid, places, len(drawn), gone_finds))
 
     def _claims_hold(self, places: IntArray) -> bool:
-        """Whether the items that are left of a batch still have the claims that they had then."""
+        """Return whether the items left of a batch still have the claims that they had then."""
         queue = self.queue
         if not queue.kind.judges_model:
             return True
@@ -104,7 +104,7 @@ class Estimates:
         return len(left) > 0 and bool((then.texts() == now.texts()).all())
 
     def _reached(self) -> BoolArray:
-        """The served items up to the last answer of their batch.
+        """Mark the served items up to the last answer of their batch.
 
         Answers given in the grid name their batch. Others count for the item's latest one.
         """
@@ -138,7 +138,7 @@ class Estimates:
         return len(np.setdiff1d(np.flatnonzero(new), self.served["row"]))
 
     def _chances(self, known: FloatArray, missed: BoolArray) -> FloatArray:
-        """For items that an audit missed. One never served is no safer than items were at first."""
+        """Guess the chances of items that an audit missed. None unserved is safer than usual."""
         frame = self._audits[-1].frame
         reviewed = self.eligible & ~self.unknown
         usual = (known[reviewed].sum() + frame.expected) / (reviewed.sum() + frame.size)
@@ -148,7 +148,7 @@ class Estimates:
         return chances
 
     def _expected(self) -> float:
-        """The ranker's last figure, scaled down as far as its last batch fell short of it."""
+        """Scale the ranker's last figure down as far as its last batch fell short of it."""
         last = self._audits[-1]
         batch = self.served[self.served["batch"] == last.batch]
         seen = batch[batch["judged"]]

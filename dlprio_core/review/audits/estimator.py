@@ -34,7 +34,7 @@ class Interval:
 
     @staticmethod
     def columns(interval: "Interval | None", name: str) -> dict[str, float | None]:
-        """For a table: `name`, `name_low` and `name_high`."""
+        """Return an interval as a table's columns: `name`, `name_low` and `name_high`."""
         values = [round(value, 6) for value in astuple(interval)] if interval else [None] * 3
         return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
 
@@ -77,7 +77,7 @@ class Sample:
 
 
 def _weights(samples: Sequence[Sample]) -> FloatArray:
-    """Each sample's share, by the precision that it promised before its outcomes were seen."""
+    """Weigh each sample by the precision that it promised before its outcomes were seen."""
     frames = [sample.frame for sample in samples]
     spread = [f.size * (f.expected * (1 - f.typical) + 0.05 * f.size) for f in frames]
     weights = np.array([len(sample.outcomes) for sample in samples]) / spread
@@ -85,7 +85,7 @@ def _weights(samples: Sequence[Sample]) -> FloatArray:
 
 
 def _covering(samples: Sequence[Sample]) -> Sequence[Sample]:
-    """The latest samples; older ones are left out if too many items were added after them."""
+    """Keep the latest samples. Older ones go if too many items were added after them."""
 
     counts, weights = [len(sample.outcomes) for sample in samples], _weights(samples)
     variances = np.square([sample.frame.size for sample in samples], dtype=float) / counts
@@ -95,7 +95,7 @@ def _covering(samples: Sequence[Sample]) -> Sequence[Sample]:
 
 
 def _slope(outcomes: FloatArray, chances: FloatArray, weights: FloatArray) -> float:
-    """How far the chances deserve trust, from 0 to 1, as in PPI++ (Angelopoulos et al. 2023)."""
+    """Rate the chances' worth from 0 to 1, as in PPI++ (Angelopoulos et al. 2023)."""
     centred = chances - np.average(chances, weights=weights)
     spread = float(weights @ centred**2)
     return float(np.clip(weights @ (centred * outcomes) / spread, 0, 1)) if spread > 1e-18 else 0.0
@@ -104,7 +104,7 @@ def _slope(outcomes: FloatArray, chances: FloatArray, weights: FloatArray) -> fl
 def _quantile(
     deviations: FloatArray, weights: FloatArray, imagined: FloatArray, level: float
 ) -> float:
-    """Of the Bayesian bootstrap of a weighted mean, with one more, `imagined`, item in each draw.
+    """Return a quantile of a weighted mean's Bayesian bootstrap, with one `imagined` item more.
 
     That item keeps the interval honest when the sample has met no surprise yet.
     """
@@ -133,7 +133,7 @@ def remaining(
     expected: float = 0.0,
     confidence: Confidence = TWO_SIDED,
 ) -> Interval:
-    """The sum of the outcomes of the `unknown` items.
+    """Estimate the sum of the outcomes of the `unknown` items.
 
     `expected` is the ranker's own figure, which stands in while it is too small for the audits
     to see. It never moves the interval.
@@ -156,7 +156,7 @@ def remaining(
     start = slope * totals - known
 
     def terms(values: FloatArray) -> FloatArray:
-        """Each audit item's own unbiased estimate of what remains."""
+        """Return each audit item's own unbiased estimate of what remains."""
         return start[of] + (values - slope * chances) * stands_for
 
     def bound(fill: float, level: float) -> float:
@@ -180,7 +180,7 @@ def remaining(
 
 
 def wilson(hits: float, trials: float, z: float = 1.959964) -> Interval:
-    """The score interval of a share, from a simple random sample."""
+    """Return the score interval of a share, from a simple random sample."""
     share, pad = hits / trials, z**2 / trials
     half = np.sqrt(pad * share * (1 - share) + pad**2 / 4)
     low, high = (float((share + pad / 2 + side * half) / (1 + pad)) for side in (-1, 1))

@@ -140,7 +140,7 @@ def learnable(dataset: Dataset, store: Store, version: Version | None) -> BoolAr
 
 
 def standing_groups(signals: SignalStore, store: Store, name: str) -> IntArray:
-    """(items,): each item's group, or -1 if it has none or someone has said that it is no copy."""
+    """Return each item's group of copies; -1 if it has none, or someone said that it is no copy."""
     groups = np.array(signals.get(COPIES, name))
     marks = store.notes(name, NOT_A_COPY)
     rows = signals.dataset.split(name).locate(marks["item_id"], marks["input_hash"])

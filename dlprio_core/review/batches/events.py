@@ -125,7 +125,7 @@ def apply_events(
 
 
 def are_overtaken(store: Store, events: list[Any]) -> bool:
-    """Whether answers among these stored events met a closed batch, or came too late to rule."""
+    """Return whether answers among these stored events met a closed batch, or ruled too late."""
     answers = [event for event in events if event["kind"] == "answer"]
     sent = {event["uid"] for event in answers}
     for batch in filter(None, map(store.batch, {event["batch"] for event in answers})):

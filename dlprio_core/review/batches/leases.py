@@ -19,7 +19,7 @@ ENDINGS = {
 
 
 def served_items(store: Store, split: Split, batch: Batch) -> pd.DataFrame:
-    """A batch as it was served, with each item's `row`. Items that have gone are left out."""
+    """Return a batch as it was served, with each item's `row`. Items that have gone are omitted."""
     served = store.served(batch.uid)
     rows = split.locate(served["item_id"], served["input_hash"])
     return served.assign(row=rows)[rows >= 0]
@@ -52,7 +52,7 @@ def why_ended(store: Store, batch: Batch) -> str | None:
 
 
 def open_batch_of(store: Store, split: Split, queue: str, annotator: str) -> Batch | None:
-    """Their latest open batch, unless all of its items have gone."""
+    """Return an annotator's latest open batch, unless all of its items have gone."""
     batches = store.batches(queue, split.name)
     held = [b for b in batches if b.annotator == annotator and b.state == "open"]
     return held[-1] if held and len(served_items(store, split, held[-1])) else None
@@ -97,7 +97,7 @@ class Leases:
                 self._lapsed[batch] = rows
 
     def take(self, rows: IntArray) -> None:
-        """A lapsed batch can be taken up again by its owner only until its items are needed."""
+        """Take these rows, ending any lapsed batch that holds some. Until then it can resume."""
         for batch, held in self._lapsed.items():
             if np.isin(held, rows).any():
                 _end(self.store, batch, "lapse")

@@ -9,13 +9,13 @@ EVEN_SHARE = 0.25
 
 
 def measuring_weights(chances: FloatArray) -> FloatArray:
-    """In step with the spread of each item's outcome, which gives the least variance."""
+    """Weigh each item by the spread of its outcome, which gives the least variance."""
     spread = np.sqrt(chances * (1 - chances)) + 1e-12
     return EVEN_SHARE + (1 - EVEN_SHARE) * spread / spread.mean()
 
 
 def draw_probabilities(weights: FloatArray, count: int) -> FloatArray:
-    """In proportion to the weights, but at most 1, and adding up to `count`."""
+    """Return probabilities in proportion to the weights, at most 1, that add up to `count`."""
     certain = np.zeros(len(weights), bool)
     while not certain.all():
         scaled = weights * (count - certain.sum()) / weights[~certain].sum()
@@ -28,7 +28,7 @@ def draw_probabilities(weights: FloatArray, count: int) -> FloatArray:
 def systematic(
     probabilities: FloatArray, chances: FloatArray, generator: np.random.Generator
 ) -> IntArray:
-    """A sample with exactly these probabilities, spread evenly from likely finds to unlikely ones.
+    """Draw with exactly these probabilities, spread evenly from likely finds to unlikely ones.
 
     It comes in random order, so that any first part of it is a fair sample too.
     """
@@ -41,7 +41,7 @@ def systematic(
 
 
 def shuffled_in(ranked: IntArray, audit: IntArray, generator: np.random.Generator) -> IntArray:
-    """The ranked rows in their order, with the audit rows at random places among them."""
+    """Return the ranked rows in their order, with the audit rows at random places among them."""
     is_audit = generator.permutation(len(ranked) + len(audit)) < len(audit)
     rows = np.empty(len(is_audit), np.int64)
     rows[is_audit], rows[~is_audit] = audit, ranked

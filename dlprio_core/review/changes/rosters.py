@@ -69,7 +69,7 @@ def doubt_about(store: Store, split: Split, roster: Roster) -> UndecidedError | 
 
 
 def _served_in_place(store: Store, split: Split) -> bool:
-    """Whether the rows that database 3 served by number still have predictions like those then."""
+    """Return whether the rows that database 3 served by number still have like predictions."""
     served = store.query(
         "SELECT item_id, predicted FROM served JOIN batches ON uid = batch "
         "WHERE split = ? AND input_hash = '' ORDER BY served.rowid",
@@ -84,7 +84,7 @@ def _served_in_place(store: Store, split: Split) -> bool:
 
 
 def _kept_in_place(store: Store, split: Split) -> bool:
-    """Whether the pool still goes with the predictions that a scan of database 3 kept last."""
+    """Return whether the pool still goes with the predictions that database 3 kept last."""
     files = list((store.path.parent / "versions").glob("[0-9a-f]*.npz"))
     if split.name != "pool" or not files or "logits" not in split.given:
         return True

@@ -206,7 +206,7 @@ class Store:
         return self.rows("SELECT coalesce(max(seq), 0) FROM actions")[0][0]
 
     def extent(self) -> tuple[int, str]:
-        """How many actions and verdicts the log holds; and the last action's uid."""
+        """Return how many actions and verdicts the log holds; and the last action's uid."""
         found = self.rows(
             "SELECT seq + (SELECT coalesce(max(rowid), 0) FROM verdicts), uid FROM actions "
             "ORDER BY seq DESC LIMIT 1"
@@ -217,7 +217,7 @@ class Store:
         return self.rows("SELECT max(rowid), uid FROM batches")[0][1] or ""
 
     def verdicts(self, split: str, batch: str | None = None) -> pd.DataFrame:
-        """Every verdict that has been neither undone nor withdrawn, oldest first."""
+        """Return every verdict that has been neither undone nor withdrawn, oldest first."""
         return self.query(
             "SELECT uid, annotator, origin, at, batch, item_id, input_hash, verdicts.kind, value, "
             f"actions.kind = '{RULING}' AS ruling FROM verdicts JOIN actions ON action = seq "
@@ -227,7 +227,7 @@ class Store:
         ).astype({"ruling": bool})
 
     def notes(self, split: str, kind: str = "note") -> pd.DataFrame:
-        """What the standing actions of this kind say about items, oldest first."""
+        """Return what the standing actions of this kind say about items, oldest first."""
         return self.query(
             "SELECT annotator, item_id, input_hash, text FROM notes JOIN actions ON action = seq "
             f"WHERE split = ? AND kind = ? AND {STANDING} ORDER BY seq",
@@ -286,6 +286,6 @@ class Store:
         return max(batches, key=lambda batch: batch.touched_at, default=None)
 
     def served(self, batch: str) -> pd.DataFrame:
-        """A batch's items as they were shown, indexed by position."""
+        """Return a batch's items as they were shown, indexed by position."""
         query = f"SELECT {', '.join(SERVED_COLUMNS)} FROM served WHERE batch = ? ORDER BY position"
         return self.query(query, batch)

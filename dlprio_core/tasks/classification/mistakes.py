@@ -24,7 +24,7 @@ KINDS = (
 
 
 def confusions(rates: Rates) -> pd.DataFrame:
-    """`true`, `claimed` and `count` for each pair of classes among the items known, by count."""
+    """Count each pair of `true` and `claimed` class among the items known, commonest first."""
     rows = np.flatnonzero(rates.counted & rates.answers.labels.present)
     true = rates.answers.labels.class_indices
     pairs = pd.DataFrame({"true": true[rows], "claimed": rates.claims.class_indices[rows]})
@@ -34,13 +34,13 @@ def confusions(rates: Rates) -> pd.DataFrame:
 def distance_ratios(
     vectors: FloatArray, predicted: IntArray, true: IntArray, centroids: FloatArray
 ) -> FloatArray:
-    """DeepAbstraction's equation 7: to the predicted class's centroid, over to the true one's."""
+    """Divide the distance to the predicted centroid by that to the true one (the paper's eq. 7)."""
     near, far = (np.linalg.norm(vectors - centroids[c], axis=1) for c in (predicted, true))
     return near / np.maximum(far, 1e-12)
 
 
 def centroids_of(vectors: FloatArray, labels: IntArray, classes: int) -> FloatArray:
-    """(classes, width), with NaN for a class that has no items."""
+    """Return each class's mean vector, which is NaN for a class that has no items."""
     rows = np.flatnonzero(labels >= 0)
     means = pd.DataFrame(vectors[rows]).groupby(labels[rows]).mean()
     return np.asarray(means.reindex(range(classes)))
@@ -56,7 +56,7 @@ class Mistakes:
 
     @classmethod
     def of(cls, rates: Rates) -> "Mistakes":
-        """Centroids are of train; or, for want of it, of the pool's known or predicted classes."""
+        """Place the failures. Centroids are train's, or else of the pool's likeliest classes."""
         signals, rows = rates.queue.signals, np.flatnonzero(rates.finds)
         count, own = len(signals.dataset.classes), signals.get(OUTPUTS, "pool")
         layer = "logits" if feature_obstacle(signals) else signals.settings.boxes.layer
@@ -86,7 +86,7 @@ class Mistakes:
 
 
 def found_by_method(rates: Rates, mistakes: Mistakes) -> tuple[int, pd.DataFrame]:
-    """The paper's Table V: a budget of as many reviews as the pool is thought to hold failures,
+    """Make the paper's Table V: a budget of as many reviews as the pool likely holds failures,
     and how many of each kind each method ranks within it, with no label or verdict to go on."""
     signals, budget = rates.queue.signals, round(float(rates.expected.sum()))
     nothing = rates.claims.only(np.zeros(len(rates.claims), bool))

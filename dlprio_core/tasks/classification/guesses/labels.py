@@ -46,7 +46,7 @@ def _by_others(survey: Survey, space: SpaceName, classes: int) -> Guesses:
 
 
 def _foretelling(table: Table, views: FloatArray) -> FloatArray:
-    """The mix of `views` (guesses, views) that best foretells slot 0: (guesses,)."""
+    """Return the mix of `views` (guesses, views) that best foretells slot 0: (guesses,)."""
     (items, slots), count = table.candidates.shape, views.shape[1]
     tried = Table(np.zeros_like(table.candidates), table.values @ views.astype(np.float32))
     prior = np.full(count, 1 / count), np.eye(count) / WEIGHT_SPREAD**2, np.zeros(1)
@@ -55,7 +55,7 @@ def _foretelling(table: Table, views: FloatArray) -> FloatArray:
 
 
 def first_weights(table: Table, independent: BoolArray, own: FloatArray) -> FloatArray:
-    """A weight per guess, of which the first is the model's. `own` is its views' proportions.
+    """Weigh each guess, of which the first is the model's. `own` is its views' proportions.
 
     A model that has learnt its labels by heart foretells them best, and is worth least. That
     shows in its agreeing with labels that the independent guesses reject.
@@ -110,7 +110,7 @@ def gather(
     seed: int,
     device: str,
 ) -> tuple[list[Guesser], Table, FloatArray]:
-    """Every guess's name, their table with the label in slot 0, and their weights."""
+    """Return every guesser, the table of guesses with the label in slot 0, and their weights."""
     guesses, classes = dict(model), model[MODEL].shape[1]
     for space, survey in surveys.items():
         guesses |= _by_others(survey, space, classes)

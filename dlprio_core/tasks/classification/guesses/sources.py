@@ -74,7 +74,7 @@ class Consulted(NamedTuple):
 
 
 def vote_log_probs(neighbour_classes: IntArray, shares: FloatArray) -> FloatArray:
-    """(items, neighbours) -> (items, classes), as if all classes were equally common."""
+    """Turn neighbours' classes into log-probabilities, as if all classes were equally common."""
     classes = len(shares)
     worth = np.float32(1 / (classes * shares))
 

@@ -37,7 +37,7 @@ UNTRIED = {INDEPENDENT_PROBE: 0.8, INDEPENDENT_VOTES: 0.2}
 
 
 def one_sidedness(first: IntArray, second: IntArray, classes: int) -> float:
-    """From 0, if two sets of predictions swap each pair of classes equally both ways, to 1."""
+    """Rate from 0 to 1 how unevenly two sets of predictions swap each pair of classes."""
     swaps = np.bincount(first * classes + second, minlength=classes**2).reshape(classes, classes)
     np.fill_diagonal(swaps, 0)
     both = swaps + swaps.T
@@ -47,7 +47,7 @@ def one_sidedness(first: IntArray, second: IntArray, classes: int) -> float:
 
 
 def usual_weights(guesses: Guesses) -> FloatArray:
-    """The model and its transforms share a weight of 1.
+    """Share a weight of 1 among the model and its transforms.
 
     A transform that the model reads as well as the original changes predictions evenly both ways.
     One that it misreads, such as a mirrored digit, does not, and counts for little or nothing.
@@ -103,7 +103,7 @@ def from_training(tried: Guesses, labels: IntArray, asked: Guesses) -> Trust:
 def with_training(
     known: View, labels: IntArray, own: View, seed: int, device: str
 ) -> tuple[Consulted, Trust]:
-    """The guesses on a view of the pool, given a view of train and its labels."""
+    """Return the guesses on a view of the pool, given a view of train and its labels."""
     rows = trial_rows(labels, seed)
     tried, asked = consult(known, labels, rows, own, seed, device)
     return asked, from_training(tried.guesses, labels[rows], asked.guesses)
@@ -124,7 +124,7 @@ def with_labels_only(
 
 
 def without_training(own: View, seed: int, device: str) -> tuple[Consulted, Trust]:
-    """With no labels at all, the model's predictions teach the probe and the neighbours.
+    """Guess with no labels at all: the model's predictions teach the probe and the neighbours.
 
     Out of fold, they disagree with the model where it treats an item unlike similar ones.
     """

@@ -12,7 +12,7 @@ ERRORS_PER_CLOSE_CALL = 1.5
 
 
 def class_shift(tried: FloatArray, labels: IntArray, asked: FloatArray) -> FloatArray:
-    """The log ratio of each class's share of the pool to its share of train: (classes,).
+    """Return the log ratio of each class's share of the pool to its share of train: (classes,).
 
     It reweights train until its mean probabilities are the pool's (Lipton et al. 2018), which
     needs no calibration. A class that is rare in train is the likeliest to be commoner in use.
@@ -37,7 +37,7 @@ def _leads(guess: FloatArray) -> FloatArray:
 
 
 def memorised_share(tried: FloatArray, asked: FloatArray, counts: FloatArray) -> float:
-    """The share of training items that the model gets right only because it has seen them.
+    """Return the share of training items that the model gets right only because it has seen them.
 
     Training pushes its own items away from the boundaries, so it shows as fewer close calls in
     train than in the pool.
@@ -52,7 +52,7 @@ def memorised_share(tried: FloatArray, asked: FloatArray, counts: FloatArray) ->
 def as_if_unseen(
     tried: FloatArray, asked: FloatArray, labels: IntArray, counts: FloatArray, share: float
 ) -> FloatArray:
-    """A guess of training items, less the head start that turns `share` of them wrong.
+    """Take from a guess at training items the head start that turns `share` of them wrong.
 
     What is left is scaled to be as sure of itself as the guess is in the pool.
     """

@@ -30,7 +30,7 @@ MOVE_WEIGHT, MOVE_SPREAD = 0.2, 0.3
 def pair_costs(
     costs: Sequence[Cost], classes: Sequence[str], predicted: IntArray, true: IntArray
 ) -> FloatArray:
-    """The cost of each (predicted, true) pair: that of the last rule that fits it, else 1."""
+    """Return the cost of each (predicted, true) pair: by the last rule that fits it, else 1."""
     result = np.ones(true.shape)
     for rule in costs:
         fits = np.ones(true.shape, bool)
@@ -43,7 +43,7 @@ def pair_costs(
 
 
 def _reasons(evidence: Evidence, whole: Table, slots: IntArray, rows: IntArray) -> Reasons:
-    """The plainest fact that speaks for the suggestion, followed by what the model says."""
+    """Give the plainest fact that speaks for the suggestion, and then what the model says."""
     second, table, slot = evidence.signal(SECOND_GUESSES), whole.rows(rows), slots[rows]
     predicted, suggested, count = (
         evidence.signal(OUTPUTS).predicted[rows],

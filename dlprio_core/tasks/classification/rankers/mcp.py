@@ -10,7 +10,7 @@ from dlprio_core.ranking.contract import Evidence, Ranker, Ranking
 
 
 def boundary_scores(log_probs: FloatArray, competing: BoolArray) -> FloatArray:
-    """Each (top class, second class) pair gives up its highest p2 / p1, round after round.
+    """Score in rounds, in which each (top class, second class) pair gives up its highest p2 / p1.
 
     (items, classes) -> (items,): that ratio, less the item's round. Only `competing` items take
     up a turn.

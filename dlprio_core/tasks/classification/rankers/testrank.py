@@ -22,7 +22,7 @@ COLD_START = "DeepGini ranks until the labelled items include both a failure and
 def similarity_graph(
     vectors: FloatArray, sources: IntArray, k: int, device: str
 ) -> tuple[IntArray, FloatArray]:
-    """Into every node, an edge from each of its k nearest `sources`, weighted 1 / distance.
+    """Link every node from each of its k nearest `sources`, with a weight of 1 / distance.
 
     Returns the source nodes and the weights, both (nodes, k), nearest first.
     """

@@ -129,7 +129,7 @@ class ContextNetwork(nn.Module):
 
 
 def _held_out(failed: BoolArray, seed: int) -> BoolArray:
-    """A stratified validation split; empty while either kind has too few items to spare one."""
+    """Return a stratified validation split; empty while either kind has none to spare."""
     held = np.zeros(len(failed), bool)
     if min(failed.sum(), (~failed).sum()) * VALIDATION_SHARE >= 1:
         for kind in (failed, ~failed):
@@ -170,7 +170,7 @@ def _carry_on(
 
 
 def _can_start_warm(memory: dict[str, Any], labelled: IntArray, failed: BoolArray) -> bool:
-    """A few epochs can add to what was learnt, but neither unlearn it nor learn a new weakness."""
+    """Return whether a few epochs will do. They add to what was learnt, but cannot unlearn it."""
     if "scores" not in memory or len(labelled) > WARM_GROWTH * memory["cold_on"]:
         return False
     old = np.isin(labelled, memory["labelled"])
@@ -194,7 +194,7 @@ def failure_probability(
     device_name: str,
     memory: dict[str, Any],
 ) -> FloatArray:
-    """(nodes,) from the graph, each node's own attributes, and which labelled nodes failed.
+    """Predict each node's failure from the graph, its own attributes and the labelled nodes.
 
     The last column of `intrinsic` is the sum of squared probabilities. A fit leaves its weights in
     `memory`, and the next starts from those where that is enough.

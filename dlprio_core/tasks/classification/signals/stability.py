@@ -18,7 +18,7 @@ VIEWS = {"shifted": ((1, 1), (-1, -1)), "mirrored": ((1, -1), (-1, 1))}
 
 
 def shifted(pixels: Pixels, down: int, right: int) -> Pixels:
-    """(..., height, width, channels), moved one step, with its edge pixels repeated."""
+    """Move (..., height, width, channels) pixels by one step, repeating those at the edge."""
     for axis, direction in ((-3, down), (-2, right)):
         side = pixels.shape[axis]
         sources = np.arange(side) - direction * max(1, round(SHIFT * side))

@@ -17,7 +17,7 @@ def distance_surprise(
     predicted: IntArray,
     device: str = "cpu",
 ) -> FloatArray:
-    """|x - a| / |a - b| for each row x of `activations`.
+    """Return |x - a| / |a - b| for each row x of `activations`.
 
     a is the nearest known activation of x's predicted class, and b the nearest to a of another.
     A class that was never predicted in training is as surprising as anything seen.
