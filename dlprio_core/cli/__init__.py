@@ -19,10 +19,6 @@ from dlprio_core.core.plugins import ListSlot
 
 FEATURE_COMMANDS = ListSlot[Typer]("commands", "COMMANDS")
 
-app = Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for group in (serving.app, commands.app, results.app, *FEATURE_COMMANDS.parts(), team.app):
-    app.add_typer(group)
-
 
 def _print_version(wanted: bool) -> None:
     if wanted and not _completing():
@@ -33,7 +29,6 @@ def _print_version(wanted: bool) -> None:
         raise Exit
 
 
-@app.callback()
 def dlprio(
     version: Annotated[
         bool, Option("--version", callback=_print_version, is_eager=True, help="print the version")
@@ -43,13 +38,22 @@ def dlprio(
     """Find what a model gets wrong, and what its labels get wrong."""
 
 
+def application() -> Typer:
+    """Put the commands together. A feature's may import this package, so that cannot be sooner."""
+    how = {"help_option_names": ["-h", "--help"]}
+    app = Typer(callback=dlprio, rich_markup_mode=None, context_settings=how)
+    for group in (serving.app, commands.app, results.app, *FEATURE_COMMANDS.parts(), team.app):
+        app.add_typer(group)
+    return app
+
+
 def _completing() -> bool:
     return bool(os.environ.get("_DLPRIO_COMPLETE"))
 
 
 def _run(words: list[str]) -> None:
     """Run a command, without Typer's own handling of errors, Ctrl-C and closed pipes."""
-    command = get_command(app)
+    command = get_command(application())
     if _completing():
         command.main(words, "dlprio")  # prints the candidates for the shell, and exits
     try:

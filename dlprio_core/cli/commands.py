@@ -92,7 +92,7 @@ def _summarise(signals: SignalStore) -> None:
         say("\n  ".join([line, *split.notices]))
     if classes := signals.dataset.classes:
         shown = ", ".join(f"{index}={name}" for index, name in enumerate(classes[:20]))
-        say(f"{len(classes)} classes: {shown}{', ...' * (len(classes) > 20)}")
+        say(f"{len(classes)} classes: {shown}{', ...' if len(classes) > 20 else ''}")
 
 
 def _announce_mutants(signals: SignalStore, split: str) -> None:

@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 import pandas as pd
+from hypothesis import Phase
 
 from dlprio_core.core.progress import Tracker
 from dlprio_core.data.tables import to_csv
@@ -20,11 +21,10 @@ def say(message: str) -> None:
 
 
 def print_table(table: pd.DataFrame, as_json: bool) -> None:
+    table = table.astype(object).where(table.notna(), None)
     if as_json:
-        records = table.astype(object).where(table.notna(), None).to_dict("records")
-        print(json.dumps(records, indent=1))
+        print(json.dumps(table.to_dict("records"), indent=1))
     else:
-        table = table.astype(object).where(table.notna(), None)
         sys.stdout.write(to_csv(table.columns, table.itertuples(index=False), newline="\n"))
     sys.stdout.flush()  # so that in a shared log, what is said of the table follows it
 
@@ -44,9 +44,9 @@ class ProgressLine:
         self.tracker = Tracker()
         self._shown = 0.0
 
-    def __call__(self, step: str, done: int, total: int) -> None:
+    def __call__(self, step: str, done: int, total: int, phase: Phase = Phase.COMPUTING) -> None:
         new = step != self.tracker.step
-        self.tracker(step, done, total)
+        self.tracker(step, done, total, phase)
         terminal = sys.stderr.isatty()
         ended = terminal and 0 < total <= done
         if new or ended or time.monotonic() - self._shown > (0.2 if terminal else 10):

@@ -61,7 +61,8 @@ def add(
     accounts = _accounts(project)
     first = not accounts.exist()
     account = accounts.add(name, _password(), role)
-    say(f"Added {account.name} as an {account.role}." + " Everyone must now sign in." * first)
+    consequence = " Everyone must now sign in." if first else ""
+    say(f"Added {account.name} as an {account.role}.{consequence}")
 
 
 @user.command("list")
@@ -104,7 +105,7 @@ def remove(project: Project, name: Name, device: Device = None) -> None:
     """Remove an account, and keep its verdicts."""
     accounts = _accounts(project)
     accounts.remove(name)
-    last = " No account is left, so the app answers only on 127.0.0.1." * (not accounts.exist())
+    last = "" if accounts.exist() else " No account is left, so the app answers only on 127.0.0.1."
     say(f"Removed {name}. Their verdicts still count.{last}")
 
 

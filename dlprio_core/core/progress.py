@@ -3,12 +3,23 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Protocol
 
-Progress = Callable[[str, int, int], None]
-"""Called with the step's name, the units done and their total (0 if it is not known)."""
+
+class Phase(StrEnum):
+    """What kind of work a step is."""
+
+    READING = "reading"
+    COMPUTING = "computing"
 
 
-def silent(step: str, done: int, total: int) -> None:
+class Progress(Protocol):
+    def __call__(self, step: str, done: int, total: int, phase: Phase = Phase.COMPUTING) -> None:
+        """Take the step's name, the units done and their total (0 if it is not known)."""
+
+
+def silent(step: str, done: int, total: int, phase: Phase = Phase.COMPUTING) -> None:
     """Report nothing."""
 
 
@@ -28,16 +39,17 @@ class Tracker:
     step: str = "Starting"
     done: int = 0
     total: int = 0
+    phase: Phase = Phase.COMPUTING
     clock: Callable[[], float] = time.monotonic
     _first: tuple[float, int] = field(default=(0.0, 0), repr=False)
     _last: float = field(default=0.0, repr=False)
 
-    def __call__(self, step: str, done: int, total: int) -> None:
+    def __call__(self, step: str, done: int, total: int, phase: Phase = Phase.COMPUTING) -> None:
         self._last = self.clock()
         if (step, total) != (self.step, self.total) or done < self.done:
             # Resumed work starts above zero, and what was cached says nothing about the pace.
             self._first = (self._last, done)
-        self.step, self.done, self.total = step, done, total
+        self.step, self.done, self.total, self.phase = step, done, total, phase
 
     @property
     def share(self) -> float:

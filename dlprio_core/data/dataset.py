@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from hypothesis import Phase
 
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.errors import DlprioError, NotReadyError
@@ -73,7 +74,9 @@ class Dataset:
         elif self.passive and name != GENERATED:
             raise NotReadyError(f"The {name} split is new, changed or damaged, and needs a scan.")
         else:
-            split = build_index(name, path, settings, folder, self.progress)
+            split = build_index(
+                name, path, settings, folder, partial(self.progress, phase=Phase.READING)
+            )
         split.follow = self.follow
         return split
 

@@ -65,10 +65,10 @@ class Outlook:
             return "None", "No item waits for review"
         if (rest := self.remaining) is None:
             return NOT_KNOWN
-        value, span = counts(rest)
-        detail = f"{span} ({_basis(self.audited)})"
+        value, bounds = counts(rest)
+        detail = f"{bounds} ({_basis(self.audited)})"
         if rest.high - rest.low > 2 * rest.value + 2:  # the figure would say little
-            return f"up to {span.rpartition(' ')[2]}", detail
+            return f"up to {bounds.rpartition(' ')[2]}", detail
         return f"about {value}", detail
 
 
@@ -82,12 +82,12 @@ def accuracy_words(accuracy: Interval | None, audited: int) -> tuple[str, str]:
     """Return the headline and its detail. A rough figure gives only its interval."""
     if accuracy is None:
         return NOT_KNOWN
-    (value, span), width = shares(accuracy), accuracy.high - accuracy.low
+    (value, bounds), width = shares(accuracy), accuracy.high - accuracy.low
     if not width:
         return value, "Exact: every item's class is known"
     if width > (ROUGH if audited >= FEWEST_AUDITS else ROUGH / 2):
-        return NOT_KNOWN[0], f"Anywhere from {span} ({_basis(audited)})"
-    return value, f"{span} ({_basis(audited)})"
+        return NOT_KNOWN[0], f"Anywhere from {bounds} ({_basis(audited)})"
+    return value, f"{bounds} ({_basis(audited)})"
 
 
 def _caveats(accuracy: Accuracy) -> list[str]:

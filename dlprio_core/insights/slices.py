@@ -22,7 +22,7 @@ def columns(rates: Rates) -> dict[str, pd.Series]:
     own["Folder"] = split.items["id"].str.rpartition("/")[0].astype("category")
     size = {"text": "Characters", "audio": "Samples"}.get(split.modality, "Width")
     own[size], own["Height"] = split.items["width"], split.items["height"]
-    named = {name + " (dlprio)" * (name in split.metadata): cells for name, cells in own.items()}
+    named = {f"{n} (dlprio)" if n in split.metadata else n: cells for n, cells in own.items()}
     every = {**dict(split.metadata.items()), **named}
     return {name: cells for name, cells in every.items() if (cells != cells.iloc[0]).any()}
 

@@ -44,7 +44,7 @@ def _set_session_niceness(process: "subprocess.Popen[str]", niceness: int) -> No
 class JobRunner:
     """Runs one job at a time in a worker process.
 
-    A `warm` lane keeps its process, and so its imports, from job to job. Any other starts afresh,
+    A `warm` one keeps its process, and so its imports, from job to job. Any other starts afresh,
     and so sees edits to the user's model code.
     """
 

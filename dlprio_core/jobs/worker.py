@@ -9,6 +9,8 @@ import time
 import traceback
 from typing import Any
 
+from hypothesis import Phase
+
 from dlprio_core.core.errors import DlprioError, describe, explain
 from dlprio_core.jobs.kinds import job_kinds
 from dlprio_core.session import Session
@@ -34,11 +36,11 @@ def main() -> None:
     threading.Thread(target=_listen, args=(orders, incoming), daemon=True).start()
     last = ("", 0.0)
 
-    def progress(step: str, done: int, total: int) -> None:
+    def progress(step: str, done: int, total: int, phase: Phase = Phase.COMPUTING) -> None:
         nonlocal last
         if step != last[0] or time.monotonic() - last[1] > REPORT_SECONDS:
             last = (step, time.monotonic())
-            print(json.dumps({"progress": [step, done, total]}), file=replies)
+            print(json.dumps({"progress": [step, done, total, phase]}), file=replies)
 
     while True:
         order, error = orders.get(), None

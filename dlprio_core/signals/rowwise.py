@@ -32,16 +32,16 @@ class Work:
             part, reading = ahead.popleft()
             return part, self.run(part, reading.result())
 
-        pool = ThreadPoolExecutor(readers)
+        executor = ThreadPoolExecutor(readers)
         try:
             for part in chunks(rows, self.size):
-                ahead.append((part, pool.submit(self.read, part)))
+                ahead.append((part, executor.submit(self.read, part)))
                 if len(ahead) > readers + 1:
                     yield oldest()
             while ahead:
                 yield oldest()
         finally:
-            pool.shutdown(cancel_futures=True)
+            executor.shutdown(cancel_futures=True)
 
 
 def _threads() -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from dlprio_core.cli import app, main
+from dlprio_core.cli import application, main
 from dlprio_core.core.settings import Section, Settings
 from dlprio_core.session import Session
 from tests.samples import NET, write_images, write_net
@@ -104,7 +104,7 @@ def commands(command, path="dlprio"):
 
 def test_every_command_and_flag_has_help_and_docs(run):
     manual = (DOCS / "cli.md").read_text()
-    for path, command in commands(get_command(app)):
+    for path, command in commands(get_command(application())):
         assert path in manual and command.help
         code, out, _ = run(f"{path.removeprefix('dlprio')} -h")
         assert code == 0 and out.startswith(f"Usage: {path} ")

@@ -110,8 +110,8 @@ class Estimates:
         """
         served, log = self.served, self.verdicts.log
         number, uids = pd.factorize(served["batch"])
-        named, span = uids.get_indexer(log["batch"]), len(self.answers) + 1
-        own = np.isin(number * span + served["row"], (named * span + log["row"])[named >= 0])
+        named, stride = uids.get_indexer(log["batch"]), len(self.answers) + 1
+        own = np.isin(number * stride + served["row"], (named * stride + log["row"])[named >= 0])
         here = served["answered"] & np.where(np.isin(number, named), own, served["latest"])
         last = served["position"].where(here, -1).groupby(number).transform("max")
         return (served["position"] <= last).to_numpy()

@@ -13,6 +13,7 @@ from dlprio_core.ranking.blending.blend import Table, Trust
 from dlprio_core.ranking.blending.clues import against_claim
 from dlprio_core.ranking.blending.refit import refit
 from dlprio_core.ranking.contract import Evidence, Ranker, Ranking, Reasons
+from dlprio_core.ranking.registry import DEFAULT_METHOD
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.space import SPACE
 from dlprio_core.tasks.classification.guesses.sources import (
@@ -120,7 +121,7 @@ def rank(evidence: Evidence) -> Ranking:
 
 
 RANKER = Ranker(
-    "fused",
+    DEFAULT_METHOD,
     "Fused",
     "every available guess, each trusted as far as it has earned, and refitted on verdicts",
     FAILURES,

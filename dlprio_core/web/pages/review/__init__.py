@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import streamlit as st
+from hypothesis import Phase
 
 from dlprio_core import demo
 from dlprio_core.core.errors import DlprioError, NotReadyError
@@ -114,7 +115,7 @@ def _wait(server: Server, kind: QueueKind) -> None:
     def ready() -> bool:
         job = server.work.job
         try:
-            reading = job is not None and job.tracker.step.startswith("Reading")
+            reading = job is not None and job.tracker.phase == Phase.READING
             return not reading and _ready_queue(server, kind) is not None
         except DlprioError:
             return True
