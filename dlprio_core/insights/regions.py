@@ -20,7 +20,8 @@ OVERLAP = 0.2
 def divergence(rates: FloatArray, base: float) -> FloatArray:
     """Return each rate's Kullback-Leibler divergence from the base rate; 0 if it is lower."""
     own, base = rates.clip(1e-9, 1 - 1e-9), min(max(base, 1e-9), 1 - 1e-9)
-    return (own * np.log(own / base) + (1 - own) * np.log((1 - own) / (1 - base))) * (own > base)
+    gaps = own * np.log(own / base) + (1 - own) * np.log((1 - own) / (1 - base))
+    return np.where(own > base, gaps, 0)
 
 
 def dense_groups(forest: Sequence[Tree], finds: FloatArray, counted: BoolArray) -> list[IntArray]:

@@ -29,7 +29,8 @@ class Clue:
     def of(self, rows: IntArray | slice) -> FloatArray:
         """Return the values of some rows, with a last axis of clues."""
         values = self.values[rows]
-        return values[..., None] if values.ndim == 1 + (self.slot is None) else values
+        is_one_clue = values.ndim == (2 if self.slot is None else 1)
+        return values[..., None] if is_one_clue else values
 
     @property
     def count(self) -> int:

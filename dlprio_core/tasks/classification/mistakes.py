@@ -76,7 +76,7 @@ class Mistakes:
     @property
     def kinds(self) -> IntArray:
         """Positions in KINDS."""
-        return (self.ratios > BOUNDARY[0]).astype(int) + (self.ratios > BOUNDARY[1])
+        return np.digitize(self.ratios, BOUNDARY, right=True)
 
     @property
     def confident(self) -> IntArray:
