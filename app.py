@@ -3,11 +3,10 @@
 import streamlit as st
 from starlette.middleware import Middleware
 
-from dlprio_core.web.server import routes, state
+from dlprio_core.web.server import routes, sign_in, state
 from dlprio_core.web.server.access import ANNOTATORS_PAGES, PAGES
 from dlprio_core.web.server.access_control import AccessControl
 from dlprio_core.web.widgets import frame
-from tests.browser.people import sign_in
 
 
 def main() -> None:

@@ -12,6 +12,8 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from dlprio_core.core.queue_kinds import FAILURES
+from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.team.accounts import Accounts
 from dlprio_core.web.server.access import PAGES
 from tests.browser.harness import TOKEN, App, free_port, tiles
@@ -44,7 +46,7 @@ def test_every_route_admits_only_its_roles(tmp_path):
         for name in (None, "ana", "eve"):
             http = client(app, name)
             token = client(app, "bo").get("/api/me").json()["token"]
-            batch = session.queue("failures").open_batch(name or "bo", None).uid
+            batch = RankedBatches(session.queue(FAILURES)).open_batch(name or "bo", None).uid
             real = {"token": token, "uid": batch, "position": "0", "queue": "faults"}
             real |= {"split": "pool", "digest": digest, "form": "tile"}
             for method, path in routes:

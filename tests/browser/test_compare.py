@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 import dlprio_core as dp
 from dlprio_core.monitors.boxes import MONITOR_VERDICTS
+from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.session import Session
 from tests.browser.harness import App, tiles
 from tests.samples import clustered, write_npz
@@ -38,7 +39,7 @@ def test_a_replay_shows_a_curve_and_a_score_per_method(page, served):
 
 def test_the_monitor_verdict_is_a_badge_and_a_filter(page, served):
     app, session = served
-    names = np.array(MONITOR_VERDICTS)[session.queue("failures").monitor_verdicts()]
+    names = np.array(MONITOR_VERDICTS)[session.signals.get(BOX_VERDICTS, "pool").verdicts]
     page.goto(f"{app.url}/failures")
     shown = list(map(int, tiles(page)))
     badges = page.locator(".dlg-tile .dlg-badge")

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import dlprio_core as dp
+from dlprio_core.core.queue_kinds import FAULTS
 from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.session import Session
 from tests.browser.harness import TOKEN, App, tiles
@@ -53,7 +54,7 @@ class Grid:
 @pytest.fixture
 def grid(page, served):
     app, folder = served
-    queue = Session(folder).queue("faults")
+    queue = Session(folder).queue(FAULTS)
     RankedBatches(queue).open_batch("ana", replacing=RankedBatches(queue).held_batch("ana"))
     page.goto(f"{app.url}/faults")
     return Grid(page, folder)

@@ -22,8 +22,9 @@ pytestmark = pytest.mark.browser
 
 def test_the_monitors_page_from_verdicts_to_a_guard(page, scanned, tmp_path):  # noqa: F811
     session = Session(shutil.copytree(scanned, tmp_path / "p"))
-    queue = session.queue("failures")
-    queue.record({str(row): CLASSES[2] for row in range(6)}, "ana")
+    dp.Project.open(session.folder).queue("failures").record(
+        {str(row): CLASSES[2] for row in range(6)}, "ana"
+    )
     with App("serve", session.folder) as app:
         page.goto(f"{app.url}/monitors")
         expect(page.locator(".dl-scores tbody tr").first).to_contain_text("RejectedTP 6FP 0100%")
@@ -31,8 +32,8 @@ def test_the_monitors_page_from_verdicts_to_a_guard(page, scanned, tmp_path):  #
 
         page.get_by_role("radio", name="Monitor boxes").click()
         page.get_by_text("Click an item").wait_for()
-        logits = queue.signals.get(OUTPUTS, "pool").scores
-        rows = np.flatnonzero(queue.outputs().predicted == 0)
+        logits = session.signals.get(OUTPUTS, "pool").scores
+        rows = np.flatnonzero(logits.argmax(axis=1) == 0)
         axes, row = np.argsort(-logits[rows].mean(axis=0))[:2], rows[logits[rows, 0].argmax()]
         click_point(page, logits[row, axes])
         expect(page.get_by_role("heading", name=str(row), exact=True)).to_be_visible()

@@ -3,6 +3,7 @@ import pytest
 from playwright.sync_api import expect
 
 import dlprio_core as dp
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.insights.wording import shares
 from dlprio_core.signals.map import MAP
 from tests.browser.harness import App, click_point, on_screen, tiles
@@ -32,10 +33,10 @@ def shown(page):
 
 def test_a_click_shows_an_item_and_a_lasso_sends_its_items_to_review(page, served):
     app, project = served
-    queue = project._session.queue("failures")
+    queue = project._session.queue(FAILURES)
     page.goto(f"{app.url}/regions")
     page.get_by_text("Similar items lie together").wait_for()
-    places = queue.signals.lookup(MAP, "pool")["places"]
+    places = queue.signals.lookup(MAP, "pool")
     gaps = np.linalg.norm(places[:, None] - places, axis=2) + 1e9 * np.eye(len(places))
     lonely = int(gaps.min(axis=1).argmax())
     click_point(page, places[lonely])
@@ -54,7 +55,7 @@ def test_a_click_shows_an_item_and_a_lasso_sends_its_items_to_review(page, serve
     across = (places - middle) / (reach - middle)
     depth = np.minimum(across.min(axis=1), 1 - across.sum(axis=1))
     page.get_by_role("button", name="Review ").click()
-    waiting, batch = queue.verdicts().answers == -1, set(map(int, tiles(page)))
+    waiting, batch = queue.verdicts().answers.missing, set(map(int, tiles(page)))
     assert (
         set(np.flatnonzero(waiting & (depth > 0.03))) <= batch <= set(np.flatnonzero(depth > -0.03))
     )
@@ -65,13 +66,14 @@ def test_a_click_shows_an_item_and_a_lasso_sends_its_items_to_review(page, serve
 
 def test_a_cell_and_a_bar_open_their_items(page, served):
     app, project = served
-    queue = project._session.queue("failures")
+    queue = project._session.queue(FAILURES)
     page.goto(f"{app.url}/regions")
     page.get_by_role("radio", name="Confusions").click()
     expect(page.locator(".xtick text").nth(2)).to_have_text("<a href='x'>cat…")
     click_point(page, (1, 1))
     expect(page.get_by_role("heading", name="bee, predicted bee")).to_be_visible()
-    rows = np.flatnonzero((queue.verdicts().answers == 1) & (queue.outputs().predicted == 1))
+    answers, predicted = queue.verdicts().answers.labels.texts(), queue.claims().texts()
+    rows = np.flatnonzero((answers == "bee") & (predicted == "bee"))
     expect(page.locator(".dl-gallery figure")).to_have_count(len(rows))
     assert shown(page) == list(rows)
     page.get_by_role("radio", name="Slices").click()

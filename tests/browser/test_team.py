@@ -26,9 +26,8 @@ def test_from_working_alone_to_adjudicating_a_blind_team(page, tmp_path):
     Accounts(session.store).remove("eve")
 
     def answers():
-        return SplitVerdicts.read(session.dataset, session.store, "pool").answers[
-            list(map(int, ids))
-        ]
+        every = SplitVerdicts.read(session.dataset, session.store, "pool").answers.as_given()
+        return [every[int(item)] for item in ids]
 
     def add(name):
         page.get_by_label("Name", exact=True).fill(name)
@@ -60,14 +59,14 @@ def test_from_working_alone_to_adjudicating_a_blind_team(page, tmp_path):
             for key in keys:
                 page.keyboard.press(key)
             expect(page.get_by_text("This batch is saved.")).to_be_visible()
-        assert answers()[0] == 0 and (answers()[1:] < 0).all()
+        assert answers() == ["blue", None, None]
 
         page.get_by_role("link", name="My verdicts").click()
         assert tiles(page) == ids
         page.get_by_role("gridcell").last.click()
         page.keyboard.press("2")
         expect(page.get_by_text("✓ Saved")).to_be_visible()
-        assert answers()[2] == 2
+        assert answers()[2] == "red"
 
         switch_to(page, "eve", f"{app.url}/team")
         alpha = page.locator(".dl-figure", has_text="Krippendorff").locator("b")
@@ -78,14 +77,14 @@ def test_from_working_alone_to_adjudicating_a_blind_team(page, tmp_path):
         expect(page.locator(".dlg-reason")).to_have_text("ana: green; bo: red.")
         page.keyboard.press("0")
         expect(page.get_by_text("No item is disputed")).to_be_visible()
-        assert answers().tolist() == [0, 0, 2]
+        assert answers() == ["blue", "blue", "red"]
 
         page.get_by_text("People", exact=True).click()
         choose(page, "Person", "bo")
         page.get_by_role("button", name="Withdraw their verdicts").click()
         page.get_by_role("button", name="Yes, withdraw them").click()
         expect(page.get_by_text("The verdicts of bo are withdrawn.")).to_be_visible()
-        assert answers().tolist() == [-1, 0, -1]
+        assert answers() == [None, "blue", None]
 
         page.goto(f"{app.url}/export")
         page.get_by_role("button", name="Other formats").click()

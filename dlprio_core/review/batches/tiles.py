@@ -83,6 +83,8 @@ def batch_view(source: BatchSource, batch: Batch, revisit: bool = False) -> dict
         "split": batch.split,
         "modality": split.modality,
         "task": dataset.task.name,
+        "answer_kind": dataset.task.answer_kind,
+        "specials": [special.value for special in dataset.task.specials],
         "side": split.side,
         "classes": dataset.classes,
         "pinned": _pinned(source),

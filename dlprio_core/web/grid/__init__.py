@@ -1,41 +1,60 @@
-"""Mounting the review grid, and the courier that is on every page. Their code is in `static/`."""
+"""Mounting the review grid, and the courier that is on every page."""
 
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import streamlit as st
 from streamlit.components.v2.types import ComponentRenderer
 
+from dlprio_core.core.files import key_of
 from dlprio_core.review.storage.store import Batch
 from dlprio_core.team.accounts import Account
 from dlprio_core.web.server.state import Server
 
 FOLDER = Path(__file__).parent
-SCRIPTS = {
-    "grid": "dom outbox standing sheet inputs tiles hindrances detail dialogs keys main".split(),
-    "courier": "dom outbox ../static/double_clicks courier".split(),
-}
-"""Each is one module, in this order: a component's script cannot import its neighbours."""
+# A component's script cannot import its neighbours, so each is joined into one, in this order.
+GRID = "dom outbox standing sheet inputs tiles hindrances detail dialogs keys editor main".split()
+COURIER = "dom outbox ../static/double_clicks courier".split()
+
+
+def _joined(names: list[str]) -> str:
+    return "\n".join((FOLDER / f"{name}.js").read_text(encoding="utf-8") for name in names)
+
+
+def _task_file(plugin: str, name: str) -> str:
+    """Return the text of a file in a task's package; nothing if it has none, or is one module."""
+    paths = [Path(folder, name) for folder in getattr(import_module(plugin), "__path__", ())]
+    return "".join(path.read_text(encoding="utf-8") for path in paths if path.exists())
+
+
+def grid_script(plugin: str) -> str:
+    """Return the grid's JavaScript, with the editor of the task in this plug-in."""
+    editor = _task_file(plugin, "editor.js") or "const Editor = PlainEditor;"
+    return f"{_joined(GRID)}\n{editor}"
 
 
 @cache
-def _component(name: str) -> ComponentRenderer:
-    return st.components.v2.component(
-        f"dlprio_{name}",
-        css=(FOLDER / "grid.css").read_text(encoding="utf-8") if name == "grid" else None,
-        js="\n".join((FOLDER / f"{part}.js").read_text(encoding="utf-8") for part in SCRIPTS[name]),
-        isolate_styles=False,
-    )
+def _grid(plugin: str) -> ComponentRenderer:
+    css = (FOLDER / "grid.css").read_text(encoding="utf-8") + _task_file(plugin, "editor.css")
+    name = f"dlprio_grid_{key_of(plugin)}"
+    return st.components.v2.component(name, css=css, js=grid_script(plugin), isolate_styles=False)
+
+
+@cache
+def _courier() -> ComponentRenderer:
+    return st.components.v2.component("dlprio_courier", js=_joined(COURIER), isolate_styles=False)
 
 
 def mount(server: Server, batch: Batch, revisit: bool = False) -> None:
-    """The grid fetches its batch and stores verdicts by itself. It reruns the page when done."""
+    """Mount the grid, which fetches its batch, stores verdicts, and reruns the page when done."""
     data = {"token": server.token, "batch": batch.uid, "owner": batch.annotator, "revisit": revisit}
-    _component("grid")(data=data, key=f"grid-{batch.uid}", on_finished_change=lambda: None)
+    grid = _grid(server.session.dataset.task.plugin)
+    grid(data=data, key=f"grid-{batch.uid}", on_finished_change=lambda: None)
 
 
 def mount_courier(visitor: Account, signed_in: bool) -> None:
     """Mount what delivers waiting answers, halves double clicks and shows who is signed in."""
     data = {"name": visitor.name, "role": visitor.role, "team": signed_in}
     with st.container(key="unseen-courier"):
-        _component("courier")(data=data, key="courier-component")
+        _courier()(data=data, key="courier-component")

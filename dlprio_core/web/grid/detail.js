@@ -4,8 +4,9 @@
 const [NEIGHBOUR_DELAY_MS, PAUSE_MS] = [90, 250];
 
 class Detail {
-  constructor(sheet, api, inputs, commands) {
-    Object.assign(this, { sheet, api, inputs, commands, fetched: new Map() });
+  constructor(grid) {
+    const { sheet, api, inputs } = grid;
+    Object.assign(this, { grid, sheet, api, inputs, fetched: new Map() });
     this.top = el("div", { class: "dlg-top" });
     this.answers = el("div", { class: "dlg-answers" });
     this.near = el("div", { class: "dlg-near" });
@@ -15,19 +16,18 @@ class Detail {
   }
 
   draw() {
-    const { sheet, commands } = this;
+    const { sheet, grid } = this;
     const item = sheet.items[sheet.focus];
-    const look = JSON.stringify([sheet.focus, sheet.selected.size, item.note, item.reason]);
-    if (look === this.drawn) return;
-    this.drawn = look;
-    const many = sheet.selected.size > 1;
-    const { regression, modality, side } = sheet.view;
+    const shown = JSON.stringify([sheet.focus, sheet.selected.size, item.note, item.reason]);
+    if (shown === this.drawn) return;
+    this.drawn = shown;
+    const { modality, side } = sheet.view;
     const fact = (name, value) => (value === null ? [] : [el("dt", {}, name), el("dd", {}, value)]);
-    const keys = [span("dlg-given", "● Dots"), span("dlg-guessed", "✕ Crosses")];
-    const [label, predicted] = item.size ? [keys[0], item.predicted && keys[1]] : [item.label, item.predicted];
-    const facts = [...fact("Given label", label), ...fact("Prediction", predicted), ...fact("Monitor verdict", badge(item))];
+    const { label, predicted } = grid.editor.facts(item);
+    const marks = (item.badges ?? []).flatMap((mark) => fact(mark.title, badge(mark)));
+    const facts = [...fact("Given label", label), ...fact("Prediction", predicted), ...marks];
     const input = item.hash && this.inputs.show(item, modality === "audio" || side > 256 ? "large" : "tile");
-    if (modality === "image") Object.assign(input, { title: "Full resolution (f)", onclick: commands.full });
+    if (modality === "image") Object.assign(input, { title: "Full resolution (f)", onclick: () => grid.press("f") });
     const seed = item.seed && el("figure", { class: "dlg-seed" }, this.inputs.show(item.seed, "tile", item.seed.split), el("figcaption", {}, "Its seed: ", el("b", {}, item.seed.label)));
     this.top.toggleAttribute("data-seeded", Boolean(seed));
     this.top.replaceChildren(
@@ -37,14 +37,7 @@ class Detail {
       item.reason === null ? "" : el("p", { class: "dlg-reason" }, item.reason),
       item.note ? el("p", { class: "dlg-note" }, `✎ ${item.note}`) : "",
     );
-    const search = button("/", "Which class", commands.search, item.claim === null ? "dlg-wide dlg-whole" : "dlg-wide");
-    this.answers.replaceChildren(
-      item.claim === null ? "" : button("Space", many ? `All ${sheet.selected.size} are right` : regression ? "Right" : item.claim, commands.right, "dlg-wide dlg-yes"),
-      item.suggested === null && !regression ? search : button("Enter", regression ? "Wrong" : many ? "Each is its other class" : item.suggested, commands.other, "dlg-wide dlg-no"),
-      button("x", SPECIAL.unusable, commands.unusable),
-      regression ? button("e", "Edit", commands.edit) : button("m", SPECIAL.ambiguous, commands.ambiguous),
-      button("s", SPECIAL.unsure, commands.unsure),
-    );
+    this.answers.replaceChildren(...grid.buttons(grid.editor.buttons(item, sheet.selected.size)));
     if (this.shown !== item) this.showNeighbours((this.shown = item));
   }
 

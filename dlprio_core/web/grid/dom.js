@@ -10,6 +10,13 @@ function el(tag, attributes = {}, ...children) {
   return node;
 }
 
+function svg(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
 const span = (className, ...children) => el("span", { class: className }, ...children);
 
 /** A button that shows its key, and leaves the keyboard with the grid when clicked. */

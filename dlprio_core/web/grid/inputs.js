@@ -1,48 +1,16 @@
-// Showing an input: an image with any landmarks, a text, or a clip's waveform and sound.
+// Showing an input: an image with its editor's overlay, a text, or a clip's waveform and sound.
 
 // Every picture is fetched at once, so that a batch outlasts its server; but at low priority, so
 // that verdicts never queue behind thumbnails.
 const PICTURE = { fetchpriority: "low", alt: "", draggable: false };
 const MOST_CLIP_BYTES = 256e6;
 
-function numbersIn(text) {
-  const values = (text ?? "").split(/[\s,;[\]()]+/).filter(Boolean).map(Number);
-  return values.every(Number.isFinite) ? values : [];
-}
-
-/** A regression's values to four digits; or, for landmarks, how many there are. */
-function brief(item, text) {
-  const values = numbersIn(text);
-  if (item.size) return `${values.length / 2} point${values.length === 2 ? "" : "s"}`;
-  return values.map((value) => (Math.abs(value) >= 1000 ? Math.round(value) : Number(value.toPrecision(4)))).join(", ");
-}
-
-function svg(tag, attributes, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-
-/** Dots for the `given` landmarks, each tied to a cross where the model puts it. */
-function landmarks({ size, scale }, given, predicted) {
-  const points = (text) => numbersIn(text).flatMap((x, i, all) => (i % 2 ? [] : [[x * scale[0], all[i + 1] * scale[1]]]));
-  const [dots, crosses, r] = [points(given), points(predicted), Math.max(...size) / 32];
-  return svg(
-    "svg", { viewBox: `0 0 ${size.join(" ")}`, "stroke-width": r / 2 },
-    ...crosses.map(([x, y], i) =>
-      svg("path", { d: `M${x - r} ${y - r}l${2 * r} ${2 * r}m0 ${-2 * r}l${-2 * r} ${2 * r}M${x} ${y}L${(dots[i] ?? [x, y]).join(" ")}` }),
-    ),
-    ...dots.map(([cx, cy], index) => svg("circle", { cx, cy, r, "data-index": index, "stroke-width": r / 4 })),
-  );
-}
-
 class Inputs {
-  constructor(view, api) {
-    Object.assign(this, { view, api, player: new Audio(), clips: new Map(), closed: false });
+  constructor(view, api, editor) {
+    Object.assign(this, { view, api, editor, player: new Audio(), clips: new Map(), closed: false });
   }
 
-  /** Fetches what the tiles do not show themselves: the finds' seeds, and the clips in their order. */
+  /** Fetches what the tiles do not show themselves: their seeds, and the clips in their order. */
   async fetchAhead() {
     const { items, modality, split } = this.view;
     this.seeds = items.filter((item) => item.seed).map(({ seed }) => this.show(seed, "tile", seed.split));
@@ -78,7 +46,7 @@ class Inputs {
     const play = audio ? button("", "▶", () => this.play(item, split), "dlg-play") : null;
     play?.setAttribute("aria-label", "Play");
     play?.setAttribute("tabindex", -1);
-    return span("dlg-input", picture, play, item.size ? landmarks(item, item.label, item.predicted) : null);
+    return span("dlg-input", picture, play, this.editor.overlay(item));
   }
 
   /** Plays the clip; or stops it, if it is playing. */

@@ -2,46 +2,110 @@
 
 const FIRST_SCREEN_MS = 2000;
 const LAPSED = "Your batch has been idle for so long that others may be given its items. An answer makes it yours again.";
-/** The commands that answer nothing, and so still work in a batch that has ended. */
-const LOOKING = ["select", "unpick", "full", "play", "autoplay", "help", "saveNote"];
+/** Marks what answers nothing, and so still works in a batch that has ended. */
+const PASSIVE = { passive: true };
 
-class Review {
-  constructor(root, sheet, api, onFinished) {
-    Object.assign(this, { root, sheet, api, onFinished, outbox: sheet.outbox });
-    const commands = (this.commands = this.makeCommands());
-    const { modality, regression, revisit } = sheet.view;
+class Grid {
+  /** `pending` and `outbox` are as `Sheet` takes them. */
+  constructor(root, view, pending, outbox, api, onFinished) {
+    Object.assign(this, { root, view, outbox, api, onFinished });
+    this.editor = new Editor(this);
+    const sheet = (this.sheet = new Sheet(view, pending, outbox, this.editor));
+    const { modality, manner, revisit } = view;
     const claims = !revisit && sheet.items[0].claim !== null;
-    Object.assign(root.dataset, { modality, queue: sheet.view.queue });
-    this.inputs = Object.assign(new Inputs(sheet.view, api), { onHeard: () => this.drawBar() });
-    this.tiles = new Tiles(sheet, this.inputs, commands.select);
-    this.detail = new Detail(sheet, api, this.inputs, commands);
-    this.autoplay = button("⇧p", "Autoplay", commands.autoplay);
+    root.dataset.modality = modality;
+    root.toggleAttribute("data-opinions", manner.shows_opinions);
+    this.inputs = Object.assign(new Inputs(view, api, this.editor), { onHeard: () => this.drawBar() });
+    this.bindings = new Map(allKeys(this).flatMap((binding) => binding.keys.map((key) => [key, binding])));
+    this.tiles = new Tiles(sheet, this.inputs, (index, mode) => this.select(index, mode));
+    this.detail = new Detail(this);
+    this.autoplay = this.keyButton("⇧p", "Autoplay");
     this.count = span("dlg-count");
     this.fill = el("i");
     this.saved = el("span", { class: "dlg-saved", role: "status" });
     this.alert = el("div", { class: "dlg-alert", role: "alert" });
     this.hint = el("div", { class: "dlg-hint", "aria-live": "assertive" });
     this.goOn = button("", "Go on", onFinished);
-    this.finish = button("", "Finish batch", commands.finish);
-    this.undo = button("z", "Undo", commands.undo);
-    this.rest = button("", "Confirm the rest", commands.confirmRest);
+    this.finish = button("", "Finish batch", () => this.act(() => sheet.finish()));
+    this.undo = this.keyButton("z", "Undo");
+    this.rest = button("", manner.confirm_words, () => this.confirmRest());
     this.rest.title = "For every unanswered tile that you have scrolled into view";
     const bar = el(
       "div", { class: "dlg-bar" }, span("dlg-progress", this.fill), this.count, this.saved,
-      this.undo, claims ? this.rest : null, revisit ? null : this.finish, button("?", "Keys", commands.help),
+      this.undo, claims ? this.rest : null, revisit ? null : this.finish, this.keyButton("?", "Keys"),
     );
-    const pinned = [...Array(10).keys()].filter((digit) => sheet.view.pinned[digit] !== null);
-    const legend = el(
-      "div", { class: "dlg-legend", "aria-label": "Classes" },
-      ...pinned.map((digit) => button(`${digit}`, sheet.view.pinned[digit], () => commands.choose(sheet.view.pinned[digit]))),
-      ...(modality === "audio" ? [button("p", "Play", commands.play), this.autoplay] : []),
-      regression ? null : button("/", "Search", commands.search), button("n", "Note", commands.note),
-    );
+    const sound = modality === "audio" ? [this.keyButton("p", "Play"), this.autoplay] : [];
+    const legend = el("div", { class: "dlg-legend", "aria-label": "Keys" }, ...this.buttons(this.editor.legend()), ...sound, this.keyButton("n", "Note"));
     root.replaceChildren(bar, this.alert, this.tiles.node, this.hint, this.detail.node, legend);
   }
 
-  /** Answers those of the tiles that can be seen. The others stay selected, and come into view. */
+  keyButton(key, label, style) {
+    return button(keyName(key), label, () => this.press(key), style);
+  }
+
+  /** Makes the buttons that an editor lists, but for those whose key this task does not have. */
+  buttons(listed) {
+    return listed.filter((each) => this.bindings.has(each?.key)).map(({ key, label, style }) => this.keyButton(key, label, style));
+  }
+
+  allows({ passive = false } = {}) {
+    return !this.sheet.finishing && !this.root.hasAttribute("data-loading") && (passive || !this.sheet.ended);
+  }
+
+  press(key) {
+    const binding = this.bindings.get(key);
+    if (!this.allows(binding)) return;
+    this.hint.textContent = "";
+    binding.run(key);
+  }
+
+  /** Makes a change to the sheet, if the batch still allows it, and draws the result. */
+  act(change, options) {
+    if (!this.allows(options)) return;
+    this.hint.textContent = "";
+    change();
+    this.draw();
+  }
+
+  focused() {
+    return this.sheet.items[this.sheet.focus];
+  }
+
+  select(index, mode) {
+    this.act(() => this.sheet.select(index, mode), PASSIVE);
+  }
+
+  /** Answers the selected tiles. `choose` gives each item's { kind, value }. */
   answer(choose, indices = [...this.sheet.selected]) {
+    this.act(() => this.answerVisible(choose, indices));
+  }
+
+  /** Does the same where `choose` gives each item's label. */
+  giveLabel(choose, indices) {
+    this.answer((item) => ({ kind: this.view.answer_kind, value: choose(item) }), indices);
+  }
+
+  /** Calls `open` with the focused item, its label as it stands, and the way to save another. */
+  edit(open) {
+    const { focus, answers } = this.sheet;
+    if (!this.tiles.inSight(focus)) this.tiles.reveal(focus);
+    open(this.focused(), answers[focus]?.value || this.focused().claim, (label) => this.giveLabel(() => label, [focus]));
+  }
+
+  confirmRest() {
+    const confirm = (item) => ({ kind: this.view.answer_kind, value: item[this.view.manner.confirms] });
+    this.act(() => this.sheet.answer(confirm, this.tiles.confirmable(), { onlyUnanswered: true }));
+  }
+
+  toggleAutoplay() {
+    this.autoplaying = !this.autoplaying;
+    this.playedLast = null;
+    this.autoplay.setAttribute("aria-pressed", this.autoplaying);
+    this.draw();
+  }
+
+  /** Answers those of the tiles that can be seen. The others stay selected, and come into view. */
+  answerVisible(choose, indices) {
     const { sheet, tiles } = this;
     const { free, held } = sift(indices, sheet, tiles);
     sheet.answer(choose, free, { mayFinish: !held.size });
@@ -61,62 +125,9 @@ class Review {
     this.draw();
   }
 
-  makeCommands() {
-    const { sheet, root } = this;
-    const item = () => sheet.items[sheet.focus];
-    const { regression } = sheet.view;
-    const asClass = (value) => ({ kind: regression ? "values" : "class", value });
-    const special = (kind) => () => this.answer(() => ({ kind, value: "" }));
-    const actions = {
-      select: (index, mode) => sheet.select(index, mode),
-      unpick: () => sheet.moveTo(sheet.focus),
-      right: () => this.answer(({ claim }) => asClass(claim)),
-      other: () => {
-        if (regression) return this.answer(({ claim }) => ({ kind: "wrong", value: claim }));
-        if (item().suggested === null) return this.commands.search();
-        this.lastClass = item().suggested;
-        this.answer(({ suggested }) => asClass(suggested));
-      },
-      choose: (name) => {
-        if (typeof name !== "string") return;
-        this.lastClass = name;
-        this.answer(() => asClass(name));
-      },
-      repeat: () => actions.choose(this.lastClass),
-      unusable: special("unusable"),
-      ambiguous: special("ambiguous"),
-      unsure: special("unsure"),
-      undo: () => sheet.undo(),
-      confirmRest: () => sheet.answer((item) => asClass(sheet.view.queue === "finds" ? item.suggested : item.claim), this.tiles.confirmable(), { onlyUnanswered: true }),
-      finish: () => sheet.finish(),
-      search: () => regression || searchClasses(root, sheet.view.classes, this.commands.choose),
-      note: () => editNote(root, item(), wrap("saveNote", (text) => sheet.note(text))),
-      full: () => item().hash && showFull(root, this.inputs, item()),
-      edit: () => {
-        const [index, start] = [sheet.focus, sheet.answers[sheet.focus]?.value || item().claim];
-        if (!regression) return;
-        if (!this.tiles.inSight(index)) this.tiles.reveal(index);
-        editValues(root, this.inputs, item(), start, wrap("edit", (text) => this.answer(() => asClass(text), [index])));
-      },
-      play: () => this.inputs.play(item()),
-      autoplay: () => {
-        this.playing = this.playing === undefined ? null : undefined;
-        this.autoplay.setAttribute("aria-pressed", this.playing === null);
-      },
-      help: () => showHelp(root),
-    };
-    const wrap = (name, action) => (...values) => {
-      if (sheet.finishing || root.hasAttribute("data-loading") || (sheet.ended && !LOOKING.includes(name))) return;
-      this.hint.textContent = "";
-      action(...values);
-      this.draw();
-    };
-    return Object.fromEntries(Object.entries(actions).map(([name, action]) => [name, wrap(name, action)]));
-  }
-
   /** Returns the way to stop. */
   start() {
-    const onKey = keyHandler(this.sheet, this.tiles, this.commands);
+    const onKey = keyHandler(this);
     document.addEventListener("keydown", onKey, true);
     const onOtherTab = ({ key, newValue }) => {
       const event = newValue && key.startsWith(this.outbox.prefix) && JSON.parse(newValue);
@@ -169,17 +180,15 @@ class Review {
   draw() {
     this.tiles.draw();
     this.detail.draw();
-    // With autoplay on, `playing` is the item that was played last.
-    const item = this.sheet.items[this.sheet.focus];
-    if (this.playing !== undefined && this.playing !== item) this.inputs.play((this.playing = item));
+    if (this.autoplaying && this.playedLast !== this.focused()) this.inputs.play((this.playedLast = this.focused()));
     this.drawBar();
   }
 
   drawBar() {
     const { sheet, outbox } = this;
     const [{ answered, found }, waiting] = [sheet.counts(), outbox.keys().length];
-    const noun = (sheet.view.queue === "faults" ? "faults" : "failures").slice(0, found === 1 ? -1 : undefined);
-    const finds = sheet.items[0].claim === null || sheet.view.queue === "adjudication" ? [] : [" · ", el("b", {}, `${found}`), ` ${noun}`];
+    const { find, confirm_words } = sheet.view.manner;
+    const finds = sheet.items[0].claim === null || !find ? [] : [" · ", el("b", {}, `${found}`), found === 1 ? ` ${find}` : ` ${find}s`];
     this.count.replaceChildren(el("b", {}, `${answered}`), ` of ${sheet.items.length} answered`, ...finds);
     this.fill.style.width = `${(100 * answered) / sheet.items.length}%`;
     this.saved.textContent = outbox.problem ? `${waiting} waiting` : waiting ? "Saving…" : outbox.refused.length || sheet.ended ? "" : "✓ Saved";
@@ -191,8 +200,7 @@ class Review {
       if (wasInSight && !this.tiles.inSight(sheet.focus)) this.tiles.reveal(sheet.focus);
     }
     const rest = this.tiles.confirmable().length;
-    const meaning = sheet.view.queue === "finds" ? "The rest keep their seed's class" : "Confirm the rest";
-    this.rest.lastChild.textContent = `${meaning} (${rest} ${sheet.view.modality === "audio" ? "heard" : "seen"})`;
+    this.rest.lastChild.textContent = `${confirm_words} (${rest} ${sheet.view.modality === "audio" ? "heard" : "seen"})`;
     this.finish.disabled = Boolean(sheet.ended);
     this.rest.disabled = this.finish.disabled || !rest;
     this.undo.disabled = this.finish.disabled || !sheet.lastOwnAction();
@@ -246,7 +254,7 @@ function mount(parent, { token, batch, owner, revisit }, onFinished) {
       const asking = setInterval(onFinished, RETRY_MS);
       return stops.push(() => clearInterval(asking));
     }
-    stops.push(new Review(root, new Sheet(view, pending, outbox), api, onFinished).start());
+    stops.push(new Grid(root, view, pending, outbox, api, onFinished).start());
     outbox.flush();
   };
   load();

@@ -1,11 +1,9 @@
 // A batch's state: the answers follow from a list of actions, and an undo takes one off it.
 
-const SPECIAL = { unusable: "Unusable", ambiguous: "Several fit", unsure: "Unsure" };
-
 class Sheet {
   /** `pending` was read from the outbox before `view` was fetched, so nothing falls between. */
-  constructor(view, pending, outbox) {
-    Object.assign(this, { view, outbox, items: view.items, actions: view.actions });
+  constructor(view, pending, outbox, editor) {
+    Object.assign(this, { view, outbox, editor, items: view.items, actions: view.actions });
     this.indexOf = new Map(this.items.map((item, index) => [item.position, index]));
     this.finishing = false;
     // Why the batch is no longer this person's; and whether it is, but has been idle for too long.
@@ -71,14 +69,13 @@ class Sheet {
   state(index) {
     const answer = this.answers[index];
     if (!answer) return this.settled.has(index) ? "settled" : "open";
-    if (answer.kind === "values") return `${numbersIn(answer.value)}` === `${numbersIn(this.items[index].claim)}` ? "right" : "wrong";
-    if (answer.kind !== "class") return answer.kind;
+    if (answer.kind !== this.view.answer_kind) return answer.kind;
     if (this.items[index].claim === null) return "named";
-    return answer.value === this.items[index].claim ? "right" : "wrong";
+    return this.editor.differs(answer.value, this.items[index].claim) ? "wrong" : "right";
   }
 
   counts() {
-    const finds = this.view.queue === "faults" ? ["wrong", "unusable", "ambiguous"] : ["wrong"];
+    const finds = this.view.manner.dropped_are_finds ? ["wrong", "unusable", "ambiguous"] : ["wrong"];
     const states = this.items.map((_, index) => this.state(index));
     return {
       answered: states.filter((state) => state !== "open" && state !== "settled").length,

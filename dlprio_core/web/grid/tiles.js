@@ -3,18 +3,9 @@
 const FOOT_PIXELS = 6; // below a tile's last line
 const MARKS = { open: "", settled: "–", right: "✓", named: "✓", wrong: "✕", unusable: "⊘", ambiguous: "≈", unsure: "?" };
 
-const MONITOR = {
-  accepted: ["●", "Its outputs are like those of correct predictions in training."],
-  uncertain: ["◐", "Its outputs are like those of both correct and wrong predictions in training."],
-  rejected: ["○", "Its outputs are unlike those of any correct prediction in training."],
-};
-
-/** The box monitors' verdict, in a word and a shape. */
-function badge({ monitor }) {
-  if (!monitor) return null;
-  const [shape, meaning] = MONITOR[monitor];
-  const title = `Monitor verdict: ${monitor}. ${meaning}`;
-  return el("span", { class: "dlg-badge", "data-monitor": monitor, title }, shape, el("span", {}, ` ${monitor}`));
+/** Draws a mark that a feature has put on an item, in a shape and a word. */
+function badge({ title, name, shape, meaning, tone }) {
+  return el("span", { class: "dlg-badge", "data-tone": tone, title: `${title}: ${name}. ${meaning}` }, shape, el("span", {}, ` ${name}`));
 }
 
 class Tiles {
@@ -32,13 +23,14 @@ class Tiles {
 
   cell(item, index, inputs, onSelect) {
     const input = inputs.show(item, "tile");
-    const words = this.sheet.view.regression ? brief(item, item.claim) : item.claim;
+    const words = item.claim === null ? null : this.sheet.editor.caption(item, item.claim);
     const [mark, claim, second] = [span("dlg-mark"), words === null ? null : span("dlg-claim", words), span("dlg-second")];
     const onclick = (e) => onSelect(index, e.shiftKey ? "extend" : e.ctrlKey || e.metaKey ? "toggle" : null);
     const attributes = { role: "gridcell", id: `dlg-${index}`, class: "dlg-tile", "data-item-id": item.id, onclick };
     // On the tile itself, because an answer can cover tiles that the panel has never shown.
-    const opinions = this.sheet.view.queue === "adjudication" ? span("dlg-opinions") : null;
-    const node = el("div", attributes, input, mark, span("dlg-noted", "✎"), badge(item), claim, second, opinions);
+    const opinions = this.sheet.view.manner.shows_opinions ? span("dlg-opinions") : null;
+    const badges = item.badges?.length ? span("dlg-badges", ...item.badges.map(badge)) : null;
+    const node = el("div", attributes, input, mark, span("dlg-noted", "✎"), badges, claim, second, opinions);
     return { node, picture: input.querySelector("img"), mark, second, opinions, drawn: null };
   }
 
@@ -74,7 +66,7 @@ class Tiles {
   watch(onSeen) {
     const indexOf = new Map(this.cells.map((cell, index) => [cell.node, index]));
     const onScreen = new Set();
-    const look = () => {
+    const noteSeen = () => {
       const fresh = [...onScreen].filter((index) => !this.seen.has(index) && this.isShown(index) && this.inSight(index));
       fresh.forEach((index) => this.seen.add(index));
       if (fresh.length) onSeen();
@@ -82,12 +74,12 @@ class Tiles {
     const observer = new IntersectionObserver(
       (entries) => {
         for (const { target, intersectionRatio } of entries) onScreen[intersectionRatio >= 0.7 ? "add" : "delete"](indexOf.get(target));
-        look();
+        noteSeen();
       },
       { threshold: [0.7, 0.96, 1] },
     );
     this.cells.forEach((cell) => observer.observe(cell.node));
-    this.row.addEventListener("load", look, true);
+    this.row.addEventListener("load", noteSeen, true);
     return () => observer.disconnect();
   }
 
@@ -102,22 +94,23 @@ class Tiles {
     return getComputedStyle(this.row).gridTemplateColumns.split(" ").length;
   }
 
+  secondLine(item, state, answer) {
+    const { editor, view } = this.sheet;
+    if (state === "open") return editor.offer(item) ?? "\u00a0";
+    if (state === "named") return editor.caption(item, answer.value);
+    if (state === "wrong" && answer.kind === view.answer_kind) return editor.correction(item, answer.value);
+    return { settled: "Settled", right: "Right", wrong: "Wrong" }[state] ?? SPECIALS[state].label;
+  }
+
   draw() {
     const { sheet } = this;
     this.cells.forEach((cell, index) => {
       const [item, state] = [sheet.items[index], sheet.state(index)];
-      const words = { open: `↵ ${item.suggested}`, settled: "Settled", right: "Right", wrong: `→ ${sheet.answers[index]?.value}` };
-      if (sheet.view.regression) {
-        words.open = item.size ? "↵ Wrong" : `Model: ${brief(item, item.predicted)}`;
-        words.wrong = sheet.answers[index]?.kind !== "values" ? "Wrong" : item.size ? "Corrected" : `→ ${brief(item, sheet.answers[index].value)}`;
-      }
-      if (sheet.view.blind && !item.size) words.open = item.claim === null ? "Class?" : "\u00a0";
-      words.named = sheet.answers[index]?.value;
-      const second = words[state] ?? SPECIAL[state];
+      const second = this.secondLine(item, state, sheet.answers[index]);
       const [selected, focused] = [sheet.selected.has(index), sheet.focus === index];
-      const look = JSON.stringify([state, second, selected, focused, !item.note, item.reason, sheet.changed.has(index)]);
-      if (look === cell.drawn) return;
-      cell.drawn = look;
+      const shown = JSON.stringify([state, second, selected, focused, !item.note, item.reason, sheet.changed.has(index)]);
+      if (shown === cell.drawn) return;
+      cell.drawn = shown;
       cell.mark.textContent = MARKS[state];
       cell.second.textContent = second;
       cell.opinions?.replaceChildren(item.reason);

@@ -11,9 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dlprio_core.core.errors import DlprioError, explain
 from dlprio_core.team.accounts import Account, sole_engineer
-from dlprio_core.web.server import access
+from dlprio_core.web.server import access, sign_in
 from dlprio_core.web.server.state import current
-from tests.browser.people import sign_in
 
 LOCAL_NAMES = ("127.0.0.1", "localhost", "::1")
 FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")

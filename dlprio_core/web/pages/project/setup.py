@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
@@ -10,7 +10,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import key_of
 from dlprio_core.core.settings import ModelSettings, Settings, SourceSettings, stored_path
-from dlprio_core.core.task import Task
+from dlprio_core.core.task import tasks
 from dlprio_core.models.loading.spec import stored_code
 from dlprio_core.web.server import uploads
 from dlprio_core.web.server.state import Server
@@ -231,8 +231,8 @@ def form(server: Server) -> None:
             key=f"{key}-classes",
             placeholder="Optional: by default, the names in your data",
         )
-        tasks = get_args(Task)
-        task = middle.selectbox("Task", tasks, tasks.index(now.task), key=f"{key}-task")
+        names = ["auto", *tasks()]
+        task = middle.selectbox("Task", names, names.index(now.task), key=f"{key}-task")
         embedder = right.text_input(
             "Embedder",
             now.embedder.name,

@@ -5,9 +5,9 @@ import time
 import streamlit as st
 
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.queue_kinds import QUEUE_KINDS
 from dlprio_core.review.storage.store import Batch
 from dlprio_core.web import grid
-from dlprio_core.web.pages.project.preview import TITLES
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import frame, markup
 
@@ -32,9 +32,10 @@ def _batches(server: Server) -> dict[str, tuple[str, Batch]]:
     """Those with an answer, latest first, each with a title that no later one changes."""
     engineer, titled = server.visitor.is_engineer, {}
     for number, batch in enumerate(server.session.store.answered_batches(server.annotator), 1):
-        if engineer or batch.queue in TITLES:
+        kind = QUEUE_KINDS.get(batch.queue)
+        if engineer or kind:
             when = time.strftime("%d %b %H:%M", time.localtime(batch.opened_at))
-            name = TITLES.get(batch.queue, batch.queue.capitalize())
+            name = kind.title if kind else batch.queue.capitalize()
             titled[batch.uid] = f"{number}. {name}, {when}", batch
     return dict(reversed(titled.items()))
 
