@@ -6,9 +6,8 @@ import time
 from typing import Any
 
 import pandas as pd
-from hypothesis import Phase
 
-from dlprio_core.core.progress import Tracker
+from dlprio_core.core.progress import Phase, Tracker
 from dlprio_core.data.tables import to_csv
 
 
