@@ -6,13 +6,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from hypothesis import Phase
 
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.errors import DlprioError, NotReadyError
 from dlprio_core.core.labels import Labels, LabelTexts
 from dlprio_core.core.memo import Memo
-from dlprio_core.core.progress import Progress, silent
+from dlprio_core.core.progress import Phase, Progress, silent
 from dlprio_core.core.settings import GENERATED, SPLITS, Settings, resolved_path
 from dlprio_core.core.task import DEFAULT_TASK, Task, tasks
 from dlprio_core.data.identity.roster import Roster

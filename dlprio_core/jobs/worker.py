@@ -9,9 +9,8 @@ import time
 import traceback
 from typing import Any
 
-from hypothesis import Phase
-
 from dlprio_core.core.errors import DlprioError, describe, explain
+from dlprio_core.core.progress import Phase
 from dlprio_core.jobs.kinds import job_kinds
 from dlprio_core.session import Session
 

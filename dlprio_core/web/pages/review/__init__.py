@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 import streamlit as st
-from hypothesis import Phase
 
 from dlprio_core import demo
 from dlprio_core.core.errors import DlprioError, NotReadyError
+from dlprio_core.core.progress import Phase
 from dlprio_core.core.queue_kinds import QueueKind
 from dlprio_core.ranking.registry import DEFAULT_METHOD, pending_signals, queues_of, why_unavailable
 from dlprio_core.review.batches.leases import why_ended
