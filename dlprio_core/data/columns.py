@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from dlprio_core.core.errors import DlprioError, did_you_mean
@@ -23,6 +24,7 @@ NAMES = {
     "id": "id imageid itemid sampleid uid uuid",
 }
 ANNOTATOR = ("annotator", "reviewer", "worker", "workerid", "user", "labeler", "labeller")
+COORDINATE = re.compile(r"[xyz]\d*|.*[\W_\d][xyz]\d*|[xyz][\W_].*", re.IGNORECASE)
 
 
 class NoSuchColumn(DlprioError):
@@ -38,7 +40,7 @@ def is_known(name: str) -> bool:
 
 
 def matching(role: str, header: Sequence[str], chosen: str, path: Path) -> int | None:
-    """The column that the settings choose (by name, or number from 1), else one named as usual."""
+    """Return the column that a setting names or numbers from 1, else one named as usual."""
     plain_header = [plain(name) for name in header]
     if chosen == NO_COLUMN:
         return None
@@ -64,16 +66,34 @@ def matching(role: str, header: Sequence[str], chosen: str, path: Path) -> int |
     )
 
 
-def matching_several(role: str, header: Sequence[str], chosen: str, path: Path) -> list[int]:
-    """The columns that a setting lists, with commas between."""
-    names = [chosen] if chosen in header else [name.strip() for name in chosen.split(",")]
-    found = [matching(role, header, name, path) for name in names if name]
-    return [column for column in found if column is not None]
+def repeats(cells: Sequence[str]) -> bool:
+    """Return whether a column's values recur as classes do, or are too few to tell."""
+    return len(set(cells)) < max(len(cells), 11)
 
 
-def no_label_notice(others: Sequence[str]) -> list[str]:
-    if not others:
-        return []
-    return [
-        f"No column is named like a label. To use one of {', '.join(others)}, set label_column."
-    ]
+def no_label_notice(others: Sequence[str]) -> str:
+    return f"No column is named like a label. To use one of {', '.join(others)}, set label_column."
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]
+    cells: list[list[str]]
+    """By column."""
+    lines: list[int]
+
+    def column(self, role: str, chosen: str = "") -> int | None:
+        return matching(role, self.header, chosen, self.path)
+
+    def listed(self, role: str, chosen: str) -> list[int]:
+        """Return the columns that a setting lists, with commas between."""
+        names = [chosen] if chosen in self.header else [name.strip() for name in chosen.split(",")]
+        found = [self.column(role, name) for name in names if name]
+        return [column for column in found if column is not None]
+
+    def named(self, chosen: Sequence[int]) -> str:
+        return ", ".join(f'"{self.header[column]}"' for column in chosen)
+
+    def where(self, row: int) -> str:
+        return f"{self.path}, row {self.lines[row]}"

@@ -12,27 +12,26 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
-from dlprio_core.core.arrays import FloatArray, IntArray, chunks
+from dlprio_core.core.arrays import IntArray, chunks
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import array_key, digest, key_of, save_array, stamp, write_atomically
 from dlprio_core.core.progress import Progress
 from dlprio_core.core.settings import Reading
-from dlprio_core.core.task import DEFAULT_TASK
+from dlprio_core.core.task import Task
 from dlprio_core.data.columns import NO_COLUMN, no_label_notice
 from dlprio_core.data.formats import format_of
 from dlprio_core.data.joining import join_labels
-from dlprio_core.data.labels import is_index, spelling, unify
+from dlprio_core.data.label_format import label_format
 from dlprio_core.data.modalities.base import Facts
 from dlprio_core.data.seals import check_seal, write_seal
-from dlprio_core.data.source import RowNumbers, Source
-from dlprio_core.data.split import Split
-from dlprio_core.data.targets import parse
+from dlprio_core.data.source import LABEL_ARRAY, RowNumbers, Source
+from dlprio_core.data.split import ROUGH_PREDICTIONS, Split
 
-VERSION = 8
+VERSION = 9
 
 
 def index_folder(path: Path, settings: Reading, cache: Path) -> Path:
-    """Where the index of the source in its present state belongs."""
+    """Return where the index of the source in its present state belongs."""
     files = [*format_of(path).files(path, settings), *map(Path, filter(None, [settings.labels]))]
     stamps = [(str(file), stamp(file)) for file in files]
     return cache / key_of(VERSION, settings.model_dump(), stamps)
@@ -55,7 +54,7 @@ def build_index(
             draft = folder.with_name("draft")
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
-            _write(source, facts, path, draft)
+            _write(source, source.task(settings), facts, path, draft)
             write_seal(draft, draft.iterdir())
             draft.rename(folder)
         return Split(name, folder)
@@ -72,43 +71,18 @@ def drop_other_indexes(folder: Path) -> None:
 def _read(split: str, path: Path, settings: Reading) -> Source:
     source = format_of(path).read(path, settings)
     if settings.labels and source.ids:
-        join_labels(
-            source,
-            Path(settings.labels),
-            split,
-            DEFAULT_TASK if settings.task == "auto" else settings.task,
-        )
+        join_labels(source, Path(settings.labels), split, settings)
+    guessed = source.guessed_column
     # Train must have labels, so a lone spare column is them. In a pool it could be anything.
-    if source.guessed_column and split == "train":
-        source.notices.append(f'Labels are read from "{source.guessed_column}".')
-    elif source.guessed_column or settings.label_column == NO_COLUMN:
-        source.labels, source.targets = [None] * len(source.ids), None
-        source.notices = [text for text in source.notices if not text.startswith("A regression")]
-        source.layout["label_columns"] = []
-        source.notices += no_label_notice([source.guessed_column] if source.guessed_column else [])
-    if settings.task == "regression" and any(source.labels):
-        source.targets, source.labels = _as_targets(source, path), [None] * len(source.ids)
-    if settings.first_label and source.label_kind != "names":
-        source.labels = [_from_zero(label, path) for label in source.labels]
+    if guessed and split == "train":
+        source.note(f'Labels are read from "{guessed}".', "labels")
+    elif guessed:
+        source.drop_labels()
+        source.note(no_label_notice([guessed]), "labels")
+    elif settings.label_column == NO_COLUMN:
+        source.drop_labels()
+    label_format(source.task(settings)).settle_labels(source, path, settings)
     return source
-
-
-def _from_zero(label: str | None, path: Path) -> str | None:
-    if label is None or not is_index(spelling(label)):
-        return label
-    if spelling(label) == "0":
-        raise DlprioError(f"{path} has a label of 0, but first_label is 1.")
-    return str(int(spelling(label)) - 1)
-
-
-def _as_targets(source: Source, path: Path) -> FloatArray:
-    """For labels that came as text, such as folders named for an age."""
-    width = len(parse(next(filter(None, source.labels))) or [0])
-    values = [parse(label) if label else [np.nan] * width for label in source.labels]
-    for item, label, numbers in zip(source.ids, source.labels, values, strict=True):
-        if numbers is None or len(numbers) != width:
-            raise DlprioError(f'{path}, item "{item}": "{label}" is not {width} number(s).')
-    return np.array(values)
 
 
 def _check_ids(source: Source, path: Path) -> None:
@@ -144,8 +118,8 @@ def _examine(source: Source, cache: Path, step: str, progress: Progress) -> list
         return Facts(*memo[keys[row]]) if keys and keys[row] in memo else inputs.examine(row)
 
     facts: list[Facts] = []
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        for part in pool.map(
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as executor:
+        for part in executor.map(
             lambda rows: [examine(row) for row in rows.tolist()], chunks(np.arange(count), 64)
         ):
             facts += part
@@ -156,34 +130,33 @@ def _examine(source: Source, cache: Path, step: str, progress: Progress) -> list
 
 
 def _unicode(text: str) -> str:
-    """A file name that is not UTF-8 leaves lone surrogates, which Parquet refuses."""
+    """Escape the lone surrogates of a file name that is not UTF-8, since Parquet refuses them."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def _fingerprints(hashes: list[str]) -> IntArray:
-    """Copies of an input are told apart by their order. Audits store these: never change them."""
+    """Give each input 64 bits, and its copies others. Audits store these: never change them."""
     bits = np.frombuffer(bytes.fromhex("".join(name[:16] for name in hashes)), "<i8")
     return bits ^ pd.Series(bits).groupby(bits).cumcount().to_numpy()
 
 
-def _write(source: Source, facts: list[Facts], path: Path, folder: Path) -> None:
+def _write(source: Source, task: Task, facts: list[Facts], path: Path, folder: Path) -> None:
     problems = {row: fact.problem for row, fact in enumerate(facts) if fact.problem}
-    nan_outputs: list[int] = []
+    nan_outputs = 0
     for name, array in source.given.items():
         broken = np.flatnonzero(~np.isfinite(array).all(axis=1))
-        what = "outputs" if name == "logits" else name
-        nan_outputs += broken.tolist() if name == "logits" else []
-        problems |= dict.fromkeys(broken.tolist(), f"its {what} hold NaN or infinity")
+        if name == task.outputs_name:
+            name, nan_outputs = "outputs", len(broken)
+        problems |= dict.fromkeys(broken.tolist(), f"its {name} hold NaN or infinity")
     if len(problems) == len(facts):
         raise DlprioError(
             f'None of the {len(facts):,} items in {path} can be used. "{source.ids[0]}" is the '
             f"first: {problems[0]}."
         )
     rows = np.delete(np.arange(len(facts)), list(problems))
-    labels, notices = unify(source.labels) if source.label_kind == "text" else (source.labels, [])
     columns: dict[str, list[Any]] = {
         "id": [_unicode(source.ids[row]) for row in rows],
-        "label": [_unicode(labels[row] or "") or None for row in rows],
+        "label": [_unicode(source.labels[row] or "") or None for row in rows],
         "hash": [facts[row].hash for row in rows],
     }
     items = pd.DataFrame(columns, dtype="string").fillna({"label": ""}).astype(str)
@@ -206,7 +179,10 @@ def _write(source: Source, facts: list[Facts], path: Path, folder: Path) -> None
     if others:
         pd.DataFrame(others, dtype=object).to_parquet(folder / "metadata.parquet")
     given = {name: array[rows] if problems else array for name, array in source.given.items()}
-    given |= {} if source.targets is None else {"targets": source.targets[rows]}
+    if source.label_array is not None:
+        given[LABEL_ARRAY] = source.label_array[rows]
+    if (scores := given.get(task.outputs_name)) is not None:
+        save_array(folder / ROUGH_PREDICTIONS, label_format(task).rough_predictions(scores))
     for name, array in given.items():
         save_array(folder / f"{name}.npy", np.ascontiguousarray(array))
     if source.inputs:
@@ -215,21 +191,23 @@ def _write(source: Source, facts: list[Facts], path: Path, folder: Path) -> None
     summary = {
         "source": path.name,
         "format": format_of(path).name,
+        "task": source.recognised,
+        "outputs_name": task.outputs_name,
         "layout": source.layout,
         "classes": source.classes,
         "label_kind": source.label_kind,
         "label_names": sorted(set(filter(None, columns["label"]))),
-        "notices": source.notices + notices,
+        "notices": [notice.text for notice in source.notices],
         "set_aside": [(source.ids[row], problems[row]) for row in sorted(problems)],
         "numbered": isinstance(source.ids, RowNumbers),
-        "nan_outputs": len(nan_outputs),
+        "nan_outputs": nan_outputs,
         "channels": max(fact.channels for fact in facts),
         "modality": source.inputs.modality if source.inputs else "",
         "side": int(items[["width", "height"]].max(axis=1).median()),
         "rate": Counter(fact.rate for fact in kept).most_common(1)[0][0],
         "given": list(given),
         "inputs_key": key_of(columns["hash" if source.inputs else "id"]),
-        "labels_key": key_of(columns["label"], source.label_kind, given_keys.get("targets")),
+        "labels_key": key_of(columns["label"], source.label_kind, given_keys.get(LABEL_ARRAY)),
         "key": key_of(columns, source.classes, source.label_kind, given_keys),
     }
     (folder / "split.json").write_text(json.dumps(summary), encoding="utf-8")

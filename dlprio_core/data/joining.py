@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import Reading
 from dlprio_core.data.exported import DIGITS, FINGERPRINT, SNAPSHOT, key_in
 from dlprio_core.data.formats.folder import SPLIT_NAMES
 from dlprio_core.data.identity.evidence import counts_rows
@@ -64,10 +65,11 @@ def _by_content(source: Source, rows: list[int], keys: list[str]) -> list[int]:
     return rows if in_place else found
 
 
-def join_labels(source: Source, path: Path, split: str, task: str) -> None:
+def join_labels(source: Source, path: Path, split: str, settings: Reading) -> None:
     """Replace the source's labels with those of a separate file."""
-    found, row_of = read_truth(path, split, task), matcher(source.ids, source.paths)
-    labels: list[str | None] = [None] * len(source.ids)
+    source.drop_labels()
+    found = read_truth(path, split, source.task(settings).name)
+    labels, row_of = source.labels, matcher(source.ids, source.paths)
     unknown, rows = [], [row_of(item) for item in found.ids]
     keys = list(map(key_in, found.metadata.get(FINGERPRINT, [])))
     if any(keys) and source.inputs and counts_rows(source.ids):
@@ -91,12 +93,7 @@ def join_labels(source: Source, path: Path, split: str, task: str) -> None:
         raise DlprioError(
             f'{path} labels no item of {split}, whose ids are like "{source.ids[0]}". {example}.'
         )
-    source.labels, source.label_kind, source.targets = labels, found.label_kind, None
-    source.layout |= {"joined": path.name} | (
-        {"label_columns": []} if source.guessed_column else {}
-    )
-    source.guessed_column = ""
-    source.notices = [text for text in source.notices if "label" not in text.casefold()]
-    source.notices.append(f"Labels are read from {path.name}.")
+    source.label_kind, source.layout["joined"] = found.label_kind, path.name
+    source.note(f"Labels are read from {path.name}.", "labels")
     if unknown:
-        source.notices.append(f'{len(unknown):,} of its ids match no item, such as "{unknown[0]}".')
+        source.note(f'{len(unknown):,} of its ids match no item, such as "{unknown[0]}".', "labels")

@@ -3,14 +3,24 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from dlprio_core.core.arrays import Arrays, FloatArray
 from dlprio_core.core.settings import Reading
+from dlprio_core.core.task import DEFAULT_TASK, Task, tasks
 from dlprio_core.data.modalities.base import Inputs
 
 LabelKind = Literal["names", "indices", "text"]
 """Class names; positions in the class list; or a table's text, which may be either."""
+NoticeKind = Literal["labels", "other"]
+"""One about the labels says where they come from, and is withdrawn if they are replaced."""
+LABEL_ARRAY = "targets"
+"""The name of a source's `label_array` in its split. Stored keys are made from it."""
+
+
+class Notice(NamedTuple):
+    text: str
+    kind: NoticeKind
 
 
 @dataclass
@@ -23,23 +33,42 @@ class Source:
     classes: list[str] = field(default_factory=list)
     """The class order that the source itself declares."""
     inputs: Inputs | None = None
-    targets: FloatArray | None = None
-    """A regression's labels: (items, width), with NaN in the rows that have none."""
+    label_array: FloatArray | None = None
+    """In place of `labels`, if they are numbers: (items, width), with a row of NaN for none."""
     given: Arrays = field(default_factory=dict)
-    """Any of `logits`, `predictions`, `features` and `embeddings`."""
+    """Any of `features`, `embeddings` and the scores, which go by the task's `outputs_name`."""
     metadata: dict[str, list[str]] = field(default_factory=dict)
     """Other columns, as text. They slice the results, and no ranker sees them."""
     lines: list[int] | None = None
     """Each item's row as the user's own editor numbers it."""
-    notices: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     layout: dict[str, Any] = field(default_factory=dict)
     """A table's `header` and `label_columns`, so that it can be written back."""
     guessed_column: str = ""
     """The column that gave the labels, if nothing but its being the only one says so."""
+    recognised: str = ""
+    """The task that claimed it, where the settings name none."""
 
     @property
     def paths(self) -> Sequence[str]:
         return self.inputs.paths if self.inputs else ()
+
+    def task(self, settings: Reading) -> Task:
+        """Return the task under which it is read."""
+        is_chosen = settings.task != "auto"
+        return tasks()[settings.task if is_chosen else self.recognised or DEFAULT_TASK]
+
+    def note(self, text: str, kind: NoticeKind = "other") -> None:
+        self.notices.append(Notice(text, kind))
+
+    def drop_labels(self) -> None:
+        """Forget the labels, what was said of them, and a task that only they gave away."""
+        self.labels, self.label_array = [None] * len(self.ids), None
+        self.notices = [notice for notice in self.notices if notice.kind != "labels"]
+        if self.guessed_column:
+            self.guessed_column, self.layout["label_columns"] = "", []
+        if self.recognised and tasks()[self.recognised].outputs_name not in self.given:
+            self.recognised = ""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,9 @@ from dlprio_core.data.identity import evidence
 from dlprio_core.data.identity.roster import Roster, Rows
 from dlprio_core.data.modalities import load_inputs
 from dlprio_core.data.seals import check_seal
-from dlprio_core.data.source import LabelKind
+from dlprio_core.data.source import LABEL_ARRAY, LabelKind
+
+ROUGH_PREDICTIONS = "rough-predictions.npy"
 
 
 class Split:
@@ -29,6 +31,9 @@ class Split:
         self.name, self.folder = name, folder
         self.source: str = facts["source"]
         self.format: str = facts["format"]
+        self.task: str = facts["task"]
+        """The task that its source was recognised as; empty if nothing in it says."""
+        self._outputs_name: str = facts["outputs_name"]
         self.layout: dict[str, Any] = facts["layout"]
         self.classes: list[str] = facts["classes"]
         self.label_kind: LabelKind = facts["label_kind"]
@@ -57,18 +62,12 @@ class Split:
             name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in facts["given"]
         }
 
-    @property
-    def task(self) -> str:
-        """The task that its source was recognised as; empty if nothing in it says."""
-        return "regression" if self.given.keys() & {"targets", "predictions"} else ""
-
     def __len__(self) -> int:
         return len(self.items)
 
     @cached_property
     def has_labels(self) -> bool:
-        """Classes, or a regression's targets."""
-        return bool(self.label_names) or not np.isnan(self.given.get("targets", np.nan)).all()
+        return bool(self.label_names) or not np.isnan(self.given.get(LABEL_ARRAY, np.nan)).all()
 
     @cached_property
     def ids(self) -> pd.Index:
@@ -87,7 +86,11 @@ class Split:
     @property
     def rows(self) -> Rows:
         """All that can tell which item each row is."""
-        found = evidence.gather(self.items, self.numbered, self.inputs, self.given, self.metadata)
+        given = dict(self.given)
+        if self._outputs_name in given:
+            given[evidence.OUTPUTS] = given[self._outputs_name]
+            given[evidence.PREDICTED] = np.load(self.folder / ROUGH_PREDICTIONS)
+        found = evidence.gather(self.items, self.numbered, self.inputs, given, self.metadata)
         found[evidence.PLACE] = self.items["place"].to_numpy(np.uint64) + np.uint64(1)
         found[evidence.PLACES] = np.uint64(len(self) + len(self.set_aside))
         return Rows(self.ids, self.hashes, np.load(self.folder / "fingerprints.npy"), found)

@@ -10,11 +10,12 @@ from dlprio_core.core.settings import Reading
 from dlprio_core.core.task import DEFAULT_TASK
 from dlprio_core.data import columns
 from dlprio_core.data.formats import format_of, npz
+from dlprio_core.data.label_format import label_format
 from dlprio_core.data.limits import Allowance
+from dlprio_core.data.numbers import spell
 from dlprio_core.data.records import is_prose, names_file
 from dlprio_core.data.source import Source, row_numbers
 from dlprio_core.data.tables import SUFFIXES, read_rows
-from dlprio_core.data.targets import spell
 
 TRUTH_COLUMNS = ("truth", "true", "truelabel", "trueclass", "groundtruth", "answer", "verdict")
 NO_CLASS = ("unusable", "ambiguous")
@@ -78,7 +79,7 @@ def _table(path: Path, split: str) -> Source:
     return source
 
 
-def _array(path: Path, regression: bool) -> Source:
+def _array(path: Path, reading: Reading) -> Source:
     try:
         array = np.load(path, mmap_mode="r")  # which refuses a header that promises too much
     except (ValueError, EOFError):
@@ -86,18 +87,12 @@ def _array(path: Path, regression: bool) -> Source:
     count = len(array) if array.ndim else 0
     Allowance(path, "give one label per item").check_rows(count)
     source = Source(row_numbers(count), [None] * count)
-    if regression:
-        source.targets = npz.read_targets(array, path)
-    else:
-        npz.read_labels(array, source, path)
+    label_format(source.task(reading)).read_label_array(source, array, path, reading)
     return source
 
 
 def read_truth(path: Path, split: str, task: str = DEFAULT_TASK) -> Source:
-    """A table, an array of labels by row number, or any source that has labels.
-
-    A regression's targets come back as text, in `labels`.
-    """
+    """Read the labels, as text, of a table, an array in the rows' order, or any other source."""
     if not path.exists():
         raise DlprioError(f"{path} does not exist. Check the path.")
     suffix = path.suffix.lower()
@@ -111,11 +106,11 @@ def read_truth(path: Path, split: str, task: str = DEFAULT_TASK) -> Source:
             except DlprioError:
                 raise refusal from None
     elif suffix == ".npy":
-        source = _array(path, task == "regression")
+        source = _array(path, reading)
     elif suffix == ".npz":
-        source = npz.read(path, reading, needed=("labels", "targets"))
+        source = npz.read(path, reading, labels_only=True)
     else:
         source = format_of(path).read(path, reading)
-    if source.targets is not None:
-        source.labels = [None if np.isnan(row[0]) else spell(row) for row in source.targets]
+    if source.label_array is not None:
+        source.labels = [None if np.isnan(row[0]) else spell(row) for row in source.label_array]
     return source

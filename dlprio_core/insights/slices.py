@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from dlprio_core.data.targets import NO_VALUE, plain_numbers
+from dlprio_core.data.numbers import NO_VALUE, plain_numbers
 from dlprio_core.insights.rates import Group, Rates
 
 MOST_VALUES, MOST_NUMBERS, RANGES = 40, 12, 6

@@ -11,8 +11,8 @@ from dlprio_core.core.files import key_of
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.plugins import Slot
 from dlprio_core.core.task import OutputForm
+from dlprio_core.data.classes import column_order
 from dlprio_core.data.dataset import Dataset
-from dlprio_core.data.labels import column_order
 from dlprio_core.numerics.probe import PROBE_WIDTH, Projection
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import EMBEDDINGS

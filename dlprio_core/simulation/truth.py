@@ -11,8 +11,8 @@ from dlprio_core.core.arrays import places_of_rows
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.queue_kinds import QueueKind
+from dlprio_core.data.classes import spelling
 from dlprio_core.data.dataset import Dataset
-from dlprio_core.data.labels import spelling
 from dlprio_core.data.truth import read_truth
 from dlprio_core.signals.outputs import teacher_of
 

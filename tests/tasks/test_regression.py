@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dlprio_core as dp
+from dlprio_core.data.numbers import parse, spell
 from dlprio_core.data.tables import read_rows
-from dlprio_core.data.targets import parse, spell
 from dlprio_core.insights.checks import warnings_for
 from dlprio_core.monitors.rankers import RANKERS
 from dlprio_core.session import Session

@@ -25,12 +25,14 @@ def _read_described(path: Path, settings: Reading) -> Source:
         Path(name).relative_to(path).parts for name in source.paths if path in Path(name).parents
     ]
     in_folders = len(inside) == len(source.ids) and len({p[0] for p in inside if len(p) > 1}) > 1
-    if in_folders and (source.guessed_column or not any(source.labels)) and source.targets is None:
+    is_unlabelled = source.guessed_column or not any(source.labels)
+    if in_folders and is_unlabelled and source.label_array is None:
+        source.drop_labels()
         source.labels = [parts[0] if len(parts) > 1 else None for parts in inside]
-        source.label_kind, source.guessed_column, source.layout["label_columns"] = "names", "", []
-        source.notices.append("Labels are read from the folders.")
+        source.label_kind, source.layout["label_columns"] = "names", []
+        source.note("Labels are read from the folders.", "labels")
     if unlisted := {*map(str, folder.FORMAT.files(path, settings))} - {*source.paths}:
-        source.notices.append(f"Skipped {len(unlisted):,} files that {file.name} does not list.")
+        source.note(f"Skipped {len(unlisted):,} files that {file.name} does not list.")
     return source
 
 

@@ -59,16 +59,14 @@ def read(path: Path, settings: Reading) -> Source:
             f"{path} holds splits ({', '.join(sorted(tops))}), not classes. "
             "Give one of those folders; in an archive, as data.zip/train."
         )
-    notices = [f"Skipped {skipped:,} hidden or other files and folders."] if skipped else []
+    source = Source(["/".join(part) for part in parts], labels)
+    source.inputs = kind(Files([str(file) for file in files]))
+    if skipped:
+        source.note(f"Skipped {skipped:,} hidden or other files and folders.")
     if len(tops) == 1 and tops <= NO_LABEL:
-        labels = [None] * len(files)
-        notices.append(f'The only folder, "{tops.pop()}", is not read as a label.')
-    return Source(
-        ids=["/".join(part) for part in parts],
-        labels=labels,
-        inputs=kind(Files([str(file) for file in files])),
-        notices=notices,
-    )
+        source.drop_labels()
+        source.note(f'The only folder, "{tops.pop()}", is not read as a label.', "labels")
+    return source
 
 
 FORMAT = Format("folder", Path.is_dir, read, lambda path, settings: _walk(path)[0])

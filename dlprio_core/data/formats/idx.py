@@ -61,7 +61,7 @@ def read(path: Path, settings: Reading) -> Source:
     source.inputs = ArrayImages(images)
     label_file = _label_file(path)
     if label_file is None:
-        source.notices.append(f"No file of labels lies beside {path.name}.")
+        source.note(f"No file of labels lies beside {path.name}.", "labels")
         return source
     labels = read_array(label_file)
     if labels.shape != images.shape[:1]:

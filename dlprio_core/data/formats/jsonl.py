@@ -8,6 +8,7 @@ from typing import Any
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
 from dlprio_core.data import json_text, records, tables
+from dlprio_core.data.columns import Table
 from dlprio_core.data.limits import CELL_BYTES, Allowance
 from dlprio_core.data.source import Format, Source
 
@@ -42,7 +43,7 @@ def read(path: Path, settings: Reading) -> Source:
     header = list(dict.fromkeys(key for value in objects.values() for key in value))
     Allowance(path, "give its objects the same keys").spend(CELL_BYTES * len(header) * len(objects))
     cells = [[records.as_cell(value.get(key)) for value in objects.values()] for key in header]
-    return records.to_source(records.Table(path, header, cells, list(objects)), settings)
+    return records.to_source(Table(path, header, cells, list(objects)), settings)
 
 
 def _matches(path: Path) -> bool:

@@ -7,9 +7,10 @@ from pathlib import Path
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
 from dlprio_core.data import columns, records, tables
+from dlprio_core.data.columns import Table
 from dlprio_core.data.limits import CELL_BYTES, Allowance
+from dlprio_core.data.numbers import parse
 from dlprio_core.data.source import Format, Source
-from dlprio_core.data.targets import parse
 
 Rows = list[tuple[int, Sequence[str]]]
 
@@ -105,7 +106,7 @@ def read(path: Path, settings: Reading) -> Source:
             )
     Allowance(path, "remove its empty columns").spend(CELL_BYTES * len(header) * len(body))
     cells = [[row[i] if i < len(row) else "" for _, row in body] for i in range(len(header))]
-    table = records.Table(path, header, cells, [line for line, _ in body])
+    table = Table(path, header, cells, [line for line, _ in body])
     source = records.to_source(table, settings)
     source.layout["header_line"] = next((n for n, row in rows if list(row) == found), 0)
     source.layout["lines"] = rows[0][0] == 0  # one text per line, with no columns to write back

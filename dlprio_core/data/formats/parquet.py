@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 
 from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.core.settings import Reading
-from dlprio_core.data import columns, json_text, modalities, records
+from dlprio_core.data import json_text, modalities, records
+from dlprio_core.data.columns import Table
 from dlprio_core.data.formats.parquet_sizes import check_shards
 from dlprio_core.data.modalities.contents import Packed
 from dlprio_core.data.source import Format, Source, row_numbers
@@ -59,11 +60,11 @@ def _text_cells(column: pa.ChunkedArray) -> list[str]:
     return [records.as_cell(value) for value in column.to_pylist()]
 
 
-def _embedded(table: pa.Table, text: records.Table, chosen: str) -> tuple[Source, list[int]] | None:
+def _embedded(table: pa.Table, text: Table, chosen: str) -> tuple[Source, list[int]] | None:
     """The source, if the inputs' own bytes are in the table."""
     candidates = [i for i, kind in enumerate(table.schema.types) if _is_embedded(kind)]
-    named = columns.matching_several("input", text.header, chosen, text.path)
-    usual = named[0] if named else columns.matching("input", text.header, "", text.path)
+    named = text.listed("input", chosen)
+    usual = named[0] if named else text.column("input")
     if not candidates or (named and usual not in candidates):
         return None
     column = candidates[0] if usual is None or usual not in candidates else usual
@@ -78,16 +79,16 @@ def _embedded(table: pa.Table, text: records.Table, chosen: str) -> tuple[Source
     return Source(ids, [None] * len(ids), inputs=kind(Packed.of(contents))), [column]
 
 
-def _name_classes(source: Source, path: Path) -> None:
+def _name_classes(source: Source, names: list[str], path: Path) -> None:
     for row, label in enumerate(source.labels):
         if label is None or not label.removeprefix("-").isdecimal():
             continue
-        if not -1 <= int(label) < len(source.classes):
+        if not -1 <= int(label) < len(names):
             raise DlprioError(
                 f"{path}, row {row + 1}: the label is {label}, but the file names only "
-                f"{len(source.classes)} classes."
+                f"{len(names)} classes."
             )
-        source.labels[row] = None if label == "-1" else source.classes[int(label)]
+        source.labels[row] = None if label == "-1" else names[int(label)]
     source.label_kind = "names"
 
 
@@ -96,32 +97,21 @@ def read(path: Path, settings: Reading) -> Source:
     if not len(table):
         raise DlprioError(f"{path} holds no items.")
     header, features = table.column_names, features_of(table)
-    text = records.Table(
-        path,
-        header,
-        [_text_cells(column) for column in table.columns],
-        list(range(1, len(table) + 1)),
-    )
+    cells = [_text_cells(column) for column in table.columns]
+    text = Table(path, header, cells, list(range(1, len(table) + 1)))
     embedded = _embedded(table, text, settings.input_column)
     source, used = embedded or records.read_inputs(text, settings)
     source.lines = text.lines
     declared = [name for name in header if "names" in features.get(name, {})]
-    if (
-        len(declared) == 1
-        and columns.matching("label", header, settings.label_column, path) is None
-    ):
-        settings = settings.model_copy(
-            update={"label_column": settings.label_column or declared[0]}
-        )
-    label = records.read_labels(text, settings, source, used)
-    if label is not None and header[label] in declared and "logits" in source.given:
-        scored, source.classes = source.classes, [str(n) for n in features[header[label]]["names"]]
-        _name_classes(source, path)
-        source.classes = scored
-    elif label is not None and header[label] in declared:
-        source.classes = [str(name) for name in features[header[label]]["names"]]
-        if pa.types.is_integer(table.schema.types[label]):
-            _name_classes(source, path)
+    if len(declared) == 1 and not settings.label_column and text.column("label") is None:
+        settings = settings.model_copy(update={"label_column": declared[0]})
+    records.read_labels(text, settings, source, used)
+    label = source.layout["label_columns"][0] if source.label_kind == "text" else None
+    if label is not None and header[label] in declared:
+        names = [str(name) for name in features[header[label]]["names"]]
+        if source.classes or pa.types.is_integer(table.schema.types[label]):
+            _name_classes(source, names, path)
+        source.classes = source.classes or names  # columns of scores have an order of their own
     return source
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from dlprio_core.core.arrays import Arrays, by_blocks
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.modalities.texts import Texts
+from dlprio_core.data.source import LABEL_ARRAY
 
 Digests = NDArray[np.uint64]
 """One per row. 0 means that the row has no such evidence."""
@@ -23,8 +24,6 @@ OUTPUTS, FEATURES, EMBEDDINGS = "outputs", "features", "embeddings"
 COLUMN = "column:"
 """Starts the name of each of the source's other columns."""
 MOST_COLUMNS = 8
-LEVELS = 8
-"""A regression's predictions are compared by which eighth of their range they rank in."""
 
 
 def mixed(values: NDArray[Any]) -> Digests:
@@ -75,15 +74,6 @@ def _words(text: str) -> str:
     return re.sub(r"[\W_]+", "", text.casefold())
 
 
-def _outputs(given: Arrays) -> dict[str, Digests]:
-    if "logits" in given:
-        return {OUTPUTS: of_rows(given["logits"]), PREDICTED: mixed(given["logits"].argmax(axis=1))}
-    if "predictions" in given:
-        ranks = pd.Series(given["predictions"][:, 0]).rank(pct=True).to_numpy()
-        return {OUTPUTS: of_rows(given["predictions"]), PREDICTED: mixed(np.ceil(ranks * LEVELS))}
-    return {}
-
-
 def gather(
     items: pd.DataFrame,
     numbered: bool,
@@ -92,7 +82,8 @@ def gather(
     metadata: Mapping[str, "pd.Series[str]"],
 ) -> pd.DataFrame:
     """Collect a split's evidence, with a column for each kind that it has."""
-    found = {LABEL: of_rows(given["targets"]) if "targets" in given else of_texts(items["label"])}
+    numbers = given.get(LABEL_ARRAY)
+    found = {LABEL: of_texts(items["label"]) if numbers is None else of_rows(numbers)}
     if not numbered:
         found[ID] = of_texts(items["id"])
     if inputs:
@@ -101,7 +92,8 @@ def gather(
         found[STEM] = of_texts(re.sub(r".*[/\\]|\.[^./\\]*$", "", path) for path in inputs.paths)
     if isinstance(inputs, Texts) and numbered:
         found[WORDS] = of_texts(map(_words, inputs.texts(np.arange(len(items)))))
-    found |= _outputs(given)
+    if OUTPUTS in given:
+        found |= {OUTPUTS: of_rows(given[OUTPUTS]), PREDICTED: mixed(given[PREDICTED])}
     found |= {name: of_rows(given[name]) for name in (FEATURES, EMBEDDINGS) if name in given}
     telling = [name for name in metadata if not counts_rows(metadata[name])]
     telling.sort(key=lambda name: -metadata[name].nunique())

@@ -3,12 +3,11 @@
 from functools import cache
 
 from dlprio_core.core.answers import SPECIAL_KINDS, Special
-from dlprio_core.core.errors import DlprioError, did_you_mean
-from dlprio_core.core.task import encode_answer
+from dlprio_core.core.errors import did_you_mean
+from dlprio_core.data.classes import is_index, positions, spelling
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.label_format import label_format
-from dlprio_core.data.labels import is_index, positions, spelling
-from dlprio_core.data.targets import parse
+from dlprio_core.data.numbers import parse
 from dlprio_core.exchange.importing.statement import QUOTED_CHARACTERS, Statement, quoted, refusal
 from dlprio_core.review.changes.renaming import labels_today
 from dlprio_core.review.storage.store import Store
@@ -24,7 +23,7 @@ class Vocabulary:
         self.format = label_format(dataset.task)
         self._dataset, self._store, self._classes = dataset, store, dataset.classes
         self._spellings = {*map(spelling, self._classes), *SPECIAL_KINDS}
-        self.as_exported, self._class_of = cache(self._as_exported), cache(self._named_class)
+        self.as_exported, self._label_of = cache(self._as_exported), cache(self._read_label)
 
     def is_answer(self, text: str) -> bool:
         is_free_label = not self._classes and not self._dataset.task.label_problem(text)
@@ -39,25 +38,23 @@ class Vocabulary:
             alike = [name for name in self._classes if parse(name) == number]
         return alike[0] if len(alike) == 1 else text
 
-    def _named_class(self, text: str) -> str | None:
-        first = self._dataset.settings.first_label
-        if first and is_index(text) and text not in self._classes:
+    def _read_label(self, text: str, split: str) -> str | None:
+        """Return the stored text of a label. A class may go by its number, or an earlier name."""
+        like, first = self._dataset.labels(split), self._dataset.settings.first_label
+        if first and self._classes and is_index(text) and text not in self._classes:
             text = str(int(text) - first)
-        found = positions([spelling(text)], self._classes)
-        found |= positions([text], self._classes)
+        found = positions([text, spelling(text)], self._classes)
         if (index := found.get(text, found.get(spelling(text)))) is not None:
-            return self._classes[index]
-        like = self._dataset.labels(self._dataset.split_names[0])
-        return labels_today(self._store, [text], 0, like).texts()[0] if self._classes else None
+            text = self._classes[index]
+        label: str | None = like.parse([text]).texts()[0]
+        return label or labels_today(self._store, [text], 0, like).texts()[0]
 
     def meaning(self, text: str, special: bool, split: str) -> Stored | None:
         """Return the answer that the text means, if it means any."""
-        answer: object = None if special else self._class_of(text)
-        answer = answer or (Special(spelling(text)) if spelling(text) in SPECIAL_KINDS else text)
-        try:
-            return encode_answer(answer, self._dataset.task, self._dataset.labels(split))
-        except DlprioError:
-            return None
+        task = self._dataset.task
+        if not special and (label := self._label_of(text, split)) is not None:
+            return task.answer_kind, label
+        return (spelling(text), "") if spelling(text) in {s.value for s in task.specials} else None
 
     def stored(self, statement: Statement, split: str) -> Stored:
         """Return a statement's answer. Several choices mean that the item is ambiguous."""
@@ -66,6 +63,8 @@ class Vocabulary:
         text, classes = statement.choices[0], self._classes
         if found := self.meaning(text, statement.special, split):
             return found
-        wanted = f"one of the {len(classes)} classes" if classes else "the right number of values"
+        wanted = f"one of the {len(classes)} classes" if classes else "a label"
+        if self.format.numeric:
+            wanted = "the right number of values"
         hint = did_you_mean(text[:QUOTED_CHARACTERS], classes)
         raise refusal(statement.where, f"{quoted(text)} is not {wanted}.{hint}")

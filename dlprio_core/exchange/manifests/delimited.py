@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dlprio_core.data import tables
-from dlprio_core.data.targets import parse, plain_numbers
+from dlprio_core.data.numbers import parse, plain_numbers
 from dlprio_core.exchange.manifests.edits import Edits
 from dlprio_core.exchange.manifests.encoded import TextFile
 

@@ -13,7 +13,7 @@ import pandas as pd
 from dlprio_core.core.arrays import IntArray, class_members
 from dlprio_core.core.errors import UndecidedError
 from dlprio_core.core.labels import Labels
-from dlprio_core.data.labels import positions
+from dlprio_core.data.classes import positions
 from dlprio_core.review.changes.rosters import Decision
 from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.outputs import OUTPUTS, uses_stand_in

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dlprio_core.core.arrays import IntArray
-from dlprio_core.data.labels import is_index
+from dlprio_core.data.classes import is_index
 from dlprio_core.insights.checks import FEWEST_LABELS, labelled_predictions
 from dlprio_core.signals.outputs import uses_stand_in
 from dlprio_core.signals.store import SignalStore

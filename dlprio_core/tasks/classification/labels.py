@@ -11,7 +11,7 @@ from dlprio_core.core.arrays import BoolArray, IntArray
 from dlprio_core.core.errors import DlprioError, did_you_mean
 from dlprio_core.core.files import array_key
 from dlprio_core.core.labels import Labels, LabelTexts
-from dlprio_core.data.labels import positions
+from dlprio_core.data.classes import positions
 
 
 class ClassLabels(Labels):

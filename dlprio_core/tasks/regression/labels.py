@@ -10,7 +10,7 @@ import pandas as pd
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.labels import Labels, LabelTexts
-from dlprio_core.data.targets import parse, spell, widened
+from dlprio_core.data.numbers import parse, spell, widened
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dlprio_core.core.answers import Special
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.task import OutputForm, Task
-from dlprio_core.data.targets import parse
+from dlprio_core.data.numbers import parse
 from dlprio_core.tasks.regression.labels import Values
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.limits import Allowance
 
@@ -75,3 +76,19 @@ def opened(path: Path) -> Iterator[Archive]:
         ) from None
     with zipped:
         yield Archive(path, zipped)
+
+
+def as_texts(array: NDArray[Any], key: str, path: Path) -> list[str]:
+    if array.ndim != 1:
+        raise DlprioError(f"{path}: `{key}` has shape {array.shape}, but must be a flat list.")
+    values = array.tolist()
+    return [v.decode(errors="backslashreplace") if isinstance(v, bytes) else str(v) for v in values]
+
+
+def as_matrix(array: NDArray[Any], key: str, path: Path) -> FloatArray:
+    if array.dtype.kind not in "fiub" or array.ndim > 2 or not array.size:
+        raise DlprioError(
+            f"{path}: `{key}` is {array.dtype} of shape {array.shape}, but must be numbers "
+            "with one row per item."
+        )
+    return array.reshape(len(array), -1).astype(np.float32, copy=False)

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.data import targets
+from dlprio_core.data.columns import COORDINATE, Table
+from dlprio_core.data.numbers import parse, plain_numbers
 from dlprio_core.data.outputs import as_logits, output_kind
 
 _PREFIX = re.compile(r"(p|prob|proba|probs|probability|logit|score|pred)[\W_]+(.+?)\)?", re.I)
@@ -19,36 +19,39 @@ NO_CLASS = "class label id idx index score max min mean sum top conf confidence 
 
 
 def _numbers(cells: Sequence[str]) -> FloatArray:
-    """NaN for a cell that is not one number. 40% is 0.4."""
-    plain = targets.plain_numbers([cell.removesuffix("%").strip() for cell in cells])
-    parsed = [targets.parse(cell.replace(",", ".")) or [] for cell in plain]
+    """Read each cell as one number, or else NaN. 40% is 0.4."""
+    plain = plain_numbers([cell.removesuffix("%").strip() for cell in cells])
+    parsed = [parse(cell.replace(",", ".")) or [] for cell in plain]
     scales = [100 if cell.endswith("%") else 1 for cell in cells]
     return np.array([v[0] if len(v) == 1 else np.nan for v in parsed]) / scales
 
 
 def _marked(name: str) -> tuple[str, str] | None:
-    """The word that marks a column as scores, and its class."""
+    """Return the word that marks a column as scores, and its class."""
     if found := _PREFIX.fullmatch(name):
         return found[1].casefold(), found[2]
     found = _SUFFIX.fullmatch(name)
     return (found[2].casefold(), found[1]) if found else None
 
 
-def is_marked(name: str) -> bool:
-    return (_marked(name) or ("pred",))[0] != "pred"
+def _is_marked(name: str) -> bool:
+    mark = _marked(name)
+    return mark is not None and mark[0] != "pred"
 
 
 def _mostly_nan(cells: Sequence[str]) -> bool:
-    """Whether it holds numbers, apart from however many outputs that are missing or not finite."""
+    """Return whether it holds numbers, apart from any outputs that are missing or not finite."""
     given = [cell for cell in cells if cell.casefold().lstrip("+-") not in ("", "nan", "inf")]
     return bool(given) and bool(np.isfinite(_numbers(given[:SAMPLE])).mean() > 0.5)
 
 
-def find(header: Sequence[str], cells: Sequence[Sequence[str]], free: list[int]) -> list[int]:
-    """Among the `free` columns: those named like prob_cat, else those that sum to 1."""
+def among(table: Table, free: list[int]) -> list[int]:
+    """Return the `free` columns that are named like prob_cat, else those that sum to 1."""
+    header, cells = table.header, table.cells
+    free = [c for c in free if _is_marked(header[c]) or not COORDINATE.fullmatch(header[c])]
     samples = {column: _numbers(cells[column][:SAMPLE]) for column in free}
     numeric = [column for column in free if np.isfinite(samples[column]).mean() > 0.5]
-    numeric = [c for c in free if c in numeric or (is_marked(header[c]) and _mostly_nan(cells[c]))]
+    numeric = [c for c in free if c in numeric or (_is_marked(header[c]) and _mostly_nan(cells[c]))]
     numeric = [c for c in numeric if (_marked(header[c]) or ("", ""))[1].casefold() not in NO_CLASS]
     marks = {column: mark[0] for column in numeric if (mark := _marked(header[column]))}
     for word in dict.fromkeys(marks.values()):
@@ -65,18 +68,18 @@ def find(header: Sequence[str], cells: Sequence[Sequence[str]], free: list[int])
     return []
 
 
-def read(
-    header: Sequence[str], cells: Sequence[Sequence[str]], chosen: list[int], path: Path
-) -> tuple[list[str], FloatArray]:
-    """The class names, and the logits."""
-    marks = [_marked(header[column]) for column in chosen]
-    names = [
-        mark[1] if mark and all(marks) else header[c] for mark, c in zip(marks, chosen, strict=True)
-    ]
-    scores = np.column_stack([_numbers(cells[column]) for column in chosen])
+def read(table: Table, chosen: list[int]) -> tuple[list[str], FloatArray]:
+    """Return the class names, and the logits."""
+    names = [table.header[column] for column in chosen]
+    marks = [_marked(name) for name in names]
+    if all(marks):
+        names = [mark[1] for mark in marks if mark]
+    scores = np.column_stack([_numbers(table.cells[column]) for column in chosen])
     word, kind = marks[0][0] if marks[0] else "p", output_kind(scores)
     if word in ("p", "prob", "proba", "probs", "probability"):
         if np.nanmin(scores) < 0 and abs(np.nanmedian(np.exp(scores).sum(axis=1)) - 1) > 0.05:
-            raise DlprioError(f"{path}: its probabilities go below 0. Call logits logit_NAME.")
+            raise DlprioError(
+                f"{table.path}: its probabilities go below 0. Call logits logit_NAME."
+            )
         kind = "probs" if np.nanmin(scores) >= 0 else "logits"
     return names, as_logits(scores, kind)

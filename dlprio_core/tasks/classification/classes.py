@@ -1,31 +1,21 @@
-"""The project's one class list, and labels as positions in it."""
+"""Working out the project's list of classes, and each label's position in it."""
 
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.errors import DlprioError, did_you_mean
+from dlprio_core.data.classes import is_index, positions, spelling
 from dlprio_core.data.limits import MOST_CLASSES
 from dlprio_core.data.split import Split
 
 UNLABELLED = -1
+STARTS_AT_ONE = " These labels seem to start at 1. If so, set first_label = 1."
 MOST_UNUSED, FREE_UNUSED = 10, 1000
 """Class indices may skip this many numbers for each that they use, or this many in all."""
-
-
-def spelling(label: str) -> str:
-    """What two spellings of one class have in common: `Cat` and `cat `, `3` and `3.0`."""
-    folded = unicodedata.normalize("NFKC", label).strip().casefold()
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded)
-
-
-def is_index(label: str) -> bool:
-    return re.fullmatch(r"0|[1-9]\d{0,8}", label) is not None
 
 
 def unify(labels: Sequence[str | None]) -> tuple[list[str | None], list[str]]:
@@ -52,7 +42,7 @@ def class_list(
     width: int | None,
     namings: Sequence[list[str]] = (),
 ) -> list[str]:
-    """The classes in the order of the model's `width` outputs, for which it may have names."""
+    """List the classes in the order of the model's `width` outputs, which it may have named."""
     if width is not None and width > MOST_CLASSES:
         raise DlprioError(
             f"The model has {width:,} outputs, and the limit is {MOST_CLASSES:,} classes. Check "
@@ -116,22 +106,8 @@ def _place_of(label: str, split: Split) -> str:
     return f'{file}, item "{split.ids[row]}"' if file else split.where(row)
 
 
-def positions(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
-    """Each name's position: by its exact name, else another spelling, else as an index."""
-    exact = {name: position for position, name in enumerate(classes)}
-    loose = {spelling(name): position for name, position in exact.items()}
-    numbers_are_names = any(map(is_index, classes))
-    found = {}
-    for name in names:
-        if name in exact or spelling(name) in loose:
-            found[name] = exact[name] if name in exact else loose[spelling(name)]
-        elif is_index(name) and not numbers_are_names and int(name) < len(classes):
-            found[name] = int(name)
-    return found
-
-
 def label_indices(split: Split, classes: Sequence[str]) -> IntArray:
-    """(items,) positions in `classes`, with UNLABELLED for none."""
+    """Return each item's position in `classes`, or UNLABELLED."""
     numbered = set(classes) == {str(index) for index in range(len(classes))}
     if split.label_kind == "indices" and not numbered:
         known = {name: int(name) for name in split.label_names if int(name) < len(classes)}
@@ -145,20 +121,8 @@ def label_indices(split: Split, classes: Sequence[str]) -> IntArray:
                 'if they are numbers to predict, set task = "regression".'
             )
             if name == str(len(classes)) and "0" not in split.label_names:
-                hint = " These labels seem to start at 1. If so, set first_label = 1."
+                hint = STARTS_AT_ONE
             where = _place_of(name, split)
             raise DlprioError(f'{where}: "{name}" is not one of the {len(classes)} classes.{hint}')
     codes = pd.Index(split.label_names, dtype=object).get_indexer(split.items["label"])
     return np.array([*(known[name] for name in split.label_names), UNLABELLED])[codes]
-
-
-def column_order(split: Split, classes: Sequence[str]) -> list[int]:
-    """For each of `classes`, its column in the outputs that the split brings."""
-    found = positions(split.classes, classes)
-    columns = {found[name]: column for column, name in enumerate(split.classes) if name in found}
-    if split.classes and (len(columns) != len(classes) or len(split.classes) != len(classes)):
-        raise DlprioError(
-            f"{split.source} has outputs for {', '.join(split.classes[:12])}, but the project's "
-            f"classes are {', '.join(classes[:12])}. Give both the same names."
-        )
-    return [columns.get(position, position) for position in range(len(classes))]
