@@ -13,8 +13,10 @@ import pytest
 
 import dlprio_core as dp
 from dlprio_core.core import settings
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.review.batches.adjudication import Adjudication
 from dlprio_core.review.batches.events import apply_events
+from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.review.storage import schema
 from dlprio_core.review.storage.store import Store, new_uid
 from dlprio_core.session import Session
@@ -31,15 +33,14 @@ def contents(folder):
     session, project = Session(folder), dp.Project.open(folder)
     project.export(folder / "out")
     accounts, queue = Accounts(session.store), project.queue("failures", "deepgini")
+    held = RankedBatches(session.queue(FAILURES)).unanswered(session.store.latest_batch("bo"))
     return {
         "verdicts": project.verdicts().astype(str).to_numpy().tolist(),
         "exports": {p.name: p.read_text().splitlines() for p in sorted(folder.glob("out/*"))},
         "accounts": [asdict(accounts.verify(a.name, "a test password")) for a in accounts.all()],
         "guidelines": session.settings.team.guidelines,
         "withdrawn": sorted(withdrawal.withdrawn(session.store)),
-        "held": list(
-            session.queue("failures").unanswered(session.store.latest_batch("bo"))["item_id"]
-        ),
+        "held": list(held["item_id"]),
         "audited": queue.estimate().remaining is not None,
         "found": queue.estimate().found,
     }
@@ -67,7 +68,8 @@ def write_todays():
     events.append({"uid": new_uid(), "kind": "note", "text": "blurred"})
     apply_events(session.store, [{**event, "batch": batch.uid} for event in events], "eve")
     (TODAY / "expected.json").write_text(json.dumps(contents(TODAY), indent=1) + "\n")
-    shutil.rmtree(TODAY / "cache"), shutil.rmtree(TODAY / "out")
+    shutil.rmtree(TODAY / "cache")
+    shutil.rmtree(TODAY / "out")
 
 
 @pytest.mark.parametrize("kept", sorted({*FORMATS.glob("*"), TODAY}), ids=lambda path: path.name)

@@ -8,6 +8,7 @@ import torch
 
 import dlprio_core as dp
 from dlprio_core.cli import main
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.insights import lasso, slices
 from dlprio_core.insights.rates import Rates, rate
 from dlprio_core.insights.regions import dense_groups, regions
@@ -19,8 +20,8 @@ from dlprio_core.tasks.classification import mistakes
 from tests.samples import CLASSES, NET, clustered, write_images, write_net, write_npz
 
 
-def rates_of(project, queue="failures"):
-    return Rates.of(project._session.queue(queue))
+def rates_of(project):
+    return Rates.of(project._session.queue(FAILURES))
 
 
 def test_a_planted_weakness_is_the_first_region(tmp_path):
@@ -153,7 +154,7 @@ def test_a_replaced_model_stays_as_a_version(small, session, tmp_path):
     write_npz(tmp_path / "pool.npz", ids=list("dcba"), probs=np.eye(3)[[0, 1, 0, 1]])
     small.scan()
     shutil.rmtree(tmp_path / "small/cache")
-    queue = Session(tmp_path / "small").queue("failures")
+    queue = Session(tmp_path / "small").queue(FAILURES)
     (before, after), own = versions.versions(queue)
     changes = versions.Changes.between(before.predicted, after.predicted, queue.known())
     assert own is after

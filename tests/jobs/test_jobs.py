@@ -8,6 +8,7 @@ import pytest
 import dlprio_core as dp
 from dlprio_core.jobs.runner import JobRunner
 from dlprio_core.session import Session
+from dlprio_core.signals.scanning import needs_scan
 from dlprio_core.web.server import uploads
 from tests.samples import NET, write_images, write_net
 
@@ -49,7 +50,7 @@ def test_a_job_can_be_cancelled_and_run_again(runner, tmp_path):
     stall.unlink()
     job = runner.start("scan", tmp_path / "p", None)
     wait_for(job.ended.is_set)
-    assert (job.error, Session(tmp_path / "p", passive=True).signals.missing()) == (None, [])
+    assert job.error is None and not needs_scan(Session(tmp_path / "p", passive=True).signals)
 
 
 def test_a_worker_that_dies_is_reported(runner, session):

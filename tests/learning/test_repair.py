@@ -5,6 +5,7 @@ import pytest
 
 import dlprio_core as dp
 from dlprio_core.cli import main
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.learning.repair import last_repair
 from dlprio_core.session import Session
 from dlprio_core.simulation.metrics import paired_interval
@@ -44,7 +45,7 @@ def test_the_repair_beats_more_training_and_its_weights_load(tmp_path, capsys):
     assert all(path.read_bytes() == content for path, content in before.items())
     session = Session(tmp_path / "p")
     session.configure({"model": {"weights": report["weights"]}})
-    assert (session.queue("failures").predicted() == TRUTH[:31]).all()
+    assert (session.queue(FAILURES).outputs().predicted == TRUTH[:31]).all()
     with pytest.raises(dp.DlprioError, match="overwrites nothing"):
         session.repair(out=report["weights"])
 

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 import dlprio_core as dp
 from dlprio_core.cli import main
+from dlprio_core.core.answers import Said
+from dlprio_core.core.queue_kinds import FAILURES, FAULTS
 from dlprio_core.core.settings import TeamSettings
 from dlprio_core.exchange.results import items_of, tables
 from dlprio_core.insights.outlook import outlook
@@ -29,7 +31,7 @@ THREE_OF_FIVE = {"overlap": 5, "quorum": 3}
 
 def outcome(said, **rules):
     """`said` has a letter per opinion: ? is unsure, and a capital was foreseen by the ranker."""
-    codes = [UNSURE_CODE if letter == "?" else ord(letter.lower()) for letter in said]
+    codes = [Said.UNSURE if letter == "?" else ord(letter.lower()) for letter in said]
     foreseen = [letter.isupper() for letter in said]
     opinions = pd.DataFrame({"row": 0, "vote": codes, "ruling": False, "foreseen": foreseen})
     opinions = opinions.assign(verdict=opinions.index, imported=False)
@@ -140,20 +142,17 @@ def test_a_lapsed_batch_is_its_owners_until_somebody_else_gets_its_items(queue, 
 
 def test_the_grid_gets_nobody_elses_answer_or_note_and_blind_nothing_of_the_model(session):
     session.set({"team": {"overlap": 2, "blind": True}})
-    queue = session.queue("failures", None, "deepgini")
-    first, second = (
-        RankedBatches(queue).open_batch("p", None),
-        RankedBatches(queue).open_batch("q", None),
-    )
+    batches = RankedBatches(session.queue(FAILURES, None, "deepgini"))
+    first, second = batches.open_batch("p", None), batches.open_batch("q", None)
     answer(session, first, 0, "dog")
     note = {"uid": new_uid(), "batch": first.uid, "kind": "note", "text": "a dog"}
     apply_events(session.store, [note], "p")
-    own, other = batch_view(queue, first), batch_view(queue, second)
+    own, other = batch_view(batches, first), batch_view(batches, second)
     assert (len(own["actions"]), own["items"][0]["note"]) == (1, "a dog")
     assert other["actions"] == [] and len(other["items"]) == 4
     assert {v for item in other["items"] for v in item.values()} == {*"abcd", *range(4), "", None}
-    assert [item["id"] for item in batch_view(queue, first, revisit=True)["items"]] == ["c"]
-    faults = session.queue("faults", None, "loss")
+    assert [item["id"] for item in batch_view(batches, first, revisit=True)["items"]] == ["c"]
+    faults = RankedBatches(session.queue(FAULTS, None, "loss"))
     item = batch_view(faults, faults.open_batch("p", None))["items"][0]
     assert item["claim"] == item["label"] == "cat" and item["predicted"] is item["reason"] is None
 
@@ -179,7 +178,8 @@ def test_an_answer_is_a_ruling_only_over_the_opinions_that_were_shown(queue, ses
     folder, store = str(session.folder), session.store
     queue.record({"a": "cat"}, "gone")
     main(["user", "withdraw", folder, "gone"])
-    queue.record({"a": "dog"}, "p"), queue.record({"a": "cat"}, "q")
+    queue.record({"a": "dog"}, "p")
+    queue.record({"a": "cat"}, "q")
     disputes = Adjudication(session.signals, store, "pool")
     batch, last = disputes.open_batch("eve"), store.verdicts("pool")["uid"].iloc[-1]
     {
@@ -207,14 +207,16 @@ def test_a_late_change_of_a_ruling_does_not_outrank_an_unseen_one(queue, session
 
 
 def test_the_ruling_of_a_former_engineer_is_kept_as_an_opinion(queue, session):
-    queue.record({"a": "dog"}, "p"), queue.record({"a": "cat"}, "q")
+    queue.record({"a": "dog"}, "p")
+    queue.record({"a": "cat"}, "q")
     batch = Adjudication(session.signals, session.store, "pool").open_batch("eve")
     answer(session, batch, 0, "unusable", may_rule=False)
     assert exported(session)["a"] == ("disputed", "") and len(session.verdicts()) == 3
 
 
 def test_withdrawing_takes_out_only_what_was_said_before_and_can_be_undone(small, queue, session):
-    queue.record({"a": "dog", "c": "cat"}, "p"), queue.record({"d": "dog"}, "q")
+    queue.record({"a": "dog", "c": "cat"}, "p")
+    queue.record({"d": "dog"}, "q")
     assert main(["user", "withdraw", str(session.folder), "p"]) == 0
     assert "".join(queue.ranking()["id"]) == "cab"
     queue.record({"a": "cat"}, "p")
@@ -249,7 +251,8 @@ def test_alpha_is_krippendorffs_own_example():
 
 def test_agreement_counts_only_items_that_somebody_else_answered(queue, session):
     queue.record({"a": "dog", "b": "dog", "c": "cat", "d": dp.UNSURE}, "p")
-    queue.record({"a": "dog", "b": "cat"}, "q"), queue.record({"b": "cat"}, "r")
+    queue.record({"a": "dog", "b": "cat"}, "q")
+    queue.record({"b": "cat"}, "r")
     said = agreement.opinions([SplitVerdicts.read(session.dataset, session.store, "pool")])
     people = agreement.people(said)[["name", "verdicts", "unsure", "agreement", "compared"]]
     assert people.to_numpy().tolist() == [
@@ -282,7 +285,8 @@ def test_an_edited_export_corrects_and_an_unedited_one_adds_nothing(
 def test_a_ruling_keeps_its_authors_opinion_follows_their_later_answer_and_is_imported(
     small, queue, session, tmp_path
 ):
-    queue.record({"a": "dog"}, "p"), queue.record({"a": "cat"}, "eve")
+    queue.record({"a": "dog"}, "p")
+    queue.record({"a": "cat"}, "eve")
     batch = Adjudication(session.signals, session.store, "pool").open_batch("eve")
     answer(session, batch, 0, "dog")
     queue.record({"a": "unusable"}, "eve")
@@ -320,7 +324,7 @@ def test_overlap_keeps_audits_and_never_calls_disputes_clean(tmp_path, careless,
             batch["predicted"] if careless and annotator == "q" else truth[batch["id"].astype(int)]
         )
         queue.record(dict(zip(batch["id"], map(str, said), strict=True)), annotator)
-        seen.append(outlook(project._session.queue("failures")))
+        seen.append(outlook(project._session.queue(FAILURES)))
     assert [one.advice for one in seen] == ["wait", advice] and seen[0].status.pending == 50
     if not careless:
         assert seen[1].yields[["ranked", "audit"]].to_numpy().tolist() == [[45, 5]]

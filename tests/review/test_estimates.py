@@ -6,6 +6,7 @@ import pytest
 
 import dlprio_core as dp
 from dlprio_core.cli import main
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.insights.outlook import outlook
 from dlprio_core.insights.wording import counts, shares
 from dlprio_core.review.audits.estimates import Estimates
@@ -43,11 +44,11 @@ def review(project, batches=1, answer=truly, method="deepgini"):
 
 
 def seen(project):
-    return outlook(project._session.queue("failures"))
+    return outlook(project._session.queue(FAILURES))
 
 
 def test_a_batch_is_the_top_of_a_pure_ranking_with_a_tenth_of_audits_hidden_in_it(project):
-    public, queue = project.queue("failures", "deepgini"), project._session.queue("failures")
+    public, queue = project.queue("failures", "deepgini"), project._session.queue(FAILURES)
     ranking, batch = public.ranking(), public.next_batch("ana")
     assert public.ranking().equals(ranking) and list(batch) == list(ranking)
     held = RankedBatches(queue).held_batch("ana")
@@ -55,7 +56,9 @@ def test_a_batch_is_the_top_of_a_pure_ranking_with_a_tenth_of_audits_hidden_in_i
     assert list(batch["id"][~served["audit"]]) == list(ranking["id"][:180])
     assert list(served["draw_probability"][served["audit"]]) == pytest.approx([20 / 1820] * 20)
     assert 0 < served["audit"][:100].sum() < 20
-    assert not {"audit", "chance", "score"} & set(batch_view(queue, held)["items"][0])
+    assert not {"audit", "chance", "score"} & set(
+        batch_view(RankedBatches(queue), held)["items"][0]
+    )
     assert public.estimate().remaining is None and project.accuracy() is None
 
 
@@ -90,7 +93,7 @@ def test_answering_only_the_mistakes_gives_no_estimate_and_says_why(project):
 def test_a_batch_that_ends_early_counts_as_far_as_it_went(project):
     public = project.queue("failures", "deepgini")
     public.record({i: truly(int(i)) for i in public.next_batch("ana")["id"][:100]}, "ana")
-    queue = project._session.queue("failures")
+    queue = project._session.queue(FAILURES)
     audits = queue.store.served(RankedBatches(queue).held_batch("ana").uid)["audit"]
     assert Estimates(queue).audited == audits[:100].sum()
     assert (
@@ -131,11 +134,12 @@ def test_measuring_draws_the_whole_batch_and_narrows_the_interval(project):
 
 def test_a_selection_is_served_alone_and_leaves_the_estimates_sound(project):
     review(project, 2)
-    queue, before = project._session.queue("failures"), project.queue("failures").estimate()
+    queue, before = project._session.queue(FAILURES), project.queue("failures").estimate()
     only = Selection("odd", FAILS[:2000] & (np.arange(2000) % 2 == 1))
-    items = queue.items(RankedBatches(queue).open_batch("bo", None, only))
+    batches = RankedBatches(queue)
+    items = batches.items(batches.open_batch("bo", None, only))
     assert only.members[items["row"]].all() and not items["audit"].any()
-    queue.record({i: truly(int(i)) for i in items["item_id"]}, "bo")
+    project.queue("failures").record({i: truly(int(i)) for i in items["item_id"]}, "bo")
     after = project.queue("failures").estimate()
     assert after.found + after.high == pytest.approx(before.found + before.high)
     assert list(seen(project).yields["selection"]) == ["", "", "odd"]

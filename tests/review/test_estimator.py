@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 from dlprio_core.review.audits import estimator
 from dlprio_core.review.audits.estimator import Frame, Sample, remaining, wilson
 from dlprio_core.review.batches import sampling
-from dlprio_core.review.batches.composing import compose
+from dlprio_core.review.batches.composing import _with_audits
 
 
 def even(outcomes, size=100_000, chance=0.0, **more):
@@ -62,7 +62,8 @@ def test_a_draw_has_as_many_different_items_as_were_asked_for(weights, count):
 def test_items_are_drawn_as_often_as_their_probabilities_say():
     chances, generator = np.linspace(0, 1, 12) ** 3, np.random.default_rng(0)
     draws = [
-        compose(np.arange(2), np.arange(2, 12), chances, 3, True, generator) for _ in range(3000)
+        _with_audits(np.arange(2), np.arange(2, 12), chances, 3, True, generator)
+        for _ in range(3000)
     ]
     rows = np.concatenate([draw.rows for draw in draws])
     stated = dict(zip(rows, np.concatenate([draw.probabilities for draw in draws]), strict=True))
@@ -79,7 +80,7 @@ def test_intervals_hold_the_truth_and_good_chances_narrow_them(helpful, monkeypa
     finds, chances = generator.random(5000) < risks, risks if helpful else risks[::-1]
     held, widths = [], []
     for _ in range(200):
-        made = compose(np.arange(0), np.arange(5000), chances, 100, False, generator)
+        made = _with_audits(np.arange(0), np.arange(5000), chances, 100, False, generator)
         seen = finds[made.rows].astype(float)
         sample = Sample(made.frame, seen, chances[made.rows], made.probabilities, 100, seen.sum())
         rest, plain = remaining([sample], 4900), wilson(seen.sum(), 100)

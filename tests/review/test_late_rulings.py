@@ -14,7 +14,7 @@ def test_only_the_changed_item_of_a_selection_is_no_ruling_and_one_undo_covers_a
     event = {"uid": new_uid(), "batch": batch.uid, "kind": "answer", "entries": entries}
     for _ in range(2):
         assert apply_events(session.store, [event | {"seen": seen}], "eve") == [None]
-    assert list(disputes.verdicts().answers[:3]) == [1, 0, 1]
+    assert disputes.verdicts().answers.words()[:3] == ["dog", "cat", "dog"]
     assert outdated_rulings(session.store, batch) == {event["uid"]: [1]}
     undo = {"uid": new_uid(), "batch": batch.uid, "kind": "undo", "undoes": event["uid"]}
     apply_events(session.store, [undo], "eve")

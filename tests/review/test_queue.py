@@ -4,6 +4,7 @@ import time
 import pytest
 
 import dlprio_core as dp
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.session import Session
 from tests.samples import clustered, write_images, write_net, write_npz
 
@@ -133,7 +134,7 @@ def test_the_app_serves_the_last_ranking_until_the_worker_has_refitted(tmp_path)
     project = dp.Project.create(tmp_path / "p", pool=write_npz(tmp_path / "pool.npz", **arrays))
     Session(tmp_path / "p").set({"testrank": {"epochs": 5}})
     worker = project.queue("failures", method="testrank")
-    queue = Session(tmp_path / "p", passive=True).queue("failures", None, "testrank")
+    queue = Session(tmp_path / "p", passive=True).queue(FAILURES, None, "testrank")
 
     def served():
         rows, fit = queue.ranked()

@@ -5,7 +5,9 @@ from contextlib import closing
 import pytest
 
 import dlprio_core as dp
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.review.batches.events import apply_events
+from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.review.batches.tiles import batch_view, pinned_classes
 from dlprio_core.review.storage import schema
 from dlprio_core.review.storage.store import Store
@@ -14,7 +16,7 @@ from dlprio_core.review.storage.store import Store
 @pytest.fixture
 def send(session):
     """Send grid events about ana's batch, whose items are c, a, d, b."""
-    batch = session.queue("failures", None, "deepgini").open_batch("ana", None)
+    batch = RankedBatches(session.queue(FAILURES, None, "deepgini")).open_batch("ana", None)
 
     def post(*events):
         full = [{"batch": batch.uid, **event} for event in events]
@@ -51,8 +53,8 @@ def test_undo_restores_the_previous_verdict_and_replays_change_nothing(session, 
 
 def test_events_sent_by_several_tabs_at_once_are_stored_once(session, send):
     events = [answer(str(position), position, "cat") for position in range(4)]
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: send(*events), range(8)))
+    with ThreadPoolExecutor(4) as executor:
+        list(executor.map(lambda _: send(*events), range(8)))
     assert sql(session.store.path, "SELECT count(*) FROM verdicts") == [(4,)]
 
 
@@ -65,7 +67,7 @@ def test_a_bad_event_is_refused_alone(session, send):
 
 def test_the_view_of_a_batch_resumes_answers_and_notes_and_hides_scores(session, send):
     send(answer("1", 1, "dog"), {"uid": "2" * 8, "kind": "note", "position": 1, "text": "blurry"})
-    view = batch_view(session.queue("failures"), send.batch)
+    view = batch_view(RankedBatches(session.queue(FAILURES)), send.batch)
     assert view["actions"] == [
         {"uid": "1" * 8, "own": True, "entries": answer("", 1, "dog")["entries"]}
     ]

@@ -15,10 +15,12 @@ import torch
 import dlprio_core as dp
 from dlprio_core.cli import main
 from dlprio_core.core.errors import NotReadyError
+from dlprio_core.core.queue_kinds import FAULTS
 from dlprio_core.models.training.finetune import load_checkpoint, save_tensors
 from dlprio_core.session import Session
 from dlprio_core.signals import mutants
 from dlprio_core.signals.array_file import ArrayFile
+from dlprio_core.signals.scanning import is_pending, needs_scan
 from tests.samples import CLASSES, clustered, sentences, write_images, write_npz
 
 
@@ -98,21 +100,21 @@ def test_a_scan_does_without_its_memo_of_files(damage, tmp_path):
 
 def test_a_copied_cache_needs_no_scan(colours, tmp_path):
     folder = shutil.copytree(colours, tmp_path / "p", copy_function=shutil.copy)  # new times
-    assert Session(folder, passive=True).signals.missing(["mutants"]) == []
+    assert not needs_scan(Session(folder, passive=True).signals, [mutants.MUTANTS])
 
 
 def test_an_open_project_notices_that_the_files_it_has_mapped_are_gone(tmp_path):
     (project := outputs_alone(tmp_path)).scan()
     expected, server = results(project), Session(tmp_path / "p", passive=True)
     for pattern in ("signals/*/*/*/*.npy", "splits/*/*/*.npy"):
-        server.queue("faults").ranked()
+        server.queue(FAULTS).ranked()
         for file in tmp_path.glob(f"p/cache/{pattern}"):
             empty(file)
         if "signals" in pattern:
-            assert server.signals.missing()
+            assert needs_scan(server.signals)
         else:
             with pytest.raises(NotReadyError, match="needs a scan"):
-                server.queue("faults")
+                server.queue(FAULTS)
         assert results(project) == expected
 
 
@@ -123,7 +125,8 @@ def test_a_plain_scan_rebuilds_mutants_even_if_damaged_again_halfway(
     expected, train = results(dp.Project.open(folder)), mutants._train_mutant
     (file,) = folder.glob("cache/signals/mutants/*/*/kept_input.npy")
     halve(file)
-    assert ("mutants", "train") in Session(folder, passive=True).signals.missing()
+    signals = Session(folder, passive=True).signals
+    assert needs_scan(signals) and is_pending(signals, mutants.MUTANTS, "train")
 
     def stop_at_the_second(signals, split, entry, layer, *rest):
         if layer == mutants.LAYERS[1]:
@@ -172,12 +175,13 @@ ON_A_SMALL_DISK = """
 import subprocess, sys
 from dlprio_core.cli import main
 from dlprio_core.session import Session
+from dlprio_core.signals.sketch import SKETCH
 
 disk, source = sys.argv[1:]
 assert main(["init", f"{disk}/p", "--train", source, "--embedder", "none"]) == 0
 assert main(["scan", f"{disk}/p"]) == 2
 subprocess.run(["mount", "-o", "remount,size=20m", disk], check=True)
-assert len(Session(f"{disk}/p").workspace.get(SKETCH, "train")) == 300
+assert len(Session(f"{disk}/p").signals.get(SKETCH, "train")) == 300
 """
 
 

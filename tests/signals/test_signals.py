@@ -8,6 +8,8 @@ import pytest
 import dlprio_core as dp
 from dlprio_core.core.errors import NotReadyError
 from dlprio_core.core.progress import Tracker
+from dlprio_core.core.queue_kinds import FAULTS
+from dlprio_core.core.task import tasks
 from dlprio_core.models.training.vae import reconstruction_error
 from dlprio_core.numerics import device
 from dlprio_core.session import Session
@@ -16,6 +18,7 @@ from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.rowwise import Work
+from dlprio_core.signals.scanning import signals_of
 from tests.samples import write_images, write_net
 
 
@@ -65,7 +68,7 @@ def test_the_cache_can_be_deleted_under_an_open_project(small, tmp_path):
     before = queue.ranking()
     shutil.rmtree(tmp_path / "small" / "cache")
     with pytest.raises(NotReadyError):
-        Session(tmp_path / "small", passive=True).queue("faults")
+        Session(tmp_path / "small", passive=True).queue(FAULTS)
     pd.testing.assert_frame_equal(queue.ranking(), before)
 
 
@@ -79,13 +82,13 @@ def test_removal_is_per_class():
 
 def test_each_mutant_is_fine_tuned_without_its_own_outliers(colours):
     signals = Session(colours).signals
-    arrays, original = signals.get(MUTANTS, "train"), signals.get(OUTPUTS, "train")
-    logits = [original["logits"], *(arrays[f"outputs_{layer}"] for layer in mutants.LAYERS)]
+    by_layer, original = signals.get(MUTANTS, "train").by_layer, signals.get(OUTPUTS, "train")
+    logits = [original.scores, *(by_layer[layer].scores for layer in mutants.LAYERS)]
     assert len({outputs.tobytes() for outputs in logits}) == 4
     planted = np.arange(150) % 10 == 0
-    assert (~arrays["kept_hidden"] == planted).all()
-    assert (~arrays["kept_output"]).sum() == (~arrays["kept_output"] & planted).sum() == 6
-    assert (~arrays["kept_input"]).sum() == 6
+    assert (~by_layer["hidden"].kept == planted).all()
+    assert (~by_layer["output"].kept).sum() == (~by_layer["output"].kept & planted).sum() == 6
+    assert (~by_layer["input"].kept).sum() == 6
 
 
 def test_the_vae_finds_a_foreign_input_and_leaves_global_generators_alone():
@@ -109,3 +112,15 @@ def test_a_signal_ruined_by_a_power_cut_starts_again(tmp_path):
         fill(tmp_path / "one", ["a", "bb", "ccc"], stop_at=2)
     (tmp_path / "one/length.npy").write_bytes(bytes(200))
     assert fill(tmp_path / "one", ["a", "bb", "ccc"]) == ([1, 2, 3], [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    "signal", signals_of(tasks()["classification"]).values(), ids=lambda signal: signal.name
+)
+def test_a_scan_leaves_every_quick_signal_ready_or_says_why_not(colours, signal):
+    store = Session(colours, passive=True).signals
+    assert signal.title and signal.splits
+    for split in set(signal.splits) & set(store.dataset.split_names):
+        if not store.obstacle(signal, split):
+            assert signal.costly or store.lookup(signal, split) is not None
+            assert store.key(signal, split) == Session(colours).signals.key(signal, split)

@@ -1,13 +1,13 @@
 """Scans that are killed, short of memory, or spread over a Ray cluster."""
 
 import secrets
-import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
 from dataclasses import replace
+from signal import SIGKILL
 
 import numpy as np
 import pytest
@@ -18,6 +18,8 @@ from dlprio_core.session import Session
 from dlprio_core.signals import cluster as spreading
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.sketch import SKETCH
+from dlprio_core.tasks.classification.signals.stability import STABILITY
 from tests.browser.harness import COMMAND
 from tests.samples import CLASSES, coloured, write_npz
 
@@ -72,26 +74,30 @@ def calls(folder):
     return [line.split() for line in (folder / "calls").read_text().splitlines()]
 
 
-def assert_same_signals(first, second, names, tolerance=1e-5):
-    for name in names:
-        found = second.signals.lookup(name, "train")
-        for key, expected in first.signals.get(name, "train").items():
+def assert_same_signals(first, second, signals, tolerance=1e-5):
+    for signal in signals:
+        first.signals.get(signal, "train")
+        assert second.signals.lookup(signal, "train") is not None
+        found = second.signals.entry(signal, "train").arrays()
+        for key, expected in first.signals.entry(signal, "train").arrays().items():
             np.testing.assert_allclose(found[key], expected, atol=tolerance, err_msg=key)
 
 
 def test_a_killed_scan_repeats_one_batch(make, tmp_path):
     session, whole = make("killed"), make("whole")
-    (tmp_path / "calls").touch(), (tmp_path / "die").touch()
-    assert subprocess.run([*COMMAND, "scan", session.folder]).returncode == -signal.SIGKILL
+    (tmp_path / "calls").touch()
+    (tmp_path / "die").touch()
+    assert subprocess.run([*COMMAND, "scan", session.folder]).returncode == -SIGKILL
     session.signals.get(OUTPUTS, "train")
     counts = Counter(batch for _, batch in calls(tmp_path))
     assert sorted(counts.values()) == [1] * (BATCHES - 1) + [2]
-    assert_same_signals(whole, session, ["outputs"])
+    assert_same_signals(whole, session, [OUTPUTS])
 
 
 def test_after_a_restart_only_checkpointed_rows_are_trusted(make, tmp_path, monkeypatch):
     session = make("killed")
-    (tmp_path / "calls").touch(), (tmp_path / "die").touch()
+    (tmp_path / "calls").touch()
+    (tmp_path / "die").touch()
     subprocess.run([*COMMAND, "scan", session.folder])
     entry = session.signals.entry(OUTPUTS, "train")
     unsure = 3 - int(entry.get("_filled").sum()) // 256
@@ -105,7 +111,7 @@ def test_batches_shrink_when_memory_runs_out_and_give_the_same_values(make, tmp_
     roomy.signals.get(MUTANTS, "train")
     (tmp_path / "most").write_text("20")
     tight.signals.get(MUTANTS, "train")
-    assert_same_signals(roomy, tight, ["outputs", "mutants"], 1e-3)
+    assert_same_signals(roomy, tight, [OUTPUTS, MUTANTS], 1e-3)
     (tmp_path / "most").write_text("0")
     with pytest.raises(dp.DlprioError, match="out of memory"):
         hopeless.scan()
@@ -135,11 +141,12 @@ def test_a_ray_scan_gives_the_local_signals_and_a_killed_worker_costs_its_chunk(
 ):
     local, spread = make("local"), make("spread")
     local.scan(mutants=True)
-    (tmp_path / "calls").touch(), (tmp_path / "die").touch()
+    (tmp_path / "calls").touch()
+    (tmp_path / "die").touch()
     command = [*COMMAND, "scan", spread.folder, "--mutants", "--ray", cluster]
     with subprocess.Popen(command) as driver:
         assert driver.wait() == 0
-    assert_same_signals(local, spread, ["outputs", "stability", "sketch", "mutants"], 1e-3)
+    assert_same_signals(local, spread, [OUTPUTS, STABILITY, SKETCH, MUTANTS], 1e-3)
     inference = calls(tmp_path)[: BATCHES + 2]
     assert (tmp_path / "died").exists() and str(driver.pid) not in {p for p, _ in calls(tmp_path)}
     assert len({batch for _, batch in inference}) >= BATCHES and len({p for p, _ in inference}) > 1
@@ -147,10 +154,10 @@ def test_a_ray_scan_gives_the_local_signals_and_a_killed_worker_costs_its_chunk(
 
 def test_a_chunk_that_keeps_killing_workers_ends_the_scan(make, tmp_path):
     order = spreading._Order.of(make("p").signals)
-    worker, chunk = spreading._Worker(order, "sketch", "train", tmp_path), np.arange(4).tobytes()
+    worker, chunk = spreading._Worker(order, SKETCH, "train", tmp_path), np.arange(4).tobytes()
     errors = [worker({"rows": chunk})["error"] for _ in range(5)]
     assert errors[:4] == [""] * 4 and "Every Ray worker dies" in errors[4]
-    unseen = spreading._Worker(replace(order, folder=tmp_path / "no"), "sketch", "train", tmp_path)
+    unseen = spreading._Worker(replace(order, folder=tmp_path / "no"), SKETCH, "train", tmp_path)
     assert "at the same paths" in unseen({"rows": chunk})["error"]
 
 

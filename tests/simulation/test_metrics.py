@@ -7,15 +7,15 @@ from sklearn.metrics import roc_auc_score
 
 from dlprio_core.simulation import metrics
 
-GENERATED = np.array([1, 0, 1, 0, 0, 1, 0, 0, 0, 0], bool)
+FINDS = np.array([1, 0, 1, 0, 0, 1, 0, 0, 0, 0], bool)
 
 
 def test_hand_worked_values():
-    np.testing.assert_allclose(metrics.trc(GENERATED)[:6], [1, 1 / 2, 2 / 3, 2 / 3, 2 / 3, 1])
-    assert metrics.atrc(GENERATED) == pytest.approx((1 + 1 / 2 + 2 / 3) / 3)
-    assert metrics.rauc(GENERATED) == pytest.approx(23 / 27)
-    assert metrics.pobl(GENERATED) == pytest.approx(1 / 3)
-    assert metrics.precision_at_k(GENERATED) == pytest.approx(2 / 3)
+    np.testing.assert_allclose(metrics.trc(FINDS)[:6], [1, 1 / 2, 2 / 3, 2 / 3, 2 / 3, 1])
+    assert metrics.atrc(FINDS) == pytest.approx((1 + 1 / 2 + 2 / 3) / 3)
+    assert metrics.rauc(FINDS) == pytest.approx(23 / 27)
+    assert metrics.pobl(FINDS) == pytest.approx(1 / 3)
+    assert metrics.precision_at_k(FINDS) == pytest.approx(2 / 3)
 
 
 @given(st.lists(st.booleans(), min_size=2, max_size=60).filter(lambda f: len(set(f)) == 2))

@@ -5,6 +5,7 @@ import pytest
 
 import dlprio_core as dp
 from dlprio_core.cli import main
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.ranking.registry import ranker_named
 from dlprio_core.session import Session
 from dlprio_core.simulation.comparison import Comparison
@@ -32,9 +33,9 @@ def test_a_replay_serves_what_live_review_would_and_stores_nothing(labelled, tmp
     for _ in range(4):
         live += list(ids := public.next_batch(annotator="ana")["id"])
         public.record({item: str(truth[int(item)]) for item in ids}, annotator="ana")
-    queue = labelled.queue("failures")
-    hidden = truth_of(queue.signals, "failures", "pool", None, 0)
-    result = replay(queue, ranker_named("failures", "fused"), hidden, budget=80)
+    queue = labelled.queue(FAILURES)
+    hidden = truth_of(queue.dataset, FAILURES, "pool", None, 0)
+    result = replay(queue, ranker_named(queue.dataset.task, FAILURES, "fused"), hidden, budget=80)
     assert list(map(str, result.served_rows)) == live + list(public.ranking()["id"])
     assert atrc(result.served) > atrc(result.first)
     assert labelled.store.revision() == 0 and not labelled.store.batches("failures", "pool")
@@ -56,10 +57,10 @@ def test_the_result_is_kept_and_goes_stale(labelled):
     table = labelled.simulate("failures", labelled=0.25).table()
     assert set(table["method"]) == {"fused", "deepgini", "entropy", "mcp", "random"}
     assert (table["method"].iloc[0], table["items"].iloc[0]) == ("fused", 300)
-    kept = Comparison.load(labelled.queue("failures"))
-    assert kept.table().equals(table) and kept.is_current(labelled.queue("failures"))
+    kept = Comparison.load(labelled.queue(FAILURES))
+    assert kept.table().equals(table) and kept.is_current(labelled.queue(FAILURES))
     labelled.set({"seed": 1})
-    assert not kept.is_current(labelled.queue("failures"))
+    assert not kept.is_current(labelled.queue(FAILURES))
 
 
 def test_faults_replay_only_the_items_whose_truth_is_known(session, tmp_path):
@@ -79,13 +80,8 @@ def test_faults_replay_only_the_items_whose_truth_is_known(session, tmp_path):
 )
 def test_a_truth_table_is_joined_by_id(session, tmp_path, text):
     (tmp_path / "truth.csv").write_text(text)
-    assert answers_in(tmp_path / "truth.csv", session.signals, "pool").tolist() == [
-        1,
-        0,
-        -1,
-        -1,
-        -1,
-    ]
+    answers = answers_in(tmp_path / "truth.csv", session.dataset, "pool")
+    assert answers.words() == ["dog", "cat", None, None, None]
 
 
 def test_truth_may_be_an_array(labelled, tmp_path):
@@ -93,7 +89,9 @@ def test_truth_may_be_an_array(labelled, tmp_path):
     np.save(tmp_path / "truth.npy", truth)
     write_npz(tmp_path / "truth.npz", labels=truth[::-1], ids=np.arange(400)[::-1])
     for name in ("truth.npy", "truth.npz"):
-        assert (answers_in(tmp_path / name, labelled.signals, "pool") == truth).all()
+        assert (
+            answers_in(tmp_path / name, labelled.dataset, "pool").labels.class_indices == truth
+        ).all()
 
 
 @pytest.mark.parametrize(
@@ -127,5 +125,5 @@ def test_a_source_as_its_own_truth_keeps_its_own_ids(tmp_path, header):
     rows = [row.split(",", 1)[1] for row in rows] if header.startswith("text") else rows
     (tmp_path / "t.csv").write_text("\n".join([header, *rows]))
     dp.Project.create(tmp_path / "p", tmp_path / "t.csv")
-    answers = answers_in(tmp_path / "t.csv", Session(tmp_path / "p").signals, "train")
-    assert answers.tolist() == [0, 1] * 3
+    answers = answers_in(tmp_path / "t.csv", Session(tmp_path / "p").dataset, "train")
+    assert answers.words() == ["a", "b"] * 3

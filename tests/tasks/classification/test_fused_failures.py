@@ -8,6 +8,7 @@ from dlprio_core.ranking.blending import blend
 from dlprio_core.session import Session
 from dlprio_core.simulation.metrics import atrc
 from dlprio_core.tasks.classification.guesses import trust, unseen
+from dlprio_core.tasks.classification.guesses.sources import MIRRORED, MODEL, SHIFTED
 from dlprio_core.tasks.classification.signals.second_guesses import SECOND_GUESSES
 from tests.samples import clustered, write_npz
 
@@ -35,7 +36,7 @@ def score(project, truth, method="fused"):
     return atrc(failed(project.queue("failures", method=method).ranking(), truth))
 
 
-def test_a_second_opinion_finds_confident_failures_before_any_verdict(tmp_path):
+def test_a_second_guess_finds_confident_failures_before_any_verdict(tmp_path):
     project, truth = make(tmp_path)
     assert score(project, truth) > 0.95 > 0.5 > score(project, truth, "deepgini")
     ranking = project.queue("failures").ranking()
@@ -55,7 +56,7 @@ def test_a_useless_embedder_earns_no_trust_and_gives_no_reason(tmp_path):
     assert not project.queue("failures").ranking()["reason"].str.contains("encoder").any()
 
 
-def test_train_needs_no_outputs_to_give_a_second_opinion(tmp_path):
+def test_train_needs_no_outputs_to_give_a_second_guess(tmp_path):
     known, labels = clustered(1500, seed=0)
     asked, truth = clustered(800, seed=1)
     project = dp.Project.create(
@@ -133,11 +134,11 @@ def test_near_copies_do_not_flood_a_batch_and_are_all_served_in_the_end(tmp_path
     assert [len(batch) for batch in served] == [200] * 4
 
 
-def test_the_pool_recovers_the_weights_that_made_the_labels():
+def test_the_blend_recovers_the_weights_that_made_the_labels():
     generator = np.random.default_rng(0)
-    opinions = [log_softmax(2 * generator.normal(size=(6000, 4))) for _ in range(3)]
-    labels = (0.8 * opinions[0] + 0.3 * opinions[1] + generator.gumbel(size=(6000, 4))).argmax(1)
-    table = blend.Table.of(opinions, opinions[0].argmax(axis=1))
+    guesses = [log_softmax(2 * generator.normal(size=(6000, 4))) for _ in range(3)]
+    labels = (0.8 * guesses[0] + 0.3 * guesses[1] + generator.gumbel(size=(6000, 4))).argmax(1)
+    table = blend.Table.of(guesses, guesses[0].argmax(axis=1))
     weights, _ = blend.fit(
         table, table.slots(labels), np.ones(6000), np.ones(3), np.eye(3), np.zeros(4)
     )
@@ -149,7 +150,7 @@ def test_a_transform_that_changes_the_class_is_not_trusted():
     model = 3 * np.eye(4)[np.arange(4000) % 4] + generator.normal(size=(4000, 4))
     shifted = model + 0.5 * generator.normal(size=model.shape)
     mirrored = shifted + 5 * np.outer(model.argmax(axis=1) == 1, np.eye(4)[2])  # every 1 becomes 2
-    weights = trust.usual_weights({"model": model, "shifted": shifted, "mirrored": mirrored})
+    weights = trust.usual_weights({MODEL: model, SHIFTED: shifted, MIRRORED: mirrored})
     assert weights[1] > 0.5 and weights[2] == 0
 
 
@@ -167,4 +168,4 @@ def test_a_model_that_knows_train_by_heart_is_not_taken_at_its_word(tmp_path):
     shaky = 2.5 * np.eye(4)[truth] + 1.5 * np.random.default_rng(3).normal(size=(800, 4))
     project, _ = make(tmp_path, {"logits": perfect}, {"logits": shaky}, drop=["features"])
     assert score(project, truth) > 0.9 > 0.65 > score(project, truth, "deepgini")
-    assert Session(tmp_path / "p").signals.get(SECOND_GUESSES, "pool").weights[0] < 1
+    assert Session(tmp_path / "p").signals.get(SECOND_GUESSES, "pool").trust.weights[0] < 1

@@ -3,6 +3,7 @@ import pytest
 
 import dlprio_core as dp
 from dlprio_core.core.arrays import unit_rows
+from dlprio_core.core.queue_kinds import FAULTS
 from dlprio_core.numerics import kernel
 from dlprio_core.session import Session
 from dlprio_core.signals.mutants import MUTANTS
@@ -89,7 +90,7 @@ def test_a_labelled_test_set_is_judged_with_trains_help(tmp_path):
 
 
 def test_the_mutants_are_taken_in_when_they_are_there(colours):
-    queue = Session(colours).queue("faults")
+    queue = Session(colours).queue(FAULTS)
     evidence = queue.fitter._evidence(queue.verdicts().answers)[0]
     with_mutants = queue.ranker.rank(evidence).scores
     del evidence.signals[MUTANTS]

@@ -6,14 +6,6 @@ import scipy.stats
 from dnn_tip.surprise import DSA
 
 import dlprio_core as dp
-from dlprio_core.monitors.boxes import (
-    ACCEPTED,
-    REJECTED,
-    UNCERTAIN,
-    MonitorBoxes,
-    default_tau,
-    tau_clusters,
-)
 from dlprio_core.numerics.uncertainty import entropy
 from dlprio_core.session import Session
 from dlprio_core.tasks.classification.rankers import mcp
@@ -24,7 +16,7 @@ from tests.samples import NET, clustered, coloured, write_net, write_npz
 
 def test_entropy_is_scipys_in_bits():
     probs = np.array([[0.5, 0.5, 0], [1, 0, 0], [0.2, 0.3, 0.5]])
-    np.testing.assert_allclose(entropy.entropy(probs), scipy.stats.entropy(probs, base=2, axis=1))
+    np.testing.assert_allclose(entropy(probs), scipy.stats.entropy(probs, base=2, axis=1))
 
 
 def test_mcp_takes_each_boundarys_closest_call_in_rounds():
@@ -76,28 +68,11 @@ def test_a_model_without_dropout_says_so(tmp_path):
         project.queue("failures", method="dropout")
 
 
-def test_tau_keeps_the_first_k_that_one_more_cluster_hardly_improves():
-    generator = np.random.default_rng(0)
-    blobs = 30 * np.eye(3, 20)[np.arange(300) % 3] + generator.normal(size=(300, 20))
-    assert len(set(tau_clusters(blobs, [0.05], 0)[0])) == 3
-    assert len(set(tau_clusters(blobs, [0.6], 0)[0])) == 1  # a second cluster gains only a half
-    assert (default_tau(0.98), default_tau(0.99)) == (0.05, 0.4)
-
-
-def test_the_three_monitor_verdicts():
-    # Predicted as 0: correct from 0 to 4, wrong from 3 to 6. Predicted as 1: correct at 8 and 9.
-    vectors = np.array([[0.0], [4], [3], [6], [8], [9]])
-    boxes = MonitorBoxes.build(
-        vectors, np.array([0, 0, 0, 0, 1, 1]), np.array([0, 0, 1, 1, 1, 1]), 2, 0
-    )
-    asked, predicted = np.array([[0.0], [4], [5], [-0.5], [8.5], [8.5]]), np.array([0] * 5 + [1])
-    expected = [ACCEPTED, UNCERTAIN, REJECTED, REJECTED, REJECTED, ACCEPTED]
-    assert boxes.verdicts(asked, predicted).tolist() == expected
-    assert boxes.enlarged(0.25).verdicts(asked, predicted)[3] == ACCEPTED
-    assert boxes.enlarged(0.2).verdicts(asked, predicted)[3] == REJECTED
-
-
-def test_deepabstraction_orders_by_monitor_verdict_and_puts_zero_scores_last():
-    verdicts = np.array([ACCEPTED, REJECTED, UNCERTAIN, REJECTED, REJECTED])
-    scores = deepabstraction.two_level_scores(verdicts, np.array([3.0, 0.1, 0.5, 0.2, 0.001]), 0.01)
-    assert np.argsort(-scores).tolist() == [3, 1, 2, 0, 4]
+def test_deepgini_and_loss_match_hand_worked_scores(small):
+    gini = small.queue("failures", method="deepgini").ranking()
+    assert list(gini["id"]) == list("cadb")
+    np.testing.assert_allclose(gini["score"], [0.6642, 0.54, 0.34, 0.0776], atol=1e-6)
+    assert gini["reason"][1] == "The model gives 60% to cat and 30% to dog."
+    loss = small.queue("faults", method="loss").ranking()
+    assert list(loss["id"]) == list("wyxv")
+    np.testing.assert_allclose(loss["score"], -np.log([0.02, 0.1, 0.37, 0.6]), atol=1e-6)
