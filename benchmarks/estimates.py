@@ -17,9 +17,10 @@ from benchmarks.embeddings import embed
 from benchmarks.failures import open_subject
 from benchmarks.fault_cases import CASES, IMAGES
 from benchmarks.projects import project
-from benchmarks.reviewing import fresh_desk, review
+from benchmarks.reviewing import as_answers, fresh_queue, review
 from benchmarks.subjects import SUBJECTS
 from dlprio_core.core.arrays import Arrays, IntArray
+from dlprio_core.core.queue_kinds import FAILURES, FAULTS
 from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.ranking.contract import Evidence, Ranking
@@ -38,42 +39,42 @@ def _failures(data: Path, name: str, **review: object) -> tuple[ReviewQueue, Int
     session = open_subject(subject, DEFAULT_EMBEDDER, 96, 0)
     session.set({"review": review})
     session.signals.get(BOX_VERDICTS, "pool")
-    return session.queue("failures"), subject.dataset.labels[subject.pool_rows]
+    return session.queue(FAILURES), subject.dataset.labels[subject.pool_rows]
 
 
 def _useless(evidence: Evidence) -> Ranking:
     """Sure of itself, and unrelated to the truth."""
-    chances = np.random.default_rng(7).beta(0.2, 0.4, len(evidence.labels))
-    return replace(failure_ranking(evidence, chances, "fused"), chances=chances)
+    chances = np.random.default_rng(7).beta(0.2, 0.4, len(evidence.given))
+    return replace(evidence.explained(chances, "fused"), chances=chances)
 
 
 def cases(data: Path) -> Iterator[tuple[str, ReviewQueue, IntArray]]:
     for name in ("cifar-even", "fashion", "mnist"):
         yield name, *_failures(data, name)
     crowd = CASES["cifar-10n"](data, seed=0)
-    yield "cifar-10n, faults", crowd.session.queue("faults"), crowd.answers
+    yield "cifar-10n, faults", crowd.session.queue(FAULTS), crowd.answers
     queue, answers = _failures(data, "cifar-even")
     queue.ranker = replace(queue.ranker, rank=_useless)
     yield "cifar-even, useless ranker", queue, answers
     mnist, rows = datasets.mnist(data), np.arange(IMAGES)
     train: Arrays = {"embeddings": embed(mnist.images, rows, DEFAULT_EMBEDDER, 96)}
     train["labels"] = mnist.labels[rows]
-    yield "mnist, no faults", project("clean", {"train": train}).queue("faults"), train["labels"]
+    yield "mnist, no faults", project("clean", {"train": train}).queue(FAULTS), train["labels"]
 
 
 def _runs(
     live: ReviewQueue, answers: IntArray, draws: int, fully_live: int, after: tuple[int, ...]
 ) -> Iterator[dict[str, float]]:
     """The first run is live, and records the rankings that the `draws` replay."""
-    finds, recorded = live.is_find(np.arange(len(answers)), answers), list[Fit]()
+    finds, recorded = live.finds(as_answers(answers, live.given())), list[Fit]()
     for run in range(fully_live + draws):
-        with fresh_desk(live, run, None if 0 < run < fully_live else recorded) as queue:
+        with fresh_queue(live, run, None if 0 < run < fully_live else recorded) as queue:
             for done in (done for done in review(queue, answers, max(after)) if done in after):
                 estimates = Estimates(queue)
                 rest, audits = estimates.remaining(), estimates.served.query("audit")
                 assert rest is not None
                 held = rest.low <= finds[estimates.unknown].sum() <= rest.high
-                if queue.name == "failures":
+                if queue.kind.judges_model:
                     accuracy = Accuracy(estimates).interval()
                     assert accuracy is not None
                     held &= accuracy.low - 1e-9 <= 1 - finds.mean() <= accuracy.high + 1e-9
@@ -89,9 +90,8 @@ def _runs(
 
 
 def _found_without_audits(live: ReviewQueue, answers: IntArray) -> int:
-    with fresh_desk(live, 0) as queue:
-        queue.audit_share = lambda: 0.0  # type: ignore[method-assign]
-        list(review(queue, answers, max(AFTER)))
+    with fresh_queue(live, 0) as queue:
+        list(review(queue, answers, max(AFTER), audited=False))
         return int(queue.history()["find"].sum())
 
 

@@ -16,8 +16,10 @@ from safetensors.torch import load_file
 from benchmarks import nets
 from benchmarks.embeddings import embed
 from benchmarks.projects import project
+from benchmarks.reviewing import as_answers
 from benchmarks.subjects import SUBJECTS, Subject
 from dlprio_core.core.arrays import Arrays, BoolArray, IntArray
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.ranking.registry import ranker_named, why_unavailable
@@ -65,15 +67,16 @@ def open_subject(subject: Subject, embedder: str, size: int, seed: int) -> Sessi
 def orders(session: Session, subject: Subject, wanted: list[str]) -> Iterator[tuple[str, Order]]:
     """A case is a method's name, alone or followed by "first", "live" or "20%"."""
     session.signals.get(BOX_VERDICTS, "pool")  # optional to `fused`, and part of every scan
-    queue, answers = session.queue("failures"), subject.dataset.labels[subject.pool_rows]
+    queue = session.queue(FAILURES)
+    answers = as_answers(subject.dataset.labels[subject.pool_rows], queue.given())
     seed = session.settings.seed
     fifth = np.random.default_rng(seed).permutation(len(answers)) < len(answers) // 5
     for case in wanted:
         name, _, setting = case.partition(" ")
-        ranker = ranker_named("failures", name)
+        ranker = ranker_named(queue.dataset.task, FAILURES, name)
         if (seed and case in FIRST_SEED_ONLY) or why_unavailable(queue.signals, "pool", ranker):
             continue
-        truth = Truth(answers, np.where(fifth & (setting == "20%"), answers, -1))
+        truth = Truth(answers, answers.labels.only(fifth & (setting == "20%")))
         result = replay(queue, ranker, truth, None if setting == "live" else 0)
         print(f"{subject.name}, seed {seed}, {case}: {atrc(result.served):.3f}", file=sys.stderr)
         yield case, (result.served_rows, result.served)
@@ -94,10 +97,11 @@ def measure(subject: Subject, seeds: int, embedder: str, size: int) -> dict[str,
     learning = ["fused first", "fused live", "testrank live", "fused 20%", "testrank 20%"]
     runs: dict[str, list[Order]] = {}
     for name, cases in ((embedder, [*STATIC, "deepgini 20%", *learning]), ("random", learning)):
+        suffix = ", random embedder" if name == "random" else ""
         for seed in range(seeds):
             session = open_subject(subject, name, size, seed)
             for case, order in orders(session, subject, cases):
-                runs.setdefault(case + ", random embedder" * (name == "random"), []).append(order)
+                runs.setdefault(case + suffix, []).append(order)
     scores = {case: 100 * np.array([atrc(o[1]) for o in found]) for case, found in runs.items()}
     column = {"accuracy": f"{100 * (1 - runs['deepgini'][0][1].mean()):.1f}"}
     for case, values in scores.items():

@@ -23,6 +23,7 @@ from benchmarks.planting import KINDS, plant
 from benchmarks.projects import project
 from benchmarks.subjects import cifar_crowd
 from benchmarks.training import as_batch, fit
+from dlprio_core.core.answers import Said
 from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, Pixels
 from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.data.modalities.audio import decode
@@ -164,7 +165,7 @@ def _landmarks(data: Path, kind: str, seed: int) -> Case:
     planted = plant(np.zeros(IMAGES, np.int64), "random-data", (0, 0), seed)
     answers, chosen = planted.answers, planted.foreign
     if kind == "random-label":
-        targets[chosen], answers[chosen] = extremes(mnist.images[-len(chosen) :]), WRONG_CODE
+        targets[chosen], answers[chosen] = extremes(mnist.images[-len(chosen) :]), Said.WRONG
     else:
         fashion, first = datasets.fashion(data).images, np.arange(len(chosen))
         images[chosen], vectors[chosen] = (

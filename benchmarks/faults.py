@@ -14,9 +14,13 @@ import pandas as pd
 
 from benchmarks import rivals
 from benchmarks.fault_cases import CASES, Case
+from benchmarks.reviewing import as_answers
+from dlprio_core.core.answers import Answers, Said
 from dlprio_core.core.arrays import BoolArray, IntArray
+from dlprio_core.core.queue_kinds import FAULTS
 from dlprio_core.ranking.contract import Ranker
 from dlprio_core.ranking.registry import ranker_named
+from dlprio_core.signals.copies import COPIES
 from dlprio_core.signals.mutants import LAYERS
 from dlprio_core.simulation.metrics import precision_at_k, rauc
 from dlprio_core.simulation.replay import replay
@@ -25,31 +29,31 @@ from dlprio_core.simulation.truth import Truth
 SLIPS = 0.1
 
 
-def careless(case: Case) -> Callable[[IntArray], IntArray]:
-    """A share SLIPS of verdicts pass a fault, or give a sound item any other answer."""
-    signals, generator = case.session.signals, np.random.default_rng(0)
-    labels, count = (
-        signals.dataset.labels("train").class_indices,
-        max(2, len(signals.dataset.classes)),
-    )
+def careless(case: Case) -> Callable[[IntArray], Answers]:
+    """Return an annotator whose slips pass a fault, or give a sound item any other answer."""
+    given, generator = case.session.dataset.labels("train"), np.random.default_rng(0)
+    labels, count = given.strata, max(2, len(given.classes))
     other = (labels + generator.integers(0, count, len(labels))) % count
-    other = np.where(other == labels, UNUSABLE_CODE, other)
+    other = np.where(other == labels, Said.UNUSABLE, other if given.classes else Said.WRONG)
     wrong = np.where(case.answers == labels, other, labels)
-    return np.where(generator.random(len(labels)) < SLIPS, wrong, case.answers).__getitem__
+    codes = np.where(generator.random(len(labels)) < SLIPS, wrong, case.answers)
+    return as_answers(codes, given).take
 
 
 def orders(case: Case, ablation: bool) -> Iterator[tuple[str, BoolArray]]:
     """Whether each item, in each method's order, is a fault."""
-    session, labels = case.session, case.session.dataset.labels("train").class_indices
+    session = case.session
     session.set({"review": {"audit_share": 0}})
     session.scan(mutants=session.dataset.runs_model("train"))
-    truth, fused = Truth(case.answers, labels), ranker_named("faults", "fused")
+    task, given = session.dataset.task, session.dataset.labels("train")
+    truth = Truth(as_answers(case.answers, given), given)
+    fused = ranker_named(task, FAULTS, "fused")
 
     def served(ranker: Ranker | str, slips: bool = False) -> BoolArray:
-        chosen = ranker_named("faults", ranker) if isinstance(ranker, str) else ranker
+        chosen = ranker_named(task, FAULTS, ranker) if isinstance(ranker, str) else ranker
         annotate = careless(case) if slips else None
         budget = None if chosen.learns else 0
-        return replay(session.queue("faults"), chosen, truth, budget, annotate).served
+        return replay(session.queue(FAULTS), chosen, truth, budget, annotate).served
 
     if ablation:
         for layers in (*([layer] for layer in LAYERS), list(LAYERS)):
@@ -62,10 +66,10 @@ def orders(case: Case, ablation: bool) -> Iterator[tuple[str, BoolArray]]:
     yield "fused, 10% wrong", served(fused, slips=True)
     yield "loss", served("loss")
     if session.dataset.runs_model("train"):
-        yield "fused, no mutants", served(replace(fused, optional=("copies",)))
+        yield "fused, no mutants", served(replace(fused, optional=(COPIES,)))
         yield from ((name, served(name)) for name in ("dfaulo", "dfaulo-static"))
     for name, scores in rivals.scores(session.signals):
-        yield name, (case.answers != labels)[np.argsort(-scores, kind="stable")]
+        yield name, FAULTS.finds(truth.answers, given)[np.argsort(-scores, kind="stable")]
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.core.settings import FIRST_AUDIT_SHARE
 from dlprio_core.insights.advice import CLEAN
 from dlprio_core.insights.gate import Gate, judge
@@ -59,13 +60,13 @@ class Team:
         )
 
     def review(self) -> None:
-        queue = Queue(lambda: self.session.queue("failures"))
+        queue = Queue(lambda: self.session.queue(FAILURES))
         ids = queue.next_batch("simulation")["id"]
         queue.record({item: str(self.truth[int(item)]) for item in ids}, "simulation")
         self.reviewed += map(int, ids)
 
     def gate(self, least: float) -> Gate:
-        return judge(Accuracy.of(self.session.queue("failures")), least)
+        return judge(Accuracy.of(self.session.queue(FAILURES)), least)
 
 
 def _prepare(team: Team, history: str, accuracy: float, seed: int) -> None:
@@ -95,17 +96,17 @@ def _run(history: str, least: float, gap: float, seed: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         team = Team(Path(scratch), np.random.default_rng([seed, 0]).integers(0, CLASSES, ITEMS))
         _prepare(team, history, least + gap, seed)
-        looks = [team.gate(least)]
+        tries = [team.gate(least)]
         for _ in range(FIRST_BATCHES):
             team.review()
-            looks.append(team.gate(least))
-        before, first_request = len(team.reviewed), len(looks)
-        while more := looks[-1].more_audits:
+            tries.append(team.gate(least))
+        before, first_request = len(team.reviewed), len(tries)
+        while more := tries[-1].more_audits:
             size = {"mode": "measure", "batch_size": min(more, 2000)}
             team.session.set({"review": size})
             team.review()
-            looks.append(team.gate(least))
-    passed = [look.outcome == "passed" for look in looks]
+            tries.append(team.gate(least))
+    passed = [gate.outcome == "passed" for gate in tries]
     return {
         "passed at any try": any(passed),
         "passed after one request": passed[: first_request + 1][-1],
@@ -138,7 +139,7 @@ def _until_advised(accuracy: float, share: object, seed: int) -> dict[str, objec
         logits = outputs(team.truth, accuracy, generator)
         team.load(logits, seed)
         team.session.set({"review": {"audit_share": share}})
-        while (seen := outlook(team.session.queue("failures"))).advice in GO_ON:
+        while (seen := outlook(team.session.queue(FAILURES))).advice in GO_ON:
             team.review()
     left = np.delete(logits.argmax(axis=1) != team.truth, team.reviewed).sum()
     assert seen.remaining is not None

@@ -32,5 +32,5 @@ def _with_peak(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
 
 def apart(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     """The result, and the peak memory in GB."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_with_peak, work, *arguments).result()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        return executor.submit(_with_peak, work, *arguments).result()

@@ -55,7 +55,9 @@ def race(images: np.ndarray, name: str, folder: Path) -> None:
     changes = {"spec": f"{nets.__file__}:{name}", "weights": str(weights), "size": size}
     given = {"train": {"source": str(folder / "files")}, "model": changes}
     signals = Session.create(folder / "project", given).signals
-    steps = [transforms.Resize((size, size))] * (side != size) + [transforms.PILToTensor()]
+    steps = [transforms.PILToTensor()]
+    if side != size:
+        steps.insert(0, transforms.Resize((size, size)))
     files = ImageFolder(folder / "files", transforms.Compose(steps))
     loop = partial(bare, model.to(memory_format=torch.channels_last), files)
     scan(signals)

@@ -20,17 +20,19 @@ import dlprio_core as dp
 from benchmarks import datasets, nets
 from benchmarks.failures import open_subject
 from benchmarks.projects import project
+from benchmarks.reviewing import as_answers
 from benchmarks.subjects import SUBJECTS
 from benchmarks.training import as_batch
 from dlprio_core.core.arrays import Arrays, Pixels
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.monitors.boxes import ACCEPTED, REJECTED
 from dlprio_core.monitors.guard.limits import sureness
+from dlprio_core.monitors.jobs import export_guard
 from dlprio_core.monitors.manipulations import MANIPULATIONS
 from dlprio_core.monitors.reports import relation_table
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.monitors.signals.violations import VIOLATIONS
-from dlprio_core.ranking.registry import ranker_named
 from dlprio_core.session import Session
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.simulation.metrics import atrc
@@ -53,7 +55,7 @@ def corrupted(images: Pixels) -> Pixels:
 
 def guard_of(session: Session, model: torch.nn.Module, **options: Any) -> dp.Guard:
     with tempfile.TemporaryDirectory() as scratch:
-        session.export_guard(Path(scratch) / "guard")
+        export_guard(session, Path(scratch) / "guard")
         return dp.Guard(Path(scratch) / "guard", model, **options)
 
 
@@ -103,7 +105,8 @@ def _ratio(call: Callable[[], object], bare: Callable[[], object]) -> float:
         work()
         return time.perf_counter() - started
 
-    call(), bare()
+    call()
+    bare()
     return float(np.median([seconds(call) / seconds(bare) for _ in range(REPEATS)]))
 
 
@@ -134,16 +137,18 @@ def ranking(data: Path) -> None:
     table: dict[str, dict[str, float]] = {}
     for name in ("cifar-even", "cifar-skewed", "fashion", "mnist"):
         subject = SUBJECTS[name](data)
-        answers = subject.dataset.labels[subject.pool_rows]
-        truth, table[name] = Truth(answers, np.full(len(answers), -1)), {}
+        table[name] = {}
         for policed in (False, True):
             session = open_subject(subject, DEFAULT_EMBEDDER, 96, 0)
             session.set({"relations": {"use": "auto" if policed else []}})
-            for signal in ("boxes", "violations"):
-                session.signals.lookup(signal, "pool", compute=True)
-            for method in ("fused", "metamorphic")[: 1 + policed]:
-                result = replay(session.queue("failures"), ranker_named("failures", method), truth)
-                title = method + ", without violations" * (not policed)
+            session.signals.lookup(BOX_VERDICTS, "pool", compute=True)
+            session.signals.lookup(VIOLATIONS, "pool", compute=True)
+            given = session.dataset.labels("pool")
+            truth = Truth(as_answers(subject.dataset.labels[subject.pool_rows], given), given)
+            for method in ("fused", "metamorphic") if policed else ("fused",):
+                queue = session.queue(FAILURES, method=method)
+                result = replay(queue, queue.ranker, truth)
+                title = method if policed else f"{method}, without violations"
                 table[name][f"{title}, first"] = 100 * atrc(result.first)
                 table[name][f"{title}, live"] = 100 * atrc(result.served)
         print(name, table[name], flush=True)

@@ -21,6 +21,7 @@ from dlprio_core.numerics import neighbours
 from dlprio_core.numerics.probe import Projection
 from dlprio_core.ranking.blending.survey import NEIGHBOUR_WIDTH, NEIGHBOURS
 from dlprio_core.simulation.metrics import atrc
+from dlprio_core.tasks.classification.signals.second_guesses import SECOND_GUESSES
 
 SIZES = (5000, 10_000, 15_000, 20_000, 40_000, 60_000)
 WAYS = {"exact": 10**12, "approximate": 0}
@@ -48,7 +49,8 @@ def main() -> None:
         subject = SUBJECTS[name](data)
         for way, neighbours.EXACT_UP_TO in WAYS.items():
             session = open_subject(subject, DEFAULT_EMBEDDER, 96, 0)
-            shutil.rmtree(session.dataset.cache / "signals" / "opinions", ignore_errors=True)
+            stale = session.dataset.cache / "signals" / SECOND_GUESSES.name
+            shutil.rmtree(stale, ignore_errors=True)
             for case, (_, finds) in orders(session, subject, ["fused first", "fused live"]):
                 print(f"{name}, {way}, {case}: ATRC {100 * atrc(finds):.2f}", flush=True)
 

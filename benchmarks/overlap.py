@@ -16,7 +16,9 @@ import pandas as pd
 from benchmarks import datasets
 from benchmarks.embeddings import embed
 from benchmarks.projects import project
+from benchmarks.reviewing import answer_rows
 from dlprio_core.core.arrays import Arrays, IntArray
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.review.queues.ranked import ReviewQueue
@@ -34,18 +36,14 @@ RULES: dict[str, dict[str, object]] = {
 def replay(live: ReviewQueue, opinions: IntArray) -> SplitVerdicts:
     """Three annotators take turns. Whoever gives an item's nth opinion says its nth label."""
     with tempfile.TemporaryDirectory() as scratch:
-        queue = ReviewQueue(live.signals, Store(Path(scratch)), live.name, live.split, live.ranker)
-        names, given = np.array(queue.dataset.classes), np.zeros(len(opinions), int)
+        queue = ReviewQueue(live.signals, Store(Path(scratch)), live.split, live.ranker)
+        source, given = RankedBatches(queue), np.zeros(len(opinions), int)
         for annotator in cycle("abc"):
             if not queue.waiting().any():
                 break
-            if batch := RankedBatches(queue).open_batch(
-                annotator, RankedBatches(queue).held_batch(annotator)
-            ):
-                items = queue.items(batch)
-                rows = items["row"].to_numpy()
-                said = names[opinions[rows, given[rows]]].tolist()
-                queue.record(dict(zip(items["item_id"], said, strict=True)), annotator, "simulated")
+            if batch := source.open_batch(annotator, source.held_batch(annotator)):
+                rows = source.items(batch)["row"].to_numpy()
+                answer_rows(queue, rows, opinions[rows, given[rows]], annotator)
                 given[rows] += 1
         return queue.verdicts()
 
@@ -66,10 +64,11 @@ def main() -> None:
         team = {"overlap": 3, "ties": "first", **rules}
         session = project("overlap", splits, review={"batch_size": BATCH}, team=team)
         session.scan()
-        queue = session.queue("failures")
+        queue = session.queue(FAILURES)
         verdicts = replay(queue, opinions)
+        right = verdicts.answers.labels.class_indices == truth
         print(
-            f"{name}: {(verdicts.answers == truth).mean():.2%} right, with "
+            f"{name}: {right.mean():.2%} right, with "
             f"{len(verdicts.current) / len(truth):.3f} opinions per item; the model alone "
             f"{(queue.outputs().predicted == truth).mean():.2%}",
             flush=True,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dlprio_core.core.answers import Said
 from dlprio_core.core.arrays import IntArray
 
 KINDS = ("random-label", "specific-label", "random-data", "specific-data")
@@ -14,7 +15,7 @@ SHARE = 0.05
 class Planted:
     labels: IntArray
     answers: IntArray
-    """The truth."""
+    """The truth: a class's index, or a negative `Said`."""
     foreign: IntArray
     """The rows whose inputs are to be replaced."""
 
@@ -31,5 +32,5 @@ def plant(truth: IntArray, kind: str, pair: tuple[int, int], seed: int) -> Plant
     elif kind == "specific-label":
         labels[rows] = sum(pair) - truth[rows]
     else:
-        answers[rows] = UNUSABLE_CODE
+        answers[rows] = Said.UNUSABLE
     return Planted(labels, answers, rows if kind.endswith("data") else rows[:0])

@@ -27,4 +27,6 @@ def project(name: str, splits: dict[str, Arrays], **changes: Any) -> Session:
     (folder / settings.FILE_NAME).unlink(missing_ok=True)
     fixed = settings.Settings().changed({"review": {"audit_share": settings.FIRST_AUDIT_SHARE}})
     settings.save(folder, fixed.changed({**sources, **changes}))
-    return Session(folder)
+    session = Session(folder)
+    session.ready()
+    return session

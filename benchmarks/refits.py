@@ -21,17 +21,28 @@ from torch_geometric.nn import GCNConv
 from benchmarks import synthetic
 from benchmarks.failures import open_subject
 from benchmarks.measuring import seconds
+from benchmarks.reviewing import as_answers
 from benchmarks.subjects import SUBJECTS
-from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, IntArray, unit_rows
+from dlprio_core.core.answers import Said
+from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, unit_rows
+from dlprio_core.core.queue_kinds import FAILURES, FAULTS
 from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.numerics.logistic import STEPS, C, fit_logistic
 from dlprio_core.numerics.probe import FOLDS, Projection, stratified_folds
 from dlprio_core.ranking import dfaulo
 from dlprio_core.ranking.contract import Evidence, Ranker
-from dlprio_core.signals.mutants import LAYERS
+from dlprio_core.ranking.registry import ranker_named
+from dlprio_core.review.queues.ranked import ReviewQueue
+from dlprio_core.signals.losses import LOSSES
+from dlprio_core.signals.mutants import LAYERS, MUTANTS, Mutant, Mutants
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.space import SPACE
 from dlprio_core.simulation.metrics import atrc
 from dlprio_core.tasks.classification.rankers import testrank
 from dlprio_core.tasks.classification.rankers import testrank_networks as networks
+from dlprio_core.tasks.classification.rankers.mutant_support import describe_items
+from dlprio_core.tasks.classification.signals.class_checks import CLASS_CHECKS
+from dlprio_core.tasks.classification.signals.second_guesses import SECOND_GUESSES
 
 REVIEWED, BATCH, REPEATS = 1000, 200, 5
 PROBE_SHAPES = [
@@ -81,19 +92,19 @@ def probes(embeddings: FloatArray, labels: IntArray, classes: int) -> None:
         )
 
 
-def _reviewed(desk: Desk, truth: IntArray) -> Evidence:
+def _reviewed(queue: ReviewQueue, truth: IntArray) -> Evidence:
     """After a first ranking, with its top and an audit's worth of others answered."""
-    answers, ranked = np.full(len(truth), -1), desk.ranked()[0]
+    answers, ranked = np.full(len(truth), Said.NOTHING), queue.ranked()[0]
     top = np.r_[ranked[: REVIEWED * 9 // 10], ranked[:: 10 * len(ranked) // REVIEWED]]
     answers[top] = truth[top]
-    return desk.fitter._evidence(answers)[0]
+    return queue.fitter._evidence(as_answers(answers, queue.given()))[0]
 
 
 def _beside_logistic(
     name: str, ranker: Ranker, evidence: Evidence, features: FloatArray, claims: IntArray
 ) -> None:
-    rows = np.flatnonzero(evidence.answers >= 0)
-    answers = evidence.answers[rows]
+    rows = np.flatnonzero(evidence.answers.labels.present)
+    answers = evidence.answers.labels.class_indices[rows]
 
     def plain(wanted: IntArray | BoolArray) -> None:
         LogisticRegression(max_iter=300).fit(features[rows], wanted).predict_proba(features)
@@ -105,41 +116,40 @@ def _beside_logistic(
     print(f"{name}, {features.shape}: {ours:.3f} s, {ratios}", flush=True)
 
 
-def _mutants(evidence: Evidence) -> Arrays:
-    """Stand-ins of the right shapes: the time of a refit does not depend on real mutants."""
-    generator, logits = np.random.default_rng(0), evidence.logits
-    mutants: Arrays = {"vae_error": generator.random(len(logits))}
+def _mutants(evidence: Evidence) -> Mutants:
+    """Return stand-ins of the right shapes: the time of a refit does not depend on real mutants."""
+    generator, logits, count = np.random.default_rng(0), evidence.scores, len(evidence.given)
+    vae_error, by_layer = generator.random(count), {}
     for layer in LAYERS:
-        mutants[f"kept_{layer}"] = generator.random(len(logits)) > 0.05
-        mutants[f"outputs_{layer}"] = logits + generator.standard_normal(logits.shape, np.float32)
-        mutants[f"loss_{layer}"] = evidence.signals["losses"]["loss"] + generator.random(
-            len(logits)
-        )
-    return mutants
+        kept = generator.random(count) > 0.05
+        scores = logits + generator.standard_normal(logits.shape, np.float32)
+        by_layer[layer] = Mutant(kept, scores, evidence.signal(LOSSES) + generator.random(count))
+    return Mutants(by_layer, vae_error, np.arange(0), {}, {})
 
 
 def logistic(count: int) -> None:
-    """The regression gets every number per item that the refit reads, as one ready matrix."""
-    desk, truth = synthetic.desk("faults", count, 128, 10)
-    evidence = _reviewed(desk, truth)
-    doubts = evidence.signals["doubts"]
-    columns = [doubts["values"].reshape(count, -1), doubts["vectors"], doubts["remoteness"]]
-    _beside_logistic("fused, faults", desk.ranker, evidence, np.hstack(columns), evidence.labels)
-    evidence = replace(evidence, signals={**evidence.signals, "mutants": _mutants(evidence)})
-    features = dfaulo._item_features(evidence, np.arange(count))
-    _beside_logistic("Susp", dfaulo.RANKER, evidence, features, evidence.labels)
-    desk, truth = synthetic.desk("failures", count, 128, 10)
-    evidence = _reviewed(desk, truth)
-    values, space = evidence.signals["opinions"]["values"], evidence.signals["space"]["vectors"]
+    """Time each refit beside a regression that gets all that it reads, as one ready matrix."""
+    queue, truth = synthetic.queue("faults", count, 128, 10)
+    evidence = _reviewed(queue, truth)
+    checks, labels = evidence.signal(CLASS_CHECKS), evidence.given.class_indices
+    features = np.hstack([checks.values.reshape(count, -1), checks.vectors, checks.remoteness])
+    _beside_logistic("fused, faults", queue.ranker, evidence, features, labels)
+    evidence = replace(evidence, signals={**evidence.signals, MUTANTS: _mutants(evidence)})
+    features = dfaulo._item_features(evidence, describe_items, np.arange(count))
+    susp = ranker_named(queue.dataset.task, FAULTS, "dfaulo")
+    _beside_logistic("Susp", susp, evidence, features, labels)
+    queue, truth = synthetic.queue("failures", count, 128, 10)
+    evidence = _reviewed(queue, truth)
+    values, space = evidence.signal(SECOND_GUESSES).table.values, evidence.signal(SPACE).vectors
     features = np.hstack([values.reshape(count, -1), space])
-    _beside_logistic("fused, failures", desk.ranker, evidence, features, evidence.predicted)
+    _beside_logistic("fused, failures", queue.ranker, evidence, features, queue.outputs().predicted)
 
 
 def plain_graph_scores(evidence: Evidence) -> FloatArray:
     """The same graph network, loss and stopping, with GCNConv used in the ordinary way."""
-    vectors, settings = unit_rows(evidence.signals["space"]["vectors"]), evidence.settings
-    labelled = np.flatnonzero(evidence.known >= 0)
-    failed = (evidence.known != evidence.predicted)[labelled]
+    vectors, settings = unit_rows(evidence.signal(SPACE).vectors), evidence.settings
+    labelled = np.flatnonzero(evidence.known.present)
+    failed = evidence.known.differs(evidence.signal(OUTPUTS).predictions)[labelled]
     sources, weights = testrank.similarity_graph(
         vectors, labelled, settings.testrank.neighbours, "cpu"
     )
@@ -166,12 +176,13 @@ def plain_graph_scores(evidence: Evidence) -> FloatArray:
 
 def graph(data: Path) -> None:
     subject = SUBJECTS["cifar-skewed"](data)
-    desk = open_subject(subject, DEFAULT_EMBEDDER, 96, 0).desk("failures", None, "testrank")
+    queue = open_subject(subject, DEFAULT_EMBEDDER, 96, 0).queue(FAILURES, method="testrank")
     truth = subject.dataset.labels[subject.pool_rows]
     place, networks.PATIENCE = np.random.default_rng(0).permutation(len(truth)), 10**6
 
     def knowing(count: int, alone: bool = False) -> Evidence:
-        evidence = desk.fitter._evidence(np.where(place < count, truth, -1))[0]
+        answers = as_answers(np.where(place < count, truth, Said.NOTHING), queue.given())
+        evidence = queue.fitter._evidence(answers)[0]
         settings = evidence.settings.changed({"testrank": {"contextual_only": alone}})
         return replace(evidence, settings=settings, memory={})
 
@@ -179,8 +190,8 @@ def graph(data: Path) -> None:
         kept: list[FloatArray] = []
         score = plain_graph_scores if plain else lambda given: testrank.rank(given).scores
         taken = seconds(lambda: kept.append(score(evidence)))
-        rest = np.flatnonzero(evidence.known < 0)
-        found: BoolArray = (truth != evidence.predicted)[rest[np.argsort(-kept[0][rest])]]
+        rest = np.flatnonzero(~evidence.known.present)
+        found: BoolArray = (truth != queue.outputs().predicted)[rest[np.argsort(-kept[0][rest])]]
         print(f"{title}: {taken:.2f} s, ATRC {100 * atrc(found):.1f}", flush=True)
         return taken
 

@@ -14,9 +14,10 @@ import pandas as pd
 from benchmarks.embeddings import embed
 from benchmarks.failures import sources
 from benchmarks.projects import project
-from benchmarks.reviewing import fresh_desk, review
+from benchmarks.reviewing import fresh_queue, review
 from benchmarks.subjects import SUBJECTS
 from dlprio_core.core.arrays import BoolArray, IntArray, Pixels
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.insights.rates import Rates
 from dlprio_core.insights.regions import regions
@@ -68,7 +69,7 @@ def plant(data: Path, subject_name: str, class_name: str, change: str) -> Plante
 
 def measure(planted: Planted) -> dict[str, float]:
     planted.session.signals.get(BOX_VERDICTS, "pool")
-    with fresh_desk(planted.session.queue("failures"), 0) as queue:
+    with fresh_queue(planted.session.queue(FAILURES), 0) as queue:
         list(review(queue, planted.answers, BATCHES))
         found, fails = regions(Rates.of(queue)), planted.answers != queue.outputs().predicted
     precisions = [planted.members[region.rows].mean() for region in found[:TOP]]

@@ -1,4 +1,4 @@
-"""Simulated review with audits, through the product's own desk and store."""
+"""Simulated review with audits, through the product's own queue and store."""
 
 import tempfile
 from collections.abc import Iterator
@@ -7,20 +7,43 @@ from pathlib import Path
 
 import numpy as np
 
+from dlprio_core.core.answers import Answers, Said
 from dlprio_core.core.arrays import IntArray
+from dlprio_core.core.labels import Labels
 from dlprio_core.ranking.fitting import Fit
 from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.review.queues.ranked import ReviewQueue
+from dlprio_core.review.recording import record
 from dlprio_core.review.storage.store import Store
+from dlprio_core.tasks.classification.labels import ClassLabels
 
 
-class RecordedDesk(ReviewQueue):
+def as_answers(codes: IntArray, given: Labels) -> Answers:
+    """Make answers from codes: a class's index, or a negative `Said`.
+
+    Where there are no classes, 0 says that the given label is right.
+    """
+    labels = ClassLabels.of(codes, given.classes) if given.classes else given.only(codes == 0)
+    return Answers(np.minimum(codes, Said.LABEL), labels)
+
+
+def answer_rows(
+    queue: ReviewQueue, rows: IntArray, codes: IntArray, annotator: str = "simulation"
+) -> None:
+    """Record a simulated verdict on each row."""
+    ids = queue.dataset.split(queue.split).ids[rows]
+    said = as_answers(codes, queue.given().take(rows)).as_given()
+    by_id = dict(zip(ids, said, strict=True))
+    record(queue.signals, queue.store, queue.split, by_id, annotator, "simulated")
+
+
+class RecordedQueue(ReviewQueue):
     """Ranks its nth batch by `fits[n]`. Beyond those it refits, and records the fit."""
 
     fits: list[Fit]
 
     def ranked(self) -> tuple[IntArray, Fit]:
-        number = len(self.store.batches(self.queue, self.split))
+        number = len(self.store.batches(self.name, self.split))
         if number == len(self.fits):
             self.fits.append(super().ranked()[1])
         fit = self.fits[number]
@@ -29,23 +52,24 @@ class RecordedDesk(ReviewQueue):
 
 
 @contextmanager
-def fresh_desk(
+def fresh_queue(
     live: ReviewQueue, seed: int, fits: list[Fit] | None = None
-) -> Iterator[RecordedDesk]:
+) -> Iterator[RecordedQueue]:
     with tempfile.TemporaryDirectory() as scratch:
         store = Store(Path(scratch))
-        queue = RecordedDesk(live.signals, store, live.name, live.split, live.ranker)
+        queue = RecordedQueue(live.signals, store, live.split, live.ranker)
         queue.audit_seed, queue.fits = seed, [] if fits is None else fits
         yield queue
 
 
-def review(queue: ReviewQueue, answers: IntArray, batches: int) -> Iterator[int]:
+def review(
+    queue: ReviewQueue, answers: IntArray, batches: int, audited: bool = True
+) -> Iterator[int]:
     """Answer batch after batch from the truth, and yield how many are done."""
-    batch, classes = None, queue.dataset.classes
+    source, batch = RankedBatches(queue), None
     for done in range(1, batches + 1):
-        if (batch := RankedBatches(queue).open_batch("simulation", batch)) is None:
+        if (batch := source.open_batch("simulation", batch, audited=audited)) is None:
             return
-        items = queue.items(batch)
-        said = (from_code(code, classes) for code in answers[items["row"].to_numpy()].tolist())
-        queue.record(dict(zip(items["item_id"], said, strict=True)), "simulation", "simulated")
+        rows = source.items(batch)["row"].to_numpy()
+        answer_rows(queue, rows, answers[rows])
         yield done

@@ -26,21 +26,20 @@ def _cleanlab(signals: SignalStore) -> Iterator[tuple[str, FloatArray]]:
     from cleanlab import outlier, rank
     from cleanlab.regression.rank import get_label_quality_scores
 
-    labels, outputs = signals.dataset.labels("train").class_indices, signals.get(OUTPUTS, "train")
-    if signals.dataset.regression:
-        columns = zip(
-            signals.dataset.labels("train").targets().T, outputs["predictions"].T, strict=True
-        )
-        quality = [get_label_quality_scores(given, guess) for given, guess in columns]
+    given, outputs = signals.dataset.labels("train"), signals.get(OUTPUTS, "train")
+    labels = given.class_indices
+    if not given.classes:
+        columns = zip(given.targets().T, outputs.scores.T, strict=True)
+        quality = [get_label_quality_scores(target, guess) for target, guess in columns]
         yield "cleanlab", -np.mean(quality, axis=0)
     else:
-        yield "cleanlab", -rank.get_label_quality_scores(labels, softmax(outputs["logits"]))
+        yield "cleanlab", -rank.get_label_quality_scores(labels, softmax(outputs.scores))
     if (embeddings := signals.lookup(EMBEDDINGS, "train")) is None:
         return
-    raw = np.asarray(embeddings["vectors"], np.float32)
+    raw = np.asarray(embeddings, np.float32)
     scores = outlier.OutOfDistribution().fit_score(features=raw, verbose=False)
     yield "cleanlab outliers", -scores
-    if not signals.dataset.regression:
+    if signals.dataset.classes:
         vectors, rows = Projection.fit(raw, PROBE_WIDTH).apply(raw), np.arange(len(raw))
         folds, classes = stratified_folds(labels, 0), len(signals.dataset.classes)
         probs = np.exp(out_of_fold_log_probs(vectors, labels, classes, folds, rows))
@@ -63,7 +62,7 @@ def _dropout(signals: SignalStore) -> FloatArray:
     network, data = signals.model.network(), signals.dataset.split("train")
     parts = chunks(np.arange(len(data)), network.batch_size(data))
     passes = np.hstack([network.with_dropout(network.read(data, p), PASSES, 0) for p in parts])
-    if signals.dataset.regression:
+    if not signals.dataset.classes:
         return np.asarray(passes.var(axis=0).mean(axis=1))
     return entropy(softmax(passes).mean(axis=0))
 
@@ -71,7 +70,7 @@ def _dropout(signals: SignalStore) -> FloatArray:
 def scores(signals: SignalStore) -> Iterator[tuple[str, FloatArray]]:
     """Higher is more suspicious."""
     yield from _cleanlab(signals)
-    if not signals.dataset.regression:
+    if signals.dataset.classes:
         yield "deepgini", gini_impurity(softmax(signals.get(OUTPUTS, "train").scores))
     if signals.dataset.runs_model("train"):
         yield "dif", _deep_isolation_forest(signals)

@@ -12,7 +12,9 @@ from playwright.sync_api import Page, expect, sync_playwright
 
 from benchmarks import synthetic
 from benchmarks.measuring import apart, peak_gigabytes
+from benchmarks.reviewing import answer_rows
 from dlprio_core.review.public import Queue
+from dlprio_core.signals.scanning import scan
 from dlprio_core.web.server.access import PAGES
 from tests.browser.harness import CHROMIUM_FLAGS, TOKEN, App, find_chromium, tiles
 
@@ -32,13 +34,14 @@ def scan_and_review(name: str) -> tuple[float, float, int]:
     shutil.rmtree(synthetic.folder(queue_name, *shape), ignore_errors=True)
     started = time.perf_counter()
     queue, truth = synthetic.queue(queue_name, *shape)
-    queue.signals.scan()
+    scan(queue.signals)
     scanned, public = time.perf_counter() - started, Queue(lambda: queue)
     for _ in range(BATCHES):
         started = time.perf_counter()
         ids = public.next_batch("simulation")["id"]
         taken = time.perf_counter() - started
-        queue.record({i: str(truth[int(i)]) for i in ids}, "simulation", "simulated")
+        rows = ids.to_numpy().astype(int)
+        answer_rows(queue, rows, truth[rows])
     return scanned, taken, public.estimate().found
 
 
@@ -77,13 +80,15 @@ def main() -> None:
     parser.add_argument("--part", choices=("scans", "pages"))
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     arguments = parser.parse_args()
-    for name in arguments.cases * (arguments.part != "pages"):
-        apart(synthetic.sources, *CASES[name])
-        (scanned, batch, found), peak = apart(scan_and_review, name)
-        figures = f"scan {scanned:.0f} s, next batch {batch:.2f} s, {peak:.2f} GB, {found} finds"
-        print(f"{name}: {figures}", flush=True)
-    for name in arguments.cases * (arguments.part != "scans"):
-        pages(name)
+    if arguments.part != "pages":
+        for name in arguments.cases:
+            apart(synthetic.sources, *CASES[name])
+            (scanned, batch, found), peak = apart(scan_and_review, name)
+            times = f"scan {scanned:.0f} s, next batch {batch:.2f} s"
+            print(f"{name}: {times}, {peak:.2f} GB, {found} finds", flush=True)
+    if arguments.part != "scans":
+        for name in arguments.cases:
+            pages(name)
 
 
 if __name__ == "__main__":

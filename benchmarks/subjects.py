@@ -72,7 +72,7 @@ def cifar_crowd(data: Path) -> Subject:
 
 
 def cifar_strong(data: Path) -> Subject:
-    """A head on the default embedder itself, whose second opinion is then worth least."""
+    """A head on the default embedder itself, whose second guess is then worth least."""
     return replace(cifar_even(data), name="cifar-strong", net="head", epochs=10, augment=False)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from benchmarks import CACHE
 from dlprio_core.core.arrays import Arrays, IntArray, chunks, softmax
+from dlprio_core.core.queue_kinds import queue_kind
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.session import Session
 
@@ -59,10 +60,10 @@ def folder(queue: str, count: int, width: int, classes: int) -> Path:
     return CACHE / "projects" / f"synthetic-{queue}-{count}-{width}-{classes}"
 
 
-def queue(queue: str, *shape: int) -> tuple[ReviewQueue, IntArray]:
+def queue(name: str, *shape: int) -> tuple[ReviewQueue, IntArray]:
     """Of a project that is kept, so that its signals are computed once; and the truth."""
-    given, place = sources(queue, *shape), folder(queue, *shape)
+    given, place = sources(name, *shape), folder(name, *shape)
     if not place.exists():
         Session.create(place, {split: {"source": str(given[split][0])} for split in given})
-    made = Session(place).queue(queue)
+    made = Session(place).queue(queue_kind(name))
     return made, np.load(given[made.split][1])
