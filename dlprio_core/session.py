@@ -315,10 +315,12 @@ class Session:
             if (stored := self.store.verdicts(name)).empty:
                 continue
             try:
-                verdicts = SplitVerdicts.read(self.ready().dataset, self.store, name)
+                dataset = self.ready().dataset
+                _ = dataset.split(name), dataset.classes
             except DlprioError:  # the sources are out of reach, but the verdicts are not
                 current = stored.drop_duplicates(["item_id", "annotator"], keep="last")
             else:
+                verdicts = SplitVerdicts.read(dataset, self.store, name)
                 current = verdicts.current.assign(
                     item_id=verdicts.split.ids[verdicts.current["row"]]
                 )

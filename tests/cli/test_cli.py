@@ -84,7 +84,7 @@ def test_a_busy_port_is_named(run, small):
 
 def test_outputs_alone_and_the_web_process_need_no_torch(small, tmp_path):
     script = (
-        "import sys, dlprio_core.web.server.state.routes, dlprio_core.web.pages.project.preview\n"
+        "import sys, dlprio_core.web.server.routes, dlprio_core.web.pages.project.preview\n"
         "from dlprio_core.web.pages import overview, regions, review\n"
         "import dlprio_core.monitors.page, dlprio_core.traces.page\n"
         "from dlprio_core.cli import main\n"
