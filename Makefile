@@ -4,16 +4,17 @@ CONDA ?= micromamba
 VERSION_label-studio ?= 1.23.2
 VERSION_fiftyone ?= 1.22.1
 
-.PHONY: demo test lint interop
+.PHONY: demo quick test lint interop
 
 demo: .venv/.app
 	$(BIN)/dlprio demo $(ARGS)
 
-# Tests start many interpreters, which should not each compile the package. The browser tests are
-# long, and so go first.
-test: .venv/.dev
+# Tests start many interpreters, which should not each compile the package. The files run in the
+# order that tests/conftest.py gives them, the long ones first.
+quick: MARKS := not browser and not ray and not slow
+quick test: .venv/.dev
 	$(BIN)/python -m compileall -q dlprio_core
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m '$(MARKS)' -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

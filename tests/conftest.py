@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numpy as np
@@ -11,6 +12,24 @@ from tests.samples import CLASSES, coloured, write_net, write_npz
 os.environ["DLPRIO_ANNOTATOR"] = "ana"
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure():
+    # With torch and its like loaded, the collector's usual pace takes a tenth of the tests' time.
+    gc.set_threshold(50_000, 20, 20)
+
+
+def pytest_collection_modifyitems(items):
+    """Put the long files first, so that no process is left to run one alone at the end."""
+    marked = {
+        mark: {item.path for item in items if item.get_closest_marker(mark)}
+        for mark in ("ray", "browser", "slow")
+    }
+    items.sort(key=lambda item: [item.path not in paths for paths in marked.values()])
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

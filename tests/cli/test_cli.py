@@ -96,6 +96,16 @@ def test_outputs_alone_and_the_web_process_need_no_torch(small, tmp_path):
     subprocess.run([sys.executable, "-c", script, tmp_path / "small"], check=True)
 
 
+def test_light_commands_import_no_torch(colours):
+    ranks = [["rank", str(colours), "--queue", queue] for queue in ("failures", "faults")]
+    probe = (
+        "import sys; from dlprio_core.cli import main\n"
+        f"for command in {[['--help'], ['status', str(colours)], *ranks]}:\n"
+        "    assert main(command) == 0 and 'torch' not in sys.modules, command"
+    )
+    subprocess.run([sys.executable, "-c", probe], check=True)
+
+
 def commands(command, path="dlprio"):
     yield path, command
     for name, child in getattr(command, "commands", {}).items():

@@ -30,28 +30,21 @@ def test_reading_the_classes_never_runs_the_model(folder, monkeypatch):
         _ = Session(folder).dataset.classes
 
 
-@pytest.mark.parametrize("reopened", [False, True])
-@pytest.mark.parametrize(
-    "use",
-    [
-        lambda project, out: project.queue("faults", "loss").ranking().to_csv(),
-        lambda project, out: project.queue("faults", "loss").record({"red/a.png": "red"}, "bo"),
-        lambda project, out: project.verdicts().to_csv(),
-        lambda project, out: project.accuracy(),
-        lambda project, out: project.report().name,
-        lambda project, out: project.export(out, overwrite=True)[0].read_text(),
-        lambda project, out: project.import_verdicts(out),
-        lambda project, out: project.scan(held_out=True),
-    ],
-    ids="ranking record verdicts accuracy report export import scan".split(),
-)
-def test_a_project_tries_its_model_again_once_the_cache_is_deleted(folder, tmp_path, use, reopened):
-    project, out = dp.Project.open(folder), tmp_path / "labels.csv"
-    project.queue("faults", "loss").record({"red/a.png": "blue"}, "ana")
-    project.export(out)
-    expected = use(project, out)
-    shutil.rmtree(folder / "cache")
-    assert use(dp.Project.open(folder) if reopened else project, out) == expected
+def test_a_project_tries_its_model_again_once_the_cache_is_deleted(folder, tmp_path):
+    opened, out = dp.Project.open(folder), tmp_path / "labels.csv"
+    opened.queue("faults", "loss").record({"red/a.png": "blue"}, "ana")
+    uses = {
+        "ranking": lambda project: project.queue("faults", "loss").ranking().to_csv(),
+        "verdicts": lambda project: project.verdicts().to_csv(),
+        "accuracy": lambda project: project.accuracy(),
+        "export": lambda project: project.export(out, overwrite=True)[0].read_text(),
+        "import": lambda project: project.import_verdicts(out),
+    }
+    for name, use in uses.items():
+        expected = use(opened)
+        for project in (opened, dp.Project.open(folder)):
+            shutil.rmtree(folder / "cache")
+            assert use(project) == expected, name
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,6 @@
 The truth is a list of item numbers in the source's order, and a history of answers by item number.
 """
 
-import io
 import json
 import shutil
 import struct
@@ -27,6 +26,7 @@ from hypothesis.stateful import (
 )
 
 import dlprio_core as dp
+from dlprio_core.core.memo import Memo
 from dlprio_core.review.storage.store import Action, Store, new_uid
 from tests.samples import CLASSES, coloured, encoded
 
@@ -79,10 +79,11 @@ def write_folder(path, data, suffix=".png"):
     shutil.rmtree(path, ignore_errors=True)
     for name, label, pixels in zip(data.names, data.labels, data.images, strict=True):
         (path / label).mkdir(parents=True, exist_ok=True)
-        buffer = io.BytesIO()
-        soundfile.write(buffer, np.tile(pixels.ravel() / 256, 4), 8000, format="WAV")
-        content = encoded(pixels) if suffix == ".png" else buffer.getvalue()
-        (path / label / f"{name}{suffix}").write_bytes(content)
+        file = path / label / f"{name}{suffix}"
+        if suffix == ".png":
+            file.write_bytes(encoded(pixels))
+        else:
+            soundfile.write(file, np.tile(pixels.ravel() / 256, 4), 8000)
 
 
 def write_archive(path, data):
@@ -147,7 +148,7 @@ class Team(RuleBasedStateMachine):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp())
         self.kind, self.data, self.history, self.exported = kind, Data(), [], None
-        self.left_in = {}
+        self.left_in, self.memo, self.readings = {}, Memo(), 0
         self.write()
         source = self.folder / kind
         self.project = dp.Project.create(
@@ -161,6 +162,11 @@ class Team(RuleBasedStateMachine):
         SOURCES[self.kind](self.folder / self.kind, self.data)
 
     def table(self):
+        """Return the exported labels, which are exported afresh after any change."""
+        state = self.project, [*self.history], self.readings
+        return self.memo.get("table", state, self.export_table)
+
+    def export_table(self):
         (path,) = self.project.export(self.folder / "now.csv", overwrite=True)
         return pd.read_csv(path, dtype=str, keep_default_na=False)
 
@@ -186,15 +192,15 @@ class Team(RuleBasedStateMachine):
                 self.project.scan(keep_by_id=True)
                 return
             # Nothing may stand in the way of an edit of rows alone, but a new row in an old place.
-            swapped = len(set(self.data.items) - set(before[0])) and set(before[0]) - {
-                *self.data.items
-            }
+            now, then = set(self.data.items), set(before[0])
+            swapped = now - then and then - now
             assert swapped or self.data.state()[1:] != before[1:]
             self.data.items, self.data.model, self.data.spelling = before
             self.write()
             self.take_in(by_scan)
 
     def take_in(self, by_scan):
+        self.readings += 1
         if by_scan:
             self.project.scan()
         else:
@@ -242,7 +248,8 @@ class Team(RuleBasedStateMachine):
                 np.random.default_rng(shuffle).shuffle(data.items)
             # With neither ids nor inputs, a row or two can move unseen under new outputs.
             blind = self.kind in ("outputs.csv", "outputs.npz") and shuffle is None
-            data.model += retrained and not blind
+            if retrained and not blind:
+                data.model += 1
 
         self.change(edit, by_scan)
 
@@ -273,6 +280,7 @@ class Team(RuleBasedStateMachine):
             table.at[row, "label"] = label
         table.to_csv(path, index=False)
         added = self.project.import_verdicts(path, annotator="ana")
+        self.readings += 1
         assert added <= edited
         if added:
             self.history.append({items[row]: label})
@@ -295,6 +303,7 @@ class Team(RuleBasedStateMachine):
         assert len(pd.read_csv(path)) == sum(map(len, self.history))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SOURCES)
 def test_no_verdict_moves_or_vanishes(kind):
     quick = settings(

@@ -2,7 +2,6 @@
 
 import secrets
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -164,15 +163,3 @@ def test_a_chunk_that_keeps_killing_workers_ends_the_scan(make, tmp_path):
 def test_a_client_address_is_refused(small, tmp_path):
     with pytest.raises(dp.DlprioError, match="ray:// client"):
         Session(tmp_path / "small").scan(ray="ray://127.0.0.1:1")
-
-
-def test_light_commands_import_no_torch(colours):
-    probe = (
-        "import sys; from dlprio_core.cli import main\n"
-        "try: assert main(sys.argv[1:]) == 0\n"
-        "except SystemExit as exit: assert not exit.code\n"
-        "assert 'torch' not in sys.modules"
-    )
-    ranks = [["rank", colours, "--queue", queue] for queue in ("failures", "faults")]
-    for command in (["--help"], ["status", colours], *ranks):
-        subprocess.run([sys.executable, "-c", probe, *command], check=True, capture_output=True)
