@@ -69,6 +69,7 @@ def lay_out_the_guides_files(folder):
     workbook.save(folder / "labels.xlsx")
 
 
+@pytest.mark.slow
 def test_the_guide_runs_from_top_to_bottom(tmp_path, monkeypatch, capsys):
     lay_out_the_guides_files(tmp_path)
     monkeypatch.chdir(tmp_path)

@@ -82,6 +82,7 @@ def test_a_busy_port_is_named(run, small):
         assert f"Port {port} is in use" in run(f"serve small --port {port}")[2]
 
 
+@pytest.mark.slow
 def test_outputs_alone_and_the_web_process_need_no_torch(small, tmp_path):
     script = (
         "import sys, dlprio_core.web.server.routes, dlprio_core.web.pages.project.preview\n"
@@ -96,6 +97,7 @@ def test_outputs_alone_and_the_web_process_need_no_torch(small, tmp_path):
     subprocess.run([sys.executable, "-c", script, tmp_path / "small"], check=True)
 
 
+@pytest.mark.slow
 def test_light_commands_import_no_torch(colours):
     ranks = [["rank", str(colours), "--queue", queue] for queue in ("failures", "faults")]
     probe = (

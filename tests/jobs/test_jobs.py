@@ -27,6 +27,7 @@ def wait_for(condition):
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_a_job_reports_a_mistake_and_the_worker_goes_on(runner, session):
     job = runner.start("configure", session.folder, None, changes={"pool": {"source": "gone.npz"}})
     wait_for(job.ended.is_set)
@@ -36,6 +37,7 @@ def test_a_job_reports_a_mistake_and_the_worker_goes_on(runner, session):
     assert job.error is None
 
 
+@pytest.mark.slow
 def test_a_job_can_be_cancelled_and_run_again(runner, tmp_path):
     data = write_images(tmp_path / "data", ["red/a.png", "green/b.png", "blue/c.png"])
     stall = tmp_path / "stall"
@@ -80,6 +82,7 @@ def test_an_upload_cannot_leave_the_project(tmp_path, name):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/autogroup").exists(), reason="no autogroups")
 def test_the_worker_gives_way_only_while_someone_reviews(runner, tmp_path, monkeypatch):
     data = write_images(tmp_path / "data", ["red/a.png", "green/b.png", "blue/c.png"])

@@ -33,6 +33,7 @@ def correct(project):
     project.queue("faults").record(answers, annotator="ana")
 
 
+@pytest.mark.slow
 def test_the_repair_beats_more_training_and_its_weights_load(tmp_path, capsys):
     correct(create(tmp_path))
     before = {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
@@ -50,6 +51,7 @@ def test_the_repair_beats_more_training_and_its_weights_load(tmp_path, capsys):
         session.repair(out=report["weights"])
 
 
+@pytest.mark.slow
 def test_a_repair_knows_where_it_came_from_and_the_pools_verdicts_judge_its_model(tmp_path):
     project, session = create(tmp_path, np.full(31, -1)), Session(tmp_path / "p")
     correct(project)
@@ -65,6 +67,7 @@ def test_a_repair_knows_where_it_came_from_and_the_pools_verdicts_judge_its_mode
     assert project.accuracy().value == 1
 
 
+@pytest.mark.slow
 def test_ranked_verdicts_never_serve_as_held_out_labels(tmp_path):
     project, session = create(tmp_path, np.full(31, -1)), Session(tmp_path / "p")
     with pytest.raises(dp.DlprioError, match="Review Data faults first"):
@@ -82,6 +85,7 @@ def test_outputs_alone_cannot_be_repaired(session):
         session.repair()
 
 
+@pytest.mark.slow
 def test_a_regression_is_judged_by_its_loss(tmp_path):
     (images, targets), (new, wanted) = dotted(40), dotted(20, seed=1)
     train = write_npz(tmp_path / "t.npz", images=images, targets=targets * [2, 1, 2, 1])

@@ -70,6 +70,7 @@ def results(project):
     return project.queue("faults").ranking().to_csv()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "pattern"),
     [(outputs_alone, "**/*"), (texts, "splits/**/inputs*"), (zipped_images, "[!s]*/**/*")],
@@ -118,6 +119,7 @@ def test_an_open_project_notices_that_the_files_it_has_mapped_are_gone(tmp_path)
         assert results(project) == expected
 
 
+@pytest.mark.slow
 def test_a_plain_scan_rebuilds_mutants_even_if_damaged_again_halfway(
     colours, tmp_path, monkeypatch
 ):
@@ -185,6 +187,7 @@ assert len(Session(f"{disk}/p").signals.get(SKETCH, "train")) == 300
 """
 
 
+@pytest.mark.slow
 def test_a_disk_that_really_fills_kills_nothing(tmp_path):
     (disk := tmp_path / "disk").mkdir()
     mount = 'mount -t tmpfs -o size=400k tmpfs "$0" && exec "$@"'

@@ -91,6 +91,7 @@ def test_each_mutant_is_fine_tuned_without_its_own_outliers(colours):
     assert (~by_layer["input"].kept).sum() == 6
 
 
+@pytest.mark.slow
 def test_the_vae_finds_a_foreign_input_and_leaves_global_generators_alone():
     inputs = np.random.default_rng(0).random((200, 16), np.float32) * 0.1
     inputs[7] = 1

@@ -52,13 +52,14 @@ BATCHES = 12
 @pytest.fixture
 def make(tmp_path):
     """Projects on the same data and model, whose every full batch is logged in `calls`."""
-    truth = np.arange(256 * BATCHES) % 3
-    train = write_npz(tmp_path / "train.npz", images=coloured(truth), labels=truth, classes=CLASSES)
     (tmp_path / "net.py").write_text(WATCHED)
     exec(WATCHED, names := {"__file__": tmp_path / "net.py"})
     save_file(names["Net"]().state_dict(), tmp_path / "net.safetensors")
 
-    def project(name):
+    def project(name, batches=BATCHES):
+        if not (train := tmp_path / f"train-{batches}.npz").exists():
+            truth = np.arange(256 * batches) % 3
+            write_npz(train, images=coloured(truth), labels=truth, classes=CLASSES)
         model = f"{tmp_path}/net.py:Net", tmp_path / "net.safetensors"
         dp.Project.create(tmp_path / name, train, None, *model, "none")
         (session := Session(tmp_path / name)).set(
@@ -82,6 +83,7 @@ def assert_same_signals(first, second, signals, tolerance=1e-5):
             np.testing.assert_allclose(found[key], expected, atol=tolerance, err_msg=key)
 
 
+@pytest.mark.slow
 def test_a_killed_scan_repeats_one_batch(make, tmp_path):
     session, whole = make("killed"), make("whole")
     (tmp_path / "calls").touch()
@@ -93,6 +95,7 @@ def test_a_killed_scan_repeats_one_batch(make, tmp_path):
     assert_same_signals(whole, session, [OUTPUTS])
 
 
+@pytest.mark.slow
 def test_after_a_restart_only_checkpointed_rows_are_trusted(make, tmp_path, monkeypatch):
     session = make("killed")
     (tmp_path / "calls").touch()
@@ -105,8 +108,9 @@ def test_after_a_restart_only_checkpointed_rows_are_trusted(make, tmp_path, monk
     assert len(calls(tmp_path)) == BATCHES + 1 + unsure
 
 
+@pytest.mark.slow
 def test_batches_shrink_when_memory_runs_out_and_give_the_same_values(make, tmp_path):
-    roomy, tight, hopeless = make("roomy"), make("tight"), make("hopeless")
+    roomy, tight, hopeless = (make(name, batches=2) for name in ("roomy", "tight", "hopeless"))
     roomy.signals.get(MUTANTS, "train")
     (tmp_path / "most").write_text("20")
     tight.signals.get(MUTANTS, "train")
@@ -152,7 +156,7 @@ def test_a_ray_scan_gives_the_local_signals_and_a_killed_worker_costs_its_chunk(
 
 
 def test_a_chunk_that_keeps_killing_workers_ends_the_scan(make, tmp_path):
-    order = spreading._Order.of(make("p").signals)
+    order = spreading._Order.of(make("p", batches=1).signals)
     worker, chunk = spreading._Worker(order, SKETCH, "train", tmp_path), np.arange(4).tobytes()
     errors = [worker({"rows": chunk})["error"] for _ in range(5)]
     assert errors[:4] == [""] * 4 and "Every Ray worker dies" in errors[4]

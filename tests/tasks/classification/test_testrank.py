@@ -45,6 +45,7 @@ def test_the_graph_network_equals_plain_gcnconv_with_its_gradients(edges_from):
     )
 
 
+@pytest.mark.slow
 def test_testrank_starts_as_deepgini_and_then_finds_confident_failures(tmp_path):
     arrays, truth = clustered(600, seed=0)
     project = dp.Project.create(tmp_path / "p", pool=write_npz(tmp_path / "pool.npz", **arrays))
@@ -61,6 +62,7 @@ def test_testrank_starts_as_deepgini_and_then_finds_confident_failures(tmp_path)
     assert precision(queue.ranking()) > 0.85 > 0.5 > precision(gini.ranking())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "option", [{"graph": "exact"}, {"contextual_only": True}, {"seed_from_train": True}]
 )
