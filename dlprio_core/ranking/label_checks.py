@@ -18,7 +18,7 @@ from dlprio_core.signals.losses import LOSSES
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.sketch import SKETCH
 from dlprio_core.signals.space import SpaceName, vectors_in
-from dlprio_core.signals.store import Signal, SignalStore, Stage
+from dlprio_core.signals.store import Needs, Signal, SignalStore, Stage
 
 VERSION = 6
 SPACES: tuple[SpaceName, ...] = ("embeddings", "sketch", "features")
@@ -67,7 +67,7 @@ def _surveys(signals: SignalStore, split: str) -> dict[SpaceName, Survey]:
 class LabelChecksSignal(Signal[Checks]):
     title = "checks of the labels"
     stage = Stage.OTHER_QUEUES
-    inputs: tuple[Signal[Any], ...] = (OUTPUTS, EMBEDDINGS, SKETCH)
+    sources: tuple[Signal[Any], ...] = (OUTPUTS, EMBEDDINGS, SKETCH)
 
     @abstractmethod
     def guesses(self, signals: SignalStore, split: str, surveys: dict[SpaceName, Survey]) -> Arrays:
@@ -76,18 +76,19 @@ class LabelChecksSignal(Signal[Checks]):
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
         return signals.obstacle(LOSSES, split)
 
-    def _inputs(self, signals: SignalStore, split: str) -> list[tuple[Signal[Any], str]]:
-        return list(product(self.inputs, teachers(signals.dataset, split)))
-
-    def prepare(self, signals: SignalStore, split: str) -> None:
-        for pair in self._inputs(signals, split):
-            signals.lookup(*pair, compute=True)
+    def inputs(self, signals: SignalStore, split: str) -> Needs:
+        return list(product(self.sources, teachers(signals.dataset, split)))
 
     def recipe(self, signals: SignalStore, split: str) -> object:
         dataset = signals.dataset
-        keys = [signals.key(*p) for p in self._inputs(signals, split) if not signals.obstacle(*p)]
         labels = [dataset.split(name).labels_key for name in teachers(dataset, split)]
-        return VERSION, keys, labels, dataset.classes, signals.settings.seed
+        return (
+            VERSION,
+            self.input_keys(signals, split),
+            labels,
+            dataset.classes,
+            signals.settings.seed,
+        )
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         surveys, strata = _surveys(signals, split), signals.dataset.labels(split).strata

@@ -11,7 +11,6 @@ from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.modalities import MODALITIES
 from dlprio_core.data.modalities.images import Images
 from dlprio_core.numerics import device
-from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.rowwise import RowWise, Work
 from dlprio_core.signals.store import SignalStore, SkipSignal
 
@@ -40,6 +39,7 @@ def input_size(dataset: Dataset) -> int:
 class EmbeddingsSignal(RowWise[FloatArray]):
     name = "embeddings"
     title = "embeddings"
+    step = "Embedding {}"
     value = "vectors"
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
@@ -68,10 +68,8 @@ class EmbeddingsSignal(RowWise[FloatArray]):
         inputs = [signals.dataset.split(name).inputs_key for name in signals.dataset.split_names]
         return BYOL, input_size(signals.dataset), inputs, settings.embedder.epochs, settings.seed
 
-    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
-        self.fill(
-            signals, split, entry, f"Embedding {split}", embedder_name(signals.dataset) == BYOL
-        )
+    def spreads(self, signals: SignalStore) -> bool:
+        return embedder_name(signals.dataset) != BYOL
 
     def work(self, signals: SignalStore, split: str) -> Work:
         from dlprio_core.models.embedders import DownloadError, load_embedder

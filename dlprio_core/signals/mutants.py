@@ -21,7 +21,7 @@ from dlprio_core.signals.losses import LOSSES, item_losses, objective
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.preview import PREVIEW, sample_rows
 from dlprio_core.signals.sketch import SKETCH
-from dlprio_core.signals.store import Signal, SignalStore
+from dlprio_core.signals.store import Needs, Signal, SignalStore
 
 LAYERS: tuple[str, ...] = get_args(Layer)
 NOISE_INPUTS = 10
@@ -95,9 +95,8 @@ class MutantsSignal(Signal[Mutants]):
             return "it has no labels"
         return signals.get(PREVIEW, split).untrainable or None
 
-    def prepare(self, signals: SignalStore, split: str) -> None:
-        if signals.dataset.modality != "image":
-            signals.lookup(EMBEDDINGS, split, compute=True)
+    def inputs(self, signals: SignalStore, split: str) -> Needs:
+        return [] if signals.dataset.modality == "image" else [(EMBEDDINGS, split)]
 
     def recipe(self, signals: SignalStore, split: str) -> object:
         space = _vae_space(signals, split)

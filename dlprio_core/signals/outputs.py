@@ -18,7 +18,7 @@ from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.rowwise import RowWise, Work
 from dlprio_core.signals.sketch import SKETCH
-from dlprio_core.signals.store import Signal, SignalStore
+from dlprio_core.signals.store import Needs, Signal, SignalStore
 
 StandIn = Callable[[FloatArray, Labels, FloatArray | None, int], FloatArray]
 """Takes vectors, their labels, other vectors and a seed, and returns the scores of the others.
@@ -87,6 +87,7 @@ class OutputsSignal(RowWise[Outputs]):
 
     name = "outputs"
     title = "model outputs"
+    step = "Running the model on {}"
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
         if not uses_stand_in(signals.dataset, split):
@@ -103,9 +104,8 @@ class OutputsSignal(RowWise[Outputs]):
     def model_passes(self, signals: SignalStore, split: str) -> float:
         return 1
 
-    def prepare(self, signals: SignalStore, split: str) -> None:
-        if uses_stand_in(signals.dataset, split):
-            signals.lookup(EMBEDDINGS, split, compute=True)
+    def inputs(self, signals: SignalStore, split: str) -> Needs:
+        return [(EMBEDDINGS, split)] if uses_stand_in(signals.dataset, split) else []
 
     def direct(self, signals: SignalStore, split: str, compute: bool) -> Outputs | None:
         dataset, data = signals.dataset, signals.dataset.split(split)
@@ -142,7 +142,7 @@ class OutputsSignal(RowWise[Outputs]):
         if teacher := teacher_of(signals.dataset, split):
             entry.put(**{task.outputs_name: self._stand_in(signals, split, teacher)})
             return
-        self.fill(signals, split, entry, f"Running the model on {split}")
+        super().compute(signals, split, entry)
         outputs, features = entry.get("outputs"), entry.get("features")
         scores = task.output_form(outputs).scores(outputs)
         finite = by_blocks(lambda part: np.isfinite(features[part]).all(axis=1), *features.shape)

@@ -50,16 +50,21 @@ def _threads() -> int:
 
 
 class RowWise(Signal[Value]):
+    step: str
+    """How progress names the work, with {} for the split."""
+
     @abstractmethod
     def work(self, signals: SignalStore, split: str) -> Work:
         """Return how to compute any rows. It may use only the signals that are there already."""
 
-    def fill(
-        self, signals: SignalStore, split: str, entry: Entry, step: str, here: bool = False
-    ) -> None:
-        """Compute the rows that the entry lacks: on any cluster, unless it must be `here`."""
+    def spreads(self, signals: SignalStore) -> bool:
+        """Return whether the work may go to a cluster."""
+        return True
+
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         work = self.work(signals, split)
         results: Results = work.results
-        if signals.cluster and not here:
+        if signals.cluster and self.spreads(signals):
             results = partial(signals.cluster.results, signals, self, split, work.size)
-        entry.fill(signals.dataset.split(split).hashes, results, partial(signals.progress, step))
+        report = partial(signals.progress, self.step.format(split))
+        entry.fill(signals.dataset.split(split).hashes, results, report)

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray
-from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.rowwise import RowWise, Work
 from dlprio_core.signals.store import SignalStore
 
@@ -15,6 +14,7 @@ class SketchSignal(RowWise[FloatArray]):
 
     name = "sketch"
     title = "sketches"
+    step = "Sketching {}"
     value = "vectors"
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
@@ -22,9 +22,6 @@ class SketchSignal(RowWise[FloatArray]):
 
     def recipe(self, signals: SignalStore, split: str) -> object:
         return signals.dataset.modality, signals.dataset.channels
-
-    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
-        self.fill(signals, split, entry, f"Sketching {split}")
 
     def work(self, signals: SignalStore, split: str) -> Work:
         inputs = signals.dataset.split(split).inputs

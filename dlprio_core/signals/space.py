@@ -9,7 +9,7 @@ from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.outputs import OUTPUTS, Outputs, uses_stand_in
 from dlprio_core.signals.sketch import SKETCH
-from dlprio_core.signals.store import Signal, SignalStore
+from dlprio_core.signals.store import Needs, Signal, SignalStore
 from dlprio_core.signals.training_set import feature_obstacle
 
 WIDTH = 128
@@ -61,9 +61,8 @@ class SpaceSignal(Signal[Space]):
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
         return signals.obstacle(SOURCES.get(origin(signals, split), OUTPUTS), split)
 
-    def prepare(self, signals: SignalStore, split: str) -> None:
-        for name in signals.dataset.split_names:
-            signals.lookup(EMBEDDINGS, name, compute=True)
+    def inputs(self, signals: SignalStore, split: str) -> Needs:
+        return [(EMBEDDINGS, name) for name in signals.dataset.split_names]
 
     def recipe(self, signals: SignalStore, split: str) -> object:
         source = SOURCES.get(space := origin(signals, split), OUTPUTS)

@@ -22,6 +22,9 @@ log = logging.getLogger("dlprio")
 Value = TypeVar("Value")
 
 
+Needs = Sequence[tuple["Signal[Any]", str]]
+
+
 class SkipSignal(DlprioError):
     """The signal cannot be had for now. Work goes on without it, and the next scan tries again."""
 
@@ -55,9 +58,14 @@ class Signal(ABC, Generic[Value]):
         """Return how many times over it runs the model on the split, to foretell a scan's time."""
         return 0
 
-    def prepare(self, signals: "SignalStore", split: str) -> None:
-        """Compute the signals on whose success the recipe depends."""
-        return None
+    def inputs(self, signals: "SignalStore", split: str) -> Needs:
+        """Return the signals, with their splits, on whose success the recipe depends."""
+        return ()
+
+    def input_keys(self, signals: "SignalStore", split: str) -> list[str]:
+        """Return the keys of those inputs that can be had."""
+        pairs = self.inputs(signals, split)
+        return [signals.key(*pair) for pair in pairs if not signals.obstacle(*pair)]
 
     def direct(self, signals: "SignalStore", split: str, compute: bool) -> Value | None:
         """Return the value, if it exists elsewhere and needs no entry in the cache."""
@@ -140,7 +148,8 @@ class SignalStore:
             return value
         is_open = entry.folder in self._values
         if active and not is_open and (compute or entry.was_done) and not entry.done:
-            signal.prepare(self, split)
+            for needed, name in signal.inputs(self, split):
+                self.lookup(needed, name, compute=True)
             if not self.obstacle(signal, split):
                 self._compute(signal, split)
         return self.cached(signal, split)

@@ -1,7 +1,5 @@
 """Several views of a split's items, each on a few axes, for grouping and mapping them."""
 
-from typing import Any
-
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, chunks
@@ -9,9 +7,7 @@ from dlprio_core.numerics.probe import SAMPLE
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.sketch import SKETCH
 from dlprio_core.signals.space import SPACE, origin
-from dlprio_core.signals.store import Signal, SignalStore, Value
-
-INPUTS: tuple[Signal[Any], ...] = (OUTPUTS, SPACE, SKETCH)
+from dlprio_core.signals.store import Needs, Signal, SignalStore, Value
 
 
 def _axes(vectors: FloatArray, width: int, weight: float, whiten: float) -> FloatArray:
@@ -33,13 +29,11 @@ class OfViews(Signal[Value]):
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
         return signals.obstacle(OUTPUTS, split)
 
-    def prepare(self, signals: SignalStore, split: str) -> None:
-        for signal in INPUTS:
-            signals.lookup(signal, split, compute=True)
+    def inputs(self, signals: SignalStore, split: str) -> Needs:
+        return [(OUTPUTS, split), (SPACE, split), (SKETCH, split)]
 
     def recipe(self, signals: SignalStore, split: str) -> object:
-        usable = [signal for signal in INPUTS if not signals.obstacle(signal, split)]
-        return [signals.key(signal, split) for signal in usable], signals.settings.seed
+        return self.input_keys(signals, split), signals.settings.seed
 
     def views(self, signals: SignalStore, split: str) -> dict[str, FloatArray]:
         """Return the `model`'s view, and the `embedder`'s and the `sketch` if there are any."""

@@ -23,7 +23,7 @@ from dlprio_core.monitors.signals.calibration import CALIBRATION
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.rowwise import RowWise, Work
-from dlprio_core.signals.store import SignalStore, SkipSignal, Stage
+from dlprio_core.signals.store import Needs, SignalStore, SkipSignal, Stage
 
 EXAMPLES, SHOWN_SIDE = 24, 256
 
@@ -56,6 +56,7 @@ class Violations(NamedTuple):
 class ViolationsSignal(RowWise[Violations]):
     name = "violations"
     title = "metamorphic violations"
+    step = "Policing {}"
     value = Violations
     stage = Stage.LATER
 
@@ -76,8 +77,8 @@ class ViolationsSignal(RowWise[Violations]):
     def model_passes(self, signals: SignalStore, split: str) -> float:
         return 0 if self.obstacle(signals, split) else calibration.MOST_IN_FORCE
 
-    def prepare(self, signals: SignalStore, split: str) -> None:
-        signals.lookup(CALIBRATION, str(calibration.basis(signals)), compute=True)
+    def inputs(self, signals: SignalStore, split: str) -> Needs:
+        return [(CALIBRATION, str(calibration.basis(signals)))]
 
     def recipe(self, signals: SignalStore, split: str) -> object:
         basis = str(calibration.basis(signals))
@@ -112,7 +113,7 @@ class ViolationsSignal(RowWise[Violations]):
         return Work(police, signals.model.network().batch_size(data))
 
     def _compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
-        self.fill(signals, split, entry, f"Policing {split}")
+        super().compute(signals, split, entry)
         relations, form = relations_in_force(signals), relation_trials.form_of(signals)
         outputs = signals.get(OUTPUTS, split).scores
         data, rate = signals.dataset.split(split), signals.model.network().facts().get("rate", 0)

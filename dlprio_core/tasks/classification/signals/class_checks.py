@@ -30,7 +30,7 @@ class ClassChecks(LabelChecks):
 class ClassChecksSignal(LabelChecksSignal[ClassChecks]):
     name = "class-checks"
     value = ClassChecks
-    inputs = (*LabelChecksSignal.inputs, STABILITY)
+    sources = (*LabelChecksSignal.sources, STABILITY)
 
     def guesses(self, signals: SignalStore, split: str, surveys: dict[SpaceName, Survey]) -> Arrays:
         labels = signals.dataset.labels(split).class_indices

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, softmax
-from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.preview import PREVIEW
 from dlprio_core.signals.rowwise import RowWise, Work
@@ -18,6 +17,7 @@ class DropoutSignal(RowWise[FloatArray]):
 
     name = "dropout"
     title = "passes with dropout"
+    step = "Sampling dropout"
     value = "probs"
     costly = True
     splits = ("pool",)
@@ -31,9 +31,6 @@ class DropoutSignal(RowWise[FloatArray]):
     def recipe(self, signals: SignalStore, split: str) -> object:
         settings = signals.settings
         return signals.key(OUTPUTS, split), settings.dropout.passes, settings.seed
-
-    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
-        self.fill(signals, split, entry, "Sampling dropout")
 
     def work(self, signals: SignalStore, split: str) -> Work:
         form = signals.get(OUTPUTS, split).form

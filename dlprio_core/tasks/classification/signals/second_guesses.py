@@ -13,7 +13,7 @@ from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.space import SPACE, origin
-from dlprio_core.signals.store import Signal, SignalStore
+from dlprio_core.signals.store import Needs, Signal, SignalStore
 from dlprio_core.signals.training_set import (
     feature_obstacle,
     same_model,
@@ -85,16 +85,19 @@ class SecondGuessesSignal(Signal[SecondGuesses]):
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
         return signals.obstacle(OUTPUTS, split)
 
-    def prepare(self, signals: SignalStore, split: str) -> None:
-        for signal, name in product(INPUTS, signals.dataset.split_names):
-            signals.lookup(signal, name, compute=True)
+    def inputs(self, signals: SignalStore, split: str) -> Needs:
+        return list(product(INPUTS, signals.dataset.split_names))
 
     def recipe(self, signals: SignalStore, split: str) -> object:
         dataset = signals.dataset
-        pairs = product(INPUTS, dataset.split_names)
-        keys = [signals.key(*pair) for pair in pairs if not signals.obstacle(*pair)]
         train = dataset.split("train").key if "train" in dataset.split_names else None
-        return VERSION, keys, train, dataset.classes, signals.settings.seed
+        return (
+            VERSION,
+            self.input_keys(signals, split),
+            train,
+            dataset.classes,
+            signals.settings.seed,
+        )
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         own, seed, device = _view(signals, split), signals.settings.seed, signals.device

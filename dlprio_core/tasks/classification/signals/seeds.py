@@ -6,7 +6,7 @@ from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.space import SPACE, anchor
-from dlprio_core.signals.store import SignalStore, Stage
+from dlprio_core.signals.store import Needs, SignalStore, Stage
 from dlprio_core.signals.training_set import AgainstTraining, training_rows
 
 
@@ -32,8 +32,8 @@ class SeedsSignal(AgainstTraining[Seeds]):
             return "train and the pool have no embeddings or features in common"
         return reason
 
-    def prepare(self, signals: SignalStore, split: str) -> None:
-        signals.get(SPACE, "train")
+    def inputs(self, signals: SignalStore, split: str) -> Needs:
+        return [(SPACE, "train")]
 
     def recipe(self, signals: SignalStore, split: str) -> object:
         return super().recipe(signals, split), signals.key(SPACE, "train")

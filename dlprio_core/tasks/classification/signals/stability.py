@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, Pixels, log_softmax
-from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.rowwise import RowWise, Work
 from dlprio_core.signals.store import SignalStore
@@ -36,6 +35,7 @@ class Stability(NamedTuple):
 class StabilitySignal(RowWise[Stability]):
     name = "stability"
     title = "outputs under small transforms"
+    step = "Trying small transforms on {}"
     value = Stability
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
@@ -48,9 +48,6 @@ class StabilitySignal(RowWise[Stability]):
 
     def recipe(self, signals: SignalStore, split: str) -> object:
         return signals.model.key, SHIFT, VIEWS
-
-    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
-        self.fill(signals, split, entry, f"Trying small transforms on {split}")
 
     def work(self, signals: SignalStore, split: str) -> Work:
         from dlprio_core.models.networks.base import by_shape
