@@ -74,15 +74,15 @@ def breaches(police: Police, inputs: int = 2, outputs: int = 2) -> Iterator[str]
         ]
         starts = [(i, i2) for i in range(inputs) for i2 in image(m, i) or [None]]
         for p in specifications:
-            for found in set().union(*(runs(p, i, i2, n) for i, i2 in starts)):
-                pair, errors = (found.given, found.output), lawful if found.error else []
+            for seen in set().union(*(runs(p, i, i2, n) for i, i2 in starts)):
+                pair, errors = (seen.given, seen.output), lawful if seen.error else []
                 checks = {
                     "grd1": pair in p,
-                    "grd2": found.error_set <= p,
-                    "grd3": not found.error or pair in found.error_set,
-                    "grd4": not any(found.error_set <= s for s in errors),
+                    "grd2": seen.error_set <= p,
+                    "grd3": not seen.error or pair in seen.error_set,
+                    "grd4": not any(seen.error_set <= s for s in errors),
                     "a correct program is accused": not any(p <= s for s in errors),
-                    "a violation is missed": found.error or not found.due,
+                    "a violation is missed": seen.error or not seen.due,
                 }
                 yield from (name for name, holds in checks.items() if not holds)
 
@@ -97,10 +97,10 @@ def careless(program: Callable[[int], int], relations: list[dp.Relation]) -> Cal
 
 def main() -> None:
     sizes = [int(size) for size in sys.argv[1:3]]
-    found = sorted(set(breaches(dp.police, *sizes)))
-    print(f"dp.police breaks: {', '.join(found) or 'nothing'}")
+    seen = sorted(set(breaches(dp.police, *sizes)))
+    print(f"dp.police breaks: {', '.join(seen) or 'nothing'}")
     print(f"A careless policing function breaks: {', '.join(sorted(set(breaches(careless))))}")
-    sys.exit(bool(found))
+    sys.exit(bool(seen))
 
 
 if __name__ == "__main__":

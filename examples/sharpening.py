@@ -26,10 +26,8 @@ def trained(images: Tensor, labels: Tensor) -> nn.Module:
 
 
 def main() -> None:
-    with (
-        (files("dlprio_core") / "demo/fashion-mnist.npz").open("rb") as file,
-        np.load(file) as data,
-    ):
+    bundled = files("dlprio_core") / "demo/fashion-mnist.npz"
+    with bundled.open("rb") as file, np.load(file) as data:
         train, new = (torch.tensor(data[f"{s}_images"])[:, None] / 255 for s in ("train", "pool"))
         labels, truth = torch.tensor(data["train_labels"]).long(), data["pool_labels"]
     net = trained(train, labels)

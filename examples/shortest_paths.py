@@ -53,9 +53,8 @@ def main() -> None:
     for buggy in (False, True):
         events = [policed(graph, 0, 1, buggy=buggy) for graph in graphs]
         errors = [event for event in events if event.kind == "error"]
-        print(
-            f"{'With' if buggy else 'Without'} the bug: {len(errors)} errors in {len(events)} calls"
-        )
+        which = "With" if buggy else "Without"
+        print(f"{which} the bug: {len(errors)} errors in {len(events)} calls")
     (_, first), (_, second) = errors[0].error_set
     print(f'The first breaks "{errors[0].relation}": {first} and {second} cannot both be right.')
 

@@ -78,13 +78,13 @@ def _spread(count: int) -> list[int]:
 
 def _run(dataset: Dataset, network: "Network", hashes: list[str]) -> Witnesses:
     """Run the model on those of the inputs that the project still has, with no other beside it."""
-    found: Witnesses = {}
+    witnesses: Witnesses = {}
     for split in map(dataset.split, _splits(dataset)):
-        rows = [split.row_of_hash(name) for name in hashes if name not in found]
+        rows = [split.row_of_hash(name) for name in hashes if name not in witnesses]
         for row in (row for row in rows if row is not None):
             twice = np.array([row, row])  # some models squeeze a batch of one away
-            found[split.hashes[row]] = network.predict_rows(split, twice)["outputs"][0]
-    return found
+            witnesses[split.hashes[row]] = network.predict_rows(split, twice)["outputs"][0]
+    return witnesses
 
 
 def _distance(before: Witnesses, now: Witnesses) -> float:
@@ -127,7 +127,8 @@ def recheck(
                 return name
         return None
 
-    was, name = next(reversed(editions), FIRST), fitting(0) if editions else FIRST
+    was = next(reversed(editions), FIRST)
+    name = fitting(0) if editions else FIRST
     if name is None:  # a model that is random even in evaluation differs from itself as much
         name = fitting(3 * _distance(now, _run(dataset, network, list(now))))
     witnesses = {item: now[item] for item in fresh}

@@ -24,8 +24,9 @@ def tau_clusters(vectors: FloatArray, taus: Sequence[float], seed: int) -> list[
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
-    clusters, going = dict.fromkeys(taus, np.zeros(len(vectors), np.int64)), list(taus)
-    if 2 * len(vectors) < vectors.shape[1]:  # the same distances, in the few dimensions they span
+    clusters = dict.fromkeys(taus, np.zeros(len(vectors), np.int64))
+    going = list(taus)
+    if 2 * len(vectors) < vectors.shape[1]:  # the same distances, in the few dimensions they fill
         vectors = np.linalg.qr((vectors - vectors.mean(axis=0)).T)[1].T
     inertia = float(np.square(vectors - vectors.mean(axis=0)).sum())
     for k in range(2, min(len(vectors), MOST_CLUSTERS) + 1):
@@ -36,7 +37,8 @@ def tau_clusters(vectors: FloatArray, taus: Sequence[float], seed: int) -> list[
             finer = KMeans(k, n_init=1, random_state=seed).fit(vectors)
         if not (going := [tau for tau in going if 1 - finer.inertia_ / inertia >= tau]):
             break
-        clusters, inertia = clusters | dict.fromkeys(going, finer.labels_), finer.inertia_
+        clusters |= dict.fromkeys(going, finer.labels_)
+        inertia = finer.inertia_
     return [clusters[tau] for tau in taus]
 
 
@@ -73,9 +75,6 @@ class MonitorBoxes:
                 boxes += [(m.min(0), m.max(0), guess, labels[rows[0]] == guess) for m in members]
         return [cls(*map(np.array, zip(*boxes, strict=True))) for boxes in each]
 
-    def arrays(self) -> Arrays:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
     @classmethod
     def of(cls, arrays: Arrays) -> "MonitorBoxes":
         return cls(*(arrays[field.name] for field in fields(cls)))
@@ -98,11 +97,8 @@ class MonitorBoxes:
         in_correct, in_incorrect = np.zeros((2, len(vectors)), bool)
         for members in class_members(predicted):
             boxes = np.flatnonzero(self.predicted == predicted[members[0]])
-            low, high, correct = (
-                there(self.low[boxes]),
-                there(self.high[boxes]),
-                self.correct[boxes],
-            )
+            low, high = there(self.low[boxes]), there(self.high[boxes])
+            correct = self.correct[boxes]
             size = (CELLS if gpu is None else 256 * CELLS) // max(1, self.low[boxes].size)
             for rows in chunks(members, max(1, size)):
                 own = there(vectors[rows])[:, None]
@@ -127,11 +123,11 @@ class MonitorBoxes:
         if verdict != REJECTED:
             kinds = "correct" if verdict == ACCEPTED else "both correct and wrong"
             return f"Its {noun} are like those of {kinds} predictions in training."
-        if (found := self.nearest(vector, predicted)) is None:
+        if (nearest := self.nearest(vector, predicted)) is None:
             return "The model never predicted this class correctly in training."
         return (
             f"Its {noun} are unlike those of any correct prediction in training: "
-            f"{np.count_nonzero(found[1])} of {len(vector)} leave the nearest box."
+            f"{np.count_nonzero(nearest[1])} of {len(vector)} leave the nearest box."
         )
 
 

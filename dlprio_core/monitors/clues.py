@@ -9,14 +9,10 @@ from dlprio_core.monitors.signals.violations import VIOLATIONS
 from dlprio_core.ranking.contract import ClueSource
 from dlprio_core.review.queues.badges import Badge, Mark
 
+LIKE = "Its outputs are like those of"
 MARKS = [
-    Mark("accepted", "●", "Its outputs are like those of correct predictions in training.", "good"),
-    Mark(
-        "uncertain",
-        "◐",
-        "Its outputs are like those of both correct and wrong predictions in training.",
-        "doubtful",
-    ),
+    Mark("accepted", "●", f"{LIKE} correct predictions in training.", "good"),
+    Mark("uncertain", "◐", f"{LIKE} both correct and wrong predictions in training.", "doubtful"),
     Mark(
         "rejected",
         "○",
@@ -26,14 +22,8 @@ MARKS = [
 ]
 """In the order of MONITOR_VERDICTS."""
 
-BADGES = [Badge("Monitor verdict", FAILURES, MARKS, BOX_VERDICTS, lambda found: found.verdicts)]
+BADGES = [Badge("Monitor verdict", FAILURES, MARKS, BOX_VERDICTS, lambda v: v.verdicts)]
 CLUES: list[ClueSource[Any]] = [
-    ClueSource(
-        BOX_VERDICTS,
-        FAILURES,
-        lambda found: [found.verdicts == UNCERTAIN, found.verdicts == REJECTED],
-    ),
-    ClueSource(
-        VIOLATIONS, FAILURES, lambda found: [found.broken.any(axis=1)], lambda found: found.mean
-    ),
+    ClueSource(BOX_VERDICTS, FAILURES, lambda v: [v.verdicts == UNCERTAIN, v.verdicts == REJECTED]),
+    ClueSource(VIOLATIONS, FAILURES, lambda v: [v.broken.any(axis=1)], lambda v: v.mean),
 ]

@@ -5,13 +5,7 @@ from typing import Annotated
 
 from typer import Typer
 
-from dlprio_core.cli.options import (
-    AsJson,
-    Device,
-    Project,
-    open_session,
-    option,
-)
+from dlprio_core.cli.options import AsJson, Device, Project, open_session, option
 from dlprio_core.cli.output import print_table, say
 from dlprio_core.monitors.guard_export.summary import summary
 from dlprio_core.monitors.jobs import export_guard

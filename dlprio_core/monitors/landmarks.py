@@ -12,9 +12,8 @@ DIRECTIONS = ((1, 1), (1, 0), (0, 1), (1, -1))
 def shift_steps(strength: float, width: int, height: int, seed: int) -> tuple[int, int]:
     """Whole pixels right and down: at least one, unless the strength is 0."""
     across, down = DIRECTIONS[seed % len(DIRECTIONS)]
-    x, y = (
-        int(np.sign(strength)) * max(1, round(abs(strength) * side)) for side in (width, height)
-    )
+    sign = int(np.sign(strength))
+    x, y = (sign * max(1, round(abs(strength) * side)) for side in (width, height))
     return across * x, down * y
 
 

@@ -56,11 +56,8 @@ class Matching:
     ) -> tuple[BoolArray, BoolArray]:
         """Mark the items whose truth is known; and the failures and unusable ones among them."""
         verdicts = SplitVerdicts.read(signals.dataset, store, split)
-        said = verdicts.answers.said
-        answers = replace(
-            verdicts.answers, said=np.where(said == Said.AMBIGUOUS, Said.UNSURE, said)
-        )
-        known = answers.or_else(verdicts.given)
+        said = np.where(verdicts.answers.said == Said.AMBIGUOUS, Said.UNSURE, verdicts.answers.said)
+        known = replace(verdicts.answers, said=said).or_else(verdicts.given)
         failed = known.dropped | known.labels.differs(signals.get(OUTPUTS, split).predictions)
         return ~known.missing, failed
 

@@ -22,11 +22,8 @@ def to_tensor(given: Any) -> Tensor:
         from dlprio_core.data.modalities.images import plain
 
         given = np.asarray(plain(given))
-    if (
-        isinstance(given, np.ndarray)
-        and given.ndim in (2, 3, 4)
-        and (given.dtype.kind == "f" or given.dtype == np.uint8)
-    ):
+    is_array = isinstance(given, np.ndarray) and given.ndim in (2, 3, 4)
+    if is_array and (given.dtype.kind == "f" or given.dtype == np.uint8):
         array = given[..., None] if given.ndim == 2 else given
         given = torch.tensor(np.ascontiguousarray(array)).movedim(-1, -3)
     if not isinstance(given, Tensor) or given.ndim not in (3, 4) or given.shape[-3] not in (1, 3):

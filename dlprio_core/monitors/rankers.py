@@ -22,9 +22,8 @@ def _deepabstraction(evidence: Evidence) -> Ranking:
     settings, verdicts = evidence.settings.boxes, evidence.signal(BOX_VERDICTS).verdicts
     measure = gini_impurity if settings.score == "gini" else entropy
     uncertainty = measure(np.exp(precise_log_probs(evidence.scores)))
-    ranking = evidence.explained(
-        two_level_scores(verdicts, uncertainty, settings.zero), "deepabstraction"
-    )
+    scores = two_level_scores(verdicts, uncertainty, settings.zero)
+    ranking = evidence.explained(scores, "deepabstraction")
     return ranking.prefaced([mark.meaning for mark in MARKS], verdicts)
 
 
@@ -35,9 +34,8 @@ def _metamorphic(evidence: Evidence) -> Ranking:
     if violations.kept is not None:
         scores += 0.999 * (1 - violations.kept.mean(axis=1, dtype=np.float64))
     sets, choice = np.unique(violations.broken, axis=0, return_inverse=True)
-    listed = [
-        ", ".join(violations.names[row]).replace("{", "{{").replace("}", "}}") for row in sets
-    ]
+    joined = (", ".join(violations.names[row]) for row in sets)
+    listed = [names.replace("{", "{{").replace("}", "}}") for names in joined]
     sentences = [f"Its prediction changes under: {names}." if names else "" for names in listed]
     return evidence.explained(scores, "metamorphic").prefaced(sentences, choice)
 

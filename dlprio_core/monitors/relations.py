@@ -9,7 +9,8 @@ import numpy as np
 
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.monitors import landmarks, manipulations
+from dlprio_core.monitors import landmarks
+from dlprio_core.monitors.manipulations import manipulation_named
 from dlprio_core.monitors.policing import Relation, equal
 
 
@@ -38,7 +39,7 @@ class BuiltIn:
     seed: int = 0
 
     def __call__(self, given: Any) -> Any:
-        made = manipulations.find(self.name)
+        made = manipulation_named(self.name)
         if isinstance(given, list | tuple) and not any(isinstance(x, Real) for x in given[:1]):
             return list(map(self, given))
         if made.modality == "image":
@@ -74,7 +75,7 @@ def relation(
     With `landmarks_in`, the output is x, y, x, y, ... and must move with the image. They are in
     "pixels", in "fractions", or in the pixels of an image of this (width, height).
     """
-    change = BuiltIn(name, manipulations.find(name).checked(strength))
+    change = BuiltIn(name, manipulation_named(name).checked(strength))
     if landmarks_in is not None and tolerance is None:
         raise DlprioError("Landmarks never move exactly. Give a tolerance, in their own unit.")
     if isinstance(landmarks_in, str) and landmarks_in not in ("pixels", "fractions"):

@@ -1,64 +1,56 @@
-"""What the monitors say: of a split's items, and of one input that a user brings."""
+"""How the monitors do on a project's items: their false alarms, and what they catch."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from dlprio_core.core.errors import DlprioError
 from dlprio_core.insights.rates import Rates
 from dlprio_core.monitors.boxes import ACCEPTED, REJECTED
 from dlprio_core.monitors.manipulations import MANIPULATIONS
 from dlprio_core.monitors.signals import calibration
 from dlprio_core.monitors.signals.boxes import BOX_TRIALS, ENLARGEMENTS, TAUS
-from dlprio_core.monitors.signals.calibration import CALIBRATION
 from dlprio_core.monitors.signals.violations import VIOLATIONS, policed_split
 from dlprio_core.review.audits.estimator import Interval, wilson
 from dlprio_core.signals.store import SignalStore
 
 
 def relation_table(signals: SignalStore) -> pd.DataFrame:
-    """A row per relation. `violated` is the share of the policed split, if that is known."""
-    basis = calibration.basis(signals)
-    if basis is None:
-        raise DlprioError("Relations need a model that runs on inputs, not outputs alone.")
-    calibrated = signals.get(CALIBRATION, basis)
-    chosen, rows = calibration.in_force(signals.dataset, calibrated), []
-    found = signals.lookup(VIOLATIONS, policed_split(signals.dataset))
-    violated = dict(zip(found.names, found.broken.mean(axis=0), strict=True)) if found else {}
+    """Return a row per relation. `violated` is the share of the policed split, if that is known."""
+    calibrated = calibration.get(signals)
+    chosen = calibration.in_force(signals.dataset, calibrated)
+    violated, rows = {}, []
+    if violations := signals.lookup(VIOLATIONS, policed_split(signals.dataset)):
+        violated = dict(zip(violations.names, violations.broken.mean(axis=0), strict=True))
     for index, name in enumerate(calibrated.names):
         strength, problem = calibrated.strengths[index], calibrated.problems[index]
-        alarms = calibrated.alarms[calibrated.applied[:, index] & (not problem), index]
-        rate, own = (
-            wilson(int(alarms.sum()), len(alarms)) if len(alarms) else None,
-            np.isnan(strength),
-        )
-        rows.append(
-            {
-                "relation": name,
-                "strength": None if own else float(strength),
-                "meaning": "your own" if own else MANIPULATIONS[name].meaning,
-                **Interval.columns(rate, "false_alarms"),
-                "tried": len(alarms),
-                "in_force": name in chosen,
-                "violated": round(float(violated[name]), 6) if name in violated else None,
-                "problem": problem,
-            }
-        )
+        alarms = [] if problem else calibrated.alarms[calibrated.applied[:, index], index].tolist()
+        rate = wilson(sum(alarms), len(alarms)) if alarms else None
+        row = {
+            "relation": name,
+            "strength": None if np.isnan(strength) else float(strength),
+            "meaning": "your own" if np.isnan(strength) else MANIPULATIONS[name].meaning,
+            **Interval.columns(rate, "false_alarms"),
+            "tried": len(alarms),
+            "in_force": name in chosen,
+            "violated": round(float(violated[name]), 6) if name in violated else None,
+            "problem": problem,
+        }
+        rows.append(row)
     return pd.DataFrame(rows)
 
 
 def calibrated_on(signals: SignalStore) -> str:
-    split = str(calibration.basis(signals))
-    calibrated = signals.get(CALIBRATION, split)
-    items = f"{len(calibrated.alarms):,} {split} items"
+    """Describe the items on which the false alarms were counted."""
+    calibrated = calibration.get(signals)
+    items = f"{len(calibrated.alarms):,} {calibration.basis(signals)} items"
     if calibrated.tolerance is not None:
         return items
     return f"{items} that the model {'gets right' if calibrated.known else 'is surest of'}"
 
 
 def joint_false_alarms(signals: SignalStore) -> float:
-    calibrated = signals.get(CALIBRATION, str(calibration.basis(signals)))
+    calibrated = calibration.get(signals)
     chosen = np.isin(calibrated.names, calibration.in_force(signals.dataset, calibrated))
     return float(calibrated.alarms[:, chosen].any(axis=1).mean())
 
@@ -88,10 +80,10 @@ class Shown:
 
 def examples(signals: SignalStore, name: str) -> list[tuple[int, Shown]]:
     """Rows on which the relation is broken, each with its follow-up."""
-    found = signals.get(VIOLATIONS, policed_split(signals.dataset))
-    ends, said = found.example_ends, signals.dataset.predicted_texts(found.example_outputs)
+    kept = signals.get(VIOLATIONS, policed_split(signals.dataset))
+    ends, said = kept.example_ends, signals.dataset.predicted_texts(kept.example_outputs)
     return [
-        (row, Shown(name, found.example_bytes[ends[k] : ends[k + 1]].tobytes(), said[k], True))
-        for k, (index, row) in enumerate(found.example_places.tolist())
-        if found.names[index] == name
+        (row, Shown(name, kept.example_bytes[ends[k] : ends[k + 1]].tobytes(), said[k], True))
+        for k, (index, row) in enumerate(kept.example_places.tolist())
+        if kept.names[index] == name
     ]

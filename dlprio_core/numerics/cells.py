@@ -14,6 +14,13 @@ RECALL = 0.975
 PER_CENTRE, ROUNDS = 30, 6
 
 
+def exact_search(reference: FloatArray, queries: FloatArray, k: int) -> tuple[FloatArray, IntArray]:
+    """Return each query's k largest inner products with the reference, and those rows."""
+    import faiss
+
+    return faiss.knn(queries, reference, k, faiss.METRIC_INNER_PRODUCT)
+
+
 def _closest(centres: FloatArray, vectors: FloatArray) -> IntArray:
     return by_blocks(lambda p: (vectors[p] @ centres.T).argmax(axis=1), len(vectors), 256)
 
@@ -46,9 +53,7 @@ class Cells:
 
     def probes_for(self, queries: FloatArray, k: int) -> int:
         """How many cells must be read to find RECALL of these queries' true neighbours."""
-        import faiss
-
-        true = faiss.knn(queries, self.units, k, faiss.METRIC_INNER_PRODUCT)[1]
+        true = exact_search(self.units, queries, k)[1]
         places = (-(queries @ self.centres.T)).argsort(axis=1).argsort(axis=1)
         needed = np.take_along_axis(places, self.cells[true], axis=1)
         return 2 + int(np.quantile(needed, RECALL))
@@ -75,8 +80,6 @@ class Cells:
                 best.add_result_subset(asking, products, self.rows[members])
         best.finalize()
         if (short := (best.I < 0).any(axis=1)).any():  # their cells hold fewer than k
-            best.D[short], places = faiss.knn(
-                queries[short], self.units, k, faiss.METRIC_INNER_PRODUCT
-            )
+            best.D[short], places = exact_search(self.units, queries[short], k)
             best.I[short] = self.rows[places]
         return best.D, best.I

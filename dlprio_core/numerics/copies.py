@@ -1,4 +1,4 @@
-"""Finding pairs of items that are near-copies of each other."""
+"""Pairs of items that are near-copies of each other."""
 
 import numpy as np
 
@@ -23,10 +23,10 @@ def _yardstick(crowd: FloatArray, units: FloatArray) -> FloatArray:
     Copies show as a few distances that end in a jump.
     """
     most = int(np.clip(len(crowd) // 10, 2, MOST_COPIES))
-    found = _distances(closeness(crowd, units, most + CROWD_RANK))
-    jumps = found[:, :-1][:, :most] < NEARNESS * found[:, 1:][:, :most]
-    copies = (jumps * np.arange(1, jumps.shape[1] + 1)).max(axis=1, initial=0)
-    return pick(found, np.minimum(copies + CROWD_RANK, found.shape[1]) - 1)
+    distances = _distances(closeness(crowd, units, most + CROWD_RANK))
+    jumps = distances[:, :-1][:, :most] < NEARNESS * distances[:, 1:][:, :most]
+    copies = np.where(jumps, np.arange(1, jumps.shape[1] + 1), 0).max(axis=1, initial=0)
+    return pick(distances, np.minimum(copies + CROWD_RANK, distances.shape[1]) - 1)
 
 
 def near_pairs(vectors: FloatArray, device: str = "cpu") -> IntArray:

@@ -117,6 +117,6 @@ class Shrinking:
 
     def joined(self, compute: Callable[[Any], Arrays], items: Any) -> Arrays:
         first, *rest = self.each(compute, items)
-        return {
-            k: np.concatenate([v, *(r[k] for r in rest)]) if rest else v for k, v in first.items()
-        }
+        if not rest:
+            return first
+        return {name: np.concatenate([part[name] for part in (first, *rest)]) for name in first}

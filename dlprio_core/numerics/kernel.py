@@ -44,12 +44,11 @@ class KernelRidge:
         self.vectors, self.taught = vectors, np.sort(shuffled[:MOST_TEACHERS])
         self._landmarks = vectors[shuffled[:LANDMARKS]]
         self._axes = _inverse_root(self._kernel(self._landmarks), 1e-3)
-        self._features = by_blocks(
-            lambda part: _turned(self._kernel(vectors[self.taught[part]]), self._axes),
-            len(self.taught),
-            128,
-        )
+        self._features = by_blocks(self._features_of, len(self.taught), 128)
         self._products = self._features.T @ self._features
+
+    def _features_of(self, part: slice) -> FloatArray:
+        return _turned(self._kernel(self.vectors[self.taught[part]]), self._axes)
 
     def _kernel(self, vectors: FloatArray) -> FloatArray:
         exponents = vectors @ (1.4 * self._landmarks.T)
@@ -75,9 +74,8 @@ class KernelRidge:
         for ridge in RIDGES:
             root = _inverse_root(self._products, ridge)
             slopes = root.T @ (root @ along)
-            fits.append(
-                (np.square(alone(root, slopes, trial) - centred[trial]).sum(), root, slopes)
-            )
+            error = np.square(alone(root, slopes, trial) - centred[trial]).sum()
+            fits.append((error, root, slopes))
         _, root, slopes = min(fits, key=lambda fit: fit[0])
         result = np.empty((len(self.vectors), targets.shape[1]), np.float32)
         for part in row_blocks(len(centred), 128):

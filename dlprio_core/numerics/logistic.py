@@ -42,7 +42,8 @@ def fit_logistic(
     def loss(steps: FloatArray) -> tuple[float, FloatArray]:
         both = unpacked(steps)
         slopes, bias = np.ascontiguousarray(both[:, :-1]), both[:, -1:] + floor.reshape(-1, 1)
-        total, gradient = float(np.square(slopes).sum(dtype=float)) / (2 * C), both / np.float32(C)
+        total = float(np.square(slopes).sum(dtype=float)) / (2 * C)
+        gradient = both / np.float32(C)
         gradient[:, -1] = 0
         for start in range(0, count, step):
             part = slice(start, start + step)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, by_blocks, unit_rows
-from dlprio_core.numerics.cells import TRIAL_QUERIES, Cells
+from dlprio_core.numerics.cells import TRIAL_QUERIES, Cells, exact_search
 from dlprio_core.numerics.device import Shrinking, accelerator, to_device
 
 if TYPE_CHECKING:
@@ -49,22 +49,24 @@ def nearest(
     search, side_by_side = _way_to_search(unit_rows(reference), queries, k + spare, device, probes)
 
     def fill(part: slice) -> None:
-        products, found = search(unit_rows(queries[part]))
-        kept = np.ones(found.shape, bool)
+        products, near = search(unit_rows(queries[part]))
+        kept = np.ones(near.shape, bool)
         if own_rows is not None:
-            kept = found != own_rows[part, None]
+            kept = near != own_rows[part, None]
             kept[kept.all(axis=1), -1] = False
-        similarities[part], rows[part] = (a[kept].reshape(-1, k) for a in (products, found))
+        similarities[part], rows[part] = (a[kept].reshape(-1, k) for a in (products, near))
 
     if side_by_side:
         _in_threads(fill, count)
     else:
-        list(map(fill, _blocks(count, 1)))
+        for block in _blocks(count, 1):
+            fill(block)
     return similarities, rows
 
 
 def _blocks(count: int, threads: int) -> list[slice]:
-    size = -(-count // (threads * -(-count // (threads * BLOCK))))
+    rounds = math.ceil(count / (threads * BLOCK))
+    size = math.ceil(count / (threads * rounds))
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
@@ -74,8 +76,8 @@ def _in_threads(fill: Callable[[slice], None], count: int) -> None:
     from threadpoolctl import threadpool_limits
 
     threads, alone = faiss.omp_get_max_threads(), partial(faiss.omp_set_num_threads, 1)
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, initializer=alone) as pool:
-        list(pool.map(fill, _blocks(count, threads)))
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, initializer=alone) as workers:
+        list(workers.map(fill, _blocks(count, threads)))  # reading the results raises any error
 
 
 def _way_to_search(
@@ -123,17 +125,15 @@ def closest(reference: FloatArray, queries: FloatArray, device: str = "cpu") -> 
 def _exact(reference: FloatArray, k: int, device: str) -> Search:
     if gpu := accelerator(device):
         return partial(search_with_torch, to_device(reference, gpu), k=k)
-    import faiss
-
-    return lambda queries: faiss.knn(queries, reference, k, faiss.METRIC_INNER_PRODUCT)
+    return partial(exact_search, reference, k=k)
 
 
 def search_with_torch(
     known: "torch.Tensor", queries: FloatArray, k: int
 ) -> tuple[FloatArray, IntArray]:
-    def search(rows: IntArray) -> Arrays:
-        products, found = (to_device(queries[rows], known.device) @ known.T).topk(k)
-        return {"products": products.cpu().numpy(), "rows": found.cpu().numpy()}
+    def search(part: FloatArray) -> Arrays:
+        products, rows = (to_device(part, known.device) @ known.T).topk(k)
+        return {"products": products.cpu().numpy(), "rows": rows.cpu().numpy()}
 
-    found = Shrinking(max(1, GPU_CELLS // len(known))).joined(search, np.arange(len(queries)))
-    return found["products"], found["rows"]
+    best = Shrinking(max(1, GPU_CELLS // len(known))).joined(search, queries)
+    return best["products"], best["rows"]

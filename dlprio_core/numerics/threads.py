@@ -17,7 +17,7 @@ _lock, _limit, _inside = threading.Lock(), ExitStack(), 0
 
 
 @cache
-def _pools() -> ThreadpoolController:
+def _controller() -> ThreadpoolController:
     import_module("scipy.linalg")  # only a library that is loaded can be found
     return ThreadpoolController()
 
@@ -28,7 +28,7 @@ def one_thread() -> Iterator[None]:
     global _inside
     with _lock:
         if not _inside:
-            _limit.enter_context(_pools().limit(limits=1, user_api="blas"))
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
         _inside += 1
     try:
         yield
@@ -41,7 +41,7 @@ def one_thread() -> Iterator[None]:
 
 def solver_on_one_thread() -> AbstractContextManager[object]:
     """Only SciPy's BLAS, if it has its own, so that NumPy's large products keep every core."""
-    paths = [pool.filepath for pool in _pools().lib_controllers]
+    paths = [library.filepath for library in _controller().lib_controllers]
     own = [path for path in paths if {"scipy", "scipy.libs"} & {*Path(path).parts[-3:-1]}]
-    limit: AbstractContextManager[object] = _pools().select(filepath=own).limit(limits=1)
+    limit: AbstractContextManager[object] = _controller().select(filepath=own).limit(limits=1)
     return limit

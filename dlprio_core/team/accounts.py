@@ -88,11 +88,11 @@ class Accounts:
     def exist(self) -> bool:
         return bool(self.store.rows("SELECT 1 FROM accounts LIMIT 1"))
 
-    def find(self, name: str) -> Account | None:
+    def lookup(self, name: str) -> Account | None:
         return next((one for one in self.all() if folded(one.name) == folded(name)), None)
 
     def named(self, name: str) -> Account:
-        if (account := self.find(name)) is None:
+        if (account := self.lookup(name)) is None:
             hint = did_you_mean(name, [one.name for one in self.all()])
             raise DlprioError(f'There is no account "{name}".{hint}')
         return account
@@ -104,7 +104,7 @@ class Accounts:
             raise DlprioError(f"A name has 1 to {LONGEST_NAME} printable characters.")
         hashed = _hashed(password)
         with self.store.transaction() as connection:
-            if other := self.find(name):
+            if other := self.lookup(name):
                 raise DlprioError(f'There is an account "{other.name}" already.')
             role = role or ("annotator" if self.exist() else "engineer")
             if role != "engineer" and not self.exist():
@@ -116,12 +116,10 @@ class Accounts:
         """It ends the account's sign-ins, but for the one whose secret is `keeping`."""
         name, hashed = self.named(name).name, _hashed(password)
         with self.store.transaction() as connection:
-            connection.execute(
-                "UPDATE accounts SET password_hash = ? WHERE name = ?", (hashed, name)
-            )
-            connection.execute(
-                "DELETE FROM sign_ins WHERE name = ? AND secret_hash != ?", (name, _digest(keeping))
-            )
+            change = "UPDATE accounts SET password_hash = ? WHERE name = ?"
+            connection.execute(change, (hashed, name))
+            end_others = "DELETE FROM sign_ins WHERE name = ? AND secret_hash != ?"
+            connection.execute(end_others, (name, _digest(keeping)))
 
     def _keep_an_engineer(self, before: Account) -> None:
         left = self.all()
@@ -143,7 +141,7 @@ class Accounts:
             end_batches(self.store, account.name, "return")
 
     def verify(self, name: str, password: str) -> Account | None:
-        account = self.find(name)
+        account = self.lookup(name)
         query = "SELECT password_hash FROM accounts WHERE name = ?"
         stored = self.store.rows(query, account.name) if account else []
         hashed = stored[0][0] if stored else _decoy()
@@ -160,22 +158,16 @@ class Accounts:
         try:
             with self.store.transaction() as connection:
                 connection.execute("DELETE FROM sign_ins WHERE expires_at <= ?", (now,))
-                connection.execute(
-                    "INSERT INTO sign_ins VALUES (?, ?, ?)",
-                    (_digest(secret), account.name, now + 3600 * hours),
-                )
+                row = _digest(secret), account.name, now + 3600 * hours
+                connection.execute("INSERT INTO sign_ins VALUES (?, ?, ?)", row)
         except sqlite3.IntegrityError:
             raise DlprioError("That account has just been removed.") from None
         return secret
 
     def signed_in(self, secret: str) -> Account | None:
         """It writes nothing, so that a full disk signs nobody out."""
-        rows = self.store.rows(
-            "SELECT name, role FROM sign_ins JOIN accounts USING (name) "
-            "WHERE secret_hash = ? AND expires_at > ?",
-            _digest(secret),
-            time.time(),
-        )
+        query = "SELECT name, role FROM sign_ins JOIN accounts USING (name) WHERE secret_hash = ?"
+        rows = self.store.rows(f"{query} AND expires_at > ?", _digest(secret), time.time())
         return Account(*rows[0]) if rows else None
 
     def sign_out(self, secret: str) -> None:

@@ -37,11 +37,8 @@ class Axes:
         seen, sums, products = 0, np.zeros(1), np.zeros(1)
         for states in batches:
             exact = states.astype(np.float64)
-            seen, sums, products = (
-                seen + len(exact),
-                sums + exact.sum(0),
-                products + exact.T @ exact,
-            )
+            seen += len(exact)
+            sums, products = sums + exact.sum(0), products + exact.T @ exact
         if not seen or not np.isfinite(products).all():
             raise DlprioError("There are no hidden states to profile, or some are not numbers.")
         centre = sums / seen
@@ -53,6 +50,9 @@ class Axes:
 
     def project(self, states: FloatArray) -> FloatArray:
         return ((states - self.centre) @ self.directions).astype(np.float32)
+
+    def points(self, hidden: Sequences) -> Sequences:
+        return hidden.with_values(self.project(hidden.values))
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,10 @@ class Grid:
 
     def cells(self, points: FloatArray) -> IntArray:
         """(states, at least k) -> (states, k)."""
-        span = np.maximum(self.high.astype(np.float64) - self.low, 1e-6)
-        scaled = self.m * (np.nan_to_num(points[:, : self.k]).astype(np.float64) - self.low) / span
+        extent = np.maximum(self.high.astype(np.float64) - self.low, 1e-6)
+        scaled = (
+            self.m * (np.nan_to_num(points[:, : self.k]).astype(np.float64) - self.low) / extent
+        )
         return np.floor(scaled + ROUNDING).clip(-(2**40), 2**40).astype(np.int64)
 
     def encode(self, cells: IntArray) -> IntArray:

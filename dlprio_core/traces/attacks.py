@@ -31,7 +31,7 @@ def attack(
     bounds: tuple[float, float],
     epsilon: float,
 ) -> FloatArray:
-    """Inputs moved so as to change their predictions. `epsilon` is a share of the bounds' span.
+    """Inputs moved so as to change their predictions. `epsilon` is a share of the bounds' range.
 
     `logits` always gets the whole batch. DeepFool finds its own distance.
     """
@@ -41,24 +41,17 @@ def attack(
     logging.getLogger("art").setLevel(logging.ERROR)
     with torch.no_grad():
         classes = logits(torch.tensor(inputs)).shape[1]
-    model = PyTorchClassifier(
-        _Wrapped(logits),
-        nn.CrossEntropyLoss(),
-        inputs.shape[1:],
-        classes,
-        clip_values=bounds,
-        device_type="cpu",
-    )
-    reach, count = epsilon * (bounds[1] - bounds[0]), len(inputs)
+    net, loss, shape = _Wrapped(logits), nn.CrossEntropyLoss(), inputs.shape[1:]
+    model = PyTorchClassifier(net, loss, shape, classes, clip_values=bounds, device_type="cpu")
+    reach = epsilon * (bounds[1] - bounds[0])
+    quiet_batch = {"batch_size": len(inputs), "verbose": False}
     if name == "fgsm":
-        method = FastGradientMethod(model, eps=reach, batch_size=count)
+        method = FastGradientMethod(model, eps=reach, batch_size=len(inputs))
     elif name == "bim":
-        method = BasicIterativeMethod(
-            model, reach, reach / 4, BIM_STEPS, batch_size=count, verbose=False
-        )
+        method = BasicIterativeMethod(model, reach, reach / 4, BIM_STEPS, **quiet_batch)
     else:
         tried = min(classes, DEEPFOOL_CLASSES)
-        method = DeepFool(model, DEEPFOOL_STEPS, OVERSHOOT, tried, batch_size=count, verbose=False)
+        method = DeepFool(model, DEEPFOOL_STEPS, OVERSHOOT, tried, **quiet_batch)
     with torch.backends.cudnn.flags(enabled=False):  # its RNNs give no gradients in evaluation mode
         return np.nan_to_num(method.generate(inputs)).astype(np.float32)
 
@@ -72,9 +65,7 @@ def noisy_like(
     def size(change: FloatArray) -> FloatArray:
         return np.sqrt(np.square(change).mean(axis=axes, keepdims=True))
 
-    signs, wanted = (
-        2.0 * np.random.default_rng(seed).integers(2, size=inputs.shape) - 1,
-        size(attacked - inputs),
-    )
+    signs = 2.0 * np.random.default_rng(seed).integers(2, size=inputs.shape) - 1
+    wanted = size(attacked - inputs)
     left = size(np.clip(inputs + wanted * signs, *bounds) - inputs)  # the bounds take some away
     return np.clip(inputs + wanted**2 / np.maximum(left, 1e-12) * signs, *bounds).astype(np.float32)

@@ -35,10 +35,9 @@ def _moved(value: Any, device: torch.device) -> Any:
 
 def call(model: nn.Module, batch: Any) -> None:
     """On the model's device and in evaluation mode; the model is left as it was."""
-    whole = not isinstance(batch, tuple | list) or isinstance(batch, PackedSequence)
-    given = (
-        ([], dict(batch)) if isinstance(batch, Mapping) else ([batch] if whole else [*batch], {})
-    )
+    several = isinstance(batch, tuple | list) and not isinstance(batch, PackedSequence)
+    listed = [*batch] if several else [batch]
+    given = ([], dict(batch)) if isinstance(batch, Mapping) else (listed, {})
     device = next((parameter.device for parameter in model.parameters()), torch.device("cpu"))
     modes = {part: part.training for part in model.modules()}
     try:

@@ -72,7 +72,7 @@ class Chain:
         import torch
 
         from dlprio_core.traces.calling import call
-        from dlprio_core.traces.recording import Recorder
+        from dlprio_core.traces.recording import Recorder, real_steps
 
         grids.check(k, m)
         k, m = int(k), int(m)
@@ -85,16 +85,14 @@ class Chain:
         def hidden(batch: Any) -> Sequences:
             with torch.no_grad(), recorder.recording() as kept:
                 call(model, batch)
-            values, real = recorder.sequences(kept)
-            return Sequences(values.float().cpu()[real].numpy(), real.sum(1).cumsum(0).numpy())
+            return real_steps(*recorder.sequences(kept))
 
         axes = Axes.fit((hidden(batch).values for batch in batches), k)
         if axes.directions.shape[1] < k:
             raise DlprioError(f"k is {k}, but the states are only {len(axes.centre)} wide.")
 
         def points(batch: Any) -> Sequences:
-            found = hidden(batch)
-            return found.with_values(axes.project(found.values))
+            return axes.points(hidden(batch))
 
         grid = Grid.over((points(batch).values for batch in batches), k, m)
         return cls(Dtmc.build(grid, (grid.traces(points(batch)) for batch in batches)), points)
@@ -109,10 +107,8 @@ class Chain:
     def transitions(self) -> pd.DataFrame:
         """`source`, `target`, `count` and `probability`."""
         dtmc = self._dtmc
-        columns = dtmc.sources, dtmc.targets, dtmc.counts, dtmc.probabilities
-        return pd.DataFrame(
-            dict(zip(("source", "target", "count", "probability"), columns, strict=True))
-        )
+        ends = {"source": dtmc.sources, "target": dtmc.targets}
+        return pd.DataFrame({**ends, "count": dtmc.counts, "probability": dtmc.probabilities})
 
     def trace(self, batch: Any) -> list[Trace]:
         """A trace for each input of the batch."""
@@ -120,7 +116,7 @@ class Chain:
         if not np.isfinite(points.values).all():
             raise DlprioError("Some hidden states are not numbers. Is there a NaN in the batch?")
         traces = grid.traces(points)
-        states = traces.with_values(self._dtmc.walk(traces)[0])
+        states = self._dtmc.states_of(traces)
         return [
             Trace(points[row][:, : grid.k], grid.cells(points[row]), states[row], traces[row], grid)
             for row in range(len(points))
@@ -130,8 +126,9 @@ class Chain:
         """`bscov`, `wscov`, `btcov`, `wtcov`, and `boundary` within that many steps; in 0..1."""
         if not isinstance(boundary, int) or boundary < 1:
             raise DlprioError(f"`boundary` is {boundary!r}, but must be a whole number of steps.")
-        covered = Coverage(self._dtmc).add(_codes(traces, self._dtmc.grid))
-        return covered.shares() | {"boundary": covered.boundary(boundary)}
+        return (
+            Coverage(self._dtmc).add(_codes(traces, self._dtmc.grid)).shares_and_boundary(boundary)
+        )
 
     def export_prism(self, out: str | Path) -> list[Path]:
         """Write OUT.tra, OUT.sta and OUT.lab, for `prism -importmodel OUT.tra,sta,lab -dtmc`."""

@@ -18,6 +18,6 @@ def _flags(rarity: FloatArray, similarities: FloatArray) -> list[NDArray[Any]]:
 
 
 CLUES = [
-    ClueSource(TRACE_SCORES, FAILURES, lambda found: _flags(found.rarity, found.to_predicted)),
-    ClueSource(TRACE_SCORES, FAULTS, lambda found: _flags(found.rarity, found.to_label)),
+    ClueSource(TRACE_SCORES, FAILURES, lambda scores: _flags(scores.rarity, scores.to_predicted)),
+    ClueSource(TRACE_SCORES, FAULTS, lambda scores: _flags(scores.rarity, scores.to_label)),
 ]

@@ -7,15 +7,7 @@ import numpy as np
 import pandas as pd
 from typer import Option, Typer
 
-from dlprio_core.cli.options import (
-    AsJson,
-    Device,
-    Project,
-    choice,
-    open_session,
-    option,
-    whole,
-)
+from dlprio_core.cli.options import AsJson, Device, Project, choice, open_session, option, whole
 from dlprio_core.cli.output import print_record, print_table, say
 from dlprio_core.core.settings import GENERATED, SPLITS
 from dlprio_core.traces import jobs, reports

@@ -13,7 +13,7 @@ from dlprio_core.traces.sequences import START, Sequences
 CRITERIA = {"bscov": "BSCov", "wscov": "WSCov", "btcov": "BTCov", "wtcov": "WTCov"}
 
 
-def _find(known: IntArray, asked: IntArray) -> IntArray:
+def _positions(known: IntArray, asked: IntArray) -> IntArray:
     """Positions in a sorted array, or -1."""
     places = np.searchsorted(known, asked).clip(max=len(known) - 1)
     return np.where(known[places] == asked, places, -1)
@@ -42,7 +42,9 @@ class Dtmc:
         total = total.sort_index()
         before, after = (total.index.get_level_values(level).to_numpy() for level in (0, 1))
         codes = np.unique(np.r_[START, after])
-        return cls(grid, codes, _find(codes, before), _find(codes, after), total.to_numpy())
+        return cls(
+            grid, codes, _positions(codes, before), _positions(codes, after), total.to_numpy()
+        )
 
     def arrays(self) -> Arrays:
         own = {name: getattr(self, name) for name in ("codes", "sources", "targets", "counts")}
@@ -70,11 +72,15 @@ class Dtmc:
     def _pairs(self) -> IntArray:
         return self.sources * len(self.codes) + self.targets
 
+    def states_of(self, traces: Sequences) -> Sequences:
+        """Return each step's state, or -1 for one that was never profiled."""
+        return traces.with_values(_positions(self.codes, traces.values))
+
     def walk(self, traces: Sequences) -> tuple[IntArray, IntArray]:
         """Each step's state, and the transition into it; -1 for one that was never profiled."""
-        states = _find(self.codes, traces.values)
-        before = traces.with_values(states).before(0)
-        moves = _find(self._pairs, before * len(self.codes) + states)
+        visited = self.states_of(traces)
+        states, before = visited.values, visited.before(0)
+        moves = _positions(self._pairs, before * len(self.codes) + states)
         return states, np.where((states >= 0) & (before >= 0), moves, -1)
 
     def rarity(self, traces: Sequences, profiled: IntArray | int = 0) -> FloatArray:
@@ -90,9 +96,8 @@ class Dtmc:
     def prism(self) -> dict[str, str]:
         """PRISM's explicit files by suffix. A state that was never left gets a loop."""
         stuck = np.flatnonzero(self.departures == 0).tolist()
-        moves = zip(
-            *(a.tolist() for a in (self.sources, self.targets, self.probabilities)), strict=True
-        )
+        columns = self.sources.tolist(), self.targets.tolist(), self.probabilities.tolist()
+        moves = zip(*columns, strict=True)
         lines = [f"{a} {b} {p!r}" for a, b, p in sorted([*moves, *((s, s, 1.0) for s in stuck)])]
         names = ",".join(f"z{axis + 1}" for axis in range(self.grid.k))
         cells = np.vstack([np.full(self.grid.k, -1), self.grid.decode(self.codes[1:])]).tolist()
@@ -129,8 +134,7 @@ class Coverage:
             "wtcov": float(counts[self.transitions].sum() / counts.sum()),
         }
 
-    def boundary(self, steps: int) -> float:
-        """The share of unprofiled cells within `steps` of a profiled one that was visited."""
-        return float(
-            np.isin(self.chain.grid.around(self.chain.codes[1:], steps), self.outside).mean()
-        )
+    def shares_and_boundary(self, steps: int) -> dict[str, float]:
+        """Add the share visited of the unprofiled cells within `steps` of a profiled one."""
+        around = self.chain.grid.around(self.chain.codes[1:], steps)
+        return self.shares() | {"boundary": float(np.isin(around, self.outside).mean())}

@@ -28,7 +28,7 @@ def _bytes(given: Any) -> bytes:
 
 
 class Fuzzer:
-    """A mutant whose prediction differs from its seed's is a find, and adds no coverage."""
+    """Generates tests. One whose prediction differs from its seed's is kept, but covers nothing."""
 
     def __init__(
         self, chain: Dtmc, run: Run, seeds: Sequence[Any], modality: str, guide: Guide, seed: int
@@ -38,12 +38,12 @@ class Fuzzer:
         self.labels, traces = run(seeds)
         self.coverage, self.calls = Coverage(chain).add(traces), len(seeds)
         self.queue = [Test(given, given, index) for index, given in enumerate(seeds)]
-        self._states = traces.with_values(chain.walk(traces)[0])
+        self._states = chain.states_of(traces)
         self._tries = np.zeros(len(seeds))
         self._room = min(LONGEST_QUEUE, QUEUE_BYTES // (2 * max(len(_bytes(s)) for s in seeds) + 1))
-        self.distinct: set[int] = set()
-        self.finds: dict[tuple[int, int], tuple[float, Test]] = {}
-        """For each seed and wrong class, the mutant that is nearest to the seed."""
+        self.distinct: set[bytes] = set()
+        self.nearest: dict[tuple[int, int], tuple[float, Test]] = {}
+        """For each seed and wrong class, the test that is nearest to the seed."""
 
     def _promise(self) -> FloatArray:
         """A test is promising as far as it passes states with ways out that nobody has taken."""
@@ -52,9 +52,8 @@ class Fuzzer:
         done = self.coverage.states[chain.targets] if self.guide == "states" else done
         open_ways = np.r_[np.bincount(chain.sources[~done], minlength=len(chain.codes)), 0]
         crowd = np.bincount(states.values % len(open_ways), minlength=len(open_ways))
-        worth = np.bincount(
-            states.owners, (open_ways / np.maximum(crowd, 1))[states.values], len(states)
-        )
+        per_visit = open_ways / np.maximum(crowd, 1)
+        worth = np.bincount(states.owners, per_visit[states.values], len(states))
         return (worth + 1e-3 * worth.mean() + 1e-12) / np.sqrt(1 + self._tries)
 
     def _parents(self, count: int) -> IntArray:
@@ -65,16 +64,12 @@ class Fuzzer:
         np.add.at(self._tries, chosen, 1)
         return chosen
 
-    def _keep_find(self, test: Test, predicted: int) -> None:
-        self.distinct.add(
-            int.from_bytes(hashlib.blake2b(_bytes(test.given), digest_size=8).digest())
-        )
-        far, key = (
-            mutations.distance(test.given, self.seeds[test.seed], self.modality),
-            (test.seed, predicted),
-        )
-        if key not in self.finds or far < self.finds[key][0]:
-            self.finds[key] = far, self._own(test)
+    def _keep_differing(self, test: Test, predicted: int) -> None:
+        self.distinct.add(hashlib.blake2b(_bytes(test.given), digest_size=8).digest())
+        far = mutations.distance(test.given, self.seeds[test.seed], self.modality)
+        key = test.seed, predicted
+        if key not in self.nearest or far < self.nearest[key][0]:
+            self.nearest[key] = far, self._own(test)
 
     def _own(self, test: Test) -> Test:
         """A view would keep its whole batch in memory."""
@@ -87,36 +82,35 @@ class Fuzzer:
         """The first test to reach each new state or transition."""
         if self.guide == "none":
             return np.flatnonzero(self.generator.random(len(traces)) < UNGUIDED_SHARE)
-        reached = self.chain.walk(traces)[self.guide == "transitions"]
+        states, moves = self.chain.walk(traces)
+        reached = states if self.guide == "states" else moves
         done = self.coverage.states if self.guide == "states" else self.coverage.transitions
         new = np.flatnonzero((reached >= 0) & ~done[reached])
         return np.unique(traces.owners[new[np.unique(reached[new], return_index=True)[1]]])
 
     def step(self, size: int) -> None:
-        """Run at most `size` mutants through the model, as one batch."""
-        mutants = []
+        """Run at most `size` new tests through the model, as one batch."""
+        children = []
         for group in np.array_split(self._parents(size), min(size, KINDS_PER_BATCH)):
             parents = [self.queue[index] for index in dict.fromkeys(group.tolist())]
-            mutants += mutations.mutate(parents, self.modality, self.generator)
-        if not mutants:
+            children += mutations.mutate(parents, self.modality, self.generator)
+        if not children:
             return
-        predicted, traces = self.run([mutant.given for mutant in mutants])
-        self.calls += len(mutants)
-        same = predicted == self.labels[[mutant.seed for mutant in mutants]]
+        predicted, traces = self.run([child.given for child in children])
+        self.calls += len(children)
+        same = predicted == self.labels[[child.seed for child in children]]
         for index in np.flatnonzero(~same).tolist():
-            self._keep_find(mutants[index], int(predicted[index]))
+            self._keep_differing(children[index], int(predicted[index]))
         passed = np.flatnonzero(same)
         traces = traces.take(passed)
         kept = self._worth_keeping(traces)[: max(0, self._room - len(self.queue))]
         self.coverage.add(traces)
         if len(kept):
-            self.queue += [self._own(mutants[index]) for index in passed[kept]]
-            new = traces.take(kept)
-            self._states = Sequences.joined(
-                [self._states, new.with_values(self.chain.walk(new)[0])]
-            )
+            self.queue += [self._own(children[index]) for index in passed[kept]]
+            self._states = Sequences.joined([self._states, self.chain.states_of(traces.take(kept))])
             self._tries = np.r_[self._tries, np.zeros(len(kept))]
 
     def progress(self) -> dict[str, float]:
-        counts = {"tests": len(self.queue), "finds": len(self.distinct), "pairs": len(self.finds)}
-        return {"calls": self.calls, **self.coverage.shares(), **counts}
+        """Return a row of `dlprio traces fuzz`, whose columns are documented."""
+        differing = {"finds": len(self.distinct), "pairs": len(self.nearest)}
+        return {"calls": self.calls, **self.coverage.shares(), "tests": len(self.queue)} | differing

@@ -1,4 +1,4 @@
-"""Coverage-guided testing of a project's model, and keeping what it finds."""
+"""Coverage-guided testing of a project's model, and saving the tests that it generates."""
 
 import json
 import time
@@ -31,13 +31,9 @@ Curve = list[dict[str, float]]
 
 def seed_rows(signals: SignalStore, store: Store, count: int) -> tuple[str, IntArray]:
     """Items that the model is known to get right, then those of which it is surest."""
-    split = next(
-        name for name in signals.dataset.split_names[::-1] if signals.dataset.runs_model(name)
-    )
-    outputs, answers = (
-        signals.get(OUTPUTS, split),
-        SplitVerdicts.read(signals.dataset, store, split).answers,
-    )
+    split = next(filter(signals.dataset.runs_model, reversed(signals.dataset.split_names)))
+    outputs = signals.get(OUTPUTS, split)
+    answers = SplitVerdicts.read(signals.dataset, store, split).answers
     given = signals.dataset.labels(split).only(answers.missing)
     right = answers.labels.or_else(given).class_indices == outputs.predicted
     sureness = softmax(outputs.scores).max(axis=1)
@@ -56,21 +52,17 @@ def start(
     """Also the size of its batches."""
     from dlprio_core.traces.signals.tracer import Tracer
 
-    chain, axes, tracer = (
-        signals.get(CHAIN, "train").dtmc,
-        signals.get(AXES, "train"),
-        Tracer(signals),
-    )
+    chain, axes = signals.get(CHAIN, "train").dtmc, signals.get(AXES, "train")
+    tracer = Tracer(signals)
 
-    seeds, length = raw_inputs(signals, split, rows), tracer.network.facts().get("length")
+    seeds, length = raw_inputs(signals, split, rows), tracer.network.length
     if length:  # padding is no part of a clip, and must stay silent
         seeds = [clip[: 1 + np.flatnonzero(clip).max(initial=0)] for clip in seeds]
 
     def run(raw: Sequence[Any]) -> tuple[IntArray, Sequences]:
         raw = [np.pad(clip, (0, length - len(clip))) for clip in raw] if length else raw
         logits, hidden = tracer.run(raw)
-        points = hidden.with_values(axes.project(hidden.values))
-        return logits.argmax(axis=1), chain.grid.traces(points)
+        return logits.argmax(axis=1), chain.grid.traces(axes.points(hidden))
 
     fuzzer = Fuzzer(chain, run, seeds, signals.dataset.modality, guide, seed)
     return fuzzer, max(12, 2 * tracer.size)
@@ -88,51 +80,39 @@ def curves(signals: SignalStore) -> dict[str, Curve]:
 
 
 def _keep(signals: SignalStore, fuzzer: Fuzzer, split: str, rows: IntArray) -> None:
-    """One file per seed and wrong class. A pair that an earlier run found keeps its file."""
-    folder, data, classes = (
-        signals.dataset.folder / GENERATED,
-        signals.dataset.split(split),
-        signals.dataset.classes,
-    )
-    if not fuzzer.finds:
+    """Save one test per seed and wrong class. A pair that an earlier run saved keeps its file."""
+    if not fuzzer.nearest:
         return
+    dataset, model, rate = signals.dataset, signals.model.key, signals.model.network().rate
+    folder, seeds, classes = dataset.folder / GENERATED, dataset.split(split), dataset.classes
     folder.mkdir(exist_ok=True)
-    index, rate = folder / "metadata.jsonl", signals.model.network().facts().get("rate", 0)
+    index = folder / "metadata.jsonl"
     with FileLock(folder / ".lock"):
         lines = index.read_text(encoding="utf-8").splitlines() if index.exists() else []
-        lines = [
-            li for li in lines if li.strip() and (folder / json.loads(li)["file_name"]).exists()
-        ]
-        kept = [json.loads(line) for line in lines]
-        pairs = {(k["model"], k["seed_hash"], k["predicted"]) for k in kept}
-        names = {k["file_name"] for k in kept}
-        for (seed, predicted), (_, test) in sorted(fuzzer.finds.items(), key=lambda f: f[1][0]):
-            row, content = rows[seed], encoded(test.given, signals.dataset.modality, rate)
-            name = digest(content) + SUFFIXES[signals.dataset.modality]
-            if (
-                signals.model.key,
-                data.hashes[row],
-                classes[predicted],
-            ) in pairs or name in names:
+        listed = [json.loads(line) for line in lines if line.strip()]
+        kept = {test["file_name"]: test for test in listed if (folder / test["file_name"]).exists()}
+        pairs = {(test["model"], test["seed_hash"], test["predicted"]) for test in kept.values()}
+        for (seed, predicted), (_, test) in sorted(fuzzer.nearest.items(), key=lambda n: n[1][0]):
+            row, content = rows[seed], encoded(test.given, dataset.modality, rate)
+            name = digest(content) + SUFFIXES[dataset.modality]
+            if name in kept or (model, seeds.hashes[row], classes[predicted]) in pairs:
                 continue
-            names.add(name)
             write_atomically(folder / name, content)
-            facts = {
+            kept[name] = {
                 "file_name": name,
                 "predicted": classes[predicted],
                 "seed_class": classes[fuzzer.labels[seed]],
-            }
-            facts |= {"seed_split": split, "seed": data.ids[row], "seed_hash": data.hashes[row]}
-            facts |= {
+                "seed_split": split,
+                "seed": seeds.ids[row],
+                "seed_hash": seeds.hashes[row],
                 "mutations": " ".join(dict.fromkeys(test.steps)),
-                "model": signals.model.key,
+                "model": model,
             }
-            lines.append(json.dumps(facts))
-        write_atomically(index, "".join(f"{line}\n" for line in lines).encode())
+        write_atomically(index, "".join(f"{json.dumps(test)}\n" for test in kept.values()).encode())
 
 
 def fuzz(signals: SignalStore, store: Store, seconds: float, seeds: int, guide: Guide) -> Curve:
-    """Test for this long. The curve and the finds are saved as they grow."""
+    """Test for this long. The curve and the generated tests are saved as they grow."""
     split, rows = seed_rows(signals, store, seeds)
     fuzzer, size = start(signals, split, rows, guide, time.time_ns())  # so a second run adds
     curve = [{"seconds": 0.0, **fuzzer.progress()}]
@@ -145,9 +125,8 @@ def fuzz(signals: SignalStore, store: Store, seconds: float, seeds: int, guide: 
             spent = time.monotonic() - started
             if spent >= min(seconds, curve[-1]["seconds"] + max(0.5, seconds / REPORTS)):
                 curve.append({"seconds": round(spent, 1), **fuzzer.progress()})
-                write_atomically(
-                    _curves_path(signals), json.dumps(curves(signals) | {guide: curve}).encode()
-                )
+                latest = curves(signals) | {guide: curve}
+                write_atomically(_curves_path(signals), json.dumps(latest).encode())
                 signals.progress("Testing", int(10 * spent), int(10 * seconds))
             if spent > kept + KEEP_SECONDS:
                 kept = spent

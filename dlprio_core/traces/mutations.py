@@ -1,4 +1,4 @@
-"""Mutants for guided testing: the relations' manipulations, within limits along a lineage."""
+"""How guided testing changes a test: by the relations' manipulations, within a lineage's limits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ REPEATED: dict[str, Ranges] = {
 FEW_PIXELS, SMALL_CHANGE = 0.02, 76
 """An image stays near while under this share of pixels differs, or none by 0.3 of 255."""
 PCM = 2**15
-"""A clip is rounded as its file will be, so that the file is the find."""
+"""A clip is rounded as its file will be, so that the file is the test that ran."""
 MOST_EDITS, LOUDEST = 4, 0.1
 """For a text; and the level of what is added to a clip, over the clip's own."""
 
@@ -61,7 +61,7 @@ class Test:
 
 
 def _near(given: Any, anchor: Any, modality: str) -> Any:
-    """A mutant that has strayed is drawn back, so that no call of the model is wasted on it."""
+    """Draw back a test that has strayed, so that no call of the model is wasted on it."""
     if modality == "image":
         gap = given.astype(np.int16) - anchor
         if np.count_nonzero(gap.any(axis=2)) < FEW_PIXELS * gap[..., 0].size:
@@ -81,9 +81,9 @@ def mutate(parents: Sequence[Test], modality: str, generator: np.random.Generato
     ranges = (ONCE if once else REPEATED)[modality]
     name = list(ranges)[generator.integers(len(ranges))]
     change = BuiltIn(name, float(generator.uniform(*ranges[name])), int(generator.integers(2**31)))
-    able = [
-        p for p in (fresh if once else parents) if modality != "text" or len(p.steps) < MOST_EDITS
-    ]
+    able = fresh if once else list(parents)
+    if modality == "text":
+        able = [parent for parent in able if len(parent.steps) < MOST_EDITS]
     if not able:
         return []
 

@@ -7,7 +7,6 @@ import pandas as pd
 
 from dlprio_core.core.arrays import BoolArray
 from dlprio_core.core.settings import GENERATED
-from dlprio_core.data.dataset import Dataset
 from dlprio_core.review.batches.leases import Leases, new_batch, open_batch_of, serve_unranked
 from dlprio_core.review.batches.source import BatchSource, Manner
 from dlprio_core.review.displays import displays
@@ -15,9 +14,7 @@ from dlprio_core.review.storage.store import Batch, Store
 from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces.traced_model import traced_signals
 
-
-def has_generated_tests(dataset: Dataset) -> bool:
-    return (dataset.folder / GENERATED / "metadata.jsonl").exists()
+REASON = "Made from its seed by: {}. That may have changed its class."
 
 
 class GeneratedTests(BatchSource):
@@ -31,12 +28,22 @@ class GeneratedTests(BatchSource):
         super().__init__(signals, store, split)
         self.tests = signals.dataset.reread(GENERATED)
 
+    @classmethod
+    def of(cls, signals: SignalStore, store: Store) -> "GeneratedTests | None":
+        """Return the project's generated tests, or None if there are none yet."""
+        exist = (signals.dataset.folder / GENERATED / "metadata.jsonl").exists()
+        return cls(signals, store) if exist else None
+
+    @property
+    def _model_key(self) -> str:
+        return traced_signals(self.signals).model.key
+
     def extras(self, rows: list[int], batch: Batch) -> list[dict[str, Any]]:
         return [{"seed": self.seed_display(row)} for row in rows]
 
     def own(self) -> BoolArray:
         """Mark the tests of today's model. Another's predictions say nothing of this one."""
-        return (self.tests.metadata["model"] == traced_signals(self.signals).model.key).to_numpy()
+        return (self.tests.metadata["model"] == self._model_key).to_numpy()
 
     def table(self) -> pd.DataFrame:
         """List today's tests by row. An `outcome` is "failure" if the prediction is wrong, "label
@@ -54,20 +61,18 @@ class GeneratedTests(BatchSource):
         facts = self.tests.metadata.iloc[row]
         if facts["seed_split"] not in self.dataset.split_names:
             return None
-        found = self.dataset.split(facts["seed_split"]).row_of_hash(facts["seed_hash"])
-        return None if found is None else (facts["seed_split"], found)
+        there = self.dataset.split(facts["seed_split"]).row_of_hash(facts["seed_hash"])
+        return None if there is None else (facts["seed_split"], there)
 
     def seed_display(self, row: int) -> dict[str, Any] | None:
         if (seed := self.seed(row)) is None:
             return None
-        (look,) = displays(self.dataset, seed[0], [seed[1]])
-        return look | {"split": seed[0], "label": self.tests.metadata["seed_class"][row]}
+        (display,) = displays(self.dataset, seed[0], [seed[1]])
+        return display | {"split": seed[0], "label": self.tests.metadata["seed_class"][row]}
 
     def held_batch(self, annotator: str) -> Batch | None:
         held = open_batch_of(self.store, self.tests, GENERATED, annotator)
-        return (
-            held if held and held.model_version == traced_signals(self.signals).model.key else None
-        )
+        return held if held and held.model_version == self._model_key else None
 
     def open_batch(self, annotator: str) -> Batch | None:
         """Those nearest to their seeds come first."""
@@ -77,7 +82,8 @@ class GeneratedTests(BatchSource):
             free &= self.own()
             leases = Leases(self.store, verdicts, earlier, annotator, settings.team.lease_minutes)
             free[leases.leased] = False
-            leases.take(rows := np.flatnonzero(free)[: settings.review.batch_size])
+            rows = np.flatnonzero(free)[: settings.review.batch_size]
+            leases.take(rows)
             if not len(rows):
                 return None
             facts = self.tests.metadata.iloc[rows]
@@ -85,9 +91,7 @@ class GeneratedTests(BatchSource):
                 item_id=self.tests.ids[rows],
                 input_hash=self.tests.keys[rows],
                 suggested=facts["seed_class"],
-                reason="Made from its seed by: "
-                + facts["mutations"]
-                + ". That may have changed its class.",
+                reason=facts["mutations"].map(REASON.format),
                 label=None,
             )
             batch = new_batch(GENERATED, GENERATED, annotator, "guided", facts["model"].iloc[0])

@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence, pad_sequence
 
 from dlprio_core.core.errors import DlprioError, describe, did_you_mean
 from dlprio_core.models.networks.base import RECURRENT
+from dlprio_core.traces.sequences import Sequences
 
 
 @dataclass
@@ -65,6 +66,11 @@ def _given(result: Any) -> tuple[Tensor, Tensor]:
     return states, torch.arange(states.shape[1]) < torch.as_tensor(lengths).cpu()[:, None]
 
 
+def real_steps(states: Tensor, real: Tensor) -> Sequences:
+    """Keep those of the states (items, steps, width) that the mask (items, steps) marks."""
+    return Sequences(states.float().cpu()[real].numpy(), real.sum(1).cumsum(0).numpy())
+
+
 class Recorder:
     """Reads `layer`, by default the recurrent one that runs last; or what `states` returns.
 
@@ -76,11 +82,13 @@ class Recorder:
     ) -> None:
         if not isinstance(model, nn.Module):
             raise DlprioError(f"The model is {type(model).__name__}, not a torch.nn.Module.")
-        self.model, self.states, named = model, states, dict(model.named_modules())
+        self.model, self.states = model, states
+        named = dict(model.named_modules())
         if layer and layer not in named:
             raise DlprioError(f'The model has no layer "{layer}".{did_you_mean(layer, named)}')
         recurrent = [part for part in named.values() if isinstance(part, RECURRENT)]
-        self.layers = [] if states else [named[layer]] if layer else recurrent
+        chosen = [named[layer]] if layer else recurrent
+        self.layers = [] if states else chosen
         if not self.layers and not states:
             raise DlprioError(
                 "The model has no nn.LSTM, nn.GRU or nn.RNN. For a cell of your own, name its "
@@ -103,9 +111,8 @@ class Recorder:
             kept.arguments = both
 
         with ExitStack() as hooks:
-            hooks.enter_context(
-                self.model.register_forward_pre_hook(keep_arguments, with_kwargs=True)
-            )
+            hook = self.model.register_forward_pre_hook(keep_arguments, with_kwargs=True)
+            hooks.enter_context(hook)
             for layer in self.layers:
                 hooks.enter_context(layer.register_forward_hook(keep))
             for table in self.model.modules():
@@ -117,7 +124,8 @@ class Recorder:
         """Without the steps that read padding at either end of a text."""
         if kept.tokens is None or kept.tokens[0].ndim != 2:
             return real
-        (ids, padding), (count, steps) = kept.tokens, real.shape
+        ids, padding = kept.tokens
+        count, steps = real.shape
         if ids.shape[0] != ids.shape[1]:  # else as it was last time, or as the layer reads
             self._time_first = ids.shape[0] != count
         words = ((ids.T if self._time_first else ids) != padding).cpu()

@@ -18,32 +18,31 @@ from dlprio_core.traces.traced_model import check_traceable, dtmc
 
 def summary(signals: SignalStore) -> dict[str, Any]:
     chain = dtmc(signals)
+    explained = signals.get(AXES, "train").explained[: chain.grid.k]
     return {
         "k": chain.grid.k,
         "m": chain.grid.m,
         "items": int(chain.departures[0]),
         "states": len(chain.codes) - 1,
         "transitions": len(chain.counts),
-        "explained_variance": round(
-            float(signals.get(AXES, "train").explained[: chain.grid.k].sum()), 4
-        ),
+        "explained_variance": round(float(explained.sum()), 4),
     }
 
 
 def coverage(signals: SignalStore, split: str, boundary: int = 1) -> dict[str, float]:
     covered = Coverage(chain := dtmc(signals))
-    signals.dataset.split(split)
+    signals.dataset.split(split)  # if the project lacks it, this says which setting to give
     points = signals.get(POINTS, split)
     for _, part in points.parts(np.arange(len(points))):
         covered.add(chain.grid.traces(part))
-    return covered.shares() | {"boundary": covered.boundary(boundary)}
+    return covered.shares_and_boundary(boundary)
 
 
 def detection_table(signals: SignalStore) -> pd.DataFrame:
     check_traceable(signals)
-    found = signals.get(DETECTION, "train")
-    table = pd.DataFrame(found.results, columns=COLUMNS)
-    table.insert(0, "attack", found.attacks)
+    detection = signals.get(DETECTION, "train")
+    table = pd.DataFrame(detection.results, columns=COLUMNS)
+    table.insert(0, "attack", detection.attacks)
     return table.astype(dict.fromkeys(("tried", "succeeded", "k", "m"), "Int64"))
 
 
@@ -65,17 +64,14 @@ class Walk:
         chain, own = dtmc(signals), signals.get(POINTS, split).take(np.array([row]))
         known, classes = references_of(signals)
         itself = signals.get(CHAIN, "train").references == (row if split == "train" else -1)
-        known, trace = (
-            known.take(np.flatnonzero((classes == label) & ~itself)),
-            chain.grid.traces(own),
-        )
-        theirs, (states, moves) = chain.grid.traces(known), chain.walk(trace)
-        company = sum((np.isin(trace.values, theirs[k]) for k in range(len(theirs))), 0 * states)
+        known = known.take(np.flatnonzero((classes == label) & ~itself))
+        trace, theirs = chain.grid.traces(own), chain.grid.traces(known)
+        states, moves = chain.walk(trace)
+        visits = (np.isin(trace.values, theirs[k]) for k in range(len(theirs)))
+        company = sum(visits, np.zeros(len(states))) / max(len(theirs), 1)
         by_state, by_move = similarities(trace, theirs)[0].sum(axis=0) / max(len(theirs), 1)
         chances = np.where(moves >= 0, chain.probabilities[moves], 0)
-        return cls(
-            own.values, states, chances, known, company / max(len(theirs), 1), (by_state, by_move)
-        )
+        return cls(own.values, states, chances, known, company, (by_state, by_move))
 
     @property
     def parting(self) -> int | None:

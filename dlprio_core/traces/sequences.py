@@ -103,8 +103,8 @@ def class_similarities(
     traces: Sequences, classes: IntArray, references: Sequences, their_classes: IntArray
 ) -> FloatArray:
     """The mean of those to the references of each trace's class, or 0 without any: (traces, 2)."""
-    found = np.zeros((len(traces), 2))
+    means = np.zeros((len(traces), 2))
     for label in np.intersect1d(classes, their_classes):
         rows, own = np.flatnonzero(classes == label), np.flatnonzero(their_classes == label)
-        found[rows] = similarities(traces.take(rows), references.take(own)).mean(axis=1)
-    return found
+        means[rows] = similarities(traces.take(rows), references.take(own)).mean(axis=1)
+    return means

@@ -28,6 +28,11 @@ def traced_signals(signals: SignalStore) -> SignalStore:
     return signals.companions["traced"]
 
 
+def traced_splits(signals: SignalStore) -> list[str]:
+    names = signals.dataset.split_names
+    return [name for name in names if not signals.obstacle(TRACE_SCORES, name)]
+
+
 def check_traceable(signals: SignalStore) -> None:
     if reason := signals.obstacle(CHAIN, "train"):
         raise DlprioError(f"This project can have no traces: {reason}.")
@@ -61,10 +66,7 @@ def _raw(signals: SignalStore, inputs: Any) -> list[Any]:
         return list(network.read_raw(Texts.of(inputs), np.arange(len(inputs))))
     if any(isinstance(clip, str | Path) or not np.ndim(clip) for clip in inputs):
         raise DlprioError("Give a list of clips, each an array of samples.")
-    clips, length = (
-        [np.float32(as_array(clip)).ravel() for clip in inputs],
-        network.facts()["length"],
-    )
+    clips, length = [np.float32(as_array(clip)).ravel() for clip in inputs], network.length
     return [np.pad(clip, (0, length))[:length] for clip in clips] if length else clips
 
 
@@ -76,8 +78,7 @@ def public_chain(signals: SignalStore) -> Chain:
         return Tracer(signals)
 
     def points(inputs: Any) -> Sequences:
-        hidden: Sequences = tracer().run(_raw(signals, inputs))[1]
-        return hidden.with_values(axes.project(hidden.values))
+        return axes.points(tracer().run(_raw(signals, inputs))[1])
 
     chain, axes = dtmc(signals), signals.get(AXES, "train")
     return Chain(chain, points)

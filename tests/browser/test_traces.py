@@ -29,7 +29,7 @@ def test_a_trace_plays_and_a_find_is_reviewed_beside_its_seed(page, built, tmp_p
         page.get_by_role("radio", name="Coverage").click()
         page.get_by_role("spinbutton", name="Seconds").fill("3")
         page.get_by_role("button", name="Start").click()
-        expect(page.get_by_text("distinct finds")).to_be_visible()
+        expect(page.get_by_text("distinct tests with another prediction")).to_be_visible()
         expect(page.get_by_role("button", name="Start")).to_be_enabled()
 
         page.get_by_role("radio", name="Finds").click()

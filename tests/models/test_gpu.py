@@ -8,6 +8,8 @@ import timm
 import torch
 
 import dlprio_core as dp
+from dlprio_core.core.queue_kinds import FAILURES
+from dlprio_core.core.settings import GENERATED
 from dlprio_core.insights import checks
 from dlprio_core.monitors.jobs import export_guard
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
@@ -83,7 +85,7 @@ def test_a_scan_of_images(gpu, both, photos, tmp_path):
     assert_alike(sessions, SURPRISE, "pool", tolerance=0.05)
     cpu, cuda = (s.signals.get(BOX_VERDICTS, "pool").verdicts for s in sessions)
     assert (cpu == cuda).mean() > 0.95 and len(set(cpu)) > 1
-    assert len(sessions[1].queue("failures", None, "dropout").ranked()[0]) == len(TRUTH)
+    assert len(sessions[1].queue(FAILURES, None, "dropout").ranked()[0]) == len(TRUTH)
     assert gpu is None or {"conv2d", "topk"} <= gpu.ran
 
 
@@ -149,7 +151,7 @@ def test_traces_attacks_and_guided_testing(both, tmp_path):
     cpu, cuda = (reports.detection_table(s.signals)["succeeded"] for s in sessions)
     np.testing.assert_allclose(cuda, cpu, rtol=0.1, atol=2)
     jobs.fuzz(sessions[1], 1, 5, "transitions")
-    assert len(sessions[1].dataset.split("finds"))
+    assert len(sessions[1].dataset.split(GENERATED))
 
 
 def test_a_chain_takes_batches_to_its_model(gpu):

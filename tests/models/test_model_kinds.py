@@ -16,6 +16,7 @@ from PIL import Image
 from torchvision import transforms
 
 import dlprio_core as dp
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.models.loading import hub
 from dlprio_core.session import Session
 from dlprio_core.signals.mutants import MUTANTS
@@ -119,7 +120,7 @@ def test_a_saved_model_needs_trust_and_is_never_taken_from_an_upload(tmp_path, f
     )
     session = Session(tmp_path / "p")
     session.configure({"pool": {"source": str(folder), "label_column": "none"}})
-    assert len(session.queue("failures").ranked()[0]) == 3
+    assert len(session.queue(FAILURES).ranked()[0]) == 3
     lacking = {
         signal.name
         for signal, split in ((SURPRISE, "pool"), (MUTANTS, "train"))

@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from dlprio_core.core import arrays
 from dlprio_core.core.arrays import softmax, unit_rows
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.monitors.boxes import MonitorBoxes
 from dlprio_core.numerics import kernel, neighbours, probe
 from dlprio_core.numerics.copies import near_pairs
@@ -20,7 +21,7 @@ GENERATOR = np.random.default_rng
 def test_long_arrays_give_what_short_ones_do(monkeypatch):
     logits = GENERATOR(0).normal(size=(300, 7))
     expected = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
-    monkeypatch.setattr(arrays, "SPAN_CELLS", 7 * 70)
+    monkeypatch.setattr(arrays, "BLOCK_CELLS", 7 * 70)
     np.testing.assert_allclose(softmax(logits), expected)
     assert (arrays.best_other(logits, logits.argmax(axis=1)) == logits.argsort()[:, -2]).all()
     assert softmax(logits[:0]).shape == (0, 7)
@@ -97,7 +98,7 @@ def test_testrank_refits_warm_until_much_is_new_or_a_verdict_changes(tmp_path, m
     epochs, train = [], testrank_networks._train
     monkeypatch.setattr(testrank_networks, "_train", lambda *a: (epochs.append(a[-1]), train(*a)))
     for count in (200, 220, 300):
-        queue = Session(tmp_path / "p").queue("failures", None, "testrank")
+        queue = Session(tmp_path / "p").queue(FAILURES, None, "testrank")
         queue.record({str(row): str(truth[row]) for row in range(count)}, "ana")
         first = queue.ranked()[0][:20]
         assert (given["logits"].argmax(axis=1) != truth)[first].mean() > 0.6

@@ -216,8 +216,8 @@ def test_guided_testing_keeps_only_tests_that_add_coverage():
         chain.coverage(chain.trace(points(kept[:n])))["btcov"] for n in range(2, len(kept) + 1)
     ]
     assert (np.diff(reached) > 0).all() and reached[-1] == fuzzer.progress()["btcov"]
-    assert set(fuzzer.finds) == {(1, 1)} and len(fuzzer.distinct) > 1
-    assert np.abs(fuzzer.finds[1, 1][1].given).max() > 0.75
+    assert set(fuzzer.nearest) == {(1, 1)} and len(fuzzer.distinct) > 1
+    assert np.abs(fuzzer.nearest[1, 1][1].given).max() > 0.75
 
 
 def test_a_training_model_is_traced_as_in_evaluation_and_left_as_it_was():

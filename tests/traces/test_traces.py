@@ -154,7 +154,7 @@ def test_the_detector_is_fitted_on_attacks_that_succeed(project, run):
     assert len(top) == 3 and top[0]["score"] >= top[2]["score"]
 
 
-def test_finds_are_real_and_go_to_review_with_their_seeds(project, run, tmp_path):
+def test_generated_tests_are_real_and_go_to_review_with_their_seeds(project, run, tmp_path):
     first, last = run("fuzz", "--seconds", 2, "--seeds", 10)
     assert (
         first["calls"] == 10
@@ -162,14 +162,16 @@ def test_finds_are_real_and_go_to_review_with_their_seeds(project, run, tmp_path
         and last["finds"] >= last["pairs"] > 0
     )
     session = Session(tmp_path / "p", passive=True)
-    finds = GeneratedTests(session.signals, session.store)
-    table, network = finds.table(), project._session.signals.model.network()
-    predicted = network.predict_rows(finds.split, np.arange(len(table)))["outputs"].argmax(axis=1)
+    generated = GeneratedTests(session.signals, session.store)
+    table, network = generated.table(), project._session.signals.model.network()
+    predicted = network.predict_rows(generated.tests, np.arange(len(table)))["outputs"].argmax(
+        axis=1
+    )
     assert list(map(str, predicted)) == list(table["predicted"])
     assert list(table["seed_class"]) == [str(int(seed) % 3) for seed in table["seed"]]
-    item = batch_view(finds, finds.open_batch("ana"))["items"][0]
+    item = batch_view(generated, generated.open_batch("ana"))["items"][0]
     assert (item["seed"]["id"], item["suggested"]) == (table["seed"][0], table["seed_class"][0])
-    assert finds.open_batch("bo") is None
+    assert generated.open_batch("bo") is None
 
 
 def test_a_model_that_sorts_its_batch_is_traced_item_by_item(tmp_path, run):

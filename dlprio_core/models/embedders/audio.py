@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from dlprio_core.core.arrays import FloatArray, IntArray
-from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.modalities.audio import Clips
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.models.embedders.base import Embedder
@@ -19,12 +18,10 @@ WHISPER_FRAMES_PER_SECOND = 50
 
 class AudioEmbedder(Embedder):
     def __init__(self, name: str, size: int, device: torch.device) -> None:
-        transformers = hub.library()
-        net = transformers.AutoModel.from_pretrained(name).eval().to(device)
-        if net.main_input_name not in ("input_values", "input_features"):
-            raise DlprioError(f'The embedder "{name}" does not take audio.')
-        self.net, self.device = net.get_encoder() if net.config.is_encoder_decoder else net, device
-        self.extractor = transformers.AutoFeatureExtractor.from_pretrained(name)
+        net = hub.backbone(name, "audio", device)
+        self.net = net.get_encoder() if net.config.is_encoder_decoder else net
+        self.device = device
+        self.extractor = hub.library().AutoFeatureExtractor.from_pretrained(name)
         self.seconds = min(size or SECONDS, SECONDS)
         is_whisper = net.config.model_type == "whisper"
         self.positions = self.net.embed_positions.weight if is_whisper else None
@@ -52,10 +49,10 @@ class AudioEmbedder(Embedder):
     def vectors(self, inputs: Inputs, rows: IntArray) -> Tensor:
         """The mean state, and how it changes from the first half to the second."""
         assert isinstance(inputs, Clips)
-        pooled = []
+        vectors = []
         for row in rows.tolist():
             samples = inputs.samples(row, self.extractor.sampling_rate, self.seconds)
             states = self._states(0.5 * samples / max(np.abs(samples).max(), 1e-6))
             first, second = (half.mean(dim=0) for half in states.tensor_split(2))
-            pooled.append(torch.cat([first + second, first - second]))
-        return torch.stack(pooled)
+            vectors.append(torch.cat([first + second, first - second]))
+        return torch.stack(vectors)

@@ -53,7 +53,8 @@ def random_view(images: Tensor) -> Tensor:
     grid = functional.affine_grid(crops, list(images.shape), align_corners=False)
     view = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
     grey = view.mean(dim=1, keepdim=True)
-    view = grey + (view - grey) * uniform(0.6, 1.4, 1, 1, 1) * (uniform(0, 1, 1, 1, 1) > 0.2)
+    coloured = grey + (view - grey) * uniform(0.6, 1.4, 1, 1, 1)
+    view = torch.where(uniform(0, 1, 1, 1, 1) > 0.2, coloured, grey)
     level = view.mean(dim=(1, 2, 3), keepdim=True)
     view = (level + (view - level) * uniform(0.6, 1.4, 1, 1, 1)) * uniform(0.6, 1.4, 1, 1, 1)
     return view.clamp(0, 1)
@@ -64,9 +65,8 @@ class Byol(nn.Module):
         super().__init__()
         self.encoder = _encoder()
         self.projector, self.predictor = _head(4 * WIDTHS[-1]), _head(128)
-        self.target = copy.deepcopy(nn.Sequential(self.encoder, self.projector)).requires_grad_(
-            False
-        )
+        self.target = copy.deepcopy(nn.Sequential(self.encoder, self.projector))
+        self.target.requires_grad_(False)
         self.epochs_done = nn.Buffer(torch.zeros((), dtype=torch.int64))
 
     def loss(self, images: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.modalities.images import Images
 from dlprio_core.models.embedders.base import Embedder
-from dlprio_core.models.loading.hub import library
+from dlprio_core.models.loading.hub import backbone, library
 from dlprio_core.models.networks.images import as_tensor, images_per_batch
 from dlprio_core.numerics.device import reduced_precision
 
@@ -40,10 +40,8 @@ class ImageEmbedder(Embedder):
         return np.stack(list(inputs.pixels(rows, 3, (self.size, self.size))))
 
     def vectors(self, inputs: Inputs, pixels: Pixels) -> Tensor:
-        mean, std = (
-            torch.tensor(values, device=self.device).view(1, -1, 1, 1)
-            for values in (self.mean, self.std)
-        )
+        mean = torch.tensor(self.mean, device=self.device).view(-1, 1, 1)
+        std = torch.tensor(self.std, device=self.device).view(-1, 1, 1)
         with reduced_precision(self.device):
             return self.encode((as_tensor(pixels, self.device) - mean) / std).flatten(1)
 
@@ -51,11 +49,11 @@ class ImageEmbedder(Embedder):
 def _two_stages(net: Any, pixels: Tensor) -> Tensor:
     """A ResNet's last two stages. The earlier is less tied to ImageNet's classes, and is free."""
     earlier, last = net.forward_intermediates(pixels, indices=2, intermediates_only=True)
-    pooled = [
+    averages = [
         adaptive_avg_pool2d(last.float(), 1),
         adaptive_avg_pool2d(earlier.float(), 2 if earlier.shape[1] <= 256 else 1),
     ]
-    return torch.cat([normalize(stage.flatten(1).clamp_min(0).sqrt()) for stage in pooled], dim=1)
+    return torch.cat([normalize(stage.flatten(1).clamp_min(0).sqrt()) for stage in averages], dim=1)
 
 
 def from_timm(name: str, size: int, device: torch.device) -> Embedder:
@@ -73,11 +71,8 @@ def from_timm(name: str, size: int, device: torch.device) -> Embedder:
 
 
 def from_hub(name: str, size: int, device: torch.device) -> Embedder:
-    transformers = library()
-    net = transformers.AutoModel.from_pretrained(name).eval().to(device)
-    if net.main_input_name != "pixel_values":
-        raise DlprioError(f'The embedder "{name}" does not take images.')
-    processor = transformers.AutoImageProcessor.from_pretrained(name)
+    net = backbone(name, "images", device)
+    processor = library().AutoImageProcessor.from_pretrained(name)
     patch = getattr(net.config, "patch_size", 1)
     # Most transformers have position embeddings for one size; DINOv2 interpolates its own.
     fixed = patch > 1 and not net.config.model_type.startswith("dino")

@@ -5,7 +5,6 @@ import torch
 from torch import Tensor
 
 from dlprio_core.core.arrays import IntArray, chunks
-from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.models.embedders.base import Embedder
@@ -17,12 +16,10 @@ TOKENS = 256
 
 class TextEmbedder(Embedder):
     def __init__(self, name: str, size: int, device: torch.device) -> None:
-        transformers = hub.library()
-        net = transformers.AutoModel.from_pretrained(name).eval().to(device)
-        if net.main_input_name != "input_ids":
-            raise DlprioError(f'The embedder "{name}" does not take text.')
-        self.net, self.device = net.get_encoder() if net.config.is_encoder_decoder else net, device
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        net = hub.backbone(name, "text", device)
+        self.net = net.get_encoder() if net.config.is_encoder_decoder else net
+        self.device = device
+        tokenizer = hub.library().AutoTokenizer.from_pretrained(name)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         self.tokenize = hub.batch_tokenizer(tokenizer, net, size or TOKENS)
 

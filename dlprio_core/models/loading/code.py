@@ -25,7 +25,8 @@ TOKENIZERS = ("tokenize", "tokenizer", "tokenise", "tokeniser")
 
 def load_model(spec: ModelSpec, modality: str) -> zoo.Loaded:
     """In evaluation mode, on the CPU."""
-    code, state = spec.code, read_state(spec.weights) if spec.weights else None
+    code = spec.code
+    state = read_state(spec.weights) if spec.weights else None
     if code.library in ("timm", "torchvision") and modality != "image":
         raise DlprioError(f"A {code.library} model takes images, but the inputs are {modality}.")
     _forget_siblings()
@@ -33,10 +34,10 @@ def load_model(spec: ModelSpec, modality: str) -> zoo.Loaded:
         torch.default_generator.manual_seed(0)
         if code.hub:
             loaded = hub.classifier(code.name, modality, state)
+        elif code.library == "timm":
+            loaded = zoo.from_timm(code.name, state)
         elif code.library:
-            loaded = (zoo.from_timm if code.library == "timm" else zoo.from_torchvision)(
-                code.name, state
-            )
+            loaded = zoo.from_torchvision(code.name, state)
         else:
             loaded = zoo.Loaded(_build(code))
     if spec.weights and state is not None:

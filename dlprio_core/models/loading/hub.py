@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from dlprio_core.core.errors import DlprioError, describe
@@ -16,6 +17,8 @@ from dlprio_core.models.loading.zoo import Loaded, distinct
 
 MOST_TOKENS = 512
 TASKS = {"text": "Sequence", "image": "Image", "audio": "Audio"}
+TAKES = {"pixel_values": "images", "input_ids": "text"}
+TAKES |= {"input_values": "audio", "input_features": "audio"}
 _HEAD = re.compile(r"(^|\.)(classifier|score)\.(.*\.)?weight$")
 
 
@@ -69,6 +72,14 @@ def _preprocessing(name: str, modality: str) -> tuple[Callable[..., Any] | None,
         rate = extractor.sampling_rate
         return partial(extractor, sampling_rate=rate, return_tensors="pt"), rate
     return None, 0
+
+
+def backbone(name: str, inputs: str, device: torch.device) -> Any:
+    """Load a model without its head, as an embedder of these inputs."""
+    net = library().AutoModel.from_pretrained(name).eval().to(device)
+    if TAKES.get(net.main_input_name) != inputs:
+        raise DlprioError(f'The embedder "{name}" does not take {inputs}.')
+    return net
 
 
 def tokenizer(name: str) -> Any:

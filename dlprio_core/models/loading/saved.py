@@ -18,8 +18,8 @@ class Exported(nn.Module):
         super().__init__()
         program = torch.export.load(path)
         self.program = program.module()
-        (name, *_), nodes = program.graph_signature.user_inputs, program.graph.nodes
-        size = next(node.meta["val"].shape[0] for node in nodes if node.name == name)
+        name = program.graph_signature.user_inputs[0]
+        size = next(node.meta["val"].shape[0] for node in program.graph.nodes if node.name == name)
         self.batch = size if isinstance(size, int) else 0
 
     def train(self, mode: bool = True) -> "Exported":

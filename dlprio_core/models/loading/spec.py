@@ -67,9 +67,8 @@ class ModelSpec:
     def key(self) -> str:
         """The model's version: its code, weights and preprocessing."""
         code = [part.key() for part in (self.code, self.tokenizer, self.transform) if part]
-        preprocessing = self.settings.model_dump(
-            exclude={*FORMS, "weights", "search_path", "trust"}
-        )
+        elsewhere = {*FORMS, "weights", "search_path", "trust"}
+        preprocessing = self.settings.model_dump(exclude=elsewhere)
         return key_of(code, self.weights and file_key(self.weights), preprocessing)
 
 
@@ -104,13 +103,13 @@ def _whole(text: str, settings: ModelSettings, folder: Path) -> Code:
 
 
 def _module_file(module: str, search: list[str]) -> Path | None:
-    found = None
+    located = None
     for part in module.split("."):
-        found = PathFinder.find_spec(part, search)
-        if found is None:
+        located = PathFinder.find_spec(part, search)
+        if located is None:
             return None
-        search = list(found.submodule_search_locations or [])
-    return Path(found.origin) if found and found.origin else None
+        search = list(located.submodule_search_locations or [])
+    return Path(located.origin) if located and located.origin else None
 
 
 def stored_code(setting: str, text: str, folder: Path) -> dict[str, str]:
@@ -179,7 +178,7 @@ def _awaits_trust(setting: str, text: str, code: Code, folder: Path) -> bool:
 
 
 def named_code(settings: Settings) -> list[tuple[str, str]]:
-    """Return every setting that names code, as `find_code` calls it, with its value."""
+    """Return every setting that names code, as `code_named` calls it, with its value."""
     named = [(setting, getattr(settings.model, setting)) for setting in FORMS]
     named += [("spec", settings.traces.model), ("states", settings.traces.states)]
     named += [("relations", settings.relations.own)]
@@ -220,7 +219,6 @@ def model_named(settings: ModelSettings, folder: Path) -> ModelSpec | None:
     weights = resolved_path(settings.weights, folder) if settings.weights else None
     if code and weights and not weights.is_file():
         raise DlprioError(f"The weights file {weights} does not exist. Check the path.")
-    tokenizer, transform = (
-        code_named(name, settings, folder) for name in ("tokenizer", "transform")
-    )
+    tokenizer = code_named("tokenizer", settings, folder)
+    transform = code_named("transform", settings, folder)
     return ModelSpec(code, tokenizer, transform, weights, settings) if code else None

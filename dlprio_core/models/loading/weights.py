@@ -108,7 +108,6 @@ def load_state(module: nn.Module, state: State, path: Path) -> None:
     try:
         module.load_state_dict(own_part(state, module.state_dict()), strict=True)
     except RuntimeError as error:
-        causes = [
-            textwrap.shorten(line, 200, placeholder=" ...") for line in str(error).splitlines()[1:3]
-        ]
-        raise DlprioError(f"{path} does not fit this model. {' '.join(causes)}") from None
+        lines = str(error).splitlines()[1:3]
+        causes = " ".join(textwrap.shorten(line, 200, placeholder=" ...") for line in lines)
+        raise DlprioError(f"{path} does not fit this model. {causes}") from None

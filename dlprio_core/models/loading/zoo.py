@@ -62,21 +62,18 @@ def from_timm(name: str, state: State | None) -> Loaded:
     import timm
 
     if not timm.is_model(name):
-        raise DlprioError(
-            f'timm has no model called "{name}".{did_you_mean(name, timm.list_models())}'
-        )
+        hint = did_you_mean(name, timm.list_models())
+        raise DlprioError(f'timm has no model called "{name}".{hint}')
     if state is None:
         module = _downloaded(f"timm:{name}", lambda: timm.create_model(name, pretrained=True))
     else:
         classes, channels = _shape_of(state, lambda: timm.create_model(name, num_classes=977), 977)
         module = timm.create_model(name, num_classes=classes, in_chans=channels)
     config = timm.data.resolve_model_data_config(module)
-    is_grey = state is not None and channels == 1
-    config |= {key: [sum(config[key]) / 3] for key in ("mean", "std") if is_grey}
-    is_imagenet = state is None and module.num_classes == 1000
-    return Loaded(
-        module, timm.data.create_transform(**config), _imagenet_namings() if is_imagenet else []
-    )
+    if state is not None and channels == 1:
+        config |= {key: [sum(config[key]) / 3] for key in ("mean", "std")}
+    namings = _imagenet_namings() if state is None and module.num_classes == 1000 else []
+    return Loaded(module, timm.data.create_transform(**config), namings)
 
 
 def from_torchvision(name: str, state: State | None) -> Loaded:
@@ -84,14 +81,12 @@ def from_torchvision(name: str, state: State | None) -> Loaded:
 
     name, _, version = name.partition(".")
     if name not in (known := models.list_models(models)):
-        raise DlprioError(
-            f'torchvision has no classifier called "{name}".{did_you_mean(name, known)}'
-        )
+        hint = did_you_mean(name, known)
+        raise DlprioError(f'torchvision has no classifier called "{name}".{hint}')
     versions = models.get_model_weights(name).__members__
     if version and version not in versions:
-        raise DlprioError(
-            f"torchvision:{name} has the weights {', '.join(versions)}, not {version}."
-        )
+        offered = ", ".join(versions)
+        raise DlprioError(f"torchvision:{name} has the weights {offered}, not {version}.")
     weights = versions[version or "DEFAULT"]
     if state is None:
         module = _downloaded(f"torchvision:{name}", lambda: models.get_model(name, weights=weights))

@@ -42,14 +42,10 @@ class AudioNetwork(Network):
             return clips
         return np.stack([np.pad(clip, (0, self.length))[: self.length] for clip in clips])
 
-    def facts(self) -> dict[str, Any]:
+    def feeding(self) -> dict[str, Any]:
         needs = "feature extractor" if self.loaded.prepare else ""
-        return {
-            "rate": self.rate,
-            "length": self.length,
-            "channel": self._with_channel,
-            "needs": needs,
-        }
+        clips = {"rate": self.rate, "length": self.length, "channel": self._with_channel}
+        return {**clips, "needs": needs}
 
     def noise(self, like: Batch, count: int, generator: np.random.Generator) -> Batch:
         return generator.uniform(-1, 1, (count, len(like[0]))).astype(np.float32)

@@ -50,13 +50,13 @@ def _in_order(groups: Groups, parts: list[Tensor]) -> Tensor:
 class Network(ABC):
     """A subclass per modality says how inputs reach the model."""
 
+    rate = length = 0
+    """For audio: the samples per second, and per clip if the model takes only one length."""
+
     def __init__(self, spec: ModelSpec, modality: str, device: torch.device) -> None:
         self.loaded = load_model(spec, modality)
-        self.module, self.settings, self.device = (
-            self.loaded.module.to(device),
-            spec.settings,
-            device,
-        )
+        self.module = self.loaded.module.to(device)
+        self.settings, self.device = spec.settings, device
         self.sealed = is_sealed(self.module)
         wanted = self.settings.feature_layer
         names = [n for n, _ in self.module.named_modules() if n]
@@ -86,7 +86,7 @@ class Network(ABC):
         return raw
 
     @abstractmethod
-    def facts(self) -> dict[str, Any]:
+    def feeding(self) -> dict[str, Any]:
         """What a guard needs to feed the model as dlprio does. `needs` names code that it lacks."""
 
     @abstractmethod
@@ -151,9 +151,7 @@ class Network(ABC):
     @property
     def dropout_layers(self) -> list[nn.Module]:
         kinds = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)
-        return [
-            layer for layer in self.module.modules() if isinstance(layer, kinds) and layer.p > 0
-        ]
+        return [part for part in self.module.modules() if isinstance(part, kinds) and part.p > 0]
 
     @torch.no_grad()
     def with_dropout(self, batch: Batch, passes: int, seed: int) -> list[FloatArray]:

@@ -91,16 +91,15 @@ class ImageNetwork(Network):
             pixels = (255 * (item - least) / (most - least).clamp_min(1e-9)).expand(3, -1, -1)
             picture = Image.fromarray(pixels.byte().permute(1, 2, 0).numpy())
             width = min(3 * SEEN_SIDE, max(1, SEEN_SIDE * picture.width // picture.height))
-            pictures.append(
-                np.asarray(picture.resize((width, SEEN_SIDE), Image.Resampling.NEAREST))
-            )
+            pictures.append(picture.resize((width, SEEN_SIDE), Image.Resampling.NEAREST))
         facts = [*inputs[0].shape, float(least.min()), float(most.max())]
-        return {"seen": np.hstack(pictures), "seen_as": np.array(facts)}
+        return {"seen": np.hstack(list(map(np.asarray, pictures))), "seen_as": np.array(facts)}
 
     def _prepared(self, group: NDArray[Any]) -> Tensor:
         if self._transform:
             return to_device(np.ascontiguousarray(group), self.device).permute(0, 3, 1, 2)
-        pixels, scaled = as_tensor(group, self.device), self.settings.mean or self.settings.std
+        pixels = as_tensor(group, self.device)
+        scaled = self.settings.mean or self.settings.std
         return pixels.sub_(self._mean).div_(self._std) if scaled else pixels
 
     def batch_size(self, split: Split) -> int:
@@ -123,7 +122,7 @@ class ImageNetwork(Network):
         grey = self.channels == 1
         return [self._transformed(Image.fromarray(p[..., 0] if grey else p)) for p in raw]
 
-    def facts(self) -> dict[str, Any]:
+    def feeding(self) -> dict[str, Any]:
         size, needs = (None, "transform") if self._transform else (self.size, "")
         scaling = {"mean": self.settings.mean, "std": self.settings.std}
         return {"channels": self.channels, "size": size, **scaling, "needs": needs}

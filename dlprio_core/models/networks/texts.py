@@ -22,7 +22,8 @@ CHARACTERS_PER_BATCH = 2**14
 class TextNetwork(Network):
     def __init__(self, spec: ModelSpec, splits: Sequence[Split], device: torch.device) -> None:
         super().__init__(spec, "text", device)
-        tokenizer, example = load_tokenizer(spec), self.read(splits[0], np.zeros(1, np.int64))[0]
+        tokenizer = load_tokenizer(spec)
+        (example,) = self.read(splits[0], np.zeros(1, np.int64))
         self._tokenize = Tokens(tokenizer, example, self.module) if tokenizer else None
 
     def batch_size(self, split: Split) -> int:
@@ -32,7 +33,7 @@ class TextNetwork(Network):
         assert isinstance(inputs, Texts)
         return inputs.texts(rows)
 
-    def facts(self) -> dict[str, Any]:
+    def feeding(self) -> dict[str, Any]:
         return {"needs": "tokenizer" if self._tokenize else ""}
 
     def noise(self, like: Batch, count: int, generator: np.random.Generator) -> Batch:

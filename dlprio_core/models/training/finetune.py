@@ -49,19 +49,20 @@ def _layers_in_order(network: Network, batch: Batch) -> list[nn.Module]:
     return list(dict.fromkeys(order[::-1]))[::-1]
 
 
-def _trainable_copy(network: Network, batch: Batch, last_layers: int) -> Network:
+def _trainable_copy(network: Network, training_set: TrainingSet, last_layers: int) -> Network:
     """With `last_layers`, all is frozen before that many layers with a weight matrix."""
     twin = copy.copy(network)
     with torch.no_grad():  # or a TorchScript copy's weights would pass their gradients back
         # Moving a recurrent layer, even to where it is, lays its weights out for cuDNN again.
-        twin.module, twin.shrinking = copy.deepcopy(network.module).to(network.device), Shrinking()
+        twin.module = copy.deepcopy(network.module).to(network.device)
+    twin.shrinking = Shrinking()
     parameters = list(twin.module.parameters())
     for parameter, original in zip(parameters, network.module.parameters(), strict=True):
         parameter.requires_grad_(original.requires_grad)
     if not parameters:
         raise DlprioError("The model has no parameters, so it cannot be fine-tuned.")
     if last_layers:
-        layers = _layers_in_order(twin, batch)
+        layers = _layers_in_order(twin, network.read(training_set.split, training_set.rows[:2]))
         matrices = [i for i, m in enumerate(layers) if any(p.ndim > 1 for p in m.parameters(False))]
         twin.module.requires_grad_(False)
         for layer in layers[min(matrices[-last_layers:], default=0) :]:
@@ -72,26 +73,26 @@ def _trainable_copy(network: Network, batch: Batch, last_layers: int) -> Network
     return twin
 
 
-def _add_gradient(
-    network: Network, part: Batch, wanted: NDArray[Any], objective: Objective, of: int
-) -> None:
-    # Batch statistics mean nothing for one item, or for items split up by their size.
+def _set_normalising(network: Network, part: Batch) -> None:
+    """Freeze the batch statistics for one item, or for items that are split up by their size."""
     whole = len(part) > 1 and len(network.groups(part)) == 1
     for layer in network.module.modules():
         if getattr(layer, "track_running_stats", False):
             layer.train(whole and all(p.requires_grad for p in layer.parameters()))
-    (objective.mean(network.outputs(part), wanted) * (len(part) / of)).backward()
 
 
-def _backward(network: Network, batch: Batch, wanted: NDArray[Any], objective: Objective) -> None:
+def _backward(network: Network, training_set: TrainingSet, rows: IntArray) -> None:
     """A batch that does not fit in memory is taken in parts, whose gradients add up."""
+    batch, wanted = network.read(training_set.split, rows), training_set.wanted[rows]
     network.module.train()
     while True:
         size = min(len(batch), network.shrinking.size)
         try:
             for start in range(0, len(batch), size):
-                part = slice(start, start + size)
-                _add_gradient(network, batch[part], wanted[part], objective, len(batch))
+                part, targets = batch[start : start + size], wanted[start : start + size]
+                _set_normalising(network, part)
+                share = len(part) / len(batch)
+                (training_set.objective.mean(network.outputs(part), targets) * share).backward()
             return
         except Exception as error:
             network.shrinking.shrink(error, size)
@@ -150,8 +151,7 @@ def fine_tune(
     report: Callable[[int], None],
 ) -> Network:
     """A trained copy. It resumes from `checkpoint`, and reports the items trained on so far."""
-    example = network.read(training_set.split, training_set.rows[:2])
-    twin = _trainable_copy(network, example, settings.last_layers)
+    twin = _trainable_copy(network, training_set, settings.last_layers)
     parameters = [parameter for parameter in twin.module.parameters() if parameter.requires_grad]
     optimiser, generator = _optimiser(parameters, settings), np.random.default_rng(seed)
     start = _resume(state, twin.module, optimiser) if (state := load_checkpoint(checkpoint)) else 0
@@ -165,12 +165,7 @@ def fine_tune(
                 continue
             torch.manual_seed(seed + step)  # so that a resumed run draws the same dropout
             optimiser.zero_grad()
-            _backward(
-                twin,
-                twin.read(training_set.split, rows),
-                training_set.wanted[rows],
-                training_set.objective,
-            )
+            _backward(twin, training_set, rows)
             nn.utils.clip_grad_norm_(parameters, LARGEST_GRADIENT)
             optimiser.step()
             if time.monotonic() - saved >= CHECKPOINT_SECONDS:
@@ -183,15 +178,12 @@ def fine_tune(
 
 def seconds_per_item(network: Network, training_set: TrainingSet, last_layers: int) -> float:
     """The measured cost of training on one item once, reading included."""
-    twin = _trainable_copy(
-        network, network.read(training_set.split, training_set.rows[:2]), last_layers
-    )
+    twin = _trainable_copy(network, training_set, last_layers)
     times: list[float] = []
     with torch.random.fork_rng([]):
         while len(times) < 2 or (len(times) < 8 and sum(times) < 1):
             started = time.perf_counter()
-            batch = twin.read(training_set.split, training_set.rows)
-            _backward(twin, batch, training_set.wanted[training_set.rows], training_set.objective)
+            _backward(twin, training_set, training_set.rows)
             next(twin.module.parameters()).sum().item()  # waits for the GPU
             times.append(time.perf_counter() - started)
     return float(np.median(times[1:])) / len(training_set.rows)

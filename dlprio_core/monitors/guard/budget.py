@@ -90,9 +90,8 @@ def presumed_failures(odds: FloatArray, known_odds: FloatArray, failed: BoolArra
 
     edges = np.quantile(odds, BANDS)
     bands, known_bands = (np.searchsorted(edges, each) for each in (odds, known_odds))
-    wrong, right = (
-        np.bincount(known_bands[rows], minlength=len(BANDS) + 1) for rows in (failed, ~failed)
-    )
+    wrong = np.bincount(known_bands[failed], minlength=len(BANDS) + 1)
+    right = np.bincount(known_bands[~failed], minlength=len(BANDS) + 1)
     most_right = beta.ppf(0.95, right + 1, np.maximum(wrong, 1e-9))
     sound = max(right[-1], 1) / max(right[-1] + wrong[-1], 1)
     chances = np.clip(1 - most_right[bands] / sound, 0, expit(-odds))
@@ -181,7 +180,8 @@ def _cautious_sureness(sample: Sample, spent: float) -> float:
     odds = sureness(sample.logits)
     barely_ahead = float(np.median(odds - (1 - KEPT_LEAD) * sample.leads))
     safe = min(_lowest_sureness(sample), barely_ahead)
-    count = allowed(len(sample), share) if (share := _trusted_share(sample) - spent) > 0 else -1
+    share = _trusted_share(sample) - spent
+    count = allowed(len(sample), share) if share > 0 else -1
     return safe if count < 0 else max(safe, float(np.sort(odds)[count]))
 
 
@@ -220,8 +220,8 @@ def affordable_alone(broken: BoolArray, flagged: BoolArray, fresh: bool) -> list
 
     Items that the model may have learnt get half of it.
     """
-    share, chosen = MOST_NOT_ACCEPTED if fresh else MOST_NOT_ACCEPTED / 2, list[int]()
-    budget = max(0, allowed(len(broken), share))
+    share = MOST_NOT_ACCEPTED if fresh else MOST_NOT_ACCEPTED / 2
+    budget, chosen = max(0, allowed(len(broken), share)), list[int]()
     for column in np.argsort(broken.sum(axis=0), kind="stable").tolist():
         if (flagged | broken[:, [*chosen, column]].any(axis=1)).sum() <= budget:
             chosen.append(column)

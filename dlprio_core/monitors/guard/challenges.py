@@ -57,25 +57,25 @@ def _size(values: FloatArray) -> float:
     return float(np.sqrt(np.square(values, dtype=np.float64).mean()))
 
 
-def difference(wanted: FloatArray, found: FloatArray, least: float = 0.0) -> float:
+def difference(wanted: FloatArray, given: FloatArray, least: float = 0.0) -> float:
     """Return how far apart two arrays are, as a share of the first one's size, or of `least`."""
-    if wanted.shape != found.shape or not np.isfinite(found).all():
+    if wanted.shape != given.shape or not np.isfinite(given).all():
         return np.inf
-    return _size(wanted - found) / max(_size(wanted), least, 1e-12)
+    return _size(wanted - given) / max(_size(wanted), least, 1e-12)
 
 
-def score_difference(wanted: FloatArray, found: FloatArray, spread: float, classes: bool) -> float:
+def score_difference(wanted: FloatArray, given: FloatArray, spread: float, classes: bool) -> float:
     """Return `difference` for a model's outputs, leaving aside what bears on no prediction.
 
     `spread` is how much the outputs vary over the project's items.
     """
-    if not np.isfinite(found).all():
+    if not np.isfinite(given).all():
         return np.inf
     if not classes:  # values share a large offset with any other model's, but are rounded with it
-        return _size(wanted - found) / max(spread, _size(wanted) / 5, 1e-12)
-    if is_normalised(wanted, 0.05) or is_normalised(found, 0.05):
-        wanted, found = (np.maximum(log_softmax(each), FAINTEST) for each in (wanted, found))
-    centred = [each - each.mean(axis=1, keepdims=True) for each in (wanted, found)]
+        return _size(wanted - given) / max(spread, _size(wanted) / 5, 1e-12)
+    if is_normalised(wanted, 0.05) or is_normalised(given, 0.05):
+        wanted, given = (np.maximum(log_softmax(each), FAINTEST) for each in (wanted, given))
+    centred = [each - each.mean(axis=1, keepdims=True) for each in (wanted, given)]
     return difference(centred[0], centred[1], spread / 4)
 
 

@@ -23,16 +23,17 @@ class Feeder:
         self, saved: Saved, model: Callable[..., Any], prepare: Callable[[Any], Any] | None
     ) -> None:
         self.saved, self.model, self.prepare = saved, model, prepare
-        self.facts, self.device, self._precision = saved.feeding or {}, None, torch.float32
+        self.feeding = saved.feeding or {}
+        self.device, self._precision = None, torch.float32
         self._tokens: Tokens | None = None
         self.kind: OutputKind | None = None
         """What the model's outputs are, once enough of them have shown it."""
         if not callable(model):
             raise DlprioError(f"The model is {type(model).__name__}, which cannot be called.")
         reads_text = saved.modality == "text" and not isinstance(model, nn.Module)
-        if self.facts.get("needs") and not prepare and not reads_text:
+        if self.feeding.get("needs") and not prepare and not reads_text:
             raise DlprioError(
-                f"The project's model has a {self.facts['needs']}, which is code and is not in "
+                f"The project's model has a {self.feeding['needs']}, which is code and is not in "
                 "the guard's file. Pass it as `prepare`."
             )
         if isinstance(model, nn.Module):
@@ -63,10 +64,10 @@ class Feeder:
             shown = map(pictures.to_picture, pictures.to_pixels(batch))
             return torch.stack([torch.as_tensor(self.prepare(picture)) for picture in shown])
         batch = batch.to(self.device)
-        if not (self.facts["mean"] or self.facts["std"]):
+        if not (self.feeding["mean"] or self.feeding["std"]):
             return batch.clone()  # a model may change its input, which the relations still need
-        mean = batch.new_tensor(self.facts["mean"] or [0.0])[:, None, None]
-        return (batch - mean) / batch.new_tensor(self.facts["std"] or [1.0])[:, None, None]
+        mean = batch.new_tensor(self.feeding["mean"] or [0.0])[:, None, None]
+        return (batch - mean) / batch.new_tensor(self.feeding["std"] or [1.0])[:, None, None]
 
     def _arguments(self, batch: Any) -> tuple[list[Any], dict[str, Any]]:
         modality, prepare = self.saved.modality, self.prepare
@@ -82,7 +83,7 @@ class Feeder:
         elif prepare:
             given = prepare(list(batch.numpy()))
         else:
-            given = batch[:, None] if self.facts["channel"] else batch
+            given = batch[:, None] if self.feeding["channel"] else batch
         if isinstance(given, Mapping):
             return [], {key: self._placed(value) for key, value in given.items()}
         return [self._placed(given)], {}
@@ -113,7 +114,8 @@ class Feeder:
 
     def run(self, batch: Any) -> tuple[FloatArray, FloatArray | None]:
         """Return the model's own outputs; and its features, if they are as wide as the boxes."""
-        saved, (arguments, named) = self.saved, self._arguments(batch)
+        saved = self.saved
+        arguments, named = self._arguments(batch)
         with torch.no_grad(), tapping.listening() as received:
             result = self.model(*arguments, **named)
         if isinstance(result, tuple) and len(result) == 2:
@@ -134,10 +136,10 @@ class Feeder:
                 return features
         if self.saved.layer != "features":
             return None
+        if received:
+            raise DlprioError("The model's features are not as wide as those that the boxes watch.")
         raise DlprioError(
-            "The model's features are not as wide as those that the boxes watch."
-            if received
-            else "The boxes watch the model's features, so it must be an nn.Module, or return "
+            "The boxes watch the model's features, so it must be an nn.Module, or return "
             "(outputs, features)."
         )
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -20,21 +20,22 @@ from dlprio_core.monitors.guard.inputs import Inputs
 from dlprio_core.monitors.guard.recognising import Recogniser
 from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.monitors.guard.surges import Surges
-from dlprio_core.monitors.manipulations import find
+from dlprio_core.monitors.manipulations import manipulation_named
 from dlprio_core.monitors.policing import Relation, checked, equal
 from dlprio_core.monitors.relations import BuiltIn, relation
 
 log = logging.getLogger("dlprio")
 ROUNDING = 1e-5
 """Outputs change in their last bits with the size of a batch, and the boxes allow for that."""
-VERDICTS: tuple[Literal["accept", "uncertain", "reject"], ...] = ("accept", "uncertain", "reject")
+MonitorVerdict = Literal["accept", "uncertain", "reject"]
+VERDICTS: tuple[MonitorVerdict, ...] = get_args(MonitorVerdict)
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
     prediction: Any
     """A class's name, or a regression's values."""
-    verdict: Literal["accept", "uncertain", "reject"]
+    verdict: MonitorVerdict
     reason: str
     probabilities: FloatArray | None
     policed: bool
@@ -47,7 +48,7 @@ def _suited(given: Relation, saved: Saved) -> Relation:
     change = given.manipulate
     if not isinstance(change, BuiltIn):
         return given
-    if saved.modality and (kind := find(change.name).modality) != saved.modality:
+    if saved.modality and (kind := manipulation_named(change.name).modality) != saved.modality:
         raise DlprioError(f"{change.name} is for {kind}, but this guard is for {saved.modality}.")
     if given.holds is not equal:
         return given
@@ -100,8 +101,8 @@ class Guard:
         policed = bool(self._relations) and self._random.random() < self._share
         results: dict[int, Result] = {}
         for positions, batch in groups:
-            found = self._judge(batch, policed)
-            results |= zip(positions or range(len(found)), found, strict=True)
+            judged = self._judge(batch, policed)
+            results |= zip(positions or range(len(judged)), judged, strict=True)
         return results[0] if single else [results[position] for position in range(len(results))]
 
     def _said(self, scores: FloatArray) -> list[Any]:
@@ -117,7 +118,8 @@ class Guard:
                     after = self._said(self._feeder.scores(self._feeder.run(follow_ups)[0]))
                     for row, other in zip(rows, after, strict=True):
                         given = self._inputs.item(batch, row) if each.moves else None
-                        broken[row] += [] if each.kept(given, said[row], other) else [name]
+                        if not each.kept(given, said[row], other):
+                            broken[row].append(name)
             except Exception as error:  # the prediction stands, and the caller is waiting for it
                 log.warning("A call could not be policed by %s: %s", name, describe(error))
                 whole = False
@@ -166,7 +168,8 @@ class Guard:
             reasons = [first_reason] if first_reason else []
             if broken[row]:
                 changes = f"Its prediction changes under: {', '.join(broken[row])}."
-                reasons, code = [changes, *reasons * (code != ACCEPTED)], max(code, UNCERTAIN)
+                reasons = [changes] if code == ACCEPTED else [changes, *reasons]
+                code = max(code, UNCERTAIN)
             if not np.isfinite(scores[row]).all():
                 reasons, code = ["The model's outputs hold NaN or infinity."], REJECTED
             reason = " ".join(reasons) or ("Every relation holds." if policed else "Not policed.")

@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.monitors import manipulations, pictures
+from dlprio_core.monitors import pictures
 from dlprio_core.monitors.guard.saved import Saved
+from dlprio_core.monitors.manipulations import manipulation_named
 from dlprio_core.monitors.policing import Relation
 from dlprio_core.monitors.relations import BuiltIn, as_array, as_samples
 
@@ -23,31 +24,29 @@ MOST_CHANNELS = 8
 
 class Inputs:
     def __init__(self, saved: Saved, device: torch.device | None) -> None:
-        self.saved, self.facts, self.device = saved, saved.feeding or {}, device
+        self.saved, self.feeding, self.device = saved, saved.feeding or {}, device
 
     def groups(self, inputs: Any) -> tuple[Groups, bool]:
         """Also whether the call was of one input alone."""
         if self.saved.feeding is None:
             return [([], inputs)], False
-        modality, shape = self.saved.modality, list(getattr(inputs, "shape", ()))
+        modality, shape = self.saved.modality, tuple(getattr(inputs, "shape", ()))
         listed = isinstance(inputs, list | tuple)
         if modality == "text":
             texts = [inputs] if isinstance(inputs, str) else list(inputs)
             if not all(isinstance(text, str) for text in texts):
                 raise DlprioError("This guard takes a text, or a list of texts.")
-            return [(list(range(len(texts))), texts)] * bool(texts), isinstance(inputs, str)
+            groups: Groups = [(list(range(len(texts))), texts)] if texts else []
+            return groups, isinstance(inputs, str)
         if modality == "audio":
             stereo = len(shape) == 2 and shape[1] <= MOST_CHANNELS
-            single = (
-                len(shape) == 1
-                or stereo
-                or (listed and any(isinstance(x, Number) for x in inputs[:1]))
-            )
+            of_numbers = listed and any(isinstance(x, Number) for x in inputs[:1])
+            single = len(shape) == 1 or stereo or of_numbers
         else:
             if isinstance(inputs, np.ndarray) and len(shape) == 3 and shape[2] > 4:
-                if shape[0] == self.facts["channels"] == 3:
+                if shape[0] == self.feeding["channels"] == 3:
                     raise DlprioError(
-                        f"An array has shape {tuple(shape)}. Give it as HWC, or as a tensor."
+                        f"An array has shape {shape}. Give it as HWC, or as a tensor."
                     )
                 inputs = inputs[..., None]
             single = getattr(inputs, "ndim", 0) != 4 and not listed
@@ -73,13 +72,12 @@ class Inputs:
             raise DlprioError(
                 f"A clip has shape {clip.shape}, but must be samples, or channels of them."
             )
-        return functional.pad(
-            torch.tensor(clip)[None], (0, (self.facts["length"] or len(clip)) - len(clip))
-        )
+        length = self.feeding["length"] or len(clip)
+        return functional.pad(torch.tensor(clip)[None], (0, length - len(clip)))
 
     def _images(self, given: Any) -> Tensor:
-        images, channels = pictures.to_tensor(given), self.facts["channels"]
-        height, width = self.facts["size"] or images.shape[2:]
+        images, channels = pictures.to_tensor(given), self.feeding["channels"]
+        height, width = self.feeding["size"] or images.shape[2:]
         if images.shape[1:] == (channels, height, width):
             return images
         # By PIL, as in the project: boxes are tight, and notice another library's rounding.
@@ -98,7 +96,7 @@ class Inputs:
         """Batches of them, each with the rows that it came from."""
         change, modality = chosen.manipulate, self.saved.modality
         if isinstance(change, BuiltIn) and modality == "image" and self.saved.feeding is not None:
-            made = manipulations.find(change.name)
+            made = manipulation_named(change.name)
             yield range(len(batch)), made(batch.to(self.device), change.strength, change.seed)
             return
         items = [self.item(batch, row) for row in range(len(batch))]

@@ -16,7 +16,7 @@ from dlprio_core.monitors.guard.saved import Saved
 
 log = logging.getLogger("dlprio")
 FULL_PRECISION = torch.float32, torch.float64
-Found = list[tuple[FloatArray, FloatArray | None]]
+Replies = list[tuple[FloatArray, FloatArray | None]]
 """The outputs and features of each made-up input."""
 
 
@@ -26,17 +26,17 @@ class Recogniser:
     def __init__(self, file: Path, saved: Saved, feeder: Feeder, inputs: Inputs) -> None:
         self._file, self._saved = file, saved
         with weights.modules_behind(feeder.model) as self._model:
-            found = self._ask(feeder, inputs)
+            replies = self._ask(feeder, inputs)
         self._revision = weights.revision(self._model)
         same_weights = self._check_weights()
         self.knows_features = same_weights or not saved.feeding
         """Whether the features that the model gives are those that the boxes were built on."""
-        if saved.answers and found:
+        if saved.answers and replies:
             full = all(weight.dtype in FULL_PRECISION for weight in self._model.parameters())
             least = 0 if same_weights and full else challenges.WHEN_ROUNDED
-            self._check_answers(saved.answers, found, feeder, max(saved.answers.tolerance, least))
+            self._check_answers(saved.answers, replies, feeder, max(saved.answers.tolerance, least))
 
-    def _ask(self, feeder: Feeder, inputs: Inputs) -> Found:
+    def _ask(self, feeder: Feeder, inputs: Inputs) -> Replies:
         """Run the made-up inputs, unless the model cannot, as with a fixed size of batch."""
         if (answers := self._saved.answers) is None:
             return []
@@ -64,9 +64,9 @@ class Recogniser:
         return bool(same)
 
     def _check_answers(
-        self, answers: challenges.Responses, found: Found, feeder: Feeder, tolerance: float
+        self, answers: challenges.Responses, replies: Replies, feeder: Feeder, tolerance: float
     ) -> None:
-        outputs, features = np.vstack([each[0] for each in found]), [each[1] for each in found]
+        outputs = np.vstack([outputs for outputs, _ in replies])
         feeder.kind = output_kind(outputs)
         apart = challenges.score_difference(
             answers.scores, feeder.scores(outputs), answers.spread, bool(self._saved.classes)
@@ -74,8 +74,8 @@ class Recogniser:
         if apart > tolerance:
             cause = ", or `prepare` is not the project's" if feeder.prepare else ""
             raise self._refusal(f"this one gives other outputs for the same inputs{cause}")
-        given = [each for each in features if each is not None]
-        self.knows_features = len(given) == len(found) and (
+        given = [features for _, features in replies if features is not None]
+        self.knows_features = len(given) == len(replies) and (
             challenges.difference(answers.features, np.vstack(given)) <= tolerance
         )
 

@@ -1,7 +1,7 @@
 """A guard's file: safetensors for the arrays, with everything else as JSON in its header."""
 
 import json
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -97,7 +97,7 @@ class Saved:
 def _flattened(value: Any, place: str, arrays: Arrays) -> Any:
     """Return the value for JSON. Its arrays go into `arrays` instead, named for their place."""
     if is_dataclass(value):
-        value = {part.name: getattr(value, part.name) for part in fields(value)}
+        value = vars(value)
     if not isinstance(value, dict):
         return value
     plain = {}

@@ -54,8 +54,8 @@ def has_weights(model: nn.Module, wanted: Digests) -> bool | None:
     if not shapes or not shapes <= Counter(tuple(weight.shape) for weight in weights):
         return None
     known = {each for _, digests in wanted for each in digests}
-    found = {next((each for each in _digests(weight) if each in known), "") for weight in weights}
-    if not all(found.intersection(digests) for _, digests in wanted):
+    matched = {next((each for each in _digests(weight) if each in known), "") for weight in weights}
+    if not all(matched.intersection(digests) for _, digests in wanted):
         return False
     return True if len(weights) == len(wanted) else None
 
@@ -66,14 +66,14 @@ def modules_behind(model: object) -> Iterator[nn.Module]:
     if isinstance(model, nn.Module):
         yield model
         return
-    found, thread = nn.ModuleList(), threading.get_ident()
+    ran, thread = nn.ModuleList(), threading.get_ident()
 
     def note(module: nn.Module, _arguments: object) -> None:
-        if threading.get_ident() == thread and not any(module is m for m in found.modules()):
-            found.append(module)
+        if threading.get_ident() == thread and not any(module is m for m in ran.modules()):
+            ran.append(module)
 
     with nn.modules.module.register_module_forward_pre_hook(note):
-        yield found
+        yield ran
 
 
 def revision(model: nn.Module) -> list[tuple[int, int]]:

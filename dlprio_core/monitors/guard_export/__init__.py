@@ -10,7 +10,7 @@ from dlprio_core.monitors.guard_export.calibrating import Calibrated, calibrate
 from dlprio_core.monitors.guard_export.identity import identity
 from dlprio_core.monitors.matching import matching_of
 from dlprio_core.monitors.signals import calibration
-from dlprio_core.monitors.signals.violations import VIOLATIONS
+from dlprio_core.monitors.signals.violations import VIOLATIONS, policed_split
 from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
@@ -22,34 +22,31 @@ def _check_has_work(signals: SignalStore, calibrated: Calibrated) -> None:
     if names := calibrated.basis.left_out:
         reason = f"{', '.join(names)} would raise too many false alarms. Raise relations.tolerance"
     else:
-        reason = str(signals.obstacle(VIOLATIONS, signals.dataset.split_names[-1]))
+        reason = str(signals.obstacle(VIOLATIONS, policed_split(signals.dataset)))
     raise DlprioError(
         f"There is nothing to guard with. {signals.dataset.task.title.capitalize()} has no box "
         f"monitors, and there are no relations, since {reason}."
     )
 
 
-def saved(signals: SignalStore, store: Store) -> Saved:
+def _saved(signals: SignalStore, store: Store) -> Saved:
+    dataset = signals.dataset
     running = calibration.basis(signals)
     # First, since loading the model shows whether the scanned outputs are still its own.
-    feeding = signals.model.network().facts() if running else None
-    if (
-        feeding
-        and signals.dataset.modality == "image"
-        and not (feeding["size"] or feeding["needs"])
-    ):
-        feeding["size"] = signals.dataset.common_size
+    feeding = signals.model.network().feeding() if running else None
+    if feeding and dataset.modality == "image" and not (feeding["size"] or feeding["needs"]):
+        feeding["size"] = dataset.common_size
     calibrated = calibrate(signals, store)
     _check_has_work(signals, calibrated)
-    matching = matching_of(signals.dataset).keywords(signals.dataset, calibrated.tolerance)
+    matching = matching_of(dataset).keywords(dataset, calibrated.tolerance)
     scores = signals.get(OUTPUTS, calibrated.basis.split).scores
     features = calibrated.limits.get("features")
     watches_features = bool(features and features.boxes)
     # With no boxes, the limits on the features are those on the logits.
     limits = calibrated.limits if watches_features or not features else {"logits": features}
     return Saved(
-        modality=signals.dataset.modality,
-        classes=signals.dataset.classes,
+        modality=dataset.modality,
+        classes=dataset.classes,
         normalised=is_normalised(scores[:: 1 + len(scores) // 1000], 0.05),
         width=scores.shape[1],
         feeding=feeding,
@@ -58,9 +55,7 @@ def saved(signals: SignalStore, store: Store) -> Saved:
         relations=calibrated.relations,
         false_alarms=calibrated.false_alarms,
         matching=matching,
-        rate=(feeding or {}).get(
-            "rate", signals.dataset.split(signals.dataset.split_names[0]).rate
-        ),
+        rate=(feeding or {}).get("rate", dataset.splits[0].rate),
         limits=limits,
         basis=calibrated.basis,
         **identity(signals, running, watches_features),
@@ -74,6 +69,6 @@ def export(signals: SignalStore, store: Store, out: Path) -> Saved:
             Saved.load(out)
         except DlprioError:
             raise DlprioError(f"{out} exists, and is not a guard's file. Choose another.") from None
-    guard = saved(signals, store)
+    guard = _saved(signals, store)
     write_atomically(out, guard.content())
     return guard

@@ -10,7 +10,7 @@ from dlprio_core.monitors.guard.limits import Limits, sureness
 from dlprio_core.monitors.guard.saved import Basis
 from dlprio_core.monitors.guard_export.items import GuardItems, guard_items
 from dlprio_core.monitors.signals import calibration
-from dlprio_core.monitors.signals.calibration import CALIBRATION, Calibration
+from dlprio_core.monitors.signals.calibration import Calibration
 from dlprio_core.monitors.signals.violations import VIOLATIONS, policed_split
 from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.outputs import OUTPUTS
@@ -46,22 +46,22 @@ class _Relations:
         return np.asarray(self.broken[:, columns].any(axis=1))
 
 
-def _relations(signals: SignalStore, tried: Calibration | None, items: GuardItems) -> _Relations:
+def _relations(
+    signals: SignalStore, calibrated: Calibration | None, items: GuardItems
+) -> _Relations:
     split, rows = list(items.rows.items())[-1]
-    names = calibration.in_force(signals.dataset, tried) if tried else []
-    found = (
-        signals.lookup(VIOLATIONS, policed_split(signals.dataset), compute=True) if names else None
-    )
-    if tried is None or not names:
+    names = calibration.in_force(signals.dataset, calibrated) if calibrated else []
+    if calibrated is None or not names:
         return _Relations([], [], np.zeros((len(rows), 0), bool), [])
-    columns = [tried.names.index(name) for name in names]
-    strengths = [None if np.isnan(each) else float(each) for each in tried.strengths[columns]]
+    columns = [calibrated.names.index(name) for name in names]
+    strengths = [None if np.isnan(each) else float(each) for each in calibrated.strengths[columns]]
     named = signals.settings.relations.use != "auto"
     insisted = [k for k, strength in enumerate(strengths) if named or strength is None]
-    if found is not None and split == policed_split(signals.dataset):
-        return _Relations(names, strengths, found.broken[rows], insisted, measured=True)
+    violations = signals.lookup(VIOLATIONS, policed_split(signals.dataset), compute=True)
+    if violations is not None and split == policed_split(signals.dataset):
+        return _Relations(names, strengths, violations.broken[rows], insisted, measured=True)
     # They did not run on these items, so the alarms of their own trial stand in, spread evenly.
-    alarms = tried.alarms[:, columns]
+    alarms = calibrated.alarms[:, columns]
     spread = np.arange(len(rows)) * len(alarms) // len(rows)
     return _Relations(names, strengths, alarms[spread], insisted)
 
@@ -77,11 +77,9 @@ def _samples(signals: SignalStore, items: GuardItems, layer: str) -> list[budget
     samples = []
     for split, rows in items.rows.items():
         outputs = signals.get(OUTPUTS, split)
-        logits, fresh = outputs.scores, items.is_fresh(split)
-        failures = sureness(logits[items.failures[split]])
-        samples.append(
-            budget.Sample(logits[rows], layer, outputs.layer(layer)[rows], fresh, failures)
-        )
+        logits, vectors = outputs.scores[rows], outputs.layer(layer)[rows]
+        failures = sureness(outputs.scores[items.failures[split]])
+        samples.append(budget.Sample(logits, layer, vectors, items.is_fresh(split), failures))
     return samples
 
 
@@ -117,11 +115,10 @@ def _relations_alone(items: GuardItems, relations: _Relations) -> tuple[list[int
 
 
 def calibrate(signals: SignalStore, store: Store) -> Calibrated:
-    split = calibration.basis(signals)
-    tried = signals.lookup(CALIBRATION, split, compute=True) if split else None
-    tolerance = tried.tolerance if tried else None
+    calibrated = calibration.lookup(signals, compute=True)
+    tolerance = calibrated.tolerance if calibrated else None
     items = guard_items(signals, store, tolerance)
-    relations = _relations(signals, tried, items)
+    relations = _relations(signals, calibrated, items)
     if logits_obstacle(signals.dataset):
         kept, flagged = _relations_alone(items, relations)
         limits, rejected = dict[str, Limits](), np.zeros_like(flagged)

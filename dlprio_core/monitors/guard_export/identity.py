@@ -16,36 +16,36 @@ from dlprio_core.signals.store import SignalStore
 
 def _run(signals: SignalStore, inputs: list[Any]) -> dict[int, Arrays]:
     """Return the scores and features of each input that the model can take, by its position."""
-    network, form, found = signals.model.network(), relation_trials.form_of(signals), {}
+    network, form, taken = signals.model.network(), relation_trials.form_of(signals), {}
     for position, given in enumerate(inputs):
         with suppress(DlprioError):  # a tokenizer may know none but its own words
             arrays = network.predict(network.prepared([given]))
             if all(np.isfinite(array).all() for array in arrays.values()):
-                found[position] = arrays | {"scores": form.scores(arrays["outputs"])}
-    return found
+                taken[position] = arrays | {"scores": form.scores(arrays["outputs"])}
+    return taken
 
 
-def _stacked(found: dict[int, Arrays], name: str) -> FloatArray:
-    return np.vstack([arrays[name] for arrays in found.values()])
+def _stacked(taken: dict[int, Arrays], name: str) -> FloatArray:
+    return np.vstack([arrays[name] for arrays in taken.values()])
 
 
 def answers(signals: SignalStore, split: str) -> challenges.Responses | None:
     """Return the model's answers to made-up inputs of the split's shape, if it takes any."""
+    dataset = signals.dataset
     (first,) = relation_trials.raw_inputs(signals, split, np.zeros(1, np.int64))
-    shape = [] if signals.dataset.modality == "text" else list(first.shape)
-    inputs = challenges.made_up(signals.dataset.modality, shape, signals.dataset.classes)
-    found, again = _run(signals, inputs), _run(signals, inputs)
-    if not found or found.keys() != again.keys():
+    shape = [] if dataset.modality == "text" else list(first.shape)
+    inputs = challenges.made_up(dataset.modality, shape, dataset.classes)
+    taken, again = _run(signals, inputs), _run(signals, inputs)
+    if not taken or taken.keys() != again.keys():
         return None
     outputs = signals.get(OUTPUTS, split).scores
     spread = float(np.sqrt(outputs[:: 1 + len(outputs) // 1000].var(axis=0).mean()))
-    scores = _stacked(found, "scores")
-    noise = challenges.score_difference(
-        scores, _stacked(again, "scores"), spread, signals.dataset.task.gives_class_logits
-    )
+    scores = _stacked(taken, "scores")
+    repeated, classes = _stacked(again, "scores"), dataset.task.gives_class_logits
+    noise = challenges.score_difference(scores, repeated, spread, classes)
     tolerance = max(challenges.TOLERANCE, 3 * noise)
-    features = _stacked(found, "features")
-    return challenges.Responses(shape, list(found), spread, tolerance, scores, features)
+    features = _stacked(taken, "features")
+    return challenges.Responses(shape, list(taken), spread, tolerance, scores, features)
 
 
 def identity(signals: SignalStore, split: str | None, watches_features: bool) -> dict[str, Any]:
@@ -57,10 +57,8 @@ def identity(signals: SignalStore, split: str | None, watches_features: bool) ->
         return {"weights": digests, "answers": answers(signals, split)}
     if not watches_features:
         return {}
-    found = (signals.lookup(OUTPUTS, name) for name in signals.dataset.split_names)
-    each = [outputs for outputs in found if outputs and outputs.features is not None]
-    features, logits = (
-        np.vstack([outputs.layer(name)[:MOST_ITEMS] for outputs in each])
-        for name in ("features", "logits")
-    )
+    scanned = (signals.lookup(OUTPUTS, name) for name in signals.dataset.split_names)
+    each = [outputs for outputs in scanned if outputs and outputs.features is not None]
+    features = np.vstack([outputs.layer("features")[:MOST_ITEMS] for outputs in each])
+    logits = np.vstack([outputs.scores[:MOST_ITEMS] for outputs in each])
     return {"head": Head.fit(features, logits)}

@@ -74,10 +74,7 @@ def _is_picked_over(dataset: Dataset, store: Store, learnt: BoolArray) -> bool:
 
     Review picks the doubtful ones, so what it leaves would set a threshold too high.
     """
-    pool, verdicts = (
-        dataset.split("pool"),
-        SplitVerdicts.read(dataset, store, "pool"),
-    )
+    pool, verdicts = dataset.split("pool"), SplitVerdicts.read(dataset, store, "pool")
     frames = draws.load(store, FAILURES.name, pool)
     remaining = max((members.sum() / max(frame.size, 1) for _, frame, members in frames), default=0)
     gone = verdicts.detached["item_id"].nunique() * remaining
@@ -90,27 +87,22 @@ def guard_items(signals: SignalStore, store: Store, tolerance: float | None) -> 
     Failures that nobody knows of stay among them. That errs on the safe side, since a guard flags
     them more often than the rest.
     """
-    splits = [
-        name for name in signals.dataset.split_names if not uses_stand_in(signals.dataset, name)
-    ]
+    dataset = signals.dataset
+    splits = [name for name in dataset.split_names if not uses_stand_in(dataset, name)]
     if not splits:
         raise DlprioError("A guard needs a project with a model, or with its outputs.")
     rows, failures, picked_over = {}, {}, False
     for split in splits:
-        known, failed = matching_of(signals.dataset).outcomes(signals, store, split, tolerance)
-        unfit = _repeated(signals.dataset, split) | ~signals.get(OUTPUTS, split).sound
+        known, failed = matching_of(dataset).outcomes(signals, store, split, tolerance)
+        unfit = _repeated(dataset, split) | ~signals.get(OUTPUTS, split).sound
         if split == "pool":
             learnt = _learnt(signals, store, splits)
-            unfit, picked_over = unfit | learnt, _is_picked_over(signals.dataset, store, learnt)
+            unfit |= learnt
+            picked_over = _is_picked_over(dataset, store, learnt)
         drawn = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(~unfit))[:MOST_ITEMS])
         chosen, failures[split] = drawn[~failed[drawn]], drawn[failed[drawn]]
         # Once review has begun, the failures that it has left are rarer than train would suggest.
-        if (
-            "train" in rows
-            and len(chosen)
-            and signals.dataset.task.gives_class_logits
-            and not known.any()
-        ):
+        if "train" in rows and len(chosen) and dataset.task.gives_class_logits and not known.any():
             chosen = chosen[~_presumed_failures(signals, store, chosen)]
         if len(chosen):
             rows[split] = chosen

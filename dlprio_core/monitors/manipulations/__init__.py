@@ -73,7 +73,7 @@ MANIPULATIONS = {
 }
 
 
-def find(name: str) -> Manipulation:
+def manipulation_named(name: str) -> Manipulation:
     if name not in MANIPULATIONS:
         raise DlprioError(
             f'"{name}" is not a built-in relation. They are {", ".join(MANIPULATIONS)}.'

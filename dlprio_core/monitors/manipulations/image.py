@@ -94,7 +94,8 @@ def noise(images: Tensor, strength: float, seed: int) -> Tensor:
 
 
 def speckles(images: Tensor, strength: float, seed: int) -> Tensor:
-    generator, (channels, height, width) = torch.Generator().manual_seed(seed), images.shape[1:]
+    generator = torch.Generator().manual_seed(seed)
+    channels, height, width = images.shape[1:]
     count = math.ceil(strength * height * width)
     places = torch.randint(height * width, (count,), generator=generator).to(images.device)
     changed = images.flatten(2).clone()

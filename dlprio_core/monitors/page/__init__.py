@@ -14,7 +14,7 @@ VIEWS = {
     "Relations": relations.draw,
     "Try an input": trying.draw,
 }
-OF_BOXES = ("Monitor verdicts", "Monitor boxes")
+NEED_BOXES = (verdicts.draw, boxes.draw)
 
 
 def draw() -> None:
@@ -29,13 +29,14 @@ def draw() -> None:
         view = st.segmented_control(
             "View",
             list(VIEWS),
-            default="Relations" if obstacle else OF_BOXES[0],
+            default="Relations" if obstacle else "Monitor verdicts",
             required=True,
             label_visibility="collapsed",
         )
         with st.popover("Guard", icon=":material/shield:", key="guard"), frame.showing_errors():
             guard.draw(server)
-    if view in OF_BOXES and obstacle:
+    needs_boxes = VIEWS[view] in NEED_BOXES
+    if needs_boxes and obstacle:
         markup.notice(f"These views show the boxes' verdicts on a pool, but {obstacle}.")
-    elif view not in OF_BOXES or job_panel.ensure(server, BOX_VERDICTS, "pool"):
+    elif not needs_boxes or job_panel.ensure(server, BOX_VERDICTS, "pool"):
         VIEWS[view](server)

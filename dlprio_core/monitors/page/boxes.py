@@ -28,28 +28,21 @@ def dimension_names(dataset: Dataset, width: int) -> list[str]:
     return [f"Feature {index}" for index in range(width)]
 
 
-def _plane(
-    boxes: MonitorBoxes,
-    own: IntArray,
-    axes: list[int],
-    points: FloatArray,
-    rows: IntArray,
-    codes: IntArray,
-) -> go.Figure:
+def _outlines(boxes: MonitorBoxes, predicted: int, axes: list[int]) -> go.Figure:
     figure = go.Figure()
-    for correct, name, colour, dash in (
-        (True, "Correct in training", COLOURS[0], "solid"),
-        (False, "Wrong in training", COLOURS[2], "dash"),
-    ):
+    kinds = (True, "Correct", COLOURS[0], "solid"), (False, "Wrong", COLOURS[2], "dash")
+    for correct, name, colour, dash in kinds:
         x, y = [], []
-        for box in own[boxes.correct[own] == correct]:
+        for box in np.flatnonzero((boxes.predicted == predicted) & (boxes.correct == correct)):
             (x0, y0), (x1, y1) = boxes.low[box, axes].tolist(), boxes.high[box, axes].tolist()
             x += [x0, x1, x1, x0, x0, None]
             y += [y0, y0, y1, y1, y0, None]
         line = {"color": colour, "dash": dash, "width": 1}
-        figure.add_scatter(
-            x=x, y=y, mode="lines", name=name, line=line, opacity=0.6, hoverinfo="skip"
-        )
+        figure.add_scatter(x=x, y=y, name=f"{name} in training", line=line)
+    return figure.update_traces(mode="lines", opacity=0.6, hoverinfo="skip")
+
+
+def _add_items(figure: go.Figure, points: FloatArray, rows: IntArray, codes: IntArray) -> None:
     for code, name in enumerate(MONITOR_VERDICTS):
         here = codes == code
         figure.add_scatter(
@@ -63,29 +56,24 @@ def _plane(
             selected={"marker": {"size": 14}},
             hoverinfo="name",
         )
-    return figure
 
 
 def leaving(dataset: Dataset, boxes: MonitorBoxes, vector: FloatArray, predicted: int) -> None:
     """The nearest box of correct predictions, dimension by dimension, the furthest out first."""
     if (nearest := boxes.nearest(vector, predicted)) is None:
         return
-    (box, beyond), names = nearest, dimension_names(dataset, len(vector))
+    box, beyond = nearest
+    names = dimension_names(dataset, len(vector))
     shown = np.argsort(-np.abs(beyond), kind="stable")[:MOST_DIMENSIONS]
     low, high, places = boxes.low[box, shown], boxes.high[box, shown], np.arange(len(shown))
-    figure = go.Figure().add_bar(
-        x=high - low,
-        base=low,
-        y=places,
-        orientation="h",
-        name="Nearest box",
-        marker={"color": COLOURS[0], "opacity": 0.3},
+    figure, faint = go.Figure(), {"color": COLOURS[0], "opacity": 0.3}
+    figure.add_bar(
+        x=high - low, base=low, y=places, orientation="h", name="Nearest box", marker=faint
     )
     for name, code, part in (("Inside", 0, beyond[shown] == 0), ("Outside", 2, beyond[shown] != 0)):
         marker = {"color": COLOURS[code], "symbol": SYMBOLS[code], "size": 9}
-        figure.add_scatter(
-            x=vector[shown][part], y=places[part], mode="markers", name=name, marker=marker
-        )
+        x, y = vector[shown][part], places[part]
+        figure.add_scatter(x=x, y=y, mode="markers", name=name, marker=marker)
     ticks = [charts.plain(names[index], 26) for index in shown]
     figure.update_yaxes(tickvals=places, ticktext=ticks, autorange="reversed")
     charts.show(figure, 70 + 20 * len(shown), hover="closest")
@@ -94,41 +82,39 @@ def leaving(dataset: Dataset, boxes: MonitorBoxes, vector: FloatArray, predicted
 def draw(server: Server) -> None:
     rates = Rates.of(server.session.queue(FAILURES, None, DEFAULT_METHOD))
     signals, sound = rates.queue.signals, rates.queue.outputs().sound
-    (codes, boxes, _), classes = signals.get(BOX_VERDICTS, "pool"), signals.dataset.classes
+    codes, boxes, _ = signals.get(BOX_VERDICTS, "pool")
+    classes = signals.dataset.classes
     claims, layer = rates.claims.class_indices, signals.settings.boxes.layer
     vectors, split = signals.get(OUTPUTS, "pool").layer(layer), signals.dataset.split("pool")
     names = dimension_names(signals.dataset, vectors.shape[1])
     left, right = st.columns([3, 2], border=True)
     with left:
-        first, *others = st.columns(3)
+        first, second, third = st.columns(3)
         present = np.unique(claims[sound]).tolist()
         chosen = first.selectbox("Predicted class", present, format_func=classes.__getitem__)
         rows = np.flatnonzero((claims == chosen) & sound)
         rows = rows[:: 1 + len(rows) // MOST_POINTS]
         own = vectors[rows]
         telling = np.argsort(-(own.mean(axis=0) if layer == "logits" else own.std(axis=0)))
+        choices, (across, up) = range(len(names)), telling[[0, 1 % len(names)]].tolist()
         axes = [
-            column.selectbox(title, range(len(names)), int(start), names.__getitem__)
-            for column, title, start in zip(
-                others, ("Across", "Up"), telling[[0, 1 % len(names)]], strict=True
-            )
+            second.selectbox("Across", choices, across, names.__getitem__),
+            third.selectbox("Up", choices, up, names.__getitem__),
         ]
-        mine = np.flatnonzero(boxes.predicted == chosen)
-        figure = _plane(boxes, mine, axes, own[:, axes], rows, codes[rows])
+        figure = _outlines(boxes, chosen, axes)
+        _add_items(figure, own[:, axes], rows, codes[rows])
         figure.update_xaxes(title=charts.plain(names[axes[0]]))
         figure.update_yaxes(title=charts.plain(names[axes[1]]))
         clicked = charts.clickable(figure, 450, "boxes")
         markup.muted("Click an item. One that lies in a box here may leave it along another axis.")
     with right:
         row = int(rows[(codes[rows] == REJECTED).argmax()]) if clicked is None else int(clicked)
-        typed = st.text_input(
-            "Item", placeholder="Or type an item's id", label_visibility="collapsed"
-        )
-        if typed.strip() in split.ids:
-            row = split.ids.get_loc(typed.strip())
-        elif typed.strip():
-            hint = did_you_mean(typed.strip(), split.ids[:2000])
-            markup.notice(f'The pool has no item "{typed.strip()}".{hint}')
+        prompt = "Or type an item's id"
+        typed = st.text_input("Item", placeholder=prompt, label_visibility="collapsed").strip()
+        if typed in split.ids:
+            row = split.ids.get_loc(typed)
+        elif typed:
+            markup.notice(f'The pool has no item "{typed}".{did_you_mean(typed, split.ids[:2000])}')
         picture, words = st.columns([1, 2.6] if split.modality != "text" else 2)
         with picture:
             panel.cards(server, rates, [row])

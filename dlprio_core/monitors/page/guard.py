@@ -24,7 +24,7 @@ results = guard(batch)  # each with .prediction, .verdict, .reason"""
 def _state(session: Session) -> str:
     """Return a key of all that the guard rests on, so that a stale file is never offered."""
     signals = session.signals
-    splits = [signals.dataset.split(name).key for name in signals.dataset.split_names]
+    splits = [split.key for split in signals.dataset.splits]
     settings = signals.settings.model_dump()
     return key_of(settings, signals.model.key, splits, session.store.revision())
 

@@ -57,9 +57,8 @@ def _table(table: pd.DataFrame, split: str) -> None:
         for row in table.itertuples()
     ]
     titles = "Relation", "Strength", "False alarms (95% interval)", "In force", f"Broken in {split}"
-    markup.score_table(
-        [(title, "") for title in titles], rows, table["false_alarms"].fillna(0).tolist()
-    )
+    bars = table["false_alarms"].fillna(0).tolist()
+    markup.score_table([(title, "") for title in titles], rows, bars)
     for problem in filter(None, table["problem"]):
         markup.notice(problem, "warning")
 
@@ -67,24 +66,20 @@ def _table(table: pd.DataFrame, split: str) -> None:
 def _form(server: Server, table: pd.DataFrame) -> None:
     settings, names = server.session.settings.relations, table["relation"].tolist()
     with st.form("relations", border=False):
-        use = st.multiselect(
-            "In force",
-            names,
-            [] if settings.use == "auto" else [name for name in settings.use if name in names],
-            placeholder="Empty: the most telling of those that hold",
-        )
-        limit = st.number_input(
-            "Most false alarms, %", 0.0, 100.0, 100.0 * settings.false_alarms, 1.0
-        )
+        named = [] if settings.use == "auto" else [name for name in settings.use if name in names]
+        if_empty = "Empty: the most telling of those that hold"
+        use = st.multiselect("In force", names, named, placeholder=if_empty)
+        percent = 100.0 * settings.false_alarms
+        limit = st.number_input("Most false alarms, %", 0.0, 100.0, percent, 1.0)
         strengths, columns = dict[str, float](), st.columns(3)
         for index, row in enumerate(table.dropna(subset="strength").itertuples()):
             made = MANIPULATIONS[row.relation]
             if made.lowest < made.highest:
-                span = float(made.lowest), float(made.highest), float(row.strength)
-                value = columns[index % 3].number_input(
-                    made.name, *span, None, "%g", help=made.meaning
-                )
-                strengths |= {made.name: value} if value != made.strength else {}
+                numbers = float(made.lowest), float(made.highest), float(row.strength)
+                with columns[index % 3]:
+                    value = st.number_input(made.name, *numbers, None, "%g", help=made.meaning)
+                if value != made.strength:
+                    strengths[made.name] = value
         if st.form_submit_button("Calibrate again"):
             changes = {"use": use or "auto", "strengths": strengths, "false_alarms": limit / 100}
             server.session.set({"relations": changes})
@@ -93,10 +88,8 @@ def _form(server: Server, table: pd.DataFrame) -> None:
 
 def _violations(server: Server, table: pd.DataFrame) -> None:
     signals = server.session.signals
-    split, names = (
-        policed_split(signals.dataset),
-        table.sort_values("violated")["relation"].tolist()[::-1],
-    )
+    split, modality = policed_split(signals.dataset), signals.dataset.modality
+    names = table.sort_values("violated")["relation"].tolist()[::-1]
     with st.container(horizontal=True, vertical_alignment="center"):
         markup.title("Violations", "One of each pair is wrong, or both.")
         name = st.selectbox("Relation", names, label_visibility="collapsed", width=170)
@@ -107,9 +100,7 @@ def _violations(server: Server, table: pd.DataFrame) -> None:
     figures = ""
     for (row, shown), first in zip(pairs, said, strict=True):
         original = gallery.cards(server, split, [row], [{"original": first}])
-        other = gallery.loose(
-            signals.dataset.modality, shown.content, {"follow-up": shown.prediction}
-        )
+        other = gallery.loose(modality, shown.content, {"follow-up": shown.prediction})
         figures += f'<div class="dl-pair">{original}{other}</div>'
     with st.container(height=520, border=False):
         gallery.draw(server, figures, "pairs")

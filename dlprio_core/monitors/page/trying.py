@@ -1,7 +1,6 @@
 """One input of the user's own, past every monitor."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import streamlit as st
@@ -10,7 +9,7 @@ from dlprio_core.monitors.page import boxes
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.monitors.signals.calibration import basis
 from dlprio_core.monitors.signals.violations import policed_split
-from dlprio_core.monitors.tried_input import tried
+from dlprio_core.monitors.tried_input import TriedInput, read_tried
 from dlprio_core.web.server import uploads
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import gallery, job_panel, markup
@@ -34,34 +33,35 @@ def draw(server: Server) -> None:
         markup.notice("Trying an input takes a model to run it through.")
     elif (file := _given(server)) is None:
         markup.muted("It goes through the model, the box monitors and every relation.")
-    elif (result := tried(signals, file)) is None:
+    elif (tried := read_tried(signals, file)) is None:
         job_panel.run_once(server, "try", {"file": str(file)}, lambda: False)
     else:
-        _result(server, result)
+        _result(server, tried)
 
 
-def _result(server: Server, result: dict[str, Any]) -> None:
-    signals, (original, *follow_ups) = server.session.signals, result["inputs"]
-    chosen = result["in_force"]
-    broken = [shown.title for shown in follow_ups if shown.broken and shown.title in chosen]
-    policed = f"Broken: {', '.join(broken)}" if broken else "All hold" if chosen else "None"
-    verdict, reason, predicted, vector = result["box"] or ("none", "", 0, [])
+def _result(server: Server, tried: TriedInput) -> None:
+    signals, chosen, outcome = server.session.signals, tried.in_force, tried.boxes
+    policed = "All hold" if chosen else "None"
+    if broken := [each.title for each in tried.follow_ups if each.broken and each.title in chosen]:
+        policed = f"Broken: {', '.join(broken)}"
+    verdict, reason = (outcome.verdict.capitalize(), outcome.reason) if outcome else ("None", "")
     markup.figures(
         [
-            ("Prediction", original.prediction, ""),
-            ("Box monitors", verdict.capitalize(), reason),
+            ("Prediction", tried.original.prediction, ""),
+            ("Box monitors", verdict, reason),
             ("Relations in force", policed, ", ".join(chosen)),
         ]
     )
-    left, right = st.columns([3, 2]) if result["box"] else (st.container(), st.container())
+    left, right = st.columns([3, 2]) if outcome else (st.container(), st.container())
     with left:
         figures = ""
-        for shown in result["inputs"]:
-            title = shown.title + " ✓" * (shown.title in chosen)
+        for shown in (tried.original, *tried.follow_ups):
+            title = f"{shown.title} ✓" if shown.title in chosen else shown.title
             lines = {"": title, "⚠ model" if shown.broken else "model": shown.prediction}
             figures += gallery.loose(signals.dataset.modality, shown.content, lines)
         gallery.draw(server, figures, "wrapped")
         markup.muted("✓ marks a relation in force, and ⚠ one that is broken.")
-    if result["box"] and (found := signals.lookup(BOX_VERDICTS, policed_split(signals.dataset))):
+    if outcome and (built := signals.lookup(BOX_VERDICTS, policed_split(signals.dataset))):
         with right:
-            boxes.leaving(signals.dataset, found.boxes, np.array(vector, np.float32), predicted)
+            vector = np.array(outcome.vector, np.float32)
+            boxes.leaving(signals.dataset, built.boxes, vector, outcome.predicted)

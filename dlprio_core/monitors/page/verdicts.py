@@ -32,14 +32,11 @@ def _by_class(verdicts: IntArray, predicted: IntArray, classes: list[str]) -> go
     for code, name in enumerate(MONITOR_VERDICTS):
         pattern = {"shape": PATTERNS[code], "fillmode": "overlay", "solidity": 0.15}
         marker = {"color": COLOURS[code], "pattern": pattern}
-        figure.add_bar(
-            x=counts[shown, code], y=places, name=name.capitalize(), orientation="h", marker=marker
-        )
+        figure.add_bar(x=counts[shown, code], y=places, name=name.capitalize(), marker=marker)
     names = [charts.plain(classes[index], 20) for index in shown]
     figure.update_yaxes(tickvals=places, ticktext=names, autorange="reversed")
-    return figure.update_xaxes(title="Items").update_layout(
-        barmode="stack", legend_traceorder="normal"
-    )
+    figure.update_traces(orientation="h").update_xaxes(title="Items")
+    return figure.update_layout(barmode="stack", legend_traceorder="normal")
 
 
 def _table(rates: Rates, verdicts: IntArray) -> None:
@@ -49,17 +46,13 @@ def _table(rates: Rates, verdicts: IntArray) -> None:
         markup.muted("The table fills as items are reviewed.")
         return
     counts = outcomes(verdicts[known], rates.finds[known])
-    shares = [
-        counts[wrong] / max(1, counts[wrong] + counts[right]) for wrong, right in CELLS.values()
-    ]
-    markup.score_table(
-        [("Monitor verdict", ""), ("Model wrong", ""), ("Model right", ""), ("Share wrong", "")],
-        [
-            [name.capitalize(), *(f"{cell} {counts[cell]:,}" for cell in cells), f"{share:.0%}"]
-            for (name, cells), share in zip(CELLS.items(), shares, strict=True)
-        ],
-        shares,
-    )
+    rows, shares = [], []
+    for name, (wrong, right) in CELLS.items():
+        shares.append(counts[wrong] / max(1, counts[wrong] + counts[right]))
+        cells = [f"{cell} {counts[cell]:,}" for cell in (wrong, right)]
+        rows.append([name.capitalize(), *cells, f"{shares[-1]:.0%}"])
+    titles = "Monitor verdict", "Model wrong", "Model right", "Share wrong"
+    markup.score_table([(title, "") for title in titles], rows, shares)
     if not known[rates.counted].all():
         markup.muted("Review favours mistakes, so the whole pool's shares are lower.")
 
@@ -98,16 +91,13 @@ def _trade_off(server: Server, rates: Rates, tau: float) -> None:
             "star is the present setting. Unreviewed items count by their estimated risk."
         )
     with st.form("boxes", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
-        layers = ["logits", "features"]
+        layers, enlargement = ["logits", "features"], float(settings.enlargement)
         changes = {
             "tau": st.number_input("Tau", 0.0, 1.0, tau, 0.05, "%g"),
-            "enlargement": st.number_input(
-                "Enlargement", 0.0, None, float(settings.enlargement), 0.05
-            ),
+            "enlargement": st.number_input("Enlargement", 0.0, None, enlargement, 0.05),
             "layer": st.selectbox("Watch", layers, layers.index(settings.layer)),
         }
         if st.form_submit_button("Rebuild"):
-            signals = rates.queue.signals
             if changes["layer"] == "features" and (reason := feature_obstacle(signals)):
                 raise DlprioError(f"The boxes cannot watch features: {reason}.")
             server.session.set({"boxes": changes})
@@ -120,7 +110,7 @@ def draw(server: Server) -> None:
     verdicts = boxes.verdicts.astype(np.int64)
     left, right = st.columns(2)
     with left.container(border=True):
-        some = f"the {MOST_CLASSES} with the most flags" * (len(classes) > MOST_CLASSES)
+        some = f"the {MOST_CLASSES} with the most flags" if len(classes) > MOST_CLASSES else ""
         markup.title("By predicted class", some)
         sound = rates.queue.outputs().sound
         figure = _by_class(verdicts[sound], rates.claims.class_indices[sound], classes)

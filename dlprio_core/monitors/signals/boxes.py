@@ -40,10 +40,8 @@ class _OfBoxes(AgainstTraining[Value]):
     ) -> list[tuple[MonitorBoxes, float]]:
         """A tau of 0 stands for the default."""
         train, rows = signals.get(OUTPUTS, "train"), training_rows(signals)
-        predicted, labels = (
-            signals.get(OUTPUTS, "train").predicted[rows],
-            signals.dataset.labels("train").class_indices[rows],
-        )
+        predicted = train.predicted[rows]
+        labels = signals.dataset.labels("train").class_indices[rows]
         taus = [tau or default_tau(float((predicted == labels).mean())) for tau in taus]
         watched = train.layer(signals.settings.boxes.layer)[rows]
         built = MonitorBoxes.for_each(taus, watched, predicted, labels, signals.settings.seed)
@@ -52,7 +50,7 @@ class _OfBoxes(AgainstTraining[Value]):
     def judge(self, signals: SignalStore, split: str, boxes: MonitorBoxes) -> IntArray:
         own = signals.get(OUTPUTS, split)
         watched, gpu = own.layer(signals.settings.boxes.layer), accelerator(signals.device)
-        return boxes.verdicts(watched, signals.get(OUTPUTS, split).predicted, gpu).astype(np.int8)
+        return boxes.verdicts(watched, own.predicted, gpu).astype(np.int8)
 
 
 class BoxVerdictsSignal(_OfBoxes[BoxVerdicts]):
@@ -71,7 +69,7 @@ class BoxVerdictsSignal(_OfBoxes[BoxVerdicts]):
         signals.progress("Building box monitors", 0, 0)
         ((boxes, tau),) = self.build(signals, [signals.settings.boxes.tau])
         boxes = boxes.enlarged(signals.settings.boxes.enlargement)
-        entry.put(verdicts=self.judge(signals, split, boxes), tau=np.array([tau]), **boxes.arrays())
+        entry.put(verdicts=self.judge(signals, split, boxes), tau=np.array([tau]), **vars(boxes))
 
 
 class BoxTrialsSignal(_OfBoxes[IntArray]):
@@ -87,12 +85,12 @@ class BoxTrialsSignal(_OfBoxes[IntArray]):
         return super().recipe(signals, split), trials
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
-        found = []
+        verdicts = []
         signals.progress("Building other boxes", 0, 0)
         for done, (boxes, _) in enumerate(self.build(signals, TAUS)):
             signals.progress("Trying other boxes", done, len(TAUS))
-            found.append([self.judge(signals, split, boxes.enlarged(e)) for e in ENLARGEMENTS])
-        entry.put(verdicts=np.array(found))
+            verdicts.append([self.judge(signals, split, boxes.enlarged(e)) for e in ENLARGEMENTS])
+        entry.put(verdicts=np.array(verdicts))
 
 
 BOX_VERDICTS, BOX_TRIALS = BoxVerdictsSignal(), BoxTrialsSignal()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, chunks
-from dlprio_core.core.errors import DlprioError, did_you_mean
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.monitors.manipulations import MANIPULATIONS
 from dlprio_core.monitors.matching import matching_of
@@ -39,6 +39,18 @@ def basis(signals: SignalStore) -> str | None:
     return next(filter(signals.dataset.runs_model, signals.dataset.split_names), None)
 
 
+def lookup(signals: SignalStore, compute: bool = False) -> Calibration | None:
+    """Return the project's calibration, as `SignalStore.lookup` would."""
+    split = basis(signals)
+    return signals.lookup(CALIBRATION, split, compute) if split else None
+
+
+def get(signals: SignalStore) -> Calibration:
+    if (split := basis(signals)) is None:
+        raise DlprioError("Relations need a model that runs on inputs, not outputs alone.")
+    return signals.get(CALIBRATION, split)
+
+
 def is_labelled(signals: SignalStore) -> bool:
     return basis(signals) == "train" and not training_obstacle(signals.dataset)
 
@@ -47,19 +59,14 @@ def in_force(dataset: Dataset, calibration: Calibration) -> list[str]:
     """Those named in the settings. Or, of those that hold, the user's own and the most telling."""
     names, settings = calibration.names, dataset.settings.relations
     if settings.use != "auto":
-        for name in set(settings.use) - set(names):
-            raise DlprioError(
-                f'relations.use: "{name}" is not one of {", ".join(names)}.'
-                + did_you_mean(name, names)
-            )
+        relation_trials.check_known("relations.use", settings.use, names)
         working = [name for name, why in zip(names, calibration.problems, strict=True) if not why]
         return [name for name in working if name in settings.use]
     applied, own = calibration.applied.sum(axis=0), np.isnan(calibration.strengths)
     rates = calibration.alarms.sum(axis=0) / np.maximum(applied, 1)
     mild = [name not in MANIPULATIONS or not MANIPULATIONS[name].geometric for name in names]
-    usable = (
-        (rates <= settings.false_alarms) & (applied > 0) & (np.array(calibration.problems) == "")
-    )
+    works = (applied > 0) & (np.array(calibration.problems) == "")
+    usable = works & (rates <= settings.false_alarms)
     holding = [k for k in np.lexsort((mild, -rates)) if usable[k]]
     chosen = [k for k in holding if own[k]] + [k for k in holding if not own[k]][:MOST_IN_FORCE]
     return [names[k] for k in sorted(chosen)]
@@ -74,9 +81,7 @@ class CalibrationSignal(Signal[Calibration]):
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
         if split != basis(signals):
-            return (
-                "no model runs on it" if not signals.dataset.runs_model(split) else "train serves"
-            )
+            return "train serves" if signals.dataset.runs_model(split) else "no model runs on it"
         if signals.settings.relations.use == []:
             return "relations.use is empty"
         if reason := matching_of(signals.dataset).obstacle(signals):
@@ -88,22 +93,18 @@ class CalibrationSignal(Signal[Calibration]):
         return None
 
     def recipe(self, signals: SignalStore, split: str) -> object:
-        code, settings = relation_trials.own_code(signals.dataset), signals.settings
-        relations = (
-            relation_trials.built_in(signals.dataset),
-            code and code.key(),
-            settings.relations.tolerance,
-        )
-        labels = signals.dataset.split(split).labels_key if split == "train" else None
-        task = labels, signals.dataset.classes, settings.landmarks
+        dataset, settings = signals.dataset, signals.settings
+        code, strengths = relation_trials.own_code(dataset), relation_trials.built_in(dataset)
+        relations = strengths, code and code.key(), settings.relations.tolerance
+        labels = dataset.split(split).labels_key if split == "train" else None
+        task = labels, dataset.classes, settings.landmarks
         return VERSION, signals.model.key, relations, task
 
     def model_passes(self, signals: SignalStore, split: str) -> float:
         if self.obstacle(signals, split):
             return 0
-        return len(relation_trials.built_in(signals.dataset)) * min(
-            1, MOST_ITEMS / len(signals.dataset.split(split))
-        )
+        share = min(1, MOST_ITEMS / len(signals.dataset.split(split)))
+        return share * len(relation_trials.built_in(signals.dataset))
 
     def load(self, signals: SignalStore, arrays: Arrays) -> Calibration:
         return Calibration(
@@ -119,39 +120,29 @@ class CalibrationSignal(Signal[Calibration]):
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         matching = matching_of(signals.dataset)
         tolerance = matching.tolerance(signals)
-        right = (
-            matching.right_rows(signals, tolerance) if is_labelled(signals) else np.zeros(0, int)
-        )
+        right = matching.right_rows(signals, tolerance) if is_labelled(signals) else []
         rows = right if len(right) else matching.surest_rows(signals, split)
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_ITEMS])
         try:
-            relations, form = (
-                relation_trials.candidates(signals, tolerance),
-                relation_trials.form_of(signals),
-            )
+            relations = relation_trials.candidates(signals, tolerance)
         except DlprioError as error:
             raise SkipSignal(str(error).rstrip(".")) from error
         outputs, problems = signals.get(OUTPUTS, split).scores, dict[str, str]()
         alarms, applied = np.zeros((2, len(rows), len(relations)), bool)
-        for part in chunks(
-            np.arange(len(rows)), signals.model.network().batch_size(signals.dataset.split(split))
-        ):
+        size = signals.model.network().batch_size(signals.dataset.split(split))
+        for part in chunks(np.arange(len(rows)), size):
             signals.progress("Calibrating the relations", int(part[0]), len(rows))
             raw = relation_trials.raw_inputs(signals, split, rows[part])
             for index, (name, relation) in enumerate(relations.items()):
                 try:
                     if name not in problems:
-                        trial = relation_trials.trial(
-                            signals, relation, raw, outputs[rows[part]], form
-                        )
+                        trial = relation_trials.trial(signals, relation, raw, outputs[rows[part]])
                         alarms[part, index], applied[part, index] = trial.broken, trial.applied
                 except DlprioError as error:
                     log.warning("%s It is left out.", f"{str(error).rstrip('.')}.")
                     problems[name] = str(error)
-        own, suited = (
-            relation_trials.own_relations(signals.dataset),
-            relation_trials.built_in(signals.dataset),
-        )
+        own = relation_trials.own_relations(signals.dataset)
+        suited = relation_trials.built_in(signals.dataset)
         entry.put(
             alarms=alarms,
             applied=applied,

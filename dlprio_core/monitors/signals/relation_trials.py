@@ -1,6 +1,6 @@
 """Running metamorphic relations through a project's own model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -26,15 +26,18 @@ def own_code(dataset: Dataset) -> spec.Code | None:
     return spec.code_named("relations", settings.model, dataset.folder, settings.relations.own)
 
 
+def check_known(setting: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            hint = did_you_mean(name, known)
+            raise DlprioError(f'{setting}: "{name}" is not one of {", ".join(known)}.{hint}')
+
+
 def built_in(dataset: Dataset) -> dict[str, float]:
     """The strength of each that suits the task."""
     given = dataset.settings.relations.strengths
     suited = {n: m for n, m in MANIPULATIONS.items() if m.modality == dataset.modality}
-    for name in given.keys() - suited.keys():
-        raise DlprioError(
-            f'relations.strengths: "{name}" is not one of {", ".join(suited)}.'
-            + did_you_mean(name, suited)
-        )
+    check_known("relations.strengths", given, suited)
     may_move = matching_of(dataset).follows_moves(dataset)
     return {n: m.checked(given.get(n)) for n, m in suited.items() if may_move or not m.geometric}
 
@@ -66,10 +69,10 @@ class Trial:
     """The manipulation changed the input."""
 
 
-def scores(signals: SignalStore, raw: Sequence[Any], form: OutputForm) -> FloatArray:
+def _scores(signals: SignalStore, raw: Sequence[Any]) -> FloatArray:
     import torch
 
-    network = signals.model.network()
+    network, form = signals.model.network(), form_of(signals)
     with torch.no_grad():
         return form.scores(network.outputs(network.prepared(raw)).float().cpu().numpy())
 
@@ -82,18 +85,12 @@ def form_of(signals: SignalStore) -> OutputForm:
 
 def refitted(signals: SignalStore, pixels: Pixels) -> Any:
     """An image from elsewhere, in the size and channels that the model gets in this project."""
-    facts = signals.model.network().facts()
-    size = facts["size"] or (None if facts["needs"] else signals.dataset.common_size)
-    return ArrayImages(pixels[None]).pixels(np.zeros(1, np.int64), facts["channels"], size)[0]
+    feeding = signals.model.network().feeding()
+    size = feeding["size"] or (None if feeding["needs"] else signals.dataset.common_size)
+    return ArrayImages(pixels[None]).pixels(np.zeros(1, np.int64), feeding["channels"], size)[0]
 
 
-def trial(
-    signals: SignalStore,
-    chosen: Relation,
-    raw: Sequence[Any],
-    outputs: FloatArray,
-    form: OutputForm,
-) -> Trial:
+def trial(signals: SignalStore, chosen: Relation, raw: Sequence[Any], outputs: FloatArray) -> Trial:
     """Try a relation on some inputs, whose own scores are `outputs`."""
     said = partial(matching_of(signals.dataset).relation_output, signals.dataset)
     try:
@@ -101,7 +98,7 @@ def trial(
         if signals.dataset.modality == "image" and not isinstance(chosen.manipulate, BuiltIn):
             made = [None if new is None else refitted(signals, new) for new in made]
         inputs = [given if new is None else new for given, new in zip(raw, made, strict=True)]
-        after = scores(signals, inputs, form)
+        after = _scores(signals, inputs)
         broken = [
             new is not None and not chosen.kept(given, first, second)
             for given, new, first, second in zip(raw, made, said(outputs), said(after), strict=True)

@@ -33,7 +33,7 @@ def policed_split(dataset: Dataset) -> str:
 
 
 def relations_in_force(signals: SignalStore) -> list[Relation]:
-    calibrated = signals.get(CALIBRATION, str(calibration.basis(signals)))
+    calibrated = calibration.get(signals)
     every = relation_trials.candidates(signals, calibrated.tolerance)
     return [every[name] for name in calibration.in_force(signals.dataset, calibrated)]
 
@@ -95,33 +95,31 @@ class ViolationsSignal(RowWise[Violations]):
             raise SkipSignal(str(error).rstrip(".")) from error
 
     def work(self, signals: SignalStore, split: str) -> Work:
-        relations, form = relations_in_force(signals), relation_trials.form_of(signals)
+        relations = relations_in_force(signals)
         data, outputs = signals.dataset.split(split), signals.get(OUTPUTS, split).scores
 
         def police(rows: IntArray, _: None) -> Arrays:
             raw = relation_trials.raw_inputs(signals, split, rows)  # too large to be read ahead
-            trials = [
-                relation_trials.trial(signals, r, raw, outputs[rows], form) for r in relations
-            ]
-            found: Arrays = {"broken": np.column_stack([trial.broken for trial in trials])}
+            trials = [relation_trials.trial(signals, r, raw, outputs[rows]) for r in relations]
+            arrays: Arrays = {"broken": np.column_stack([trial.broken for trial in trials])}
             if signals.dataset.task.gives_class_logits:
                 after = [log_softmax(trial.outputs) for trial in trials]
                 kept = [np.exp(pick(each, outputs[rows].argmax(axis=1))) for each in after]
-                found |= {"kept": np.column_stack(kept), "mean": np.mean(after, axis=0)}
-            return found
+                arrays |= {"kept": np.column_stack(kept), "mean": np.mean(after, axis=0)}
+            return arrays
 
         return Work(police, signals.model.network().batch_size(data))
 
     def _compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         super().compute(signals, split, entry)
-        relations, form = relations_in_force(signals), relation_trials.form_of(signals)
+        relations = relations_in_force(signals)
         outputs = signals.get(OUTPUTS, split).scores
-        data, rate = signals.dataset.split(split), signals.model.network().facts().get("rate", 0)
+        data, rate = signals.dataset.split(split), signals.model.network().rate
         places, after, contents = [], [], []
         for index, relation in enumerate(relations):
             for row in np.flatnonzero(entry.get("broken")[:, index])[:EXAMPLES, None]:
                 raw = relation_trials.raw_inputs(signals, split, row)
-                trial = relation_trials.trial(signals, relation, raw, outputs[row], form)
+                trial = relation_trials.trial(signals, relation, raw, outputs[row])
                 if trial.broken[0]:  # a random manipulation may not break it twice
                     places.append((index, row[0]))
                     after.append(trial.outputs[0])

@@ -5,9 +5,9 @@ import streamlit as st
 from dlprio_core import demo
 from dlprio_core.core.errors import NotReadyError
 from dlprio_core.traces.page import chain_map, detector, generated, testing, walk
-from dlprio_core.traces.queues import GeneratedTests, has_generated_tests
+from dlprio_core.traces.queues import GeneratedTests
 from dlprio_core.traces.signals.state_chain import CHAIN, TRACE_SCORES
-from dlprio_core.traces.traced_model import traced_signals
+from dlprio_core.traces.traced_model import traced_signals, traced_splits
 from dlprio_core.web.pages import review
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import frame, job_panel, markup
@@ -29,10 +29,8 @@ ABOUT = (
 def _is_built(server: Server) -> bool:
     signals = traced_signals(server.session.signals)
     try:
-        return signals.lookup(TRACE_SCORES, "train") is not None and all(
-            signals.obstacle(TRACE_SCORES, name) or signals.lookup(TRACE_SCORES, name) is not None
-            for name in signals.dataset.split_names
-        )
+        needed = {"train", *traced_splits(signals)}
+        return all(signals.lookup(TRACE_SCORES, split) is not None for split in needed)
     except NotReadyError:
         return False
 
@@ -52,7 +50,10 @@ def _build(server: Server) -> None:
         job_panel.outcome(server.work)
         markup.muted("The chain takes two passes over train, and one over the pool.")
         if st.button("Build the chain", type="primary"):
-            server.scan() if server.is_demo else server.start("traces")
+            if server.is_demo:
+                server.scan()
+            else:
+                server.start("traces")
             st.rerun()
 
 
@@ -83,9 +84,8 @@ def draw() -> None:
         return
     session = server.session
     if "traces-view" not in st.session_state:
-        held = has_generated_tests(session.dataset) and GeneratedTests(
-            session.signals, session.store
-        ).held_batch(server.annotator)
+        tests = GeneratedTests.of(session.signals, session.store)
+        held = tests and tests.held_batch(server.annotator)
         st.session_state["traces-view"] = "Generated tests" if held else "Chain"
     with header:
         view = st.segmented_control(
@@ -94,5 +94,6 @@ def draw() -> None:
         with st.popover("Grid", icon=":material/grid_on:"), frame.showing_errors():
             _grid(server)
     if (job := server.work.job) and job.name == "traces":
-        job_panel.watch(server.work) if job.running else job_panel.outcome(server.work)
+        show = job_panel.watch if job.running else job_panel.outcome
+        show(server.work)
     VIEWS[view or "Chain"](server, traced_signals(session.signals))

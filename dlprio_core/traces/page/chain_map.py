@@ -1,5 +1,7 @@
 """The chain on two principal axes."""
 
+from functools import partial
+
 import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
@@ -56,6 +58,7 @@ def _figure(signals: SignalStore, chain: Dtmc, axes: list[int], moves: IntArray)
         )
     states, sizes = busiest(chain, MOST_STATES)
     bar = {"title": "Mean step", "thickness": 10, "len": 0.6, "outlinewidth": 0}
+    colouring = {"color": built.steps[states], "colorscale": STEPS, "colorbar": bar}
     figure.add_scattergl(
         x=places[states, 0],
         y=places[states, 1],
@@ -64,14 +67,7 @@ def _figure(signals: SignalStore, chain: Dtmc, axes: list[int], moves: IntArray)
         customdata=states.tolist(),
         hovertext=[f"State {state}: {chain.visits[state]:,} visits" for state in states],
         hoverinfo="text",
-        marker={
-            "size": sizes,
-            "color": built.steps[states],
-            "colorscale": STEPS,
-            "colorbar": bar,
-            "opacity": 0.8,
-            "line_width": 0,
-        },
+        marker={"size": sizes, "opacity": 0.8, "line_width": 0, **colouring},
     )
     shares = np.r_[signals.get(AXES, "train").explained, 0]
     titles = [f"Axis {axis + 1} ({shares[axis]:.0%} of the variance)" for axis in axes]
@@ -83,21 +79,17 @@ def _ways_out(chain: Dtmc, state: int) -> None:
     moves = np.flatnonzero(chain.sources == state)
     moves = moves[np.argsort(-chain.counts[moves], kind="stable")][:10]
     cell = chain.grid.decode(chain.codes[[state]])[0].tolist()
-    about = (
-        f"cell {tuple(cell)}; {chain.visits[state]:,} visits"
-        if state
-        else "Click a state to see its own."
-    )
-    markup.title(f"From state {state}" if state else "From the start", about)
+    if state:
+        markup.title(f"From state {state}", f"cell {tuple(cell)}; {chain.visits[state]:,} visits")
+    else:
+        markup.title("From the start", "Click a state to see its own.")
+    targets, counts = chain.targets[moves], chain.counts[moves]
+    chances = chain.probabilities[moves].tolist()
     rows = [
         ["Itself" if to == state else f"State {to}", f"{count:,}", f"{chance:.1%}"]
-        for to, count, chance in zip(
-            chain.targets[moves], chain.counts[moves], chain.probabilities[moves], strict=True
-        )
+        for to, count, chance in zip(targets, counts, chances, strict=True)
     ]
-    markup.score_table(
-        [("To", ""), ("Times", ""), ("Probability", "")], rows, chain.probabilities[moves].tolist()
-    )
+    markup.score_table([("To", ""), ("Times", ""), ("Probability", "")], rows, chances)
 
 
 def draw(server: Server, signals: SignalStore) -> None:
@@ -109,25 +101,14 @@ def draw(server: Server, signals: SignalStore) -> None:
             size = f"{facts['states']:,} states and {facts['transitions']:,} transitions"
             markup.title(size, f"from {facts['items']:,} items")
             pairs = [[a, b] for b in range(1, max(2, min(width, 4))) for a in range(b)]
-            axes = st.selectbox(
-                "Axes",
-                pairs,
-                format_func=lambda p: f"Axes {p[0] + 1} and {p[1] + 1}",
-                label_visibility="collapsed",
-                width=140,
-            )
-            edges = st.selectbox(
-                "Edges",
-                [100, 300, 1000, 5000],
-                1,
-                "{:,} edges".format,
-                label_visibility="collapsed",
-                width=140,
-            )
+            choose = partial(st.selectbox, label_visibility="collapsed", width=140)
+            axes = choose("Axes", pairs, 0, lambda pair: f"Axes {pair[0] + 1} and {pair[1] + 1}")
+            edges = choose("Edges", [100, 300, 1000, 5000], 1, "{:,} edges".format)
         moves = np.flatnonzero((chain.sources > 0) & (chain.sources != chain.targets))
         moves = moves[np.argsort(-chain.counts[moves], kind="stable")][:edges]
         clicked = charts.clickable(_figure(signals, chain, axes, moves), 500, "chain", zoom=True)
-        some = f" It shows the {MOST_STATES:,} busiest states." * (facts["states"] > MOST_STATES)
+        is_cut = facts["states"] > MOST_STATES
+        some = f" It shows the {MOST_STATES:,} busiest states." if is_cut else ""
         markup.muted(
             "Size shows a state's visits, and width the probability of the busiest edges. States "
             f"that share a place are fanned out.{some}"

@@ -16,35 +16,27 @@ NAMES = {"fgsm": "FGSM", "bim": "BIM", "deepfool": "DeepFool"}
 AUROCS = {
     "auroc": ("AUROC", "Successful attacks against untouched inputs."),
     "softmax_auroc": ("By softmax", "The same, by the top probability alone."),
-    "auroc_noisy": (
-        "Against noisy inputs",
-        "Against inputs with harmless noise of the attack's size.",
-    ),
+    "auroc_noisy": ("Against noisy inputs", "Against harmless noise of the attack's size."),
     "softmax_auroc_noisy": ("By softmax", "The same, by the top probability alone."),
 }
 
 
 def _table(table: pd.DataFrame) -> None:
-    rows = [
-        [
-            NAMES.get(row["attack"], row["attack"].capitalize())
-            + f" at {row['epsilon']:g}" * pd.notna(row["epsilon"]),
-            f"{row['succeeded']:,} of {row['tried']:,}",
-            "Too few" if pd.isna(row["k"]) else f"({row['k']}, {row['m']})",
-            *("" if pd.isna(row[key]) else f"{row[key]:.3f}" for key in AUROCS),
-        ]
-        for _, row in table.iterrows()
-    ]
-    titles = [
-        ("Attack", ""),
-        ("Succeeded", ""),
-        ("(k, m)", "Chosen on the other half of the items."),
-    ]
-    markup.score_table([*titles, *AUROCS.values()], rows, table["auroc"].fillna(0).tolist())
+    rows = []
+    for row in table.itertuples():
+        name = NAMES.get(row.attack, row.attack.capitalize())
+        attack = name if pd.isna(row.epsilon) else f"{name} at {row.epsilon:g}"
+        grid = "Too few" if pd.isna(row.k) else f"({row.k}, {row.m})"
+        values = (getattr(row, key) for key in AUROCS)
+        aurocs = ["" if pd.isna(value) else f"{value:.3f}" for value in values]
+        rows.append([attack, f"{row.succeeded:,} of {row.tried:,}", grid, *aurocs])
+    chosen = "(k, m)", "Chosen on the other half of the items."
+    titles = [("Attack", ""), ("Succeeded", ""), chosen, *AUROCS.values()]
+    markup.score_table(titles, rows, table["auroc"].fillna(0).tolist())
 
 
 def draw(server: Server, signals: SignalStore) -> None:
-    if (found := signals.lookup(DETECTION, "train")) is None:
+    if (detection := signals.lookup(DETECTION, "train")) is None:
         with st.container(border=True):
             markup.muted(
                 "An attacked input's trace is unlike those of the class that it is taken for. "
@@ -64,10 +56,9 @@ def draw(server: Server, signals: SignalStore) -> None:
             "not attacks."
         )
     split = signals.dataset.split_names[-1]
-    rows = np.argsort(-found.scores, kind="stable")[:MOST_SHOWN]
+    rows = np.argsort(-detection.scores, kind="stable")[:MOST_SHOWN]
     markup.title(f"The items of {split} that look most adversarial")
-    said = zip(
-        signals.get(OUTPUTS, split).predictions.take(rows).texts(), found.scores[rows], strict=True
-    )
+    names = signals.get(OUTPUTS, split).predictions.take(rows).texts()
+    said = zip(names, detection.scores[rows], strict=True)
     lines = [{"model": name, "score": f"{score:.2f}"} for name, score in said]
     gallery.draw(server, gallery.cards(server, split, rows.tolist(), lines))

@@ -1,4 +1,4 @@
-"""What guided testing found, each beside its seed; and the way to review it."""
+"""The tests that guided testing generated, each beside its seed; and the way to review them."""
 
 from difflib import SequenceMatcher
 
@@ -8,7 +8,7 @@ from dlprio_core.core.settings import GENERATED
 from dlprio_core.exchange.results import csv_bytes
 from dlprio_core.review.displays import displays
 from dlprio_core.signals.store import SignalStore
-from dlprio_core.traces.queues import GeneratedTests, has_generated_tests
+from dlprio_core.traces.queues import GeneratedTests
 from dlprio_core.web import grid
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import gallery, markup
@@ -22,8 +22,8 @@ OUTCOMES = {
 }
 
 
-def _changes(seed: str, mutant: str) -> str:
-    before, after = seed.split(), mutant.split()
+def _changes(seed: str, test: str) -> str:
+    before, after = seed.split(), test.split()
     return "; ".join(
         f"{' '.join(before[a:b]) or '…'} → {' '.join(after[c:d]) or '…'}"
         for kind, a, b, c, d in SequenceMatcher(None, before, after, False).get_opcodes()
@@ -33,10 +33,9 @@ def _changes(seed: str, mutant: str) -> str:
 
 def draw(server: Server, _signals: SignalStore) -> None:
     session = server.session
-    if not has_generated_tests(session.dataset):
+    if (tests := GeneratedTests.of(session.signals, session.store)) is None:
         markup.notice("No test has been generated yet. Start guided testing under Coverage.")
         return
-    tests = GeneratedTests(session.signals, session.store)
     if batch := tests.held_batch(server.annotator):
         grid.mount(server, batch)
         return
@@ -55,7 +54,7 @@ def draw(server: Server, _signals: SignalStore) -> None:
             "Show", there, 0, lambda key: OUTCOMES[key][0], label_visibility="collapsed", width=180
         )
         markup.muted("For each seed and wrong class, the test nearest to the seed.")
-        st.download_button("CSV", csv_bytes(table), "finds.csv", "text/csv")
+        st.download_button("CSV", csv_bytes(table), "generated-tests.csv", "text/csv")
         waiting = int(tests.verdicts().answers.missing[table.index].sum())
         if waiting and st.button(f"Review {waiting:,}", type="primary"):
             tests.open_batch(server.annotator)
@@ -68,9 +67,8 @@ def draw(server: Server, _signals: SignalStore) -> None:
         lines = {"model": test["predicted"], "by": test["mutations"]}
         if seed and session.dataset.modality == "text":
             before = displays(session.dataset, seed[0], [seed[1]])[0]["text"]
-            lines["changed"] = _changes(
-                before, displays(session.dataset, GENERATED, [row])[0]["text"]
-            )
+            after = displays(session.dataset, GENERATED, [row])[0]["text"]
+            lines["changed"] = _changes(before, after)
         card = gallery.cards(server, GENERATED, [row], [lines])
         figures += f'<div class="dl-pair">{original}{card}</div>'
     gallery.draw(server, figures, "pairs")

@@ -7,11 +7,12 @@ import streamlit as st
 from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces import guided_testing, reports
 from dlprio_core.traces.dtmc import CRITERIA
-from dlprio_core.traces.signals.state_chain import TRACE_SCORES
+from dlprio_core.traces.traced_model import traced_splits
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import charts, job_panel, markup
 
 GUIDES = {"transitions": "New transitions", "states": "New states", "none": "Nothing"}
+COLOURS = charts.ACCENT, charts.PALETTE[0], charts.GREY
 MEANINGS = {
     "bscov": "The share of profiled states visited.",
     "wscov": "The same, weighted by their visits in profiling.",
@@ -26,14 +27,11 @@ def _figure(curves: dict[str, guided_testing.Curve], criterion: str) -> go.Figur
     for style, (guide, title) in enumerate(GUIDES.items()):
         if guide in curves:
             run = pd.DataFrame(curves[guide])
-            line = {
-                "color": (charts.ACCENT, charts.PALETTE[0], charts.GREY)[style],
-                "dash": charts.DASHES[style],
-            }
-            figure.add_scatter(
-                x=run["calls"], y=run[criterion], name=title, mode="lines", line=line
-            )
-    figure.update_xaxes(title="Model calls").update_layout(showlegend=True)
+            line = {"color": COLOURS[style], "dash": charts.DASHES[style]}
+            figure.add_scatter(x=run["calls"], y=run[criterion], name=title, line=line)
+    figure.update_traces(mode="lines").update_xaxes(title="Model calls").update_layout(
+        showlegend=True
+    )
     return figure.update_yaxes(title=CRITERIA[criterion], tickformat=".0%", range=[0, 1.02])
 
 
@@ -41,7 +39,7 @@ def _curves(signals: SignalStore) -> None:
     if not (curves := guided_testing.curves(signals)):
         markup.muted(
             "It mutates inputs that the model gets right, and keeps those that reach new parts of "
-            "the chain. A mutant with another prediction is a find."
+            "the chain. It saves the generated tests whose prediction differs from their seed's."
         )
         return
     for column, criterion in zip(st.columns(2), ("bscov", "btcov"), strict=True):
@@ -50,29 +48,21 @@ def _curves(signals: SignalStore) -> None:
     for guide, (*_, last) in curves.items():
         markup.muted(
             f"Guided by {GUIDES[guide].lower()}: {last['calls']:,} calls in "
-            f"{last['seconds']:.0f} s gave {last['finds']:,} distinct finds, in {last['pairs']:,} "
-            "pairs of seed and wrong class."
+            f"{last['seconds']:.0f} s gave {last['finds']:,} distinct tests with another "
+            f"prediction, in {last['pairs']:,} pairs of seed and wrong class."
         )
 
 
 def draw(server: Server, signals: SignalStore) -> None:
-    names = [
-        name for name in signals.dataset.split_names if not signals.obstacle(TRACE_SCORES, name)
-    ]
-    covered = {name: reports.coverage(signals, name) for name in names}
+    covered = {name: reports.coverage(signals, name) for name in traced_splits(signals)}
     with st.container(border=True):
         titles = [(CRITERIA.get(key, "Boundary"), about) for key, about in MEANINGS.items()]
-        rows = [
-            [name, *(f"{shares[key]:.1%}" for key in MEANINGS)] for name, shares in covered.items()
-        ]
-        markup.score_table(
-            [("Coverage by", ""), *titles], rows, [s["btcov"] for s in covered.values()]
-        )
+        rows = [[name, *(f"{covered[name][key]:.1%}" for key in MEANINGS)] for name in covered]
+        bars = [shares["btcov"] for shares in covered.values()]
+        markup.score_table([("Coverage by", ""), *titles], rows, bars)
     with st.container(border=True):
-        with (
-            st.form("fuzz", border=False),
-            st.container(horizontal=True, vertical_alignment="bottom"),
-        ):
+        form = st.form("fuzz", border=False)
+        with form, st.container(horizontal=True, vertical_alignment="bottom"):
             markup.title("Coverage-guided testing")
             order = {
                 "guide": st.selectbox("Guided by", list(GUIDES), 0, GUIDES.__getitem__, width=180),

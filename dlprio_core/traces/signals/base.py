@@ -4,10 +4,10 @@ from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.models.loading import spec
-from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.monitors.matching import Matching
 from dlprio_core.signals.preview import PREVIEW
 from dlprio_core.signals.store import Signal, SignalStore, Value
-from dlprio_core.signals.training_set import logits_obstacle, training_obstacle, training_rows
+from dlprio_core.signals.training_set import logits_obstacle, training_obstacle
 
 VERSION = 1
 
@@ -19,12 +19,7 @@ def states_code(dataset: Dataset) -> spec.Code | None:
 
 def profiled_rows(signals: SignalStore) -> IntArray:
     """The training items that the model gets right."""
-    rows, logits = training_rows(signals), signals.get(OUTPUTS, "train").scores
-    if not len(
-        right := rows[
-            logits.argmax(axis=1)[rows] == signals.dataset.labels("train").class_indices[rows]
-        ]
-    ):
+    if not len(right := Matching().right_rows(signals, None)):
         raise DlprioError("The model gets no training item right, so there is nothing to profile.")
     return right
 
@@ -42,20 +37,14 @@ class OfTraces(Signal[Value]):
         except DlprioError as error:
             return str(error).rstrip(".")
         own = signals.settings.traces.layer or signals.settings.traces.states
-        recurrent = own or signals.get(PREVIEW, "train").recurrent
+        if own or signals.get(PREVIEW, "train").recurrent:
+            return None
         lacking = "the model has no nn.LSTM, nn.GRU or nn.RNN layer"
-        return (
-            None if recurrent else f"{lacking}, and neither traces.layer nor traces.states is set"
-        )
+        return f"{lacking}, and neither traces.layer nor traces.states is set"
 
     def recipe(self, signals: SignalStore, split: str) -> object:
         """Of the axes. The others add their own settings."""
         settings, code = signals.settings.traces, states_code(signals.dataset)
         tapped = settings.layer, code and code.key(), max(settings.k, 3)
-        return (
-            VERSION,
-            signals.model.key,
-            signals.dataset.split("train").key,
-            signals.dataset.classes,
-            tapped,
-        )
+        train = signals.dataset.split("train")
+        return VERSION, signals.model.key, train.key, signals.dataset.classes, tapped

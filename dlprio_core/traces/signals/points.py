@@ -48,22 +48,19 @@ class PointsSignal(OfTraces[Sequences]):
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         from dlprio_core.traces.signals.tracer import Tracer
 
-        axes, count, tracer = (
-            signals.get(AXES, "train"),
-            len(signals.dataset.split(split)),
-            Tracer(signals),
-        )
+        axes, tracer = signals.get(AXES, "train"), Tracer(signals)
+        count = len(signals.dataset.split(split))
         parts = list(chunks(np.arange(count), PART))
         for index, part in enumerate(parts):
             if entry.has(f"_lengths{index}"):
                 continue
-            found = []
+            traced = []
             for rows in chunks(part, max(tracer.size, 16)):
                 signals.progress(f"Tracing {split}", int(rows[0]), count)
-                hidden = tracer.rows(split, rows)
-                found.append(hidden.with_values(np.nan_to_num(axes.project(hidden.values))))
-            joined = Sequences.joined(found)
-            entry.put(**{f"_points{index}": joined.values, f"_lengths{index}": joined.lengths})
+                traced.append(axes.points(tracer.rows(split, rows)))
+            joined = Sequences.joined(traced)
+            values = np.nan_to_num(joined.values)
+            entry.put(**{f"_points{index}": values, f"_lengths{index}": joined.lengths})
         ends = np.cumsum(np.concatenate([entry.get(f"_lengths{k}") for k in range(len(parts))]))
         shape, done = (int(ends[-1]), axes.directions.shape[1]), 0
         points = ArrayFile.create(entry.folder / "points.npy", np.float32, shape)

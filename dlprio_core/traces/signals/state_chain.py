@@ -20,9 +20,8 @@ from dlprio_core.traces.signals.points import POINTS
 def references_of(signals: SignalStore) -> tuple[Sequences, IntArray]:
     """Their points and their classes."""
     rows = signals.get(CHAIN, "train").references
-    return signals.get(POINTS, "train").take(rows), signals.dataset.labels("train").class_indices[
-        rows
-    ]
+    classes = signals.dataset.labels("train").class_indices
+    return signals.get(POINTS, "train").take(rows), classes[rows]
 
 
 class OfChain(OfTraces[Value]):
@@ -65,7 +64,7 @@ class StateChainSignal(OfChain[StateChain]):
         chain = Dtmc.build(grid, (grid.traces(part) for _, part in points.parts(rows)))
         sums = np.zeros((len(chain.codes), width + 1))
         for _, part in points.parts(rows):
-            states, steps = chain.walk(grid.traces(part))[0], np.arange(len(part.values))
+            states, steps = chain.states_of(grid.traces(part)).values, np.arange(len(part.values))
             for axis, values in enumerate([*part.values.T, 1 + steps - part.starts[part.owners]]):
                 sums[:, axis] += np.bincount(states, values, len(sums))
         means = sums / np.maximum(chain.visits, 1)[:, None]
@@ -93,24 +92,26 @@ class TraceScoresSignal(OfChain[TraceScores]):
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         built, points = signals.get(CHAIN, "train"), signals.get(POINTS, split)
-        chain, (known, classes) = built.dtmc, references_of(signals)
+        chain = built.dtmc
+        known, classes = references_of(signals)
         references, every = chain.grid.traces(known), np.arange(len(points))
         profiled = np.isin(every, profiled_rows(signals) if split == "train" else [])
         claims = {"to_predicted": signals.get(OUTPUTS, split).predicted}
         claims["to_label"] = signals.dataset.labels(split).class_indices
-        rarity, found = np.zeros(len(points)), {name: np.zeros((len(points), 2)) for name in claims}
+        rarity = np.zeros(len(points))
+        alike = {name: np.zeros((len(points), 2)) for name in claims}
         for rows, part in points.parts(every):
             signals.progress(f"Comparing the traces of {split}", int(rows[0]), len(points))
             traces = chain.grid.traces(part)
             rarity[rows] = chain.rarity(traces, profiled[rows].astype(int))
             for name, claimed in claims.items():
-                found[name][rows] = class_similarities(traces, claimed[rows], references, classes)
+                alike[name][rows] = class_similarities(traces, claimed[rows], references, classes)
         if split == "train":  # a reference is no evidence for itself
             count = np.bincount(classes)[classes, None]
-            for means in found.values():
+            for means in alike.values():
                 own = means[built.references]
                 means[built.references] = (count * own - 1) / np.maximum(count - 1, 1)
-        entry.put(rarity=rarity, **found)
+        entry.put(rarity=rarity, **alike)
 
 
 CHAIN = StateChainSignal()

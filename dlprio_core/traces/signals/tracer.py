@@ -12,11 +12,22 @@ from dlprio_core.core.arrays import FloatArray, IntArray, chunks
 from dlprio_core.models.loading.code import load_function
 from dlprio_core.monitors.signals.relation_trials import form_of, raw_inputs
 from dlprio_core.signals.store import SignalStore
-from dlprio_core.traces.recording import Recorder
+from dlprio_core.traces.recording import Recorder, real_steps
 from dlprio_core.traces.sequences import Sequences
 from dlprio_core.traces.signals.base import states_code
 
 PROBED = 6
+
+
+Traced = tuple[FloatArray, Sequences]
+"""Some items' logits, and their hidden states."""
+
+
+def _joined(parts: list[Traced]) -> Traced:
+    if len(parts) == 1:
+        return parts[0]
+    logits, hidden = zip(*parts, strict=True)
+    return np.vstack(logits), Sequences.joined(hidden)
 
 
 class Tracer:
@@ -41,41 +52,35 @@ class Tracer:
                     return False
         return True
 
-    def record(
-        self, forward: Callable[[], Any], raw: Sequence[Any]
-    ) -> tuple[FloatArray, Sequences]:
+    def record(self, forward: Callable[[], Any], raw: Sequence[Any]) -> Traced:
         """The logits and hidden states of one forward pass, which is of these inputs."""
         with torch.no_grad(), self.recorder.recording() as kept:
             outputs = self.network.scores(forward(), len(raw))
         states, real = self.recorder.sequences(kept, len(raw))
-        if self.network.facts().get("length"):
+        if self.network.length:
             real = real & self._sounding(raw, real.shape[1])
-        hidden = Sequences(states.float().cpu()[real].numpy(), real.sum(1).cumsum(0).numpy())
-        return self.form.scores(outputs.float().cpu().numpy()), hidden
+        return self.form.scores(outputs.float().cpu().numpy()), real_steps(states, real)
 
     def _sounding(self, clips: Sequence[Any], steps: int) -> Tensor:
         """A clip that was padded to the model's length ends in exact silence."""
         ends = [np.flatnonzero(clip).max(initial=0) / len(clip) for clip in clips]
         return torch.arange(steps) <= torch.tensor(ends)[:, None] * steps
 
-    def run(self, raw: Sequence[Any]) -> tuple[FloatArray, Sequences]:
-        parts = self.network.shrinking.each(self._run, raw)
-        if len(parts) == 1:
-            return parts[0]
-        return np.vstack([p[0] for p in parts]), Sequences.joined([p[1] for p in parts])
+    def run(self, raw: Sequence[Any]) -> Traced:
+        return _joined(self.network.shrinking.each(self._run, raw))
 
-    def _run(self, raw: Sequence[Any]) -> tuple[FloatArray, Sequences]:
-        places, found = [], []
+    def _run(self, raw: Sequence[Any]) -> Traced:
+        places, parts = [], []
         for part in chunks(np.arange(len(raw)), self.size):
             for rows, group in self.network.groups(self.network.prepared([raw[i] for i in part])):
                 places.append(part[rows])
                 forward = partial(self.network.run, group)
-                found.append(self.record(forward, [raw[index] for index in places[-1]]))
-        logits, hidden = np.vstack([f[0] for f in found]), found[0][1]
-        if len(found) == 1:
+                parts.append(self.record(forward, [raw[index] for index in places[-1]]))
+        logits, hidden = _joined(parts)
+        if len(parts) == 1:
             return logits, hidden
         order = np.argsort(np.concatenate(places))
-        return logits[order], Sequences.joined([f[1] for f in found]).take(order)
+        return logits[order], hidden.take(order)
 
     def rows(self, split: str, rows: IntArray) -> Sequences:
         return self.run(raw_inputs(self.signals, split, rows))[1]
