@@ -39,7 +39,7 @@ class Edition:
 
 
 def _path(folder: Path, model: ModelSpec) -> Path:
-    """Beside the versions, since the cache may go while verdicts depend on which model is which."""
+    """Return a file beside the versions: the cache may go, and verdicts depend on the edition."""
     return folder / "versions" / "editions" / f"{model.key()}.npz"
 
 

@@ -1,6 +1,5 @@
 """Three-verdict box monitors (Al-Qadasi et al. 2022; Wu et al. 2021)."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, IntArray, chunks, class_members
 from dlprio_core.numerics.device import to_device
+from dlprio_core.numerics.hierarchy import k_means
 
 ACCEPTED, UNCERTAIN, REJECTED = 0, 1, 2
 MONITOR_VERDICTS = ("accepted", "uncertain", "rejected")
@@ -20,10 +20,7 @@ def default_tau(accuracy: float) -> float:
 
 
 def tau_clusters(vectors: FloatArray, taus: Sequence[float], seed: int) -> list[IntArray]:
-    """For each tau, k-means at the first k with 1 - inertia(k + 1) / inertia(k) < tau: (items,)."""
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-
+    """Cluster for each tau: k-means at the first k with 1 - inertia(k + 1) / inertia(k) < tau."""
     clusters = dict.fromkeys(taus, np.zeros(len(vectors), np.int64))
     going = list(taus)
     if 2 * len(vectors) < vectors.shape[1]:  # the same distances, in the few dimensions they fill
@@ -32,9 +29,7 @@ def tau_clusters(vectors: FloatArray, taus: Sequence[float], seed: int) -> list[
     for k in range(2, min(len(vectors), MOST_CLUSTERS) + 1):
         if inertia <= 0:
             break
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct vectors than k
-            finer = KMeans(k, n_init=1, random_state=seed).fit(vectors)
+        finer = k_means(vectors, k, seed)
         if not (going := [tau for tau in going if 1 - finer.inertia_ / inertia >= tau]):
             break
         clusters |= dict.fromkeys(going, finer.labels_)
@@ -84,12 +79,12 @@ class MonitorBoxes:
         return replace(self, low=self.low - margin, high=self.high + margin)
 
     def padded(self, share: float) -> "MonitorBoxes":
-        """By a share of each box's largest bound."""
+        """Widen each box by a share of its largest bound."""
         margin = share * np.maximum(np.abs(self.low), np.abs(self.high)).max(axis=1, keepdims=True)
         return replace(self, low=self.low - margin, high=self.high + margin)
 
     def verdicts(self, vectors: FloatArray, predicted: IntArray, gpu: Any = None) -> IntArray:
-        """(items,) monitor verdicts. An item is looked up only under its predicted class."""
+        """Return each item's monitor verdict, by the boxes of its predicted class alone."""
 
         def there(array: FloatArray) -> Any:
             return array if gpu is None else to_device(np.asarray(array, vectors.dtype), gpu)
@@ -109,8 +104,8 @@ class MonitorBoxes:
         return np.where(in_correct, np.where(in_incorrect, UNCERTAIN, ACCEPTED), REJECTED)
 
     def nearest(self, vector: FloatArray, predicted: int) -> tuple[int, FloatArray] | None:
-        """The class's closest box of correct predictions, and how far each dimension lies beyond
-        it: negative below, positive above. None if the class has no such box."""
+        """Return the class's closest box of correct predictions, if it has one, and how far each
+        dimension lies beyond it: negative below, positive above."""
         own = np.flatnonzero((self.predicted == predicted) & self.correct)
         if not len(own):
             return None
@@ -132,6 +127,6 @@ class MonitorBoxes:
 
 
 def outcomes(verdicts: IntArray, failed: BoolArray) -> dict[str, int]:
-    """The paper's Table I, in which a failure is a positive."""
+    """Count the cells of the paper's Table I, in which a failure is a positive."""
     counts = np.bincount(2 * verdicts.astype(int) + failed, minlength=6).tolist()
     return dict(zip(("TN", "FN", "UN", "UP", "FP", "TP"), counts, strict=True))

@@ -10,7 +10,7 @@ SUFFIXES = {"image": ".png", "text": ".txt", "audio": ".wav"}
 
 
 def encoded(raw: Any, modality: str, rate: int = 0, side: int = 0) -> bytes:
-    """From uint8 HWC pixels, a text, or samples at `rate`. An image may be shrunk to `side`."""
+    """Encode uint8 HWC pixels, a text, or samples at `rate`. An image may be shrunk to `side`."""
     if modality == "text":
         return str(raw).encode(errors="replace")
     buffer = io.BytesIO()

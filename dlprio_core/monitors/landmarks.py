@@ -10,7 +10,7 @@ DIRECTIONS = ((1, 1), (1, 0), (0, 1), (1, -1))
 
 
 def shift_steps(strength: float, width: int, height: int, seed: int) -> tuple[int, int]:
-    """Whole pixels right and down: at least one, unless the strength is 0."""
+    """Return whole pixels right and down: at least one, unless the strength is 0."""
     across, down = DIRECTIONS[seed % len(DIRECTIONS)]
     sign = int(np.sign(strength))
     x, y = (sign * max(1, round(abs(strength) * side)) for side in (width, height))
@@ -18,7 +18,7 @@ def shift_steps(strength: float, width: int, height: int, seed: int) -> tuple[in
 
 
 def moved(points: FloatArray, name: str, strength: float, width: int, height: int) -> FloatArray:
-    """(..., 2) of x and y as fractions of the image, after the manipulation of that name."""
+    """Move points as the named manipulation does: (..., 2) of x and y, as shares of the image."""
     size, turn = np.array([width, height]), math.radians(strength)
     if name == "shift":
         return points + np.array(shift_steps(strength, width, height, 0)) / size

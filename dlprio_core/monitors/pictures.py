@@ -17,7 +17,7 @@ FORMS = (
 
 
 def to_tensor(given: Any) -> Tensor:
-    """Float NCHW in 0..1. An array of four axes is NHWC."""
+    """Turn images of any form into float NCHW in 0..1. An array of four axes is NHWC."""
     if isinstance(given, Image.Image):
         from dlprio_core.data.modalities.images import plain
 
@@ -42,7 +42,7 @@ def to_tensor(given: Any) -> Tensor:
 
 
 def to_pixels(images: Tensor) -> Pixels:
-    """Float NCHW -> uint8 NHWC."""
+    """Turn float NCHW into uint8 NHWC."""
     return (255 * images.nan_to_num().clamp(0, 1)).round().byte().permute(0, 2, 3, 1).cpu().numpy()
 
 
@@ -51,7 +51,7 @@ def to_picture(pixels: Pixels) -> Image.Image:
 
 
 def like(images: Tensor, given: Any) -> Any:
-    """The inverse of `to_tensor`."""
+    """Undo `to_tensor`, so that the images have the form of `given`."""
     if isinstance(given, Image.Image):
         return to_picture(to_pixels(images)[0])
     if isinstance(given, np.ndarray):

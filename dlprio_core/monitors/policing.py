@@ -12,7 +12,7 @@ Pair = tuple[Any, Any]
 
 
 def equal(first: Any, second: Any) -> bool:
-    """Equality that also serves for arrays and tensors, nested or not. NaN equals itself."""
+    """Compare any values, arrays and tensors too, nested or not. NaN equals itself."""
     if isinstance(first, Mapping) and isinstance(second, Mapping):
         return first.keys() == second.keys() and all(equal(first[k], second[k]) for k in first)
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):

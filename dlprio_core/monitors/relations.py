@@ -26,7 +26,7 @@ def as_samples(given: Any) -> FloatArray:
 
 
 def gap(first: Any, second: Any) -> float:
-    """The root of the mean squared difference between two outputs' values."""
+    """Return the root of the mean squared difference between two outputs' values."""
     return float(np.sqrt(np.square(as_array(first).ravel() - as_array(second).ravel()).mean()))
 
 
@@ -70,7 +70,7 @@ def relation(
     tolerance: float | None = None,
     landmarks_in: str | Sequence[float] | None = None,
 ) -> Relation:
-    """A built-in relation: the output stays the same, or within a `tolerance`.
+    """Make a built-in relation: the output stays the same, or within a `tolerance`.
 
     With `landmarks_in`, the output is x, y, x, y, ... and must move with the image. They are in
     "pixels", in "fractions", or in the pixels of an image of this (width, height).
@@ -93,7 +93,7 @@ def relation(
 
 
 def follow_ups(chosen: Relation, inputs: Sequence[Any], modality: str) -> list[Any]:
-    """Of uint8 HWC images, texts or clips; None where the relation does not apply.
+    """Change uint8 HWC images, texts or clips, giving None where the relation does not apply.
 
     A user's own relation gets each image as a PIL image.
     """

@@ -56,7 +56,7 @@ def joint_false_alarms(signals: SignalStore) -> float:
 
 
 def trade_offs(rates: Rates, with_uncertain: bool) -> pd.DataFrame:
-    """For each tau and enlargement, the shares of failures `caught` and of `false_alarms`."""
+    """Return the shares of failures `caught` and of `false_alarms`, by tau and enlargement."""
     verdicts = rates.queue.signals.get(BOX_TRIALS, "pool")
     wrong, right = rates.expected, rates.counted - rates.expected
     rows = []
@@ -79,7 +79,7 @@ class Shown:
 
 
 def examples(signals: SignalStore, name: str) -> list[tuple[int, Shown]]:
-    """Rows on which the relation is broken, each with its follow-up."""
+    """Return rows on which the relation is broken, each with its follow-up."""
     kept = signals.get(VIOLATIONS, policed_split(signals.dataset))
     ends, said = kept.example_ends, signals.dataset.predicted_texts(kept.example_outputs)
     return [

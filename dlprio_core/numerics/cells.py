@@ -26,7 +26,7 @@ def _closest(centres: FloatArray, vectors: FloatArray) -> IntArray:
 
 
 def _centres(units: FloatArray, count: int) -> FloatArray:
-    """Spherical k-means on a sample."""
+    """Run spherical k-means on a sample."""
     from scipy.sparse import csr_array
 
     sample = units[np.random.default_rng(0).permutation(len(units))[: count * PER_CENTRE]]
@@ -52,7 +52,7 @@ class Cells:
         self.units = units
 
     def probes_for(self, queries: FloatArray, k: int) -> int:
-        """How many cells must be read to find RECALL of these queries' true neighbours."""
+        """Count the cells that must be read to reach RECALL of these queries' neighbours."""
         true = exact_search(self.units, queries, k)[1]
         places = (-(queries @ self.centres.T)).argsort(axis=1).argsort(axis=1)
         needed = np.take_along_axis(places, self.cells[true], axis=1)

@@ -18,7 +18,7 @@ def _distances(similarities: FloatArray) -> FloatArray:
 
 
 def _yardstick(crowd: FloatArray, units: FloatArray) -> FloatArray:
-    """The distance to each item's CROWD_RANK-th nearest in the crowd, beyond its own copies.
+    """Measure how far each item's CROWD_RANK-th nearest in the crowd is, beyond its own copies.
 
     Copies show as a few distances that end in a jump.
     """
@@ -30,7 +30,7 @@ def _yardstick(crowd: FloatArray, units: FloatArray) -> FloatArray:
 
 
 def near_pairs(vectors: FloatArray, device: str = "cpu") -> IntArray:
-    """(items, width) -> (pairs, 2). Each vector loses its mean, so brightness does not count.
+    """Pair near-copies, whatever their brightness (their mean): (items, width) -> (pairs, 2).
 
     The yardstick is local, because some kinds of item, such as the digit 1, all look alike. An
     item's look-alikes are its nearest in a sample.
@@ -59,7 +59,7 @@ def near_pairs(vectors: FloatArray, device: str = "cpu") -> IntArray:
 
 
 def groups_of(pairs: IntArray, count: int) -> IntArray:
-    """(items,): a number that linked items share, and -1 for an item on its own."""
+    """Number the groups of linked items: (items,), with -1 for an item on its own."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

@@ -39,7 +39,7 @@ def has_driver() -> bool:
 
 
 def accelerator(setting: str) -> "torch.device | None":
-    """The GPU to use, or None. A machine without a GPU driver does not import torch to ask."""
+    """Return the GPU to use, or None. A machine with no GPU driver does not import torch to ask."""
     if setting == "cpu" or (setting == "auto" and not has_driver()):
         return None
     device = choose(setting)
@@ -47,7 +47,7 @@ def accelerator(setting: str) -> "torch.device | None":
 
 
 def reduced_precision(device: "torch.device") -> AbstractContextManager[Any]:
-    """bfloat16 where the hardware has it. For embeddings only, never a model's own outputs."""
+    """Use bfloat16 where the hardware has it: for embeddings, never for a model's own outputs."""
     import torch
 
     if device.type == "cuda":
@@ -59,7 +59,7 @@ def reduced_precision(device: "torch.device") -> AbstractContextManager[Any]:
 
 
 def to_device(array: NDArray[Any], device: "torch.device") -> "torch.Tensor":
-    """A copy. To a GPU it goes through pinned memory, and the CPU does not wait for it."""
+    """Copy an array. To a GPU it goes through pinned memory, and the CPU does not wait for it."""
     import torch
 
     if device.type != "cuda":
@@ -70,7 +70,7 @@ def to_device(array: NDArray[Any], device: "torch.device") -> "torch.Tensor":
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
-    """Also if it has been wrapped in an error of ours. MPS and the CPU raise a RuntimeError."""
+    """Return whether it or a cause says so. MPS and the CPU raise a plain RuntimeError."""
     while error is not None:
         said = str(error).lower() if isinstance(error, RuntimeError) else ""
         if isinstance(error, MemoryError) or "out of memory" in said or "can't allocate" in said:
@@ -91,7 +91,7 @@ class Shrinking:
         self.size = size
 
     def shrink(self, error: Exception, tried: int) -> None:
-        """Raises the error again, unless fewer items may mend it."""
+        """Halve the size if fewer items may mend the error, and else raise it again."""
         if not is_out_of_memory(error):
             raise error
         if tried <= 1:

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,15 @@ from dlprio_core.core.arrays import FloatArray, IntArray, chunks
 
 LEAF_SIZE, FEWEST_LEAVES, MOST_LEAVES = 40, 40, 600
 SAMPLE = 40_000
+
+
+def k_means(vectors: FloatArray, count: int, seed: int, steps: int = 300) -> Any:
+    """Fit scikit-learn's KMeans once. It is no fault if there are fewer distinct vectors."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return KMeans(count, n_init=1, max_iter=steps, random_state=seed).fit(vectors)
 
 
 @dataclass(frozen=True)
@@ -21,23 +31,19 @@ class Tree:
     @classmethod
     def grow(cls, vectors: FloatArray, seed: int) -> "Tree":
         from scipy.cluster.hierarchy import linkage
-        from sklearn.cluster import KMeans
-        from sklearn.exceptions import ConvergenceWarning
 
         items = len(vectors)
         count = min(max(items // LEAF_SIZE, min(FEWEST_LEAVES, items // 4)), MOST_LEAVES)
         if count < 2:
             return cls(np.zeros(items, np.int32), np.zeros((0, 2), np.int32))
         sample = np.random.default_rng(seed).permutation(items)[:SAMPLE]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct vectors than that
-            means = KMeans(count, n_init=1, max_iter=20, random_state=seed).fit(vectors[sample])
+        means = k_means(vectors[sample], count, seed, steps=20)
         leaves = [means.predict(vectors[rows]) for rows in chunks(np.arange(items), SAMPLE)]
         merges = linkage(means.cluster_centers_, "ward")[:, :2]
         return cls(np.concatenate(leaves).astype(np.int32), merges.astype(np.int32))
 
     def sums(self, values: FloatArray) -> FloatArray:
-        """(items,) -> (nodes,)."""
+        """Sum the values under each node: (items,) -> (nodes,)."""
         count = len(self.merges) + 1
         sums = np.bincount(self.leaves, values, 2 * count - 1).astype(np.float64)
         for node, (left, right) in enumerate(self.merges.tolist(), count):

@@ -14,7 +14,7 @@ def squared_distances(a: FloatArray, b: FloatArray) -> FloatArray:
 
 
 def _inverse_root(matrix: FloatArray, ridge: float) -> FloatArray:
-    """The lower triangle R for which R' R is the inverse of the matrix with a ridge added."""
+    """Return the lower triangle R for which R' R is the inverse of the matrix plus a ridge."""
     from scipy.linalg import lapack
 
     for lift in (0, 1e-6, 1e-4, 1e-2):  # rounding can take a little more than the ridge adds
@@ -27,7 +27,7 @@ def _inverse_root(matrix: FloatArray, ridge: float) -> FloatArray:
 
 
 def _turned(rows: FloatArray, root: FloatArray) -> FloatArray:
-    """rows @ root.T, at half the cost, since the root is a triangle."""
+    """Return rows @ root.T, at half the cost, since the root is a triangle."""
     from scipy.linalg import blas
 
     return blas.strmm(1.0, root, rows.T, lower=True).T
@@ -57,7 +57,7 @@ class KernelRidge:
         return np.exp(exponents, out=exponents)
 
     def left_out(self, targets: FloatArray) -> FloatArray:
-        """(taught, width) -> (items, width), each item as the others alone predict it.
+        """Predict each item from the others alone: (taught, width) -> (items, width).
 
         The ridge is the one whose predictions come closest to the targets, on a sample.
         """

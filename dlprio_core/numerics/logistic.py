@@ -20,10 +20,11 @@ ABSENT = -1e4
 def fit_logistic(
     vectors: FloatArray, labels: IntArray, teaching: BoolArray, classes: int
 ) -> tuple[FloatArray, FloatArray]:
-    """Slopes (fits, width, classes) and biases (fits, classes); `teaching` is (items, fits)."""
+    """Fit each column of `teaching`: slopes (fits, width, classes), and biases (fits, classes)."""
     from scipy.optimize import minimize
 
-    (count, width), fits = vectors.shape, teaching.shape[1]
+    count, width = vectors.shape
+    fits = teaching.shape[1]
     if fits > 1 and fits * classes > MOST_COLUMNS:
         each = [fit_logistic(vectors, labels, teaching[:, [k]], classes) for k in range(fits)]
         return np.concatenate([e[0] for e in each]), np.concatenate([e[1] for e in each])

@@ -35,7 +35,7 @@ def nearest(
     own_rows: IntArray | None = None,
     probes: int | None = None,
 ) -> tuple[FloatArray, IntArray]:
-    """Cosine similarities and reference rows, both (queries, k), nearest first.
+    """Return cosine similarities and reference rows, both (queries, k), nearest first.
 
     `own_rows` gives each query's own row in the reference, or -1; a query is never its own
     neighbour. k shrinks to what the reference holds. An approximate search reads as many cells as
@@ -71,7 +71,7 @@ def _blocks(count: int, threads: int) -> list[slice]:
 
 
 def _in_threads(fill: Callable[[slice], None], count: int) -> None:
-    """A thread per block: NumPy's threads and faiss's, taking turns, would wait for each other."""
+    """Run a thread per block: NumPy's threads and faiss's would take turns, and wait."""
     import faiss
     from threadpoolctl import threadpool_limits
 
@@ -83,7 +83,7 @@ def _in_threads(fill: Callable[[slice], None], count: int) -> None:
 def _way_to_search(
     units: FloatArray, queries: FloatArray, k: int, device: str, probes: int | None
 ) -> tuple[Search, bool]:
-    """Also whether it should be run on several blocks at once."""
+    """Choose the search, and whether it should be run on several blocks at once."""
     gpu, sizes = accelerator(device), (len(units), len(queries))
     if min(sizes) <= EXACT_UP_TO or (gpu and math.prod(sizes) <= GPU_PAIRS[gpu.type]):
         return _exact(units, k, device), False
@@ -102,7 +102,7 @@ def _way_to_search(
 
 
 def closeness(crowd: FloatArray, queries: FloatArray, k: int) -> FloatArray:
-    """Each query's k largest cosine similarities to a small crowd, largest first: (queries, k)."""
+    """Return each query's k largest cosine similarities to a small crowd, largest first."""
     units, k = unit_rows(crowd), min(k, len(crowd))
 
     def largest(part: slice) -> FloatArray:
@@ -113,7 +113,7 @@ def closeness(crowd: FloatArray, queries: FloatArray, k: int) -> FloatArray:
 
 
 def closest(reference: FloatArray, queries: FloatArray, device: str = "cpu") -> IntArray:
-    """Each query's nearest reference row by Euclidean distance: (queries,)."""
+    """Return each query's nearest reference row by Euclidean distance: (queries,)."""
     # The nearest r maximises q.r - |r|^2 / 2, which is one inner product with a column added.
     centre = reference.mean(axis=0)
     known, asked = reference - centre, queries - centre

@@ -48,7 +48,7 @@ class Projection:
         return cls(centre, np.ascontiguousarray(axes[:, :width]), kept)
 
     def apply(self, vectors: FloatArray) -> FloatArray:
-        """(items, any) -> (items, width), with a total variance of 1.
+        """Project to a total variance of 1: (items, any) -> (items, width).
 
         Half whitened: a few strong axes, such as brightness, would otherwise drown the rest.
         """
@@ -60,7 +60,7 @@ class Projection:
 def _probes(
     vectors: FloatArray, labels: IntArray, teaching: BoolArray, classes: int
 ) -> tuple[FloatArray, FloatArray]:
-    """A class-balanced logistic regression for each column of `teaching` (items, probes)."""
+    """Fit a class-balanced logistic regression for each column of `teaching` (items, probes)."""
     rows = np.flatnonzero(teaching.any(axis=1))
     if len(rows) > MOST_TAUGHT:  # rare classes keep all of theirs
         rows = np.random.default_rng(0).permutation(rows)
@@ -79,7 +79,7 @@ def _log_probs(queries: FloatArray, slopes: FloatArray, bias: FloatArray) -> Flo
 def probe_log_probs(
     known: FloatArray, labels: IntArray, queries: FloatArray, classes: int
 ) -> FloatArray:
-    """A class-balanced logistic regression on projected vectors: -> (queries, classes)."""
+    """Score by a class-balanced logistic regression on projected vectors: (queries, classes)."""
     (slopes,), (bias,) = _probes(known, labels, np.ones((len(known), 1), bool), classes)
     return by_blocks(lambda part: _log_probs(queries[part], slopes, bias), len(queries), classes)
 

@@ -13,8 +13,6 @@ from pathlib import Path
 
 from threadpoolctl import ThreadpoolController
 
-_lock, _limit, _inside = threading.Lock(), ExitStack(), 0
-
 
 @cache
 def _controller() -> ThreadpoolController:
@@ -22,25 +20,32 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """The limit is the whole process's, so the last thread to leave lifts it."""
-    global _inside
-    with _lock:
-        if not _inside:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _inside += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _inside -= 1
-            if not _inside:
-                _limit.close()
+class _SharedLimit:
+    """BLAS's limit belongs to the whole process, so the last thread to leave lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._limit, self._holders = threading.Lock(), ExitStack(), 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limit.close()
+
+
+one_thread = _SharedLimit()
 
 
 def solver_on_one_thread() -> AbstractContextManager[object]:
-    """Only SciPy's BLAS, if it has its own, so that NumPy's large products keep every core."""
+    """Limit only SciPy's BLAS, if it has its own, so that NumPy's products keep every core."""
     paths = [library.filepath for library in _controller().lib_controllers]
     own = [path for path in paths if {"scipy", "scipy.libs"} & {*Path(path).parts[-3:-1]}]
     limit: AbstractContextManager[object] = _controller().select(filepath=own).limit(limits=1)

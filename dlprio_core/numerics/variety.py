@@ -12,7 +12,7 @@ NEARNESS = 0.45
 
 
 def copy_radius(vectors: FloatArray) -> float:
-    """From a sample, in which most near-copies have lost their twins."""
+    """Estimate how close near-copies are, from a sample in which most have lost their twins."""
     rows = np.random.default_rng(0).choice(len(vectors), min(SAMPLE, len(vectors)), replace=False)
     sample = np.unique(vectors[np.sort(rows)], axis=0)
     if len(sample) < 2:
@@ -24,7 +24,7 @@ def copy_radius(vectors: FloatArray) -> float:
 
 
 def varied(ranked: IntArray, size: int, vectors: FloatArray, radius: float) -> IntArray:
-    """The first `size` of `ranked`, passing over an item once MOST_COPIES like it are in.
+    """Take the first `size` of `ranked`, passing over an item once MOST_COPIES like it are in.
 
     Items passed over keep their place in the queue, and fill the batch if nothing else can.
     """

@@ -36,7 +36,7 @@ class Account:
 
 
 def own_name() -> str:
-    """Who is at work where nobody signs in."""
+    """Return who is at work where nobody signs in."""
     try:
         return os.environ.get("DLPRIO_ANNOTATOR") or getpass.getuser()
     except (OSError, KeyError):
@@ -49,7 +49,7 @@ def sole_engineer() -> Account:
 
 
 def folded(name: str) -> str:
-    """Two names that differ only in case or in Unicode form are one."""
+    """Fold a name, so that two which differ only in case or in Unicode form are one."""
     return unicodedata.normalize("NFKC", name.strip()).casefold()
 
 
@@ -69,7 +69,7 @@ def _hashed(password: str) -> str:
 
 @cache
 def _decoy() -> str:
-    """Checked for an unknown name, so that the time of a refusal does not tell which exist."""
+    """Return a hash to check for an unknown name, so that timing does not tell which exist."""
     return _hashed(secrets.token_hex())
 
 
@@ -98,7 +98,7 @@ class Accounts:
         return account
 
     def add(self, name: str, password: str, role: Role | None = None) -> Account:
-        """Without a role, the first account is an engineer's and later ones are annotators'."""
+        """Add an account. Without a role, the first is an engineer's and others annotators'."""
         name = unicodedata.normalize("NFC", name.strip())
         if not name or len(name) > LONGEST_NAME or not name.isprintable():
             raise DlprioError(f"A name has 1 to {LONGEST_NAME} printable characters.")
@@ -113,7 +113,7 @@ class Accounts:
         return Account(name, role)
 
     def set_password(self, name: str, password: str, keeping: str = "") -> None:
-        """It ends the account's sign-ins, but for the one whose secret is `keeping`."""
+        """Set it, and end the account's sign-ins but for the one whose secret is `keeping`."""
         name, hashed = self.named(name).name, _hashed(password)
         with self.store.transaction() as connection:
             change = "UPDATE accounts SET password_hash = ? WHERE name = ?"
@@ -133,7 +133,7 @@ class Accounts:
             self._keep_an_engineer(account)
 
     def remove(self, name: str) -> None:
-        """Their verdicts stay, and their batches return."""
+        """Remove an account. Its verdicts stay, and its batches return."""
         with self.store.transaction() as connection:
             account = self.named(name)
             connection.execute("DELETE FROM accounts WHERE name = ?", (account.name,))
@@ -153,7 +153,7 @@ class Accounts:
         return account
 
     def sign_in(self, account: Account, hours: float) -> str:
-        """The secret for a cookie."""
+        """Start a sign-in, and return the secret for its cookie."""
         secret, now = secrets.token_urlsafe(32), time.time()
         try:
             with self.store.transaction() as connection:
@@ -165,7 +165,7 @@ class Accounts:
         return secret
 
     def signed_in(self, secret: str) -> Account | None:
-        """It writes nothing, so that a full disk signs nobody out."""
+        """Return the secret's account. It writes nothing, so a full disk signs nobody out."""
         query = "SELECT name, role FROM sign_ins JOIN accounts USING (name) WHERE secret_hash = ?"
         rows = self.store.rows(f"{query} AND expires_at > ?", _digest(secret), time.time())
         return Account(*rows[0]) if rows else None

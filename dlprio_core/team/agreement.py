@@ -15,7 +15,7 @@ LONGEST_PAUSE = 300
 
 
 def krippendorff_alpha(items: IntArray, answers: IntArray) -> float | None:
-    """For nominal answers (Krippendorff 2011): (opinions,), (opinions,) -> 1 - seen / by chance.
+    """Measure agreement on nominal answers (Krippendorff 2011), given as two arrays (opinions,).
 
     None if no item has two opinions, or if all of those are the same answer.
     """
@@ -30,7 +30,7 @@ def krippendorff_alpha(items: IntArray, answers: IntArray) -> float | None:
 
 
 def _per_hour(times: FloatArray) -> float:
-    """Verdicts given together share a time. Those that follow a pause took an unknown while."""
+    """Count verdicts per hour, without pauses and those after one, which took an unknown while."""
     moments, counts = np.unique(times, return_counts=True)
     gaps = np.diff(moments)
     working = gaps < LONGEST_PAUSE
@@ -39,7 +39,7 @@ def _per_hour(times: FloatArray) -> float:
 
 
 def opinions(splits: Sequence[SplitVerdicts]) -> pd.DataFrame:
-    """Each person's current verdicts, with a number per `item`, and whether each `agrees`.
+    """List each person's current verdicts, with a number per `item`, and whether each `agrees`.
 
     Agreement is with the consensus, and is NaN unless that rests on somebody else too.
     """
@@ -58,14 +58,14 @@ def opinions(splits: Sequence[SplitVerdicts]) -> pd.DataFrame:
 
 
 def team_alpha(said: pd.DataFrame) -> tuple[float | None, int]:
-    """Krippendorff's alpha, and the items behind it. Rulings are not independent, and stay out."""
+    """Return the alpha and its count of items. Rulings are not independent, and stay out."""
     votes = said[~said["unsure"] & ~said["ruling"]]
     alpha = krippendorff_alpha(votes["item"].to_numpy(), votes["vote"].to_numpy())
     return alpha, int((votes["item"].value_counts() > 1).sum())
 
 
 def people(said: pd.DataFrame) -> pd.DataFrame:
-    """A row per annotator."""
+    """Return a row per annotator, with their pace and their agreement."""
     since, rows = time.time() - 86_400, []
     for name, own in said.groupby("annotator"):
         by_hand = own["at"][(own["origin"] == "person") & own["batch"].notna()].to_numpy()

@@ -21,7 +21,7 @@ class Attempts:
         return [("both", name, address), ("address", address), ("name", name)]
 
     def begin(self, name: str, address: str) -> float:
-        """The seconds to wait; or 0, and then the attempt counts as failed until it `succeeded`.
+        """Return the seconds to wait; or 0, and count the attempt failed until it `succeeded`.
 
         Counting first keeps attempts made side by side within the limit too.
         """

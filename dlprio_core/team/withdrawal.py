@@ -17,7 +17,7 @@ def withdrawn(store: Store) -> set[str]:
 
 
 def withdraw(store: Store, annotator: str, by: str) -> None:
-    """All that they have said so far stops counting. What they say later counts."""
+    """Stop counting all that the annotator has said so far. What they say later counts."""
     query = "SELECT DISTINCT annotator FROM actions JOIN verdicts ON action = seq"
     names = [name for (name,) in store.rows(query)]
     if annotator not in names:

@@ -33,7 +33,7 @@ class Axes:
 
     @classmethod
     def fit(cls, batches: Iterable[FloatArray], count: int) -> "Axes":
-        """Exact, from running sums, so memory does not grow with the number of states."""
+        """Fit exactly, from running sums, so memory does not grow with the number of states."""
         seen, sums, products = 0, np.zeros(1), np.zeros(1)
         for states in batches:
             exact = states.astype(np.float64)
@@ -81,7 +81,7 @@ class Grid:
         return np.array([self._base**power for power in range(self.k)][::-1], np.int64)
 
     def cells(self, points: FloatArray) -> IntArray:
-        """(states, at least k) -> (states, k)."""
+        """Return each point's cell: (states, at least k) -> (states, k)."""
         extent = np.maximum(self.high.astype(np.float64) - self.low, 1e-6)
         scaled = (
             self.m * (np.nan_to_num(points[:, : self.k]).astype(np.float64) - self.low) / extent
@@ -89,18 +89,18 @@ class Grid:
         return np.floor(scaled + ROUNDING).clip(-(2**40), 2**40).astype(np.int64)
 
     def encode(self, cells: IntArray) -> IntArray:
-        """One number per cell, in the cells' own order. Only those a grid's width out can merge."""
+        """Give each cell a code, in the cells' order. Only those a grid's width out can merge."""
         return (cells + self._base // 3).clip(0, self._base - 1) @ self._places
 
     def decode(self, codes: IntArray) -> IntArray:
         return codes[:, None] // self._places % self._base - self._base // 3
 
     def traces(self, points: Sequences) -> Sequences:
-        """Of codes."""
+        """Replace each point by its cell's code."""
         return points.with_values(self.encode(self.cells(points.values)))
 
     def around(self, codes: IntArray, steps: int) -> IntArray:
-        """The cells within a Manhattan distance of these, apart from themselves."""
+        """Return the cells within a Manhattan distance of these, apart from themselves."""
         reached, edge, moves = codes, codes, np.r_[self._places, -self._places]
         for _ in range(steps):
             if len(edge) * len(moves) > MOST_AROUND:

@@ -31,7 +31,7 @@ def attack(
     bounds: tuple[float, float],
     epsilon: float,
 ) -> FloatArray:
-    """Inputs moved so as to change their predictions. `epsilon` is a share of the bounds' range.
+    """Move inputs so as to change their predictions. `epsilon` is a share of the bounds' range.
 
     `logits` always gets the whole batch. DeepFool finds its own distance.
     """
@@ -59,7 +59,7 @@ def attack(
 def noisy_like(
     inputs: FloatArray, attacked: FloatArray, bounds: tuple[float, float], seed: int
 ) -> FloatArray:
-    """The control: steps of random sign, as large in all as the attack's on the same input."""
+    """Make the control: steps of random sign, as large in all as the attack's on that input."""
     axes = tuple(range(1, inputs.ndim))
 
     def size(change: FloatArray) -> FloatArray:

@@ -34,7 +34,7 @@ def _moved(value: Any, device: torch.device) -> Any:
 
 
 def call(model: nn.Module, batch: Any) -> None:
-    """On the model's device and in evaluation mode; the model is left as it was."""
+    """Run the model on its own device and in evaluation mode, and leave it as it was."""
     several = isinstance(batch, tuple | list) and not isinstance(batch, PackedSequence)
     listed = [*batch] if several else [batch]
     given = ([], dict(batch)) if isinstance(batch, Mapping) else (listed, {})

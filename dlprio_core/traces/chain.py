@@ -30,7 +30,7 @@ class Trace:
     _grid: Grid = field(repr=False)
 
     def similarity(self, references: "Trace | Iterable[Trace]") -> tuple[float, float]:
-        """SBTSim and TBTSim: the mean Jaccard index of the states, and of the transitions."""
+        """Return SBTSim and TBTSim: the mean Jaccard index of the states, and of transitions."""
         others = _codes(references, self._grid)
         if not len(others):
             raise DlprioError("There are no references to compare the trace with.")
@@ -98,20 +98,20 @@ class Chain:
         return cls(Dtmc.build(grid, (grid.traces(points(batch)) for batch in batches)), points)
 
     def states(self) -> pd.DataFrame:
-        """`state`, its `cell` and its `visits`. State 0 is the start, which has no cell."""
+        """List each `state`, its `cell` and its `visits`. State 0 is the start, with no cell."""
         dtmc = self._dtmc
         cells = [None, *map(tuple, dtmc.grid.decode(dtmc.codes[1:]).tolist())]
         visits = np.r_[dtmc.departures[0], dtmc.visits[1:]]
         return pd.DataFrame({"state": range(len(cells)), "cell": cells, "visits": visits})
 
     def transitions(self) -> pd.DataFrame:
-        """`source`, `target`, `count` and `probability`."""
+        """List each transition's `source`, `target`, `count` and `probability`."""
         dtmc = self._dtmc
         ends = {"source": dtmc.sources, "target": dtmc.targets}
         return pd.DataFrame({**ends, "count": dtmc.counts, "probability": dtmc.probabilities})
 
     def trace(self, batch: Any) -> list[Trace]:
-        """A trace for each input of the batch."""
+        """Return a trace for each input of the batch."""
         points, grid = self._points(batch), self._dtmc.grid
         if not np.isfinite(points.values).all():
             raise DlprioError("Some hidden states are not numbers. Is there a NaN in the batch?")
@@ -123,12 +123,11 @@ class Chain:
         ]
 
     def coverage(self, traces: Trace | Iterable[Trace], boundary: int = 1) -> dict[str, float]:
-        """`bscov`, `wscov`, `btcov`, `wtcov`, and `boundary` within that many steps; in 0..1."""
+        """Return the shares `bscov`, `wscov`, `btcov`, `wtcov`, and `boundary` (that deep)."""
         if not isinstance(boundary, int) or boundary < 1:
             raise DlprioError(f"`boundary` is {boundary!r}, but must be a whole number of steps.")
-        return (
-            Coverage(self._dtmc).add(_codes(traces, self._dtmc.grid)).shares_and_boundary(boundary)
-        )
+        covered = Coverage(self._dtmc).add(_codes(traces, self._dtmc.grid))
+        return covered.shares_and_boundary(boundary)
 
     def export_prism(self, out: str | Path) -> list[Path]:
         """Write OUT.tra, OUT.sta and OUT.lab, for `prism -importmodel OUT.tra,sta,lab -dtmc`."""

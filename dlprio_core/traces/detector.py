@@ -43,5 +43,5 @@ class Detector:
         return cls(tuple(model.coef_[0].tolist()), float(model.intercept_[0]))
 
     def score(self, similarities: Any) -> FloatArray:
-        """The probability that each input is adversarial, if half of all inputs are."""
+        """Return the probability that each input is adversarial, if half of all inputs are."""
         return 1 / (1 + np.exp(-(_features(similarities) @ np.array(self.weights) + self.bias)))

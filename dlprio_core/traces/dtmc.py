@@ -14,7 +14,7 @@ CRITERIA = {"bscov": "BSCov", "wscov": "WSCov", "btcov": "BTCov", "wtcov": "WTCo
 
 
 def _positions(known: IntArray, asked: IntArray) -> IntArray:
-    """Positions in a sorted array, or -1."""
+    """Return each value's position in a sorted array, or -1."""
     places = np.searchsorted(known, asked).clip(max=len(known) - 1)
     return np.where(known[places] == asked, places, -1)
 
@@ -31,7 +31,7 @@ class Dtmc:
 
     @classmethod
     def build(cls, grid: Grid, batches: Iterable[Sequences]) -> "Dtmc":
-        """From traces of codes. It holds one batch, and each distinct transition once."""
+        """Count from traces of codes, holding one batch and each distinct transition once."""
         import pandas as pd
 
         total = None
@@ -42,9 +42,8 @@ class Dtmc:
         total = total.sort_index()
         before, after = (total.index.get_level_values(level).to_numpy() for level in (0, 1))
         codes = np.unique(np.r_[START, after])
-        return cls(
-            grid, codes, _positions(codes, before), _positions(codes, after), total.to_numpy()
-        )
+        sources, targets = _positions(codes, before), _positions(codes, after)
+        return cls(grid, codes, sources, targets, total.to_numpy())
 
     def arrays(self) -> Arrays:
         own = {name: getattr(self, name) for name in ("codes", "sources", "targets", "counts")}
@@ -77,15 +76,15 @@ class Dtmc:
         return traces.with_values(_positions(self.codes, traces.values))
 
     def walk(self, traces: Sequences) -> tuple[IntArray, IntArray]:
-        """Each step's state, and the transition into it; -1 for one that was never profiled."""
+        """Return each step's state and the transition into it; -1 for one never profiled."""
         visited = self.states_of(traces)
         states, before = visited.values, visited.before(0)
         moves = _positions(self._pairs, before * len(self.codes) + states)
         return states, np.where((states >= 0) & (before >= 0), moves, -1)
 
     def rarity(self, traces: Sequences, profiled: IntArray | int = 0) -> FloatArray:
-        """Each trace's mean surprise per step, in nats. One that was `profiled` is left out of
-        the counts by which it is judged."""
+        """Return each trace's mean surprise per step, in nats. One that was `profiled` is left
+        out of the counts by which it is judged."""
         states, moves = self.walk(traces)
         own = np.broadcast_to(profiled, len(traces))[traces.owners]
         before = traces.with_values(states).before(0)
@@ -94,7 +93,7 @@ class Dtmc:
         return traces.means(-np.log((taken + 0.05) / (left + 2)))
 
     def prism(self) -> dict[str, str]:
-        """PRISM's explicit files by suffix. A state that was never left gets a loop."""
+        """Return PRISM's explicit files by suffix. A state that was never left gets a loop."""
         stuck = np.flatnonzero(self.departures == 0).tolist()
         columns = self.sources.tolist(), self.targets.tolist(), self.probabilities.tolist()
         moves = zip(*columns, strict=True)

@@ -46,7 +46,7 @@ class Fuzzer:
         """For each seed and wrong class, the test that is nearest to the seed."""
 
     def _promise(self) -> FloatArray:
-        """A test is promising as far as it passes states with ways out that nobody has taken."""
+        """Weigh each test by how far it passes states with ways out that nobody has taken."""
         chain, states = self.chain, self._states
         done = self.coverage.transitions
         done = self.coverage.states[chain.targets] if self.guide == "states" else done
@@ -72,14 +72,14 @@ class Fuzzer:
             self.nearest[key] = far, self._own(test)
 
     def _own(self, test: Test) -> Test:
-        """A view would keep its whole batch in memory."""
+        """Copy a test's arrays, since a view would keep its whole batch in memory."""
         if self.modality == "text":
             return test
         anchor = test.anchor if test.anchor.base is None else test.anchor.copy()
         return replace(test, given=test.given.copy(), anchor=anchor)
 
     def _worth_keeping(self, traces: Sequences) -> IntArray:
-        """The first test to reach each new state or transition."""
+        """Choose the first test to reach each new state or transition."""
         if self.guide == "none":
             return np.flatnonzero(self.generator.random(len(traces)) < UNGUIDED_SHARE)
         states, moves = self.chain.walk(traces)

@@ -30,7 +30,7 @@ Curve = list[dict[str, float]]
 
 
 def seed_rows(signals: SignalStore, store: Store, count: int) -> tuple[str, IntArray]:
-    """Items that the model is known to get right, then those of which it is surest."""
+    """Choose items that the model is known to get right, then those of which it is surest."""
     split = next(filter(signals.dataset.runs_model, reversed(signals.dataset.split_names)))
     outputs = signals.get(OUTPUTS, split)
     answers = SplitVerdicts.read(signals.dataset, store, split).answers
@@ -49,7 +49,7 @@ def seed_rows(signals: SignalStore, store: Store, count: int) -> tuple[str, IntA
 def start(
     signals: SignalStore, split: str, rows: IntArray, guide: Guide, seed: int
 ) -> tuple[Fuzzer, int]:
-    """Also the size of its batches."""
+    """Return a fuzzer with these rows as its seeds, and the size of its batches."""
     from dlprio_core.traces.signals.tracer import Tracer
 
     chain, axes = signals.get(CHAIN, "train").dtmc, signals.get(AXES, "train")
@@ -73,7 +73,7 @@ def _curves_path(signals: SignalStore) -> Path:
 
 
 def curves(signals: SignalStore) -> dict[str, Curve]:
-    """The latest run under each guide, as far as it has come."""
+    """Return the latest run under each guide, as far as it has come."""
     with suppress(OSError, ValueError):
         return dict(json.loads(_curves_path(signals).read_bytes()))
     return {}

@@ -75,7 +75,7 @@ def _near(given: Any, anchor: Any, modality: str) -> Any:
 
 
 def mutate(parents: Sequence[Test], modality: str, generator: np.random.Generator) -> list[Test]:
-    """One manipulation at one strength, on those of the parents whose lineage allows it."""
+    """Apply one manipulation at one strength, to those of the parents whose lineage allows it."""
     fresh = [parent for parent in parents if not parent.changed]
     once = generator.random() < 0.5 * len(fresh) / len(parents)
     ranges = (ONCE if once else REPEATED)[modality]

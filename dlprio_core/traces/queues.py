@@ -57,7 +57,7 @@ class GeneratedTests(BatchSource):
         return table[self.own()]
 
     def seed(self, row: int) -> tuple[str, int] | None:
-        """Its split and row, unless it has gone."""
+        """Return the split and row of a test's seed, unless it has gone."""
         facts = self.tests.metadata.iloc[row]
         if facts["seed_split"] not in self.dataset.split_names:
             return None
@@ -75,7 +75,7 @@ class GeneratedTests(BatchSource):
         return held if held and held.model_version == self._model_key else None
 
     def open_batch(self, annotator: str) -> Batch | None:
-        """Those nearest to their seeds come first."""
+        """Lease a batch of unjudged tests. Those nearest to their seeds come first."""
         with self.store.transaction():
             settings, verdicts = self.signals.settings, self.verdicts()
             earlier, free = self.store.batches(GENERATED, GENERATED), verdicts.answers.missing

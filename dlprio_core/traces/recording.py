@@ -26,7 +26,7 @@ class Recording:
 
 
 def _batch_first(layer: nn.Module) -> bool | None:
-    """As the layer says, or else a recurrent one inside it."""
+    """Return the layer's `batch_first`, or else that of a recurrent one inside it."""
     said = (getattr(part, "batch_first", None) for part in layer.modules())
     return next((first for first in said if first is not None), None)
 
@@ -38,7 +38,7 @@ def _first(output: Any) -> Any:
 
 
 def _steps(layer: nn.Module, output: Any, count: int | None) -> tuple[Tensor, Tensor]:
-    """One call's states (items, steps, width), and which of them are real (items, steps)."""
+    """Return one call's states (items, steps, width), and which are real (items, steps)."""
     if isinstance(output := _first(output), PackedSequence):
         states, lengths = pad_packed_sequence(output, batch_first=True)
         return states, torch.arange(states.shape[1]) < lengths[:, None]
@@ -57,7 +57,7 @@ def _steps(layer: nn.Module, output: Any, count: int | None) -> tuple[Tensor, Te
 
 
 def _given(result: Any) -> tuple[Tensor, Tensor]:
-    """A callback's states: (items, steps, width), alone or with lengths; or one tensor per item."""
+    """Read a callback's states: (items, steps, width), with lengths or not; or one per item."""
     with_lengths = isinstance(result, tuple) and len(result) == 2 and result[0].ndim == 3
     states, lengths = result if with_lengths else (result, [len(item) for item in result])
     states = states if isinstance(states, Tensor) else pad_sequence(list(states), batch_first=True)
@@ -121,7 +121,7 @@ class Recorder:
             yield kept
 
     def _unpadded(self, kept: Recording, real: Tensor) -> Tensor:
-        """Without the steps that read padding at either end of a text."""
+        """Unmark the steps that read padding at either end of a text."""
         if kept.tokens is None or kept.tokens[0].ndim != 2:
             return real
         ids, padding = kept.tokens
@@ -138,7 +138,7 @@ class Recorder:
         return inner
 
     def sequences(self, kept: Recording, count: int | None = None) -> tuple[Tensor, Tensor]:
-        """The states (items, steps, width), and a mask of those that are not padding."""
+        """Return the states (items, steps, width), and a mask of those that are not padding."""
         if self.states:
             try:
                 with torch.no_grad():

@@ -61,18 +61,18 @@ class Sequences:
         return Sequences(self.values[steps], ends)
 
     def parts(self, rows: IntArray) -> Iterator[tuple[IntArray, "Sequences"]]:
-        """These rows, a bounded number of steps at a time."""
+        """Yield these rows, a bounded number of steps at a time."""
         size = max(1, STEPS_AT_ONCE // int(self.lengths.max(initial=1)))
         return ((part, self.take(part)) for part in chunks(rows, size))
 
     def before(self, start: int = START) -> IntArray:
-        """Each step's previous value."""
+        """Return each step's previous value."""
         previous = np.roll(self.values, 1)
         previous[self.starts[self.lengths > 0]] = start
         return previous
 
     def transitions(self) -> "Sequences":
-        """Of codes: a 64-bit hash of each step's pair."""
+        """Replace each code by a 64-bit hash of it and the one before."""
         mixed = self.before().astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         return self.with_values((mixed ^ (mixed >> np.uint64(29))) + self.values.astype(np.uint64))
 
@@ -81,7 +81,7 @@ class Sequences:
 
 
 def jaccard(first: Sequences, second: Sequences) -> FloatArray:
-    """(first's items, second's items), of the sets of their values."""
+    """Return the Jaccard index of the sets of their values: (first's items, second's items)."""
     from scipy.sparse import csr_array
 
     both = Sequences.joined([first, second])
@@ -94,7 +94,7 @@ def jaccard(first: Sequences, second: Sequences) -> FloatArray:
 
 
 def similarities(traces: Sequences, references: Sequences) -> FloatArray:
-    """SBTSim and TBTSim of each trace to each reference: (traces, references, 2)."""
+    """Return SBTSim and TBTSim of each trace to each reference: (traces, references, 2)."""
     by_transition = jaccard(traces.transitions(), references.transitions())
     return np.dstack([jaccard(traces, references), by_transition])
 
@@ -102,7 +102,7 @@ def similarities(traces: Sequences, references: Sequences) -> FloatArray:
 def class_similarities(
     traces: Sequences, classes: IntArray, references: Sequences, their_classes: IntArray
 ) -> FloatArray:
-    """The mean of those to the references of each trace's class, or 0 without any: (traces, 2)."""
+    """Average `similarities` over each trace's class's references, or give 0: (traces, 2)."""
     means = np.zeros((len(traces), 2))
     for label in np.intersect1d(classes, their_classes):
         rows, own = np.flatnonzero(classes == label), np.flatnonzero(their_classes == label)

@@ -50,7 +50,7 @@ def build(signals: SignalStore) -> None:
 
 
 def _raw(signals: SignalStore, inputs: Any) -> list[Any]:
-    """A caller's images, texts or clips, as the project reads its own."""
+    """Read a caller's images, texts or clips as the project reads its own."""
     from dlprio_core.data.modalities.images import ArrayImages
     from dlprio_core.data.modalities.texts import Texts
     from dlprio_core.monitors.pictures import to_pixels, to_tensor

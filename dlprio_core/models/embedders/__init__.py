@@ -31,7 +31,7 @@ def _is_unknown_name(error: BaseException | None) -> bool:
 
 
 def load_embedder(name: str, size: int, device: torch.device, modality: str = "image") -> Embedder:
-    """`name` is timm:NAME or hf:NAME. Without a prefix, a name with a slash is Hugging Face's."""
+    """Load timm:NAME or hf:NAME. Without a prefix, a name with a slash is Hugging Face's."""
     library, _, model = name.partition(":") if ":" in name else ("", "", name)
     if not library:
         model = model.removeprefix("timm/")

@@ -31,7 +31,7 @@ class AudioEmbedder(Embedder):
         return 16
 
     def _states(self, samples: FloatArray) -> Tensor:
-        """(frames, width)."""
+        """Encode one clip: (samples,) -> (frames, width)."""
         rate, options, frames = self.extractor.sampling_rate, {}, None
         if self.positions is not None:
             # Whisper pads to 30 s, which would make a short clip 30 times as slow.
@@ -47,7 +47,7 @@ class AudioEmbedder(Embedder):
         return states
 
     def vectors(self, inputs: Inputs, rows: IntArray) -> Tensor:
-        """The mean state, and how it changes from the first half to the second."""
+        """Return the mean state, and how it changes from the first half to the second."""
         assert isinstance(inputs, Clips)
         vectors = []
         for row in rows.tolist():

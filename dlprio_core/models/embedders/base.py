@@ -19,7 +19,7 @@ class Embedder(ABC):
         return 128
 
     def read(self, inputs: Inputs, rows: IntArray) -> Any:
-        """What `vectors` takes, with an entry per row. It may run ahead, in another thread."""
+        """Read what `vectors` takes, an entry per row. It may run ahead, in another thread."""
         return rows
 
     @abstractmethod
@@ -31,7 +31,7 @@ class Embedder(ABC):
 
     @torch.no_grad()
     def embed(self, inputs: Inputs, rows: IntArray, batch: Any = None) -> FloatArray:
-        """(rows,) -> (rows, width), of length 1, in half precision to save disk."""
+        """Return vectors (rows, width) of length 1, in half precision to save disk."""
 
         def embedded(part: Any) -> Arrays:
             return {"vectors": normalize(self.vectors(inputs, part).float()).half().cpu().numpy()}

@@ -37,7 +37,7 @@ def _head(width: int) -> nn.Module:
 
 
 def random_view(images: Tensor) -> Tensor:
-    """A crop, brightness, contrast and saturation of its own for each image of a batch.
+    """Give each image of a batch a crop, brightness, contrast and saturation of its own.
 
     No mirror and no change of hue: in an unknown domain, either may change the class.
     torchvision's transforms would draw one setting for the whole batch.
@@ -70,7 +70,7 @@ class Byol(nn.Module):
         self.epochs_done = nn.Buffer(torch.zeros((), dtype=torch.int64))
 
     def loss(self, images: Tensor) -> Tensor:
-        """Each of two views predicts the slowly moving target's projection of the other."""
+        """Score how each of two views predicts the slow target's projection of the other."""
         views = (random_view(images.repeat(2, 1, 1, 1)) - MEAN) / STD
         views = views.contiguous(memory_format=torch.channels_last)
         with reduced_precision(images.device):
@@ -95,7 +95,7 @@ def train_byol(
     checkpoint: Path,
     report: Callable[[int, int], None],
 ) -> ImageEmbedder:
-    """`read` gives RGB images of `size`. Training resumes from the last epoch in `checkpoint`."""
+    """Train on the RGB images of `size` that `read` gives, resuming from `checkpoint`."""
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
         model = Byol().to(device)

@@ -47,7 +47,7 @@ class ImageEmbedder(Embedder):
 
 
 def _two_stages(net: Any, pixels: Tensor) -> Tensor:
-    """A ResNet's last two stages. The earlier is less tied to ImageNet's classes, and is free."""
+    """Join a ResNet's last two stages. The earlier is free, and less tied to ImageNet's classes."""
     earlier, last = net.forward_intermediates(pixels, indices=2, intermediates_only=True)
     averages = [
         adaptive_avg_pool2d(last.float(), 1),

@@ -24,7 +24,7 @@ TOKENIZERS = ("tokenize", "tokenizer", "tokenise", "tokeniser")
 
 
 def load_model(spec: ModelSpec, modality: str) -> zoo.Loaded:
-    """In evaluation mode, on the CPU."""
+    """Load the model in evaluation mode, on the CPU."""
     code = spec.code
     state = read_state(spec.weights) if spec.weights else None
     if code.library in ("timm", "torchvision") and modality != "image":
@@ -49,7 +49,7 @@ def load_model(spec: ModelSpec, modality: str) -> zoo.Loaded:
 
 
 def load_object(code: Code) -> Any:
-    """A class, or a function of no arguments, stands for its result."""
+    """Load what the code names. A class, or a function of no arguments, stands for its result."""
     with _importable(code.search_path):
         target = _named(code)
         is_factory = inspect.isfunction(target) and not inspect.signature(target).parameters
@@ -63,7 +63,7 @@ def load_function(code: Code) -> Callable[..., Any]:
 
 
 def load_tokenizer(spec: ModelSpec) -> Callable[..., Any] | None:
-    """The one that the settings name, else the model's own, else one beside it in its file."""
+    """Load the one that the settings name, else the model's own, else one in the model's file."""
     code = spec.tokenizer or spec.code
     if code.hub:
         return hub.tokenizer(code.name)
@@ -112,7 +112,7 @@ def _module_name(code: Code) -> str:
 
 
 def _import(code: Code) -> types.ModuleType:
-    """The user's own file is run afresh each time: an import would miss an edit in a notebook."""
+    """Import a module. The user's own file is run afresh, or a notebook would miss an edit."""
     file = code.file
     if file is None or code.search_path is None:
         return importlib.import_module(code.module)

@@ -23,7 +23,7 @@ _HEAD = re.compile(r"(^|\.)(classifier|score)\.(.*\.)?weight$")
 
 
 def library() -> Any:
-    """transformers, without its progress bars and loading reports."""
+    """Import transformers, without its progress bars and loading reports."""
     import transformers
 
     transformers.utils.logging.disable_progress_bar()
@@ -43,7 +43,7 @@ def _loading(what: str) -> Iterator[None]:
 
 
 def classifier(name: str, modality: str, state: State | None) -> Loaded:
-    """With `state`, its head is as wide as that one's."""
+    """Load a classifier. With `state`, its head is as wide as that one's."""
     transformers, options = library(), {}
     heads = [value for key, value in (state or {}).items() if _HEAD.search(key)]
     with _loading(f"The {modality} classifier hf:{name}"):

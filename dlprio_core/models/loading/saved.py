@@ -36,15 +36,14 @@ class Exported(nn.Module):
 
 
 def is_sealed(module: nn.Module) -> bool:
-    """Whether hooks cannot see its layers."""
+    """Return whether hooks cannot see the module's layers."""
     return isinstance(module, Exported | torch.jit.ScriptModule)
 
 
 def load_saved(path: Path) -> Any:
     try:
         names = zipfile.ZipFile(path).namelist() if zipfile.is_zipfile(path) else []
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # that TorchScript is deprecated, and the like
+        with warnings.catch_warnings(action="ignore"):  # such as that TorchScript is deprecated
             if path.suffix.lower() == ".pt2":
                 return Exported(path)
             if any(name.endswith("/constants.pkl") for name in names):

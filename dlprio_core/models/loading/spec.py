@@ -44,7 +44,7 @@ class Code:
         return self.library == "hf"
 
     def key(self) -> str:
-        """Its version, wherever its files are."""
+        """Name the code's version, wherever its files are."""
         if self.hub and Path(self.name).is_dir():
             files = sorted(file for file in Path(self.name).iterdir() if file.is_file())
             return key_of([file_key(file) for file in files])
@@ -65,7 +65,7 @@ class ModelSpec:
     settings: ModelSettings
 
     def key(self) -> str:
-        """The model's version: its code, weights and preprocessing."""
+        """Name the model's version: its code, weights and preprocessing."""
         code = [part.key() for part in (self.code, self.tokenizer, self.transform) if part]
         elsewhere = {*FORMS, "weights", "search_path", "trust"}
         preprocessing = self.settings.model_dump(exclude=elsewhere)
@@ -81,7 +81,7 @@ def _parts(setting: str, text: str) -> tuple[str, str]:
 
 
 def _in_library(setting: str, text: str) -> tuple[str, str]:
-    """The library that the text starts with, or none; and the rest."""
+    """Return the library that the text starts with, or none; and the rest."""
     library, _, name = text.partition(":")
     return (library, name) if name and library in LIBRARIES.get(setting, ()) else ("", text)
 
@@ -113,7 +113,7 @@ def _module_file(module: str, search: list[str]) -> Path | None:
 
 
 def stored_code(setting: str, text: str, folder: Path) -> dict[str, str]:
-    """The settings for code named from the current folder, so that it is found from any other."""
+    """Return settings for code named from the current folder, which hold from any other too."""
     library, name = _in_library(setting, text)
     if library == "hf" and Path(name).expanduser().is_dir():
         return {setting: f"hf:{stored_path(name, folder)}"}
@@ -129,7 +129,7 @@ def stored_code(setting: str, text: str, folder: Path) -> dict[str, str]:
 
 
 def place_of(setting: str, text: str) -> str:
-    """The file or folder that `stored_code` would read; empty for a library's or a package's."""
+    """Return the file or folder that `stored_code` would read; empty for installed code."""
     library, name = _in_library(setting, text)
     if library or not text:
         return name if library == "hf" and Path(name).expanduser().is_dir() else ""
@@ -154,7 +154,7 @@ def code_named(setting: str, settings: ModelSettings, folder: Path, text: str = 
 
 
 def _awaits_trust(setting: str, text: str, code: Code, folder: Path) -> bool:
-    """Whether it lies in a backup's files, or could run what does.
+    """Return whether the code lies in a backup's files, or could run what does.
 
     The user's own code elsewhere on the machine needs none. A saved object always does, since the
     `trust` beside it in the settings is only the backup's word.

@@ -35,7 +35,7 @@ class Untrusted:
         write_atomically(project / FILE_NAME, json.dumps(vars(self), indent=1).encode())
 
     def brought(self, places: Iterable[Path], project: Path) -> bool:
-        """Whether it filled any of these folders. Some file systems ignore case."""
+        """Return whether it filled any of these folders. Some file systems ignore case."""
         filled = {str(project.resolve() / folder).casefold() for folder in self.folders}
         return any(str(place.resolve()).casefold() in filled for place in places)
 

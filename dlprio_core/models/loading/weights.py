@@ -29,7 +29,7 @@ class _Inert:
 
 
 def _stand_in(name: str) -> Any:
-    """torch fills only real dicts with items."""
+    """Return what is built in place of the named class. torch fills only real dicts with items."""
     if name == "collections.defaultdict":
         return lambda *_factory: {}
     return OrderedDict if name.lower().endswith("dict") else _Inert
@@ -88,7 +88,7 @@ def _under(state: State, prefix: str) -> State:
 
 
 def own_part(state: State, expected: State) -> State:
-    """The model's part of a checkpoint that wraps it, as DataParallel and Lightning do."""
+    """Return the model's part of a checkpoint that wraps it, as DataParallel and Lightning do."""
     first = next(iter(expected), "")
     prefixes = [key.removesuffix(first) for key in state if key.endswith(f".{first}")]
     fitting = [prefix for prefix in prefixes if _under(state, prefix).keys() == expected.keys()]

@@ -24,7 +24,7 @@ class Loaded:
 
 
 def distinct(names: list[str]) -> list[str]:
-    """ImageNet has two cranes."""
+    """Number the names that occur twice, as ImageNet's two cranes do."""
     counts = Counter(names)
     return [f"{name} ({index})" if counts[name] > 1 else name for index, name in enumerate(names)]
 
@@ -38,7 +38,7 @@ def _imagenet_namings() -> list[list[str]]:
 
 
 def _shape_of(state: State, build: Callable[[], nn.Module], last: int) -> tuple[int, int]:
-    """The number of classes that the weights are for, and of channels that they take."""
+    """Return the number of classes that the weights are for, and of channels that they take."""
     expected = build().state_dict()
     own = own_part(state, expected)
     heads = [key for key, value in expected.items() if value.ndim > 1 and len(value) == last]

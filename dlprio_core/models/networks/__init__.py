@@ -22,7 +22,7 @@ NETWORKS: dict[str, Callable[[ModelSpec, Sequence[Split], torch.device], Network
 
 
 def open_network(spec: ModelSpec, splits: Sequence[Split], setting: str, flattens: bool) -> Network:
-    """Under "auto", a model that works only on the CPU runs there.
+    """Load the model onto the device. Under "auto", one that works only on the CPU runs there.
 
     Many do: they make a tensor without naming a device, or use what MPS lacks.
     """

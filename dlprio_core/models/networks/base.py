@@ -72,49 +72,49 @@ class Network(ABC):
 
     @abstractmethod
     def batch_size(self, split: Split) -> int:
-        """Items per forward pass, so that activations stay small whatever the inputs' size."""
+        """Return the items per forward pass that keep activations small at the inputs' size."""
 
     def read(self, split: Split, rows: IntArray) -> Batch:
         return self.prepared(self.read_raw(split.inputs, rows))
 
     @abstractmethod
     def read_raw(self, inputs: Inputs | None, rows: IntArray) -> Batch:
-        """The inputs, prepared only so far that they are still pixels, samples or texts."""
+        """Read the inputs, prepared only so far that they are still pixels, samples or texts."""
 
     def prepared(self, raw: Batch) -> Batch:
-        """The rest of the way."""
+        """Finish preparing what `read_raw` gave."""
         return raw
 
     @abstractmethod
     def feeding(self) -> dict[str, Any]:
-        """What a guard needs to feed the model as dlprio does. `needs` names code that it lacks."""
+        """Say how a guard must feed the model. `needs` names code that its file lacks."""
 
     @abstractmethod
     def noise(self, like: Batch, count: int, generator: np.random.Generator) -> Batch:
-        """Uniform noise in the form of these inputs."""
+        """Draw uniform noise in the form of these inputs."""
 
     @abstractmethod
     def run(self, group: Any) -> Any:
-        """Whatever the model returns for one of `groups`."""
+        """Run the model on one of `groups`, and return whatever it does."""
 
     @property
     def is_recurrent(self) -> bool:
         return any(isinstance(layer, RECURRENT) for layer in self.module.modules())
 
     def seen(self, batch: Batch) -> Arrays:
-        """What shows a person how these inputs reach the model."""
+        """Return what shows a person how these inputs reach the model."""
         return {}
 
     def groups(self, batch: Batch) -> Groups:
         return by_shape(batch)
 
     def outputs(self, batch: Batch) -> Tensor:
-        """The model's own outputs, (items, width)."""
+        """Return the model's own outputs, (items, width)."""
         groups = self.groups(batch)
         return _in_order(groups, [self.scores(self.run(part), len(r)) for r, part in groups])
 
     def predict(self, batch: Batch) -> Arrays:
-        """`outputs` (items, width); `features`: the chosen layer's, or the last one's input."""
+        """Return `outputs`, and `features`: the chosen layer's, or the last one's input."""
         return self.shrinking.joined(self._predict, batch)
 
     @torch.no_grad()
@@ -135,7 +135,7 @@ class Network(ABC):
         }
 
     def predict_rows(self, split: Split, rows: IntArray, batch: Batch | None = None) -> Arrays:
-        """`predict`, with an error that names the first item on which the model fails."""
+        """Predict a split's rows. An error names the first item on which the model fails."""
         batch = self.read(split, rows) if batch is None else batch
         try:
             return self.predict(batch)
@@ -155,7 +155,7 @@ class Network(ABC):
 
     @torch.no_grad()
     def with_dropout(self, batch: Batch, passes: int, seed: int) -> list[FloatArray]:
-        """The outputs of several passes with only the dropout layers in training mode."""
+        """Return the outputs of several passes with only the dropout layers in training mode."""
         try:
             for layer in self.dropout_layers:
                 layer.train()

@@ -30,7 +30,7 @@ def images_per_batch(side: int) -> int:
 
 
 def as_tensor(pixels: Pixels, device: torch.device) -> Tensor:
-    """uint8 NHWC -> float NCHW in 0..1."""
+    """Turn uint8 NHWC into float NCHW in 0..1."""
     return to_device(pixels, device).permute(0, 3, 1, 2).float().div_(255)
 
 
@@ -68,7 +68,7 @@ class ImageNetwork(Network):
             self.size = tries[0].shape[:2]
 
     def _transformed(self, image: Image.Image) -> FloatArray:
-        """HWC, as the model takes it."""
+        """Apply the transform, and return the result as HWC."""
         assert self._transform is not None
         try:
             with self._in_turn:
@@ -82,7 +82,7 @@ class ImageNetwork(Network):
             ) from error
 
     def seen(self, batch: Batch) -> Arrays:
-        """`seen`: the images side by side; `seen_as`: channels, height, width, least and most."""
+        """Return the images in a row, and `seen_as`: channels, height, width, least and most."""
         inputs = [self._prepared(item[None])[0].cpu() for item in batch]
         least = torch.stack([item.amin(dim=(1, 2)) for item in inputs]).amin(dim=0)[:, None, None]
         most = torch.stack([item.amax(dim=(1, 2)) for item in inputs]).amax(dim=0)[:, None, None]

@@ -29,7 +29,7 @@ def _keep_output(layer: nn.Module, _arguments: Any, output: Any) -> None:
 
 
 def tap(module: nn.Module, layer: str) -> list[RemovableHandle]:
-    """The named layer's output; or else the input of the last linear or convolutional one."""
+    """Hook the named layer's output; or else the input of the last linear or convolutional one."""
     if layer:
         return [module.get_submodule(layer).register_forward_hook(_keep_output)]
     kinds = (nn.Linear, nn.Conv1d, nn.Conv2d)
@@ -39,7 +39,7 @@ def tap(module: nn.Module, layer: str) -> list[RemovableHandle]:
 
 @contextmanager
 def listening() -> Iterator[list[Tensor]]:
-    """Yields the list in which tapped models, run by this thread, leave what was tapped last."""
+    """Yield the list in which tapped models, run by this thread, leave what was tapped last."""
     _thread.received = received = list[Tensor]()
     try:
         yield received
@@ -48,14 +48,14 @@ def listening() -> Iterator[list[Tensor]]:
 
 
 def features_of(received: list[Tensor], scores: Tensor) -> Tensor:
-    """(items, width), averaged over positions. The scores serve if nothing fitting was tapped."""
+    """Average what was tapped over positions: (items, width). Failing that, use the scores."""
     last = received[0] if received else scores
     last = last if last.ndim > 1 and len(last) == len(scores) else scores
     return last.reshape(len(scores), -1, last.shape[-1]).mean(dim=1)
 
 
 def scores_of(result: Any, count: int | None, flattens: bool) -> Tensor:
-    """(items, width), from whatever a model returned for `count` items, if that is known."""
+    """Take (items, width) from whatever a model returned for `count` items, if that is known."""
     if isinstance(result, Mapping) and "logits" in result:
         result = result["logits"]
     result = getattr(result, "logits", result)

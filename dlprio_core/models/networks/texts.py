@@ -37,7 +37,7 @@ class TextNetwork(Network):
         return {"needs": "tokenizer" if self._tokenize else ""}
 
     def noise(self, like: Batch, count: int, generator: np.random.Generator) -> Batch:
-        """Words drawn evenly from those that occur."""
+        """Draw words evenly from those that occur."""
         words = [text.split() for text in like]
         known = sorted({word for text in words for word in text})
         length = int(np.median([len(text) for text in words]))

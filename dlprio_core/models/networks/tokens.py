@@ -16,7 +16,7 @@ from dlprio_core.models.loading import hub
 def _for_batches(
     tokenizer: Callable[..., Any], example: str, module: nn.Module
 ) -> Callable[[list[str]], Any]:
-    """A user's tokenizer takes a list of texts, or one text."""
+    """Make a user's tokenizer take a list of texts, even if it was written for one text."""
     if hasattr(tokenizer, "model_max_length"):
         return hub.batch_tokenizer(tokenizer, module)
     with suppress(Exception):  # whatever a function for one text raises when it is given a list
@@ -29,7 +29,7 @@ def _for_batches(
 
 
 def _collated(each: list[Any]) -> Any:
-    """One text's tokens after another's, as one batch's."""
+    """Gather each text's tokens into one batch's."""
     if isinstance(each[0], Mapping):
         return {key: _collated([tokens[key] for tokens in each]) for key in each[0]}
     if isinstance(each[0], tuple):
@@ -54,7 +54,7 @@ class Tokens:
     def __call__(
         self, texts: list[str], device: torch.device | None
     ) -> tuple[list[Any], dict[str, Any]]:
-        """Positional and named arguments."""
+        """Return the model's positional and named arguments for these texts."""
         try:
             tokens = self._tokenize(texts)
             if isinstance(tokens, Mapping):

@@ -38,7 +38,7 @@ class TrainingSet:
 
 
 def _layers_in_order(network: Network, batch: Batch) -> list[nn.Module]:
-    """The modules that own parameters, in the order in which they last run."""
+    """List the modules that own parameters, in the order in which they last run."""
     order: list[nn.Module] = []
     owners = [m for m in network.module.modules() if list(m.parameters(recurse=False))]
     hooks = [m.register_forward_hook(lambda layer, *_: order.append(layer)) for m in owners]
@@ -50,7 +50,7 @@ def _layers_in_order(network: Network, batch: Batch) -> list[nn.Module]:
 
 
 def _trainable_copy(network: Network, training_set: TrainingSet, last_layers: int) -> Network:
-    """With `last_layers`, all is frozen before that many layers with a weight matrix."""
+    """Copy the network. With `last_layers`, freeze all before that many layers with a matrix."""
     twin = copy.copy(network)
     with torch.no_grad():  # or a TorchScript copy's weights would pass their gradients back
         # Moving a recurrent layer, even to where it is, lays its weights out for cuDNN again.
@@ -82,7 +82,7 @@ def _set_normalising(network: Network, part: Batch) -> None:
 
 
 def _backward(network: Network, training_set: TrainingSet, rows: IntArray) -> None:
-    """A batch that does not fit in memory is taken in parts, whose gradients add up."""
+    """Compute a batch's gradients. One that does not fit in memory is taken in parts."""
     batch, wanted = network.read(training_set.split, rows), training_set.wanted[rows]
     network.module.train()
     while True:
@@ -109,7 +109,7 @@ def _optimiser(parameters: list[nn.Parameter], settings: MutantSettings) -> torc
 
 
 def save_tensors(tensors: dict[str, Any], path: Path) -> None:
-    """Copied first: the format takes neither shared nor strided memory."""
+    """Save copies of the tensors, since the format takes neither shared nor strided memory."""
     copies = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
     write_atomically(path, save(copies))  # the library's own writer hides a full disk's error
 
@@ -150,7 +150,7 @@ def fine_tune(
     checkpoint: Path,
     report: Callable[[int], None],
 ) -> Network:
-    """A trained copy. It resumes from `checkpoint`, and reports the items trained on so far."""
+    """Return a trained copy. It resumes from `checkpoint`, and reports the items trained on."""
     twin = _trainable_copy(network, training_set, settings.last_layers)
     parameters = [parameter for parameter in twin.module.parameters() if parameter.requires_grad]
     optimiser, generator = _optimiser(parameters, settings), np.random.default_rng(seed)
@@ -177,7 +177,7 @@ def fine_tune(
 
 
 def seconds_per_item(network: Network, training_set: TrainingSet, last_layers: int) -> float:
-    """The measured cost of training on one item once, reading included."""
+    """Measure the cost of training on one item once, reading included."""
     twin = _trainable_copy(network, training_set, last_layers)
     times: list[float] = []
     with torch.random.fork_rng([]):

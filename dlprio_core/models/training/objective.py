@@ -39,6 +39,6 @@ class Objective:
 
     @torch.no_grad()
     def each(self, outputs: FloatArray, wanted: NDArray[Any]) -> FloatArray:
-        """(items,). One call per item, so that the loss may reduce a batch in any way."""
+        """Return each item's loss, by a call each, as the loss may reduce a batch in any way."""
         rows = torch.tensor(outputs).split(1)
         return np.array([float(self.mean(row, wanted[i : i + 1])) for i, row in enumerate(rows)])

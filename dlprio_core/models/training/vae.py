@@ -16,7 +16,7 @@ BATCH = 256
 
 @contextmanager
 def _own_generators() -> Iterator[None]:
-    """pyod reseeds the global generators, which belong to the caller."""
+    """Restore the global generators, which belong to the caller and which pyod reseeds."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng([]):
@@ -27,7 +27,7 @@ def _own_generators() -> Iterator[None]:
 
 
 def reconstruction_error(inputs: FloatArray, seed: int, device: torch.device) -> FloatArray:
-    """(items, pixels) in 0..1 -> (items,)."""
+    """Score how badly each item is reconstructed: (items, pixels) in 0..1 -> (items,)."""
     with _own_generators():
         detector = VAE(
             preprocessing=False,  # standardising would let an almost constant pixel dominate

@@ -28,7 +28,7 @@ class FlaggedLog:
         self._threads, self._processes = threading.Lock(), FileLock(folder / ".lock")
 
     def add(self, raw: Callable[[], Any], facts: dict[str, str]) -> None:
-        """It never raises: a full disk must not cost the caller its prediction."""
+        """Log an input. This never raises: a full disk must not cost the caller its result."""
         if self._room <= 0:
             return
         try:

@@ -44,7 +44,7 @@ class Result:
 
 
 def _suited(given: Relation, saved: Saved) -> Relation:
-    """A built-in relation takes the project's tolerance, unless it has its own."""
+    """Give a built-in relation the project's tolerance, unless it has its own."""
     change = given.manipulate
     if not isinstance(change, BuiltIn):
         return given
@@ -96,7 +96,7 @@ class Guard:
         self._random = random.Random()  # its own, so that a caller's seeded stream is left alone
 
     def __call__(self, inputs: Any) -> Any:
-        """A Result for one input; a list of them for a batch."""
+        """Return a Result for one input, or a list of them for a batch."""
         groups, single = self._inputs.groups(inputs)
         policed = bool(self._relations) and self._random.random() < self._share
         results: dict[int, Result] = {}
@@ -110,7 +110,7 @@ class Guard:
         return [classes[index] for index in scores.argmax(axis=1)] if classes else list(scores)
 
     def _police(self, batch: Any, said: list[Any], broken: list[list[str]]) -> bool:
-        """Adds each item's broken relations. Returns whether every relation ran."""
+        """Add each item's broken relations, and return whether every relation ran."""
         whole = True
         for name, each in self._relations.items():
             try:

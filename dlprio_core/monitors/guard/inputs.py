@@ -27,7 +27,7 @@ class Inputs:
         self.saved, self.feeding, self.device = saved, saved.feeding or {}, device
 
     def groups(self, inputs: Any) -> tuple[Groups, bool]:
-        """Also whether the call was of one input alone."""
+        """Return the call's batches, and whether it was of one input alone."""
         if self.saved.feeding is None:
             return [([], inputs)], False
         modality, shape = self.saved.modality, tuple(getattr(inputs, "shape", ()))
@@ -64,7 +64,7 @@ class Inputs:
         return ((list(part), torch.cat(list(part.values()))) for part in alike.values())
 
     def _clip(self, given: Any) -> Tensor:
-        """(1, samples), mixed down to one channel."""
+        """Mix a clip down to one channel: (1, samples)."""
         clip = as_samples(given)
         if clip.ndim == 2 and min(clip.shape) <= MOST_CHANNELS:
             clip = clip.mean(axis=int(np.argmin(clip.shape)))
@@ -81,19 +81,19 @@ class Inputs:
         if images.shape[1:] == (channels, height, width):
             return images
         # By PIL, as in the project: boxes are tight, and notice another library's rounding.
-        mode, fitted = "L" if channels == 1 else "RGB", []
-        for picture in map(pictures.to_picture, pictures.to_pixels(images)):
-            fitted.append(picture.convert(mode).resize((width, height), Image.Resampling.BILINEAR))
+        mode = "L" if channels == 1 else "RGB"
+        each = map(pictures.to_picture, pictures.to_pixels(images))
+        fitted = (p.convert(mode).resize((width, height), Image.Resampling.BILINEAR) for p in each)
         return torch.cat(list(map(pictures.to_tensor, fitted)))
 
     def item(self, batch: Any, row: int) -> Any:
-        """As uint8 HWC pixels, a text, or samples."""
+        """Return one input as uint8 HWC pixels, a text, or samples."""
         if self.saved.modality == "image":
             return pictures.to_pixels(pictures.to_tensor(batch[row]))[0]
         return batch[row] if self.saved.modality == "text" else np.float32(as_array(batch[row]))
 
     def follow_ups(self, chosen: Relation, batch: Any) -> Iterator[tuple[Sequence[int], Any]]:
-        """Batches of them, each with the rows that it came from."""
+        """Yield batches of follow-up inputs, each with the rows that it came from."""
         change, modality = chosen.manipulate, self.saved.modality
         if isinstance(change, BuiltIn) and modality == "image" and self.saved.feeding is not None:
             made = manipulation_named(change.name)

@@ -12,7 +12,8 @@ class Surges:
     guard is there to reject, looks the same as another model that hides behind its outputs."""
 
     def __init__(self) -> None:
-        self._lock, self._seen, self._rejected, self._surging = threading.Lock(), 0, 0, False
+        self._lock = threading.Lock()
+        self._seen, self._rejected, self._surging = 0, 0, False
 
     def add(self, seen: int, rejected: int) -> None:
         with self._lock:

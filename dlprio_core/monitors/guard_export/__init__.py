@@ -63,7 +63,7 @@ def _saved(signals: SignalStore, store: Store) -> Saved:
 
 
 def export(signals: SignalStore, store: Store, out: Path) -> Saved:
-    """An earlier guard's file is replaced, and no other."""
+    """Write the project's guard. It replaces an earlier guard's file, and no other."""
     if out.exists():
         try:
             Saved.load(out)

@@ -25,7 +25,7 @@ class Manipulation:
     geometric: bool = False
 
     def __call__(self, given: Any, strength: float, seed: int = 0) -> Any:
-        """Images come as a float tensor NCHW in 0..1; a text or a clip comes alone."""
+        """Change images, as a float tensor NCHW in 0..1; or one text or clip."""
         module = importlib.import_module(f"{__name__}.{self.modality}")
         return getattr(module, self.name)(given, strength, seed)
 

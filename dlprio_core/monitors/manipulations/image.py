@@ -41,7 +41,7 @@ def shift(images: Tensor, strength: float, seed: int) -> Tensor:
 def _warped(
     images: Tensor, reach: float, angle: float = 0, scale: float = 1, slant: float = 0
 ) -> Tensor:
-    """With the edges repeated as far as `reach` of the longer side, so that no black comes in."""
+    """Warp, with the edges repeated for `reach` of the longer side so that no black comes in."""
     margin = math.ceil(reach * max(images.shape[2:])) + 1
     padded = functional.pad(images, [margin], padding_mode="edge")
     warped = functional.affine(padded, angle, [0, 0], scale, [slant, 0], InterpolationMode.BILINEAR)
@@ -65,7 +65,7 @@ def mirror(images: Tensor, strength: float, seed: int) -> Tensor:
 
 
 def dilation(images: Tensor, strength: float, seed: int) -> Tensor:
-    """A 3 x 3 maximum per whole pixel, and a blend with it for a part of one."""
+    """Take a 3 x 3 maximum per whole pixel, and a blend with it for a part of one."""
     for done in range(math.ceil(strength)):
         wide = functional.pad(images, [1], padding_mode="edge")
         wide = wide[..., :-2].maximum(wide[..., 1:-1]).maximum(wide[..., 2:])
@@ -79,7 +79,7 @@ def erosion(images: Tensor, strength: float, seed: int) -> Tensor:
 
 
 def jpeg(images: Tensor, strength: float, seed: int) -> Tensor:
-    """By Pillow, since torchvision has deprecated its codecs."""
+    """Compress and decode by Pillow, since torchvision has deprecated its codecs."""
     decoded = []
     for pixels in to_pixels(images):
         to_picture(pixels).save(buffer := io.BytesIO(), "jpeg", quality=100 - round(strength))
@@ -88,7 +88,7 @@ def jpeg(images: Tensor, strength: float, seed: int) -> Tensor:
 
 
 def noise(images: Tensor, strength: float, seed: int) -> Tensor:
-    """One pattern for the batch, so that an item's follow-up does not depend on its neighbours."""
+    """Add one pattern to all, so that an item's follow-up does not depend on its neighbours."""
     pattern = torch.randn(images.shape[1:], generator=torch.Generator().manual_seed(seed))
     return (images + strength * pattern.to(images)).clamp(0, 1)
 

@@ -24,7 +24,7 @@ def lowercase(text: str, strength: float, seed: int) -> str:
 
 
 def punctuation(text: str, strength: float, seed: int) -> str:
-    """Marks inside a word or a number, as in don't and 1.5, stay."""
+    """Drop marks. Those inside a word or a number, as in don't and 1.5, stay."""
     marks = re.finditer(r"(?<![A-Za-z0-9])[^\w\s]|[^\w\s](?![A-Za-z0-9])", text)
     places = [mark for mark in marks if unicodedata.category(mark[0]).startswith("P")]
     bare = _edited(text, places, strength, seed, lambda mark: "")

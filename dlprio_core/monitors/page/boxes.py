@@ -59,7 +59,7 @@ def _add_items(figure: go.Figure, points: FloatArray, rows: IntArray, codes: Int
 
 
 def leaving(dataset: Dataset, boxes: MonitorBoxes, vector: FloatArray, predicted: int) -> None:
-    """The nearest box of correct predictions, dimension by dimension, the furthest out first."""
+    """Draw the nearest box of correct predictions, by dimension, the furthest out first."""
     if (nearest := boxes.nearest(vector, predicted)) is None:
         return
     box, beyond = nearest
@@ -96,15 +96,13 @@ def draw(server: Server) -> None:
         rows = rows[:: 1 + len(rows) // MOST_POINTS]
         own = vectors[rows]
         telling = np.argsort(-(own.mean(axis=0) if layer == "logits" else own.std(axis=0)))
-        choices, (across, up) = range(len(names)), telling[[0, 1 % len(names)]].tolist()
-        axes = [
-            second.selectbox("Across", choices, across, names.__getitem__),
-            third.selectbox("Up", choices, up, names.__getitem__),
-        ]
-        figure = _outlines(boxes, chosen, axes)
-        _add_items(figure, own[:, axes], rows, codes[rows])
-        figure.update_xaxes(title=charts.plain(names[axes[0]]))
-        figure.update_yaxes(title=charts.plain(names[axes[1]]))
+        across, up = telling[[0, 1 % len(names)]].tolist()
+        across = second.selectbox("Across", range(len(names)), across, names.__getitem__)
+        up = third.selectbox("Up", range(len(names)), up, names.__getitem__)
+        figure = _outlines(boxes, chosen, [across, up])
+        _add_items(figure, own[:, [across, up]], rows, codes[rows])
+        figure.update_xaxes(title=charts.plain(names[across]))
+        figure.update_yaxes(title=charts.plain(names[up]))
         clicked = charts.clickable(figure, 450, "boxes")
         markup.muted("Click an item. One that lies in a box here may leave it along another axis.")
     with right:

@@ -16,7 +16,7 @@ from dlprio_core.web.widgets import gallery, job_panel, markup
 
 
 def _given(server: Server) -> Path | None:
-    """Kept in the cache: it is no part of the project."""
+    """Ask for an input, and keep it in the cache, since it is no part of the project."""
     signals = server.session.signals
     if signals.dataset.modality == "text":
         text = st.text_area("A text to try", height=90)

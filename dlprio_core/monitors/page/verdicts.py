@@ -25,7 +25,7 @@ QUICK_CLASSES = 100
 
 
 def _by_class(verdicts: IntArray, predicted: IntArray, classes: list[str]) -> go.Figure:
-    """The classes with the most items that are not accepted."""
+    """Chart the classes with the most items that are not accepted."""
     counts = np.bincount(3 * predicted + verdicts, minlength=3 * len(classes)).reshape(-1, 3)
     shown = np.argsort(counts[:, ACCEPTED] - counts.sum(axis=1), kind="stable")[:MOST_CLASSES]
     figure, places = go.Figure(), list(range(len(shown)))

@@ -38,7 +38,7 @@ class _OfBoxes(AgainstTraining[Value]):
     def build(
         self, signals: SignalStore, taus: Sequence[float]
     ) -> list[tuple[MonitorBoxes, float]]:
-        """A tau of 0 stands for the default."""
+        """Build boxes on train for each tau. A tau of 0 stands for the default."""
         train, rows = signals.get(OUTPUTS, "train"), training_rows(signals)
         predicted = train.predicted[rows]
         labels = signals.dataset.labels("train").class_indices[rows]

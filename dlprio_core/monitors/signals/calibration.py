@@ -35,7 +35,7 @@ class Calibration(NamedTuple):
 
 
 def basis(signals: SignalStore) -> str | None:
-    """The split on which the relations are calibrated."""
+    """Return the split on which the relations are calibrated."""
     return next(filter(signals.dataset.runs_model, signals.dataset.split_names), None)
 
 
@@ -56,7 +56,7 @@ def is_labelled(signals: SignalStore) -> bool:
 
 
 def in_force(dataset: Dataset, calibration: Calibration) -> list[str]:
-    """Those named in the settings. Or, of those that hold, the user's own and the most telling."""
+    """List the relations named in the settings; or the user's and the most telling that hold."""
     names, settings = calibration.names, dataset.settings.relations
     if settings.use != "auto":
         relation_trials.check_known("relations.use", settings.use, names)
@@ -120,7 +120,8 @@ class CalibrationSignal(Signal[Calibration]):
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         matching = matching_of(signals.dataset)
         tolerance = matching.tolerance(signals)
-        right = matching.right_rows(signals, tolerance) if is_labelled(signals) else []
+        labelled = is_labelled(signals)
+        right = matching.right_rows(signals, tolerance) if labelled else np.zeros(0, int)
         rows = right if len(right) else matching.surest_rows(signals, split)
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_ITEMS])
         try:

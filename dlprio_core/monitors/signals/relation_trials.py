@@ -34,7 +34,7 @@ def check_known(setting: str, names: Iterable[str], known: Collection[str]) -> N
 
 
 def built_in(dataset: Dataset) -> dict[str, float]:
-    """The strength of each that suits the task."""
+    """Return the strength of each built-in relation that suits the task."""
     given = dataset.settings.relations.strengths
     suited = {n: m for n, m in MANIPULATIONS.items() if m.modality == dataset.modality}
     check_known("relations.strengths", given, suited)
@@ -50,7 +50,7 @@ def own_relations(dataset: Dataset) -> dict[str, Relation]:
 
 
 def candidates(signals: SignalStore, tolerance: float | None) -> dict[str, Relation]:
-    """The built-in relations and the user's own, which replace any of the same name."""
+    """Return the built-in relations and the user's own, which replace any of the same name."""
     keywords = matching_of(signals.dataset).keywords(signals.dataset, tolerance)
     return {
         name: relation(name, strength, **keywords)
@@ -84,7 +84,7 @@ def form_of(signals: SignalStore) -> OutputForm:
 
 
 def refitted(signals: SignalStore, pixels: Pixels) -> Any:
-    """An image from elsewhere, in the size and channels that the model gets in this project."""
+    """Give an outside image the size and channels that the model gets in this project."""
     feeding = signals.model.network().feeding()
     size = feeding["size"] or (None if feeding["needs"] else signals.dataset.common_size)
     return ArrayImages(pixels[None]).pixels(np.zeros(1, np.int64), feeding["channels"], size)[0]

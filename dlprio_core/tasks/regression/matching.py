@@ -42,7 +42,7 @@ class WithinTolerance(Matching):
         return {"tolerance": tolerance, "landmarks_in": landmarks_in(dataset)}
 
     def follows_moves(self, dataset: Dataset) -> bool:
-        """Nothing says what moving an image does to values that are not points on it."""
+        """Return False for an image's values, unless they are points that move with it."""
         return dataset.modality != "image" or landmarks_in(dataset) is not None
 
     def relation_output(self, dataset: Dataset, scores: FloatArray) -> list[Any]:

@@ -1,6 +1,6 @@
 """The chain on two principal axes."""
 
-from functools import partial
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
@@ -23,18 +23,18 @@ STEPS = [[0, "#12b5a5"], [0.5, charts.ACCENT], [1, "#e08a00"]]
 
 
 def places_of(points: FloatArray, axes: list[int]) -> FloatArray:
-    """States that are only one wide lie on a line."""
+    """Place points on two axes. States that are only one wide lie on a line."""
     return np.pad(points, ((0, 0), (0, 1)))[:, axes]
 
 
 def segments(starts: FloatArray, ends: FloatArray) -> dict[str, FloatArray]:
-    """As one line with gaps."""
+    """Join each start to its end, as one line with gaps."""
     joined = np.stack([starts, ends, np.full_like(starts, np.nan)], axis=1).reshape(-1, 2)
     return {"x": joined[:, 0], "y": joined[:, 1]}
 
 
 def busiest(chain: Dtmc, most: int) -> tuple[IntArray, FloatArray]:
-    """States, and the size of each one's marker."""
+    """Return the most visited states, and the size of each one's marker."""
     states = np.argsort(-chain.visits, kind="stable")[: min(most, len(chain.codes) - 1)]
     largest = float(np.clip(800 / np.sqrt(len(states)), 12, 34))
     return states, 3 + (largest - 3) * np.sqrt(chain.visits[states] / chain.visits.max())
@@ -101,9 +101,11 @@ def draw(server: Server, signals: SignalStore) -> None:
             size = f"{facts['states']:,} states and {facts['transitions']:,} transitions"
             markup.title(size, f"from {facts['items']:,} items")
             pairs = [[a, b] for b in range(1, max(2, min(width, 4))) for a in range(b)]
-            choose = partial(st.selectbox, label_visibility="collapsed", width=140)
-            axes = choose("Axes", pairs, 0, lambda pair: f"Axes {pair[0] + 1} and {pair[1] + 1}")
-            edges = choose("Edges", [100, 300, 1000, 5000], 1, "{:,} edges".format)
+            small: dict[str, Any] = {"label_visibility": "collapsed", "width": 140}
+            axes = st.selectbox(
+                "Axes", pairs, 0, lambda p: f"Axes {p[0] + 1} and {p[1] + 1}", **small
+            )
+            edges = st.selectbox("Edges", [100, 300, 1000, 5000], 1, "{:,} edges".format, **small)
         moves = np.flatnonzero((chain.sources > 0) & (chain.sources != chain.targets))
         moves = moves[np.argsort(-chain.counts[moves], kind="stable")][:edges]
         clicked = charts.clickable(_figure(signals, chain, axes, moves), 500, "chain", zoom=True)

@@ -50,7 +50,7 @@ def _clip(figure: go.Figure, inputs: Clips, row: int, steps: int, seconds: float
 
 
 def _text(figure: go.Figure, text: str, steps: int, cut: bool) -> list[Patch]:
-    """One step per word, by the usual way to split that gives as many words as there are steps.
+    """Draw a word per step, split in the usual way that gives as many words as there are steps.
 
     If none does, and the text was not `cut` short, the steps are spread evenly and marked so.
     """
@@ -78,7 +78,7 @@ def _text(figure: go.Figure, text: str, steps: int, cut: bool) -> list[Patch]:
 def _input(
     figure: go.Figure, signals: SignalStore, split: str, row: int, steps: int
 ) -> list[Patch]:
-    """Draws the input, and returns where each step reads."""
+    """Draw the input, and return where each step reads."""
     inputs = signals.dataset.split(split).inputs
     if isinstance(inputs, Images):
         return _image(figure, inputs, row, steps)

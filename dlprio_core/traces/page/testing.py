@@ -29,9 +29,7 @@ def _figure(curves: dict[str, guided_testing.Curve], criterion: str) -> go.Figur
             run = pd.DataFrame(curves[guide])
             line = {"color": COLOURS[style], "dash": charts.DASHES[style]}
             figure.add_scatter(x=run["calls"], y=run[criterion], name=title, line=line)
-    figure.update_traces(mode="lines").update_xaxes(title="Model calls").update_layout(
-        showlegend=True
-    )
+    figure.update_traces(mode="lines").update_layout(showlegend=True, xaxis_title="Model calls")
     return figure.update_yaxes(title=CRITERIA[criterion], tickformat=".0%", range=[0, 1.02])
 
 

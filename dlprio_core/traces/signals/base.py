@@ -18,7 +18,7 @@ def states_code(dataset: Dataset) -> spec.Code | None:
 
 
 def profiled_rows(signals: SignalStore) -> IntArray:
-    """The training items that the model gets right."""
+    """Return the training items that the model gets right."""
     if not len(right := Matching().right_rows(signals, None)):
         raise DlprioError("The model gets no training item right, so there is nothing to profile.")
     return right
@@ -43,7 +43,7 @@ class OfTraces(Signal[Value]):
         return f"{lacking}, and neither traces.layer nor traces.states is set"
 
     def recipe(self, signals: SignalStore, split: str) -> object:
-        """Of the axes. The others add their own settings."""
+        """Return the recipe of the axes, to which the other signals add their own settings."""
         settings, code = signals.settings.traces, states_code(signals.dataset)
         tapped = settings.layer, code and code.key(), max(settings.k, 3)
         train = signals.dataset.split("train")

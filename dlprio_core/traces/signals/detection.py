@@ -62,7 +62,7 @@ def _enough(examples: Examples) -> bool:
 
 
 def benign_rows(signals: SignalStore) -> tuple[str, IntArray]:
-    """Items that are neither references nor known mistakes: of the pool, if there is one."""
+    """Shuffle the last split's items that are neither references nor known failures."""
     split = signals.dataset.split_names[-1]
     outputs, labels = signals.get(OUTPUTS, split), signals.dataset.labels(split).class_indices
     fit = ((labels < 0) | (labels == outputs.predicted)) & outputs.sound
@@ -142,7 +142,7 @@ class Judge:
         return class_similarities(grid.traces(points), logits.argmax(axis=1), known, self.classes)
 
     def fit(self, benign: Examples, attacked: Examples) -> Fitted:
-        """The detector on the grid that tells these apart best."""
+        """Fit a detector on each grid, and return the one that tells these apart best."""
         tried = []
         for k, m in GRIDS:
             both = [self.similarities(e.points, e.logits, k, m) for e in (benign, attacked)]
@@ -151,7 +151,7 @@ class Judge:
         return max(tried, key=lambda entry: entry[0])[1:]
 
     def aurocs(self, fitted: Fitted, benign: Examples, attacked: Examples) -> list[float]:
-        """The detector's, and that of the top softmax probability."""
+        """Return the detector's AUROC, and that of the top softmax probability."""
         detector, k, m = fitted
         both = (self.similarities(e.points, e.logits, k, m) for e in (benign, attacked))
         return [auroc(*map(detector.score, both)), auroc(benign.doubt, attacked.doubt)]

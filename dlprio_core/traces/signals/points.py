@@ -26,14 +26,15 @@ class AxesSignal(OfTraces[Axes]):
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         from dlprio_core.traces.signals.tracer import Tracer
 
-        rows, k, tracer = profiled_rows(signals), signals.settings.traces.k, Tracer(signals)
+        rows, tracer = profiled_rows(signals), Tracer(signals)
 
         def states() -> Iterator[FloatArray]:
-            for index, part in enumerate(chunks(rows, size := max(tracer.size, 16))):
+            size = max(tracer.size, 16)
+            for index, part in enumerate(chunks(rows, size)):
                 signals.progress("Profiling hidden states", index * size, len(rows))
                 yield tracer.rows("train", part).values
 
-        entry.put(**vars(Axes.fit(states(), max(k, 3))))
+        entry.put(**vars(Axes.fit(states(), max(signals.settings.traces.k, 3))))
 
 
 class PointsSignal(OfTraces[Sequences]):

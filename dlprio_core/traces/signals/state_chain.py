@@ -18,7 +18,7 @@ from dlprio_core.traces.signals.points import POINTS
 
 
 def references_of(signals: SignalStore) -> tuple[Sequences, IntArray]:
-    """Their points and their classes."""
+    """Return the points of the reference traces, and their classes."""
     rows = signals.get(CHAIN, "train").references
     classes = signals.dataset.labels("train").class_indices
     return signals.get(POINTS, "train").take(rows), classes[rows]

@@ -32,7 +32,8 @@ def _joined(parts: list[Traced]) -> Traced:
 
 class Tracer:
     def __init__(self, signals: SignalStore) -> None:
-        self.signals, self.network, self.form = signals, signals.model.network(), form_of(signals)
+        self.signals = signals
+        self.network, self.form = signals.model.network(), form_of(signals)
         code, train = states_code(signals.dataset), signals.dataset.split("train")
         layer = signals.settings.traces.layer
         self.recorder = Recorder(self.network.module, layer, load_function(code) if code else None)
@@ -42,7 +43,7 @@ class Tracer:
             self.size = 1
 
     def _keeps_order(self, raw: list[Any]) -> bool:
-        """A model may sort its batch by length, or pad in a way that cannot be seen."""
+        """Check that the model neither sorts its batch nor pads it in a way that is unseen."""
         alone = [self.run([given])[1][0] for given in raw]
         for order in (range(len(raw)), range(len(raw))[::-1]):
             together = self.run([raw[index] for index in order])[1]
@@ -53,7 +54,7 @@ class Tracer:
         return True
 
     def record(self, forward: Callable[[], Any], raw: Sequence[Any]) -> Traced:
-        """The logits and hidden states of one forward pass, which is of these inputs."""
+        """Return the logits and hidden states of one forward pass, which is of these inputs."""
         with torch.no_grad(), self.recorder.recording() as kept:
             outputs = self.network.scores(forward(), len(raw))
         states, real = self.recorder.sequences(kept, len(raw))
@@ -62,7 +63,7 @@ class Tracer:
         return self.form.scores(outputs.float().cpu().numpy()), real_steps(states, real)
 
     def _sounding(self, clips: Sequence[Any], steps: int) -> Tensor:
-        """A clip that was padded to the model's length ends in exact silence."""
+        """Mark the steps before the exact silence that pads a clip to the model's length."""
         ends = [np.flatnonzero(clip).max(initial=0) / len(clip) for clip in clips]
         return torch.arange(steps) <= torch.tensor(ends)[:, None] * steps
 
