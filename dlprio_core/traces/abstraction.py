@@ -83,9 +83,8 @@ class Grid:
     def cells(self, points: FloatArray) -> IntArray:
         """Return each point's cell: (states, at least k) -> (states, k)."""
         extent = np.maximum(self.high.astype(np.float64) - self.low, 1e-6)
-        scaled = (
-            self.m * (np.nan_to_num(points[:, : self.k]).astype(np.float64) - self.low) / extent
-        )
+        exact = np.nan_to_num(points[:, : self.k]).astype(np.float64)
+        scaled = self.m * (exact - self.low) / extent
         return np.floor(scaled + ROUNDING).clip(-(2**40), 2**40).astype(np.int64)
 
     def encode(self, cells: IntArray) -> IntArray:

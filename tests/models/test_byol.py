@@ -8,6 +8,8 @@ from dlprio_core.session import Session
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from tests.samples import coloured, write_npz
 
+pytestmark = pytest.mark.slow
+
 
 def test_training_lowers_the_loss_and_resumes_from_its_checkpoint(tmp_path, monkeypatch):
     images, losses, loss = coloured(np.arange(32) % 3, side=16), [], byol.Byol.loss

@@ -12,6 +12,8 @@ from dlprio_core.session import Session
 from dlprio_core.signals.outputs import OUTPUTS
 from tests.samples import coloured, write_net, write_npz
 
+pytestmark = pytest.mark.slow
+
 HEAD_FIRST = """
 from torch import nn
 class build(nn.Module):

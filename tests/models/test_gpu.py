@@ -28,6 +28,8 @@ from tests.samples import CLASSES, NET, coloured, write_net, write_npz
 from tests.simulated_gpu import simulated_gpu
 from tests.traces.test_traces import ROWS, bars
 
+pytestmark = pytest.mark.slow
+
 TRUTH = np.arange(90) % 3
 LABELS = np.where(np.arange(90) % 10 == 0, (TRUTH + 1) % 3, TRUTH)
 WEIGHTED = NET + "\nloss = nn.CrossEntropyLoss(torch.tensor([1.0, 2.0, 3.0]))\n"

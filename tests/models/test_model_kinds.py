@@ -51,6 +51,7 @@ def colour_net():
     return code["build"]().eval()
 
 
+@pytest.mark.slow
 def test_own_weights_on_a_timm_architecture_get_its_preprocessing(tmp_path, folder):
     net = timm.create_model("test_resnet", num_classes=3)
     torch.save(net.state_dict(), tmp_path / "w.pt")
@@ -61,6 +62,7 @@ def test_own_weights_on_a_timm_architecture_get_its_preprocessing(tmp_path, fold
     assert len(dp.Project.open(tmp_path / "p").queue("faults", "dfaulo").ranking()) == 3
 
 
+@pytest.mark.slow
 def test_a_lightning_checkpoint_loads_into_torchvision_without_running_it(tmp_path, folder):
     class Planted:
         def __reduce__(self):
@@ -82,6 +84,7 @@ def test_a_lightning_checkpoint_loads_into_torchvision_without_running_it(tmp_pa
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_hugging_face_image_classifier_brings_its_processor_and_classes(tmp_path, folder):
     transformers, names = hub.library(), dict(enumerate(["red", "green", "blue", "other"]))
     sizes = {"embedding_size": 8, "hidden_sizes": [8], "depths": [1]}
@@ -89,7 +92,8 @@ def test_a_hugging_face_image_classifier_brings_its_processor_and_classes(tmp_pa
         transformers.ResNetConfig(id2label=names, **sizes)
     )
     processor = transformers.ConvNextImageProcessor(size={"shortest_edge": 32})
-    net.save_pretrained(tmp_path / "hf"), processor.save_pretrained(tmp_path / "hf")
+    net.save_pretrained(tmp_path / "hf")
+    processor.save_pretrained(tmp_path / "hf")
     expected = by_hand(
         net, lambda image: processor(image, return_tensors="pt")["pixel_values"][0], folder
     )
@@ -106,6 +110,7 @@ SAVERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAVERS)
 def test_a_saved_model_needs_trust_and_is_never_taken_from_an_upload(tmp_path, folder, name):
     with warnings.catch_warnings(action="ignore"):
@@ -158,6 +163,7 @@ def test_a_transform_and_a_feature_layer(tmp_path, folder):
     assert list(signals.get(PREVIEW, "train").seen_as[:3]) == [3, 4, 4]
 
 
+@pytest.mark.slow
 def test_live_objects_are_kept_so_that_another_process_opens_the_project(tmp_path, folder):
     class Local(torch.nn.Module):
         def __init__(self):
@@ -220,6 +226,7 @@ def test_each_data_set_numbers_its_own_classes(tmp_path, folder, monkeypatch):
     assert list(Session(tmp_path / "q").dataset.split("train").ids) == NAMES
 
 
+@pytest.mark.slow
 def test_a_torchscript_model_is_fine_tuned_as_a_copy(tmp_path):
     truth = np.arange(30) % 3
     train = write_npz(tmp_path / "t.npz", images=coloured(truth), labels=truth, classes=CLASSES)

@@ -1,3 +1,4 @@
+import io
 import pickle
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from dlprio_core.cli import main
 from dlprio_core.monitors import reports
 from dlprio_core.monitors.boxes import MonitorBoxes, outcomes
 from dlprio_core.monitors.signals.violations import VIOLATIONS
+from dlprio_core.monitors.tried_input import read_tried, try_input
 from dlprio_core.signals.outputs import OUTPUTS
 from tests.samples import (
     AUDIO_NET,
@@ -102,8 +104,8 @@ def test_the_guard_says_the_same_of_any_form_of_input_from_any_thread(project, t
     guard, images = guard_of(project, tmp_path, model), np.r_[POOL, BLACK]
     broken = signals.get(VIOLATIONS, "pool").broken.any(axis=1)
     expected = ["uncertain"] * 6 + ["accept"] * 84 + ["reject"]
-    with ThreadPoolExecutor(6) as pool:
-        singly = list(pool.map(guard, map(Image.fromarray, images)))
+    with ThreadPoolExecutor(6) as threads:
+        singly = list(threads.map(guard, map(Image.fromarray, images)))
     for results in (singly, guard(images), guard(torch.tensor(images).permute(0, 3, 1, 2) / 255)):
         assert [result.verdict for result in results] == expected
         assert [bool(result.broken) for result in results[:90]] == list(broken)
@@ -122,15 +124,16 @@ def test_only_the_chosen_share_of_calls_is_policed(project, tmp_path):
     model, calls = built(LEFT_NET)[0], []
     model.register_forward_hook(lambda *_: calls.append(1))
     guard = guard_of(project, tmp_path, model, police=0.25)
-    guard._random.seed(0), calls.clear()
+    guard._random.seed(0)
+    calls.clear()
     policed = sum(guard(POOL[9]).policed for _ in range(200))
     assert 30 < policed < 70 and len(calls) == 200 + 2 * policed
 
 
 def test_flagged_inputs_load_as_a_pool(project, tmp_path):
     guard = guard_of(project, tmp_path, log=tmp_path / "flagged")
-    with ThreadPoolExecutor(4) as pool:
-        results, *_ = pool.map(guard, [images := np.r_[POOL, BLACK]] * 4)
+    with ThreadPoolExecutor(4) as threads:
+        results, *_ = threads.map(guard, [images := np.r_[POOL, BLACK]] * 4)
     flagged = {images[k].tobytes() for k, found in enumerate(results) if found.verdict != "accept"}
     split = dp.Project.create(tmp_path / "q", pool=tmp_path / "flagged")._session.dataset.split(
         "pool"
@@ -151,6 +154,7 @@ def test_a_failing_log_or_relation_never_costs_the_prediction(project, tmp_path,
     assert "could not be policed" in caplog.text and "could not be logged" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_guard_imports_neither_the_app_nor_the_store(project, tmp_path):
     assert main(["monitor", "export", str(tmp_path / "p")]) == 0
     script = (
@@ -308,3 +312,18 @@ def test_table_one_and_the_dimensions_that_leave():
     boxes = MonitorBoxes(low, low + 2, np.zeros(3, int), np.array([True, True, False]))
     box, beyond = boxes.nearest(np.array([3.5, -1]), 0)
     assert (box, list(beyond), boxes.nearest(low[0], 1)) == (0, [1.5, -1], None)
+
+
+def test_a_tried_input_is_kept_with_its_follow_ups_until_that_is_damaged(project, tmp_path):
+    signals, file = project._session.signals, tmp_path / "given.png"
+    Image.fromarray(POOL[0]).save(file)
+    assert read_tried(signals, file) is None
+    try_input(signals, file)
+    tried = read_tried(signals, file)
+    assert np.array_equal(Image.open(io.BytesIO(tried.original.content)), POOL[0])
+    assert tried.original.prediction.startswith("green (")
+    assert tried.in_force == ["sharpen", "dilation"]
+    assert "dilation" in [shown.title for shown in tried.follow_ups if shown.broken]
+    assert (tried.boxes.verdict, CLASSES[tried.boxes.predicted]) == ("rejected", "green")
+    next(signals.dataset.cache.glob("tries/*.json")).write_text("{}")
+    assert read_tried(signals, file) is None

@@ -83,6 +83,7 @@ def test_the_shortest_path_example_accuses_only_the_buggy_program(capsys):
     assert dp.police(shortest_paths.distance, shortest_paths.RELATIONS)(graph, 0, 0).output == 0
 
 
+@pytest.mark.slow
 def test_the_sharpening_example_flags_likelier_mistakes(capsys):
     sharpening.main()
     normal, error, _ = capsys.readouterr().out.splitlines()

@@ -90,6 +90,7 @@ def test_boxes_in_torch_give_the_same_monitor_verdicts():
     assert (boxes.verdicts(logits, predicted, torch.device("cpu")) == expected).all()
 
 
+@pytest.mark.slow
 def test_testrank_refits_warm_until_much_is_new_or_a_verdict_changes(tmp_path, monkeypatch):
     given, truth = clustered(600, seed=0)
     Session.create(
@@ -102,15 +103,7 @@ def test_testrank_refits_warm_until_much_is_new_or_a_verdict_changes(tmp_path, m
         queue.record({str(row): str(truth[row]) for row in range(count)}, "ana")
         first = queue.ranked()[0][:20]
         assert (given["logits"].argmax(axis=1) != truth)[first].mean() > 0.6
-    queue.record(
-        {
-            "0": str(
-                (truth[0] + 1) % 4
-                if truth[0] == queue.outputs().predicted[0]
-                else queue.outputs().predicted[0]
-            )
-        },
-        "ana",
-    )
+    predicted = queue.outputs().predicted[0]
+    queue.record({"0": str((truth[0] + 1) % 4 if truth[0] == predicted else predicted)}, "ana")
     queue.ranked()
     assert epochs[::2] == [600, 20, 600, 600]

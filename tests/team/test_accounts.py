@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from argon2 import PasswordHasher
 
 import dlprio_core as dp
 from dlprio_core.cli import main, serving
@@ -17,6 +18,12 @@ from dlprio_core.team.attempts import Attempts
 from dlprio_core.web.server.roots import Roots
 
 PASSWORD = "correct horse"
+
+
+@pytest.fixture(autouse=True)
+def cheap_hashes(monkeypatch):
+    """The same algorithm, without the cost that is its purpose."""
+    monkeypatch.setattr("dlprio_core.team.accounts._HASHER", PasswordHasher(1, 64, 1))
 
 
 @pytest.fixture
@@ -124,7 +131,8 @@ def test_a_backup_taken_amid_writes_restores_whole_actions(small, run, accounts,
     queue.record(dict.fromkeys("abcd", "dog"), "first")
     (writer := threading.Thread(target=write)).start()
     codes = [run(f"backup P --out {tmp_path}/{n}.zip")[0] for n in (1, 2, 3, 3)]
-    stop.set(), writer.join()
+    stop.set()
+    writer.join()
     assert codes == [0, 0, 0, 2] and (tmp_path / "3.zip").stat().st_mode & 0o077 == 0
     assert run(f"restore {tmp_path}/again {tmp_path}/3.zip")[0] == 0
     again = dp.Project.open(tmp_path / "again")

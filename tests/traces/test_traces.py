@@ -14,7 +14,9 @@ from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.traces import reports
 from dlprio_core.traces.queues import GeneratedTests
 from dlprio_core.traces.signals.state_chain import TRACE_SCORES
-from tests.samples import TEXT_NET, sentences, write_net, write_npz, write_tone
+from tests.samples import TEXT_NET, coloured, sentences, write_net, write_npz, write_tone
+
+pytestmark = pytest.mark.slow
 
 ROWS = """
 import torch
@@ -197,7 +199,8 @@ def test_the_silence_that_pads_a_clip_is_left_out(tmp_path, run):
     assert run("fuzz", "--seconds", 1)[1]["pairs"] > 0
 
 
-def test_a_project_without_a_recurrent_model_is_told_so(colours, tmp_path, run):
-    shutil.copytree(colours, tmp_path / "p")
+def test_a_project_without_a_recurrent_model_is_told_so(tmp_path, run):
+    train = {"images": coloured(np.arange(9) % 3), "labels": np.arange(9) % 3}
+    dp.Project.create(tmp_path / "p", train, None, write_net(tmp_path), None, "none")
     for name in ("build", "coverage", "detect", "fuzz"):
         assert "no nn.LSTM, nn.GRU or nn.RNN" in run(name)
