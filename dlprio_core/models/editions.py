@@ -18,7 +18,6 @@ from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.files import array_key, replacing, stamp
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.outputs import as_logits, output_kind
-from dlprio_core.models.loading.spec import ModelSpec
 
 if TYPE_CHECKING:
     from dlprio_core.models.networks.base import Network
@@ -38,9 +37,9 @@ class Edition:
     device: str
 
 
-def _path(folder: Path, model: ModelSpec) -> Path:
+def _path(folder: Path, model_key: str) -> Path:
     """Return a file beside the versions: the cache may go, and verdicts depend on the edition."""
-    return folder / "versions" / "editions" / f"{model.key()}.npz"
+    return folder / "versions" / "editions" / f"{model_key}.npz"
 
 
 @lru_cache(maxsize=16)
@@ -63,8 +62,8 @@ def _write(path: Path, editions: dict[str, Edition]) -> None:
         np.savez_compressed(temporary, allow_pickle=False, **arrays)
 
 
-def present(folder: Path, model: ModelSpec) -> str:
-    path = _path(folder, model)
+def present(folder: Path, model_key: str) -> str:
+    path = _path(folder, model_key)
     return next(reversed(_read(path, stamp(path))), FIRST)
 
 
@@ -109,10 +108,10 @@ def _from_cache(dataset: Dataset, earlier: EarlierOutputs) -> dict[str, Edition]
 
 
 def recheck(
-    dataset: Dataset, model: ModelSpec, network: "Network", outputs_of: EarlierOutputs
+    dataset: Dataset, model_key: str, network: "Network", outputs_of: EarlierOutputs
 ) -> bool:
     """Record which edition the loaded model is, and return whether that is another than it was."""
-    path, device = _path(dataset.folder, model), network.device.type
+    path, device = _path(dataset.folder, model_key), network.device.type
     stored = _read(path, stamp(path))
     editions = dict(stored or _from_cache(dataset, outputs_of))
     splits = map(dataset.split, _splits(dataset))

@@ -38,8 +38,9 @@ class ModelRunner:
         """Names the model's files, and the way in which it behaved when it was last loaded."""
         if (model := self.spec) is None:
             return None
-        edition = editions.present(self.dataset.folder, model)
-        return model.key() if edition == editions.FIRST else key_of(model.key(), edition)
+        files = model.key()
+        edition = editions.present(self.dataset.folder, files)
+        return files if edition == editions.FIRST else key_of(files, edition)
 
     @property
     def key(self) -> str:
@@ -58,7 +59,7 @@ class ModelRunner:
         network = open_network(model, splits, self.device, dataset.task.flattens_outputs)
         changed = False
         if not dataset.passive:
-            changed = editions.recheck(dataset, model, network, self._earlier_outputs)
+            changed = editions.recheck(dataset, model.key(), network, self._earlier_outputs)
         self._network = (self.key, network)
         return changed
 

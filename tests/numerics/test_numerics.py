@@ -5,6 +5,7 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
+import dlprio_core as dp
 from dlprio_core.core import arrays
 from dlprio_core.core.arrays import softmax, unit_rows
 from dlprio_core.core.queue_kinds import FAILURES
@@ -93,17 +94,16 @@ def test_boxes_in_torch_give_the_same_monitor_verdicts():
 @pytest.mark.slow
 def test_testrank_refits_warm_until_much_is_new_or_a_verdict_changes(tmp_path, monkeypatch):
     given, truth = clustered(600, seed=0)
-    Session.create(
-        tmp_path / "p", {"pool": {"source": str(write_npz(tmp_path / "x.npz", **given))}}
-    )
+    project = dp.Project.create(tmp_path / "p", pool=write_npz(tmp_path / "x.npz", **given))
+    record = project.queue("failures", "deepgini").record
     epochs, train = [], testrank_networks._train
     monkeypatch.setattr(testrank_networks, "_train", lambda *a: (epochs.append(a[-1]), train(*a)))
     for count in (200, 220, 300):
+        record({str(row): str(truth[row]) for row in range(count)}, "ana")
         queue = Session(tmp_path / "p").queue(FAILURES, None, "testrank")
-        queue.record({str(row): str(truth[row]) for row in range(count)}, "ana")
         first = queue.ranked()[0][:20]
         assert (given["logits"].argmax(axis=1) != truth)[first].mean() > 0.6
     predicted = queue.outputs().predicted[0]
-    queue.record({"0": str((truth[0] + 1) % 4 if truth[0] == predicted else predicted)}, "ana")
+    record({"0": str((truth[0] + 1) % 4 if truth[0] == predicted else predicted)}, "ana")
     queue.ranked()
     assert epochs[::2] == [600, 20, 600, 600]
