@@ -47,12 +47,6 @@ class MonitorBoxes:
     correct: BoolArray
 
     @classmethod
-    def build(
-        cls, vectors: FloatArray, predicted: IntArray, labels: IntArray, tau: float, seed: int
-    ) -> "MonitorBoxes":
-        return cls.for_each([tau], vectors, predicted, labels, seed)[0]
-
-    @classmethod
     def for_each(
         cls,
         taus: Sequence[float],

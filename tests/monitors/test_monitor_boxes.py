@@ -24,9 +24,8 @@ def test_tau_keeps_the_first_k_that_one_more_cluster_hardly_improves():
 def test_the_three_monitor_verdicts():
     # Predicted as 0: correct from 0 to 4, wrong from 3 to 6. Predicted as 1: correct at 8 and 9.
     vectors = np.array([[0.0], [4], [3], [6], [8], [9]])
-    boxes = MonitorBoxes.build(
-        vectors, np.array([0, 0, 0, 0, 1, 1]), np.array([0, 0, 1, 1, 1, 1]), 2, 0
-    )
+    said, labels = np.array([0, 0, 0, 0, 1, 1]), np.array([0, 0, 1, 1, 1, 1])
+    (boxes,) = MonitorBoxes.for_each([2], vectors, said, labels, 0)
     asked, predicted = np.array([[0.0], [4], [5], [-0.5], [8.5], [8.5]]), np.array([0] * 5 + [1])
     expected = [ACCEPTED, UNCERTAIN, REJECTED, REJECTED, REJECTED, ACCEPTED]
     assert boxes.verdicts(asked, predicted).tolist() == expected

@@ -85,7 +85,7 @@ def test_boxes_in_torch_give_the_same_monitor_verdicts():
     given, truth = clustered(600, seed=0)
     logits = given["logits"].astype(np.float32)
     predicted = logits.argmax(axis=1)
-    boxes = MonitorBoxes.build(logits[:300], predicted[:300], truth[:300], 0.1, 0)
+    (boxes,) = MonitorBoxes.for_each([0.1], logits[:300], predicted[:300], truth[:300], 0)
     expected = boxes.verdicts(logits, predicted)
     assert set(expected) == {0, 1, 2}
     assert (boxes.verdicts(logits, predicted, torch.device("cpu")) == expected).all()
