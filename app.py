@@ -10,8 +10,8 @@ from dlprio_core.web.widgets import frame
 
 
 def main() -> None:
-    """A page that is not registered for a visitor cannot be run by them."""
-    visitor = state.current().account(st.context.cookies)
+    """Register only the pages that the visitor may run, and run the chosen one."""
+    visitor = state.current().visitors.account(st.context.cookies)
     names = list(PAGES if visitor.is_engineer else ANNOTATORS_PAGES) if visitor else []
     # No Material icons here: Streamlit would fetch them from Google to use as the tab's icon.
     home = st.Page("pages/home.py", title="dlprio", default=True, visibility="hidden")

@@ -33,7 +33,7 @@ def csv_of(name: str) -> bytes:
     return results.csv_bytes(tables()[name])
 
 
-header = st.container(horizontal=True, vertical_alignment="center")
+header = markup.row()
 with header:
     markup.heading("Export", "Under your own ids. Your source files are never changed.")
 if detaching_panel.draw(server):
@@ -60,7 +60,6 @@ for column, (name, (count, _)) in zip(st.columns(len(shown)), shown.items(), str
             "Download", partial(csv_of, name), name, "text/csv", key=f"get-{name[:-4]}"
         )
 for tab, (_, first) in zip(st.tabs(list(shown)), shown.values(), strict=True):
-    tab.dataframe(
-        first.drop(columns=[FINGERPRINT, SNAPSHOT], errors="ignore"), hide_index=True, height=400
-    )
+    readable = first.drop(columns=[FINGERPRINT, SNAPSHOT], errors="ignore")
+    tab.dataframe(readable, hide_index=True, height=400)
 st.caption("The previews show up to 1,000 rows, with changed labels first.")

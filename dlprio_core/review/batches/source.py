@@ -46,6 +46,10 @@ class BatchSource(ABC):
     def verdicts(self) -> SplitVerdicts:
         return SplitVerdicts.read(self.dataset, self.store, self.split)
 
+    def reopen(self, batch: Batch) -> None:
+        """Let the annotator go on with a batch that they have finished."""
+        self.store.touch_batch(batch.uid, "open")
+
     def items(self, batch: Batch) -> pd.DataFrame:
         return served_items(self.store, self.dataset.split(self.split), batch)
 

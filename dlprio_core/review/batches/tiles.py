@@ -13,7 +13,7 @@ from dlprio_core.signals.outputs import OUTPUTS
 
 
 def pinned_classes(classes: list[str], chosen: list[str], common: list[str]) -> list[str | None]:
-    """The class on each of the keys 0 to 9: the class of that name, else a pinned one.
+    """Return the class on each of the keys 0 to 9: the class of that name, else a pinned one.
 
     Without a choice, a small class list keeps its order, and a large one lends its commonest.
     """
@@ -27,7 +27,7 @@ def pinned_classes(classes: list[str], chosen: list[str], common: list[str]) -> 
 
 
 def _actions(own: pd.DataFrame, items: pd.DataFrame, batch: Batch) -> list[Any]:
-    """The annotator's standing actions on these items. Only those of this batch can be undone."""
+    """List the annotator's standing actions on these items. Only this batch's can be undone."""
     position_of = dict(zip(items["row"].tolist(), items.index.tolist(), strict=True))
     actions: dict[str, dict[str, Any]] = {}
     for verdict in own[own["row"].isin(position_of)].itertuples():
@@ -39,7 +39,7 @@ def _actions(own: pd.DataFrame, items: pd.DataFrame, batch: Batch) -> list[Any]:
 
 
 def said_of(item: Any, batch: Batch, manner: Manner) -> dict[str, Any]:
-    """What the label and the model say of an item. A blind batch keeps only the label."""
+    """Return what the label and the model say of an item. A blind batch keeps only the label."""
     model = {"predicted": item.predicted, "suggested": item.suggested, "reason": item.reason}
     model = dict.fromkeys(model) if batch.blind else model
     labelled = item.label is not None and manner.claims_label

@@ -51,14 +51,14 @@ def overlays(dataset: Dataset, name: str, rows: Sequence[int]) -> list[dict[str,
     unit, _ = _sample(split, dataset.settings.landmarks)
     if unit == "none":
         return [{} for _ in rows]
-    found = []
+    drawn = []
     sizes, given = split.items[["width", "height"]].to_numpy(), dataset.labels(name)
     for row in rows:
         size = sizes[row].tolist()
         scale = [1, 1] if unit == "pixels" else size
         points = given.values[row].reshape(-1, 2) * scale if given.present[row] else np.zeros(0)
-        found.append({"size": size, "scale": scale, "points": points.tolist()})
-    return found
+        drawn.append({"size": size, "scale": scale, "points": points.tolist()})
+    return drawn
 
 
 OVERLAYS = overlays

@@ -10,7 +10,7 @@ from dlprio_core import demo
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.queue_kinds import QueueKind
 from dlprio_core.exchange import results
-from dlprio_core.ranking.registry import rankers_of, ready_rankers, why_unavailable
+from dlprio_core.ranking.registry import rankers_of, ready_rankers
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.simulation.comparison import MEASURES, Comparison
 from dlprio_core.web.pages import review
@@ -32,7 +32,7 @@ COLUMNS = {
 
 def draw() -> None:
     server = current()
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         markup.heading("Compare", "Replay each method against known truth. No verdict is stored.")
         kind = queue_header.queue_switch(server)
     queue = review.queue_or_guidance(server, kind)
@@ -54,20 +54,14 @@ def draw() -> None:
 
 
 def _form(server: Server, queue: ReviewQueue, last: Comparison | None) -> None:
-    signals, rankers = queue.signals, rankers_of(queue.kind, queue.dataset.task)
-    reasons = {name: why_unavailable(signals, queue.split, r) for name, r in rankers.items()}
-    usable = [name for name, reason in reasons.items() if not reason]
-    chosen = (
-        last.methods if last else [r.name for r in ready_rankers(signals, queue.kind, queue.split)]
-    )
-    own_labels = queue.kind.judges_model and signals.dataset.split(queue.split).has_labels
+    titles, reasons = queue_header.ranker_choices(queue)
+    usable = [name for name in titles if name not in reasons]
+    ready = ready_rankers(queue.signals, queue.kind, queue.split)
+    before = last.methods if last else [ranker.name for ranker in ready]
+    own_labels = queue.kind.judges_model and queue.dataset.split(queue.split).has_labels
     with st.form(f"simulate-{queue.name}", border=False):
-        methods = st.multiselect(
-            "Methods",
-            usable,
-            [name for name in chosen if name in usable],
-            lambda name: rankers[name].title,
-        )
+        chosen = [name for name in before if name in usable]
+        methods = st.multiselect("Methods", usable, chosen, titles.__getitem__)
         left, middle, right = st.columns([2, 2, 1])
         typed, read_upload, percent = "", None, 0
         if server.is_demo:
@@ -84,9 +78,8 @@ def _form(server: Server, queue: ReviewQueue, last: Comparison | None) -> None:
             about = "This share of the truth is shown to the rankers before the first batch."
             percent = right.number_input("Labelled at the start, %", 0, 90, 0, 5, help=about)
         submitted = st.form_submit_button("Replay", type="primary", disabled=server.work.busy)
-    for name, reason in reasons.items():
-        if reason:
-            markup.muted(f"{rankers[name].title} is unavailable: {reason}.")
+    for reason in reasons.values():
+        markup.muted(reason)
     if not submitted:
         return
     if not methods:
@@ -109,46 +102,42 @@ def truth_path(server: Server, split: str, typed: str, upload: UploadedFile | No
 
 def _result(queue: ReviewQueue, result: Comparison) -> None:
     if not result.is_current(queue):
-        markup.notice(
-            "The data, the model or the settings have changed since this replay.", "warning"
-        )
+        stale = "The data, the model or the settings have changed since this replay."
+        markup.notice(stale, "warning")
     table, rankers = result.table(), rankers_of(queue.kind, queue.dataset.task)
     titles = {name: rankers[name].title for name in result.methods}
     orders = {titles[name]: result.served[result.methods.index(name)] for name in table["method"]}
-    colours = {ranker.title: index for index, ranker in enumerate(rankers.values())}
+    styles = {
+        ranker.title: charts.CHANCE_STYLE if name == "random" else charts.line_style(index)
+        for index, (name, ranker) in enumerate(rankers.items())
+    }
     curves, scores = st.columns([6, 5], border=True)
     with curves:
         if queue.kind.judges_model:
             st.subheader("Test relative coverage", anchor=False)
-            charts.show(charts.trc_curves(orders, colours), 430)
+            charts.show(charts.trc_curves(orders, styles), 430)
         else:
             st.subheader("Localisation curves", anchor=False)
-            charts.show(charts.localisation_curves(orders, colours), 430)
+            charts.show(charts.localisation_curves(orders, styles), 430)
     with scores:
         st.subheader("Scores, out of 100", anchor=False)
         _scores(table.assign(method=table["method"].map(titles)), queue.kind)
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with markup.row():
             markup.muted(
                 f"{result.reviews:,} simulated reviews per method, against {result.setting}. "
                 f"There are {result.served[0].sum():,} {queue.name} "
                 f"in {len(result.served[0]):,} items."
             )
-            st.download_button(
-                "CSV", results.csv_bytes(table), f"compare-{queue.name}.csv", "text/csv"
-            )
+            csv = results.csv_bytes(table)
+            st.download_button("CSV", csv, f"compare-{queue.name}.csv", "text/csv")
 
 
 def _scores(table: pd.DataFrame, kind: QueueKind) -> None:
     shown = [name for name in table if name in COLUMNS]
-    markup.score_table(
-        [
-            ("Method", ""),
-            *(COLUMNS[name] for name in shown),
-            ("Found", "In the simulated reviews."),
-        ],
-        [
-            [row["method"], *(f"{100 * row[name]:.1f}" for name in shown), f"{row['found']:,}"]
-            for _, row in table.iterrows()
-        ],
-        table[next(iter(MEASURES[kind]))].fillna(0).tolist(),
-    )
+    found = "Found", "In the simulated reviews."
+    columns = [("Method", ""), *(COLUMNS[name] for name in shown), found]
+    rows = [
+        [row["method"], *(f"{100 * row[name]:.1f}" for name in shown), f"{row['found']:,}"]
+        for _, row in table.iterrows()
+    ]
+    markup.score_table(columns, rows, table[next(iter(MEASURES[kind]))].fillna(0).tolist())

@@ -21,7 +21,7 @@ MOST_SHOWN, MOST_CHOICES = 12, 4
 
 
 def _groups(server: Server) -> pd.DataFrame | None:
-    """If there are none to show yet, draw why."""
+    """Return the groups of near-copies. If there are none to show yet, draw why."""
     if not server.has_data():
         raise DlprioError("This project has no data yet.")
     try:
@@ -33,13 +33,7 @@ def _groups(server: Server) -> pd.DataFrame | None:
     except DlprioError:
         if not server.needs_scan():
             raise
-    with st.container(border=True):
-        if server.work.busy:
-            job_panel.watch(server.work)
-        else:
-            job_panel.outcome(server.work)
-            markup.muted("A scan finds the near-duplicates.")
-            st.button("Scan", type="primary", on_click=server.scan)
+    job_panel.await_scan(server, "A scan finds the near-duplicates.")
     return None
 
 
@@ -52,15 +46,8 @@ def draw() -> None:
     if "duplicates-view" not in st.session_state:
         first = "conflict" if table["conflict"].any() or table.empty else "leak"
         st.session_state["duplicates-view"] = first
-    with st.container(horizontal=True, vertical_alignment="center"):
-        view = st.segmented_control(
-            "Kind",
-            list(VIEWS),
-            required=True,
-            format_func=VIEWS.__getitem__,
-            key="duplicates-view",
-            label_visibility="collapsed",
-        )
+    with markup.row():
+        view = markup.switch("Kind", list(VIEWS), format_func=VIEWS.get, key="duplicates-view")
         markup.muted(f"Open conflicts: {counts['conflict']:,}. Open leaks: {counts['leak']:,}.")
         settled = st.toggle("Show settled groups", disabled=view not in KINDS)
         rulings.undo_button(server, "Duplicates")
@@ -128,6 +115,6 @@ def _rule(server: Server, members: pd.DataFrame, answer: str | Special) -> None:
 
 
 def _inert(name: str) -> str:
-    """A button's title is Markdown, in which only code stays as it is."""
+    """Make a name into code, which alone stays as it is in the Markdown of a button's title."""
     text = " ".join(name.replace("`", "'").split())
-    return f"`{text[:40]}{'…' * (len(text) > 40)}`"
+    return f"`{text}`" if len(text) <= 40 else f"`{text[:40]}…`"

@@ -17,7 +17,7 @@ MOST_DOWNLOADED = 10**9
 
 
 def _packed(server: Server, name: str, split: str | None) -> tuple[str, bytes]:
-    """One file as it is, and several as a zip."""
+    """Export, and return the name and content of the one file, or of a zip of several."""
     with tempfile.TemporaryDirectory(dir=server.session.dataset.cache) as scratch:
         out, buffer = Path(scratch) / "out", io.BytesIO()
         server.session.export(out, name, split=split)
@@ -38,11 +38,8 @@ def other_formats(server: Server) -> None:
         titles = {exporter.name: exporter.title for exporter in every if exporter.title}
         name = st.selectbox("Format", list(titles), format_func=titles.__getitem__)
         splits = server.session.dataset.split_names
-        split = st.selectbox(
-            "Split",
-            [None, *splits] if name in TABLES else splits,
-            format_func=lambda split: split or "All",
-        )
+        offered = [None, *splits] if name in TABLES else splits
+        split = st.selectbox("Split", offered, format_func=lambda split: split or "All")
         path = server.roots.path(st.text_input("Write to", placeholder="Empty: download it"))
         if not st.button("Export", type="primary"):
             return
@@ -58,17 +55,12 @@ def other_formats(server: Server) -> None:
 def importing(server: Server) -> None:
     with st.popover("Import", icon=":material/upload:"), frame.showing_errors():
         file = st.file_uploader("A table of id and label, or a Label Studio export")
-        split = st.selectbox(
-            "Into",
-            [None, *server.session.dataset.split_names],
-            format_func=lambda name: name or "Whichever split has the ids",
-        )
+        splits = [None, *server.session.dataset.split_names]
+        split = st.selectbox("Into", splits, 0, lambda name: name or "Whichever split has the ids")
         if st.button("Import the verdicts", type="primary", disabled=file is None) and file:
             (path,) = uploads.save(server.folder, [(file.name, file.getvalue())])
             result = server.session.import_answers(path, split)
-            text = (
-                f"Imported {result.added:,} verdicts; {result.already_there:,} were there already."
-            )
-            markup.notice(text, "success")
+            known = f"{result.already_there:,} were there already."
+            markup.notice(f"Imported {result.added:,} verdicts; {known}", "success")
             for notice in result.notices:
                 markup.notice(notice, "warning")

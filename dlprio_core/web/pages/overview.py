@@ -13,19 +13,19 @@ from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.signals.groups import GROUPS
 from dlprio_core.web.pages import review
 from dlprio_core.web.server.state import Server, current
-from dlprio_core.web.widgets import charts, exposure_panel, frame, markup
+from dlprio_core.web.widgets import buttons, charts, exposure_panel, frame, markup
 
 MODES = {"find": "Find failures", "measure": "Only measure accuracy"}
+MEASURING = "Measuring fills each batch of failures with audit items, mostly uncertain ones."
 TONES: dict[str, markup.Tone] = {"stop": "success", "clean": "success", "done": "success"}
 
 
 def draw() -> None:
     server = current()
-    header = st.container(horizontal=True, vertical_alignment="center")
+    header = markup.row()
     with header:
-        markup.heading(
-            "Overview", "How good the model is, what is still unfound, and when to stop."
-        )
+        about = "How good the model is, what is still unfound, and when to stop."
+        markup.heading("Overview", about)
     if review.queue_or_guidance(server, server.first_queue()) is None:
         return
     queues = server.session.queues()
@@ -56,7 +56,7 @@ def _report(server: Server) -> bytes:
 def _queue(server: Server, queue: ReviewQueue) -> None:
     seen = outlook(queue)
     items = len(queue.dataset.split(queue.split))
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         markup.title(queue.kind.title, f"{items:,} items in {queue.split}")
         if seen.status.waiting and queue.split == server.split_of(queue.kind):
             st.page_link(f"pages/{queue.name}.py", label=f"Review {queue.name}")
@@ -66,17 +66,13 @@ def _queue(server: Server, queue: ReviewQueue) -> None:
         exposure_panel.draw(queue, versions.own(queue.signals))
     if len(seen.yields):
         with st.container(border=True):
-            markup.title(
-                "Yield per batch",
-                "Ranked items are the likeliest finds, so this is not the error rate.",
-            )
+            caveat = "Ranked items are the likeliest finds, so this is not the error rate."
+            markup.title("Yield per batch", caveat)
             key = f"yield-{queue.name}-{queue.split}"
             charts.show(charts.yield_bars(seen.yields, queue.name), 270, key)
 
 
 def _settings(server: Server, queue: ReviewQueue) -> None:
-    if st.session_state.pop("audits-saved", False):
-        st.toast("Saved. It applies from the next batch.")
     settings = queue.settings.review
     markup.muted(
         "Each batch hides some items that were drawn at random. The estimates rest on those."
@@ -93,13 +89,7 @@ def _settings(server: Server, queue: ReviewQueue) -> None:
         )
         mode: str = settings.mode
         if queue.kind.judges_model:
-            about = (
-                "Measuring fills each batch of failures with audit items, mostly uncertain ones."
-            )
             index = list(MODES).index(mode)
-            mode = st.radio("Aim", list(MODES), index, MODES.__getitem__, help=about)
-        if st.form_submit_button("Use from the next batch"):
-            chosen = "auto" if share is None else share / 100
-            server.session.set({"review": {"audit_share": chosen, "mode": mode}})
-            st.session_state["audits-saved"] = True
-            st.rerun()
+            mode = st.radio("Aim", list(MODES), index, MODES.__getitem__, help=MEASURING)
+        changes = {"audit_share": "auto" if share is None else share / 100, "mode": mode}
+        buttons.submit_for_next_batch(server.session, {"review": changes})

@@ -60,9 +60,8 @@ def _form(server: Server) -> None:
         submitted = st.form_submit_button("Repair the model", type="primary")
     if submitted:
         upload = read_upload() if read_upload else None
-        server.start(
-            "repair", truth=compare.truth_path(server, "pool", typed, upload), epochs=epochs
-        )
+        truth = compare.truth_path(server, "pool", typed, upload)
+        server.start("repair", truth=truth, epochs=epochs)
         st.rerun()
 
 
@@ -78,27 +77,22 @@ def _result(result: Repair, since: str) -> None:
         return f"{100 * value:+.1f}" if accuracy else f"{value:+.3g}"
 
     low, high = change(result.gain_low), change(result.gain_high)
+    gain = f"{change(result.gain)} points" if accuracy else change(result.gain)
     figures = [
         ("Before", level(result.before), f"{result.measure} of the model that was repaired"),
         ("Control", level(result.control), f"after {result.epochs} more epoch(s), uncorrected"),
         ("Repaired", level(result.repaired), "after as many, with the verdicts applied"),
-        (
-            "Gain from the repair",
-            change(result.gain) + " points" * accuracy,
-            f"over the control; 95% interval {low} to {high}",
-        ),
+        ("Gain from the repair", gain, f"over the control; 95% interval {low} to {high}"),
     ]
-    for column, figure in zip(st.columns(len(figures), border=True), figures, strict=True):
-        with column:
-            markup.figure(*figure)
+    markup.figures(figures)
     markup.notice(result.conclusion, "success" if result.gain_low > 0 else "info")
-    with st.container(horizontal=True, vertical_alignment="center"):
-        leaks = f" Left out as near-copies of training items: {result.leaks_left_out:,}."
-        markup.muted(
+    with markup.row():
+        summary = (
             f"The last repair corrected {result.corrected:,} labels and dropped {result.dropped:,} "
             f"items. It was measured on {result.held_out:,} held-out items."
-            + leaks
-            * bool(result.leaks_left_out)
         )
+        if result.leaks_left_out:
+            summary += f" Left out as near-copies of training items: {result.leaks_left_out:,}."
+        markup.muted(summary)
         if (weights := Path(result.weights)).is_file():
             st.download_button("Download the weights", weights.read_bytes, weights.name)

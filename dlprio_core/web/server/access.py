@@ -4,6 +4,8 @@ import re
 from typing import Literal
 
 from dlprio_core.core.queue_kinds import QUEUE_KINDS
+from dlprio_core.review.storage.store import Batch
+from dlprio_core.team.accounts import Account
 
 Level = Literal["anyone", "annotator", "engineer"]
 
@@ -37,3 +39,8 @@ def needed_for(path: str) -> Level:
     if _ANYONE.fullmatch(path):
         return "anyone"
     return "annotator" if _ANNOTATOR.fullmatch(path) else "engineer"
+
+
+def may_open(account: Account, batch: Batch) -> bool:
+    """Tell if the role allows it: annotators get only the batches of ranked queues."""
+    return account.is_engineer or batch.queue in QUEUE_KINDS

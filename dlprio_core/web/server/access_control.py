@@ -25,7 +25,7 @@ NEEDS_LINK = (
 
 
 def is_own_page(headers: Headers) -> bool:
-    """Origin and Sec-Fetch-Site stop other sites' scripts, forms and tags."""
+    """Tell our own pages' requests from those of other sites' scripts, forms and tags."""
     host, origin = headers.get("host", ""), headers.get("origin")
     foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
     followed_link = headers.get("sec-fetch-dest") == "document"
@@ -33,7 +33,7 @@ def is_own_page(headers: Headers) -> bool:
 
 
 def is_local(connection: HTTPConnection) -> bool:
-    """From this machine, and through no proxy. The Host's name stops DNS rebinding."""
+    """Tell if it comes from this machine, by no proxy. The Host's name stops DNS rebinding."""
     host, client = connection.headers.get("host", ""), connection.client
     try:
         named_locally = urlsplit(f"//{host}").hostname in LOCAL_NAMES and "@" not in host
@@ -71,7 +71,7 @@ def _without_token(connection: HTTPConnection) -> Response:
 
 
 def _refusal_without_accounts(connection: HTTPConnection, needed: access.Level) -> Response | None:
-    admission = current().admission
+    admission = current().visitors.admission
     if not is_local(connection):
         hint = "Make one with `dlprio user add`."
         message = f"Without accounts, dlprio answers only on 127.0.0.1. {hint}"
@@ -82,15 +82,15 @@ def _refusal_without_accounts(connection: HTTPConnection, needed: access.Level) 
 
 
 def _admit(connection: HTTPConnection) -> Account | Response | None:
-    """Who it is, or the refusal. None for nobody, on a path that is open to anyone."""
-    server, needed = current(), access.needed_for(connection.scope["path"])
+    """Return who it is, or the refusal; or None for nobody, on a path that is open to anyone."""
+    visitors, needed = current().visitors, access.needed_for(connection.scope["path"])
     if not is_own_page(connection.headers):
         hint = "Behind a proxy, pass on the Host header with its port."
         return _refusal(connection, 403, f"dlprio answers only its own pages. {hint}")
     try:
-        if not server.has_accounts():
+        if not visitors.have_accounts():
             return _refusal_without_accounts(connection, needed) or sole_engineer()
-        account = server.signed_in(connection.cookies)
+        account = visitors.signed_in(connection.cookies)
     except (DlprioError, OSError) as error:
         local = is_local(connection)
         return _refusal(connection, 503, explain(error) if local else "The project cannot be read.")
@@ -102,10 +102,10 @@ def _admit(connection: HTTPConnection) -> Account | Response | None:
 
 
 def _resume_only_own(scope: Scope, account: Account | None) -> None:
-    """A socket may ask to resume a Streamlit session, whose buttons may be somebody else's."""
+    """Stop a socket from resuming somebody else's Streamlit session, and so their buttons."""
     headers = MutableHeaders(scope=scope)
     offered = [part.strip() for part in headers.get("sec-websocket-protocol", "").split(",")]
-    if len(offered) > 2 and current().drawn_for.get(offered[2]) != account:
+    if len(offered) > 2 and current().visitors.drawn_for.get(offered[2]) != account:
         headers["sec-websocket-protocol"] = ", ".join(offered[:2])
         scope["subprotocols"] = offered[:2]
 
@@ -124,7 +124,7 @@ class AccessControl:
             return await (send(closing) if is_socket else admitted(scope, receive, send))
         if is_socket:
             _resume_only_own(scope, admitted)
-        admission = current().admission
+        admission = current().visitors.admission
         by_link = not is_socket and admission.has_token(connection)
 
         async def send_with_headers(message: Message) -> None:
@@ -136,7 +136,7 @@ class AccessControl:
             await send(message)
 
         async def receive_while_admitted() -> Message:
-            """A button's callback runs before any page does, so each message is checked here."""
+            """Check each message, because a button's callback runs before any page does."""
             message = await receive()
             if message["type"] != "websocket.receive":
                 return message

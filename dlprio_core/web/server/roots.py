@@ -19,7 +19,7 @@ class Roots:
         return not self.folders or any(real.is_relative_to(root) for root in self.folders)
 
     def path(self, typed: str) -> str:
-        """What was typed, without its quotes; if it is allowed."""
+        """Return what was typed without its quotes, or refuse it if it is not allowed."""
         text = typed_path(typed)
         if text and not self.allows(Path(text)):
             raise DlprioError(
@@ -29,7 +29,7 @@ class Roots:
         return text
 
     def code(self, setting: str, typed: str) -> str:
-        """The same for a model or a function, which may be a library's and so have no path."""
+        """Do the same for a model or a function, which may be a library's and so have no path."""
         text = typed_path(typed)
         self.path(place_of(setting, text))
         return text

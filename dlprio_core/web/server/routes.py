@@ -24,7 +24,7 @@ from dlprio_core.review.batches.source import BatchSource
 from dlprio_core.review.storage.store import Batch
 from dlprio_core.session import Session
 from dlprio_core.team.accounts import Account
-from dlprio_core.web.server import bodies
+from dlprio_core.web.server import access, bodies
 from dlprio_core.web.server.state import current
 
 KEPT = {"Cache-Control": "private, max-age=86400, immutable", "X-Content-Type-Options": "nosniff"}
@@ -47,7 +47,7 @@ def _own_batch(call: Call, uid: str) -> Batch:
         raise HTTPException(404, "There is no such batch.")
     if batch.annotator != call.account.name:
         raise HTTPException(403, "This batch is somebody else's. Reload the page.")
-    if batch.queue not in QUEUE_KINDS and not call.account.is_engineer:
+    if not access.may_open(call.account, batch):
         raise HTTPException(403, "This is for engineers.")
     return batch
 
@@ -62,7 +62,7 @@ def batch_view(call: Call, uid: str, revisit: bool = False) -> Response:
 
 
 def batch_standing(call: Call, uid: str) -> Response:
-    """What has become of the batch. A revisit gives the log's revision at which it began."""
+    """Say what has become of the batch. A revisit gives the log's revision at its start."""
     session, batch = call.session, _own_batch(call, uid)
     if revisited := call.query.get("revisited"):
         if not re.fullmatch(r"[0-9]{1,18}", revisited):
@@ -71,7 +71,7 @@ def batch_standing(call: Call, uid: str) -> Response:
     else:
         # Someone who works alone has nobody to lose an idle batch to.
         team = session.settings.team
-        minutes = team.lease_minutes if current().has_accounts() else math.inf
+        minutes = team.lease_minutes if current().visitors.have_accounts() else math.inf
         news = standing.of_lease(session.store, batch, minutes)
     if batch.queue not in QUEUE_KINDS:  # a ranked batch's standing needs no more than the log
         news |= session.batch_source(batch).news(batch)
@@ -86,7 +86,7 @@ def lease(call: Call, queue: str) -> Response:
     ranked = call.session.queue(kind, server.split_of(kind))
     batch = RankedBatches(ranked).held_batch(name)
     if batch is None or batch.state != "open":
-        batch = server.next_batch(ranked, batch, name)
+        batch = server.scopes.next_batch(ranked, name, batch)
     return JSONResponse({"batch": batch.uid if batch else None})
 
 
@@ -95,10 +95,9 @@ def neighbours(call: Call, uid: str, position: int) -> Response:
     items = source.items(batch)
     if position not in items.index:
         raise HTTPException(404, "There is no such item.")
-    said = tiles.said_of(items.loc[position], batch, source.manner)
-    groups = neighbour_groups(
-        source, items.loc[position, "row"], [said["claim"], said["suggested"]]
-    )
+    item = items.loc[position]
+    said = tiles.said_of(item, batch, source.manner)
+    groups = neighbour_groups(source, item["row"], [said["claim"], said["suggested"]])
     return JSONResponse(groups, headers=PRIVATE)
 
 
@@ -107,27 +106,23 @@ def events(call: Call) -> Response:
     if not isinstance(sent, list) or len(sent) > MOST_EVENTS:
         raise HTTPException(400, f"Send a JSON list of at most {MOST_EVENTS:,} events.")
     current().work.give_way()
+    store, account = call.session.store, call.account
     try:
-        refusals = apply_events(
-            call.session.store, sent, call.account.name, call.account.is_engineer
-        )
+        refusals = apply_events(store, sent, account.name, account.is_engineer)
     except NotYours as error:
         return JSONResponse({"error": str(error), "signIn": True}, 403)
     stored = [event for event, refusal in zip(sent, refusals, strict=True) if refusal is None]
-    if are_overtaken(call.session.store, stored):
+    if are_overtaken(store, stored):
         return JSONResponse({"refusals": refusals, "overtaken": True})
     return JSONResponse({"refusals": refusals})
 
 
-def shown(call: Call, split: str, digest: str, form: str) -> Response:
-    """Addressed by content, so a tile can only ever show the input that its verdict is about."""
-    signals = call.session.signals
-    there = split in signals.dataset.split_names or (
-        split == GENERATED
-        and call.account.is_engineer
-        and (signals.dataset.folder / split).exists()
-    )
-    data = signals.dataset.split(split) if there else None
+def shown_input(call: Call, split: str, digest: str, form: str) -> Response:
+    """Serve an input by its content, so that a tile shows only what its verdict is about."""
+    dataset = call.session.dataset
+    generated = split == GENERATED and call.account.is_engineer
+    there = split in dataset.split_names or (generated and (dataset.folder / split).exists())
+    data = dataset.split(split) if there else None
     row = data.row_of_hash(digest) if data else None
     if data is None or data.inputs is None or row is None or form not in FORMS:
         raise HTTPException(404, "There is no such input.")
@@ -148,9 +143,8 @@ def _endpoint(handle: Callable[..., Response]) -> Callable[[Request], Awaitable[
     def run(request: Request, body: bytes) -> Response:
         parameters = dict(request.path_params)
         session = _session_of(parameters.pop("token"))
-        return handle(
-            Call(session, request.scope["account"], request.query_params, body), **parameters
-        )
+        call = Call(session, request.scope["account"], request.query_params, body)
+        return handle(call, **parameters)
 
     async def endpoint(request: Request) -> Response:
         try:
@@ -183,6 +177,6 @@ ROUTES = [
     Route("/api/{token}/batches/{uid}/standing", _endpoint(batch_standing)),
     Route("/api/{token}/batches/{uid}", _endpoint(batch_view)),
     Route("/api/{token}/batches/{uid}/{position:int}/neighbours", _endpoint(neighbours)),
-    Route("/api/{token}/inputs/{split}/{digest}/{form}", _endpoint(shown)),
+    Route("/api/{token}/inputs/{split}/{digest}/{form}", _endpoint(shown_input)),
     Route("/api/{token}/events", _endpoint(events), methods=["POST"]),
 ]

@@ -12,7 +12,8 @@ from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Re
 from starlette.routing import Route
 
 from dlprio_core.core.errors import DlprioError, explain
-from dlprio_core.web import STATIC
+from dlprio_core.core.settings import TeamSettings
+from dlprio_core.web import static_text
 from dlprio_core.web.server import bodies
 from dlprio_core.web.server.access import ANNOTATORS_PAGES, PAGES
 from dlprio_core.web.server.state import current
@@ -22,11 +23,11 @@ LONGEST_FORM = 20_000
 
 @cache
 def _template() -> Template:
-    return Template((STATIC / "sign_in.html").read_text(encoding="utf-8"), autoescape=True)
+    return Template(static_text("sign_in.html"), autoescape=True)
 
 
 def _page(status: int, **fields: object) -> Response:
-    icon, script = ((STATIC / name).read_text("utf-8") for name in ("icon.svg", "double_clicks.js"))
+    icon, script = static_text("icon.svg"), static_text("double_clicks.js")
     html = _template().render(icon=icon, script=script, **fields)
     return HTMLResponse(html, status, {"Cache-Control": "no-store"})
 
@@ -39,29 +40,33 @@ def _form(status: int = 200, problem: str = "", name: str = "") -> Response:
     return _page(status, title="Sign in", problem=problem, name=name)
 
 
+def _sign_in_hours() -> float:
+    try:
+        return current().session.settings.team.sign_in_hours
+    except DlprioError:
+        return TeamSettings().sign_in_hours
+
+
 def _attempt(request: Request, name: str, password: str) -> Response:
-    server, address = current(), request.client.host if request.client else ""
-    if wait := server.attempts.begin(name, address):
+    visitors, address = current().visitors, request.client.host if request.client else ""
+    if wait := visitors.attempts.begin(name, address):
         problem = f"Too many failed attempts. Try again in {math.ceil(wait / 60)} min."
         return _form(429, problem, name)
-    if (account := server.accounts.verify(name, password)) is None:
+    if (account := visitors.accounts.verify(name, password)) is None:
         return _form(401, "The name or the password is wrong.", name)
-    server.attempts.succeeded(name, address)
-    hours = server.sign_in_hours()
+    visitors.attempts.succeeded(name, address)
+    hours = _sign_in_hours()
     wanted = request.query_params.get("next", "")
     allowed = wanted in (PAGES if account.is_engineer else ANNOTATORS_PAGES)
     response = RedirectResponse(f"./{wanted if allowed else ''}", 303)
-    marks = (
-        request.url.scheme,
-        *(request.headers.get(h, "") for h in ("origin", "x-forwarded-proto")),
-    )
+    schemes = [request.headers.get(name, "") for name in ("origin", "x-forwarded-proto")]
     # Without a path, the browser takes this page's folder: under a proxy, the app's own.
     response.set_cookie(
-        server.cookie_name,
-        server.accounts.sign_in(account, hours),
+        visitors.cookie_name,
+        visitors.accounts.sign_in(account, hours),
         max_age=math.ceil(3600 * hours),
         path=None,
-        secure=any(mark.startswith("https") for mark in marks),
+        secure=any(each.startswith("https") for each in (request.url.scheme, *schemes)),
         httponly=True,
         samesite="lax",
     )
@@ -69,7 +74,7 @@ def _attempt(request: Request, name: str, password: str) -> Response:
 
 
 async def sign_in(request: Request) -> Response:
-    if not await run_in_threadpool(current().has_accounts):
+    if not await run_in_threadpool(current().visitors.have_accounts):
         return RedirectResponse("./", 303)
     if request.method != "POST":
         return _form()
@@ -86,13 +91,13 @@ async def sign_in(request: Request) -> Response:
 
 
 def sign_out(request: Request) -> Response:
-    server, response = current(), JSONResponse({})
+    visitors, response = current().visitors, JSONResponse({})
     try:
-        if secret := request.cookies.get(server.cookie_name):
-            server.accounts.sign_out(secret)
+        if secret := request.cookies.get(visitors.cookie_name):
+            visitors.accounts.sign_out(secret)
     except DlprioError as error:
         response = JSONResponse({"error": explain(error)}, 503)
-    response.set_cookie(server.cookie_name, "", max_age=0, path=None, httponly=True)
+    response.set_cookie(visitors.cookie_name, "", max_age=0, path=None, httponly=True)
     return response
 
 

@@ -12,7 +12,7 @@ Upload = tuple[str, bytes]
 
 
 def typed_path(text: str) -> str:
-    """File managers copy a path with quotes around it."""
+    """Strip the quotes that file managers put around a copied path."""
     return text.strip().strip("\"'")
 
 
@@ -34,7 +34,7 @@ def save(project: Path, uploads: Sequence[Upload]) -> list[Path]:
 
 
 def save_source(project: Path, uploads: Sequence[Upload]) -> Path:
-    """The source among the files: the one table or array at the top, else their folder."""
+    """Save the files, and return the one table or array at their top, or else their folder."""
     files = save(project, uploads)
     root = files[0].parents[len(_parts(uploads[0][0])) - 1]
     return source_among(root, "The upload")

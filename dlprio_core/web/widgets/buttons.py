@@ -7,9 +7,10 @@ from typing import Any
 import streamlit as st
 
 from dlprio_core.core.errors import DlprioError, explain
+from dlprio_core.session import Session
 from dlprio_core.web.widgets import markup
 
-_PROBLEM = "button-problem"
+_PROBLEM, _TOAST = "button-problem", "button-toast"
 
 
 def once(action: Callable[..., object], *arguments: Any) -> Callable[[], None]:
@@ -30,9 +31,20 @@ def once(action: Callable[..., object], *arguments: Any) -> Callable[[], None]:
     return callback
 
 
-def show_problem() -> None:
+def show_outcome() -> None:
+    """Show what the press that led to this run has left to say."""
+    if toast := st.session_state.pop(_TOAST, None):
+        st.toast(toast)
     if problem := st.session_state.pop(_PROBLEM, None):
         markup.notice(problem, "error")
+
+
+def submit_for_next_batch(session: Session, changes: dict[str, Any]) -> None:
+    """Draw a form's button that saves these settings."""
+    if st.form_submit_button("Use from the next batch"):
+        session.set(changes)
+        st.session_state[_TOAST] = "Saved. It applies from the next batch."
+        st.rerun()
 
 
 @st.dialog("Are you sure?")

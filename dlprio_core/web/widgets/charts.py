@@ -17,10 +17,12 @@ MOST_POINTS = 1000
 PALETTE = ("#e08a00", "#1f9d63", "#e5484d", "#0e9bd1", "#c44fb8", "#a1803c", "#7a9c1e")
 DASHES = ("solid", "dash", "dashdot", "longdash")
 """So that no line is told from its neighbour by colour alone."""
+LineStyle = dict[str, Any]
+CHANCE_STYLE: LineStyle = {"color": GREY, "dash": "dot", "width": 1.6}
 
 
 def plain(text: str, longest: int = 32) -> str:
-    """Users' text for a chart, which would otherwise read tags and links in it."""
+    """Escape users' text for a chart, which would otherwise read tags and links in it."""
     return escape(text if len(text) <= longest else f"{text[: longest - 1]}…", quote=False)
 
 
@@ -38,20 +40,18 @@ def show(figure: go.Figure, height: int, key: str | None = None, hover: str = "x
 
 
 def clickable(figure: go.Figure, height: int, key: str, zoom: bool = False) -> Any:
-    """The `customdata` of the point that was clicked last; None if there is none."""
+    """Draw a chart, and return the `customdata` of the point that was clicked last, or None."""
     figure.update_xaxes(fixedrange=not zoom).update_yaxes(fixedrange=not zoom)
+    _laid_out(figure, height, "closest")
+    config = {"displayModeBar": False, "scrollZoom": zoom}
     state = st.plotly_chart(
-        _laid_out(figure, height, "closest"),
-        config={"displayModeBar": False, "scrollZoom": zoom},
-        key=key,
-        on_select="rerun",
-        selection_mode="points",
+        figure, config=config, key=key, on_select="rerun", selection_mode="points"
     )
     return next((point.get("customdata") for point in state["selection"]["points"]), None)
 
 
 def yield_bars(yields: pd.DataFrame, noun: str) -> go.Figure:
-    """Each batch's share of finds among its ranked items, and among its audit items."""
+    """Plot each batch's share of finds among its ranked items, and among its audit items."""
     figure = go.Figure()
     for kind in ("ranked", "audit"):
         part = yields[yields[kind] > 0]
@@ -74,12 +74,17 @@ def yield_bars(yields: pd.DataFrame, noun: str) -> go.Figure:
     return figure.update_layout(showlegend=True)
 
 
+def _add_bound(figure: go.Figure, name: str, x: list[float], y: list[float], **line: Any) -> None:
+    """Add the grey line that no curve can rise above."""
+    line["color"] = GREY
+    figure.add_scatter(x=x, y=y, name=name, mode="lines", line=line, hoverinfo="skip")
+
+
 def finds_curve(finds: BoolArray, noun: str) -> go.Figure:
-    """Finds so far against reviews so far."""
+    """Plot finds so far against reviews so far."""
     total = np.r_[0, np.cumsum(finds)]
     reviews = np.unique(np.linspace(0, len(finds), MOST_POINTS).astype(int))
-    figure = go.Figure()
-    figure.add_scatter(
+    figure = go.Figure().add_scatter(
         x=reviews,
         y=total[reviews],
         name=f"{noun.capitalize()} found",
@@ -89,62 +94,43 @@ def finds_curve(finds: BoolArray, noun: str) -> go.Figure:
         fillcolor="rgba(109, 102, 245, 0.14)",
     )
     top = max(5.0, 1.25 * total[-1])
-    figure.add_scatter(
-        x=[0, len(finds)],
-        y=[0, len(finds)],
-        name="If every review found one",
-        mode="lines",
-        line={"color": GREY, "width": 1.2, "dash": "dot"},
-        hoverinfo="skip",
-    )
+    ends: list[float] = [0, len(finds)]
+    _add_bound(figure, "If every review found one", ends, ends, width=1.2, dash="dot")
     figure.update_xaxes(title="Items reviewed", range=[0, max(1, len(finds))])
-    figure.update_yaxes(title=f"{noun.capitalize()} found", range=[0, top])
-    return figure
+    return figure.update_yaxes(title=f"{noun.capitalize()} found", range=[0, top])
 
 
-def _lines(curves: dict[str, FloatArray], styles: dict[str, int], step: float) -> go.Figure:
-    """A line per method, whose point i lies at x = (i + 1) * step. Style 0 stands out."""
+def line_style(index: int) -> LineStyle:
+    """Return the style of one of several lines. The first stands out."""
+    if index == 0:
+        return {"color": ACCENT, "dash": "solid", "width": 3}
+    colour = PALETTE[(index - 1) % len(PALETTE)]
+    return {"color": colour, "dash": DASHES[index % len(DASHES)], "width": 1.6}
+
+
+def _lines(curves: dict[str, FloatArray], styles: dict[str, LineStyle], step: float) -> go.Figure:
+    """Plot a line per method, whose point i lies at x = (i + 1) * step."""
     figure = go.Figure()
     for name, curve in curves.items():
-        style = styles[name]
-        line = {"color": PALETTE[(style - 1) % len(PALETTE)], "dash": DASHES[style % len(DASHES)]}
-        if style == 0 or name == "Random":
-            line = {"color": GREY, "dash": "dot"} if style else {"color": ACCENT, "dash": "solid"}
         points = np.unique(np.linspace(0, len(curve) - 1, MOST_POINTS).astype(int))
-        figure.add_scatter(
-            x=(points + 1) * step,
-            y=curve[points],
-            name=name,
-            mode="lines",
-            line={**line, "width": 1.6 if style else 3},
-        )
-    figure.update_yaxes(range=[0, 1.02], tickformat=".0%", hoverformat=".1%")
-    return figure
+        x = (points + 1) * step
+        figure.add_scatter(x=x, y=curve[points], name=name, mode="lines", line=styles[name])
+    return figure.update_yaxes(range=[0, 1.02], tickformat=".0%", hoverformat=".1%")
 
 
-def trc_curves(orders: dict[str, BoolArray], styles: dict[str, int]) -> go.Figure:
-    """Up to as many reviews as there are failures, so that the mean height of each is its ATRC."""
+def trc_curves(orders: dict[str, BoolArray], styles: dict[str, LineStyle]) -> go.Figure:
+    """Plot as many reviews as there are failures, so that a curve's mean height is its ATRC."""
     figure = _lines({name: trc(finds)[: finds.sum()] for name, finds in orders.items()}, styles, 1)
     figure.update_xaxes(title="Items reviewed", rangemode="tozero")
-    figure.update_yaxes(title="Share of reviews that found a failure")
-    return figure
+    return figure.update_yaxes(title="Share of reviews that found a failure")
 
 
-def localisation_curves(orders: dict[str, BoolArray], styles: dict[str, int]) -> go.Figure:
+def localisation_curves(orders: dict[str, BoolArray], styles: dict[str, LineStyle]) -> go.Figure:
     some = next(iter(orders.values()))
     curves = {name: np.cumsum(finds) / finds.sum() for name, finds in orders.items()}
     figure = _lines(curves, styles, 1 / len(some))
-    best = {"color": GREY, "width": 1}
-    figure.add_scatter(
-        x=[0, some.mean(), 1],
-        y=[0, 1, 1],
-        name="Best possible",
-        mode="lines",
-        line=best,
-        hoverinfo="skip",
-    )
+    _add_bound(figure, "Best possible", [0, some.mean(), 1], [0, 1, 1], width=1)
     figure.update_xaxes(
         title="Share of items reviewed", tickformat=".0%", hoverformat=".1%", range=[0, 1]
     )
-    figure.update_yaxes(title="Share of faults found")
-    return figure
+    return figure.update_yaxes(title="Share of faults found")

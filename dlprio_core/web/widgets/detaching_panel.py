@@ -26,7 +26,7 @@ def draw(server: Server) -> bool:
         return False
     with st.container(border=True):
         markup.notice(question.finding, "warning")
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with markup.row():
             if question.keepable:
                 buttons.confirmed(
                     "Keep them",

@@ -26,7 +26,5 @@ def draw(queue: ReviewQueue, version: Version | None) -> None:
                 "have been trained on them. They cannot speak for it; a fresh audit can."
             )
             label = "It was not trained on them"
-        key = f"vouch-{version.key}-{vouched}"
-        st.button(
-            label, key, on_click=buttons.once(exposure.vouch, queue.store, version, not vouched)
-        )
+        vouch = buttons.once(exposure.vouch, queue.store, version, not vouched)
+        st.button(label, f"vouch-{version.key}-{vouched}", on_click=vouch)

@@ -8,16 +8,16 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from dlprio_core.core.errors import DlprioError, explain
 from dlprio_core.team.accounts import Account
-from dlprio_core.web import STATIC, grid
+from dlprio_core.web import STATIC, grid, static_text
 from dlprio_core.web.server.state import current
 from dlprio_core.web.widgets import buttons, markup
 
 
 @contextmanager
 def page(title: str) -> Iterator[None]:
-    icon = (STATIC / "icon.svg").read_text()
+    icon = static_text("icon.svg")
     st.set_page_config(title if title == "dlprio" else f"{title} · dlprio", icon, layout="wide")
-    st.logo((STATIC / "logo.svg").read_text(), size="large")
+    st.logo(static_text("logo.svg"), size="large")
     st.html(STATIC / "app.css")
     with showing_errors():
         yield
@@ -30,9 +30,9 @@ def ask_to_sign_in() -> None:
 def greet(visitor: Account) -> None:
     server = current()
     if context := get_script_run_ctx():
-        server.drawn_for[context.session_id] = visitor
-    grid.mount_courier(visitor, server.has_accounts())
-    buttons.show_problem()
+        server.visitors.drawn_for[context.session_id] = visitor
+    grid.mount_courier(visitor, server.visitors.have_accounts())
+    buttons.show_outcome()
 
 
 @contextmanager

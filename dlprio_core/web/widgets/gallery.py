@@ -28,18 +28,18 @@ def _points(display: dict[str, Any]) -> str:
 
 
 def _figure(title: str, shown: str, lines: Lines) -> str:
-    """`title` and `shown` are HTML already."""
+    """Return a card's HTML. `title` and `shown` are HTML already."""
     caption = "".join(
         f'<div><span class="dl-muted">{escape(key)}</span> {escape(text)}</div>'
         for key, text in lines.items()
     )
-    marked = "differs" * any(key.startswith(("✗", "⚠")) for key in lines)
+    marked = "differs" if any(key.startswith(("✗", "⚠")) for key in lines) else ""
     body = f"{shown}<figcaption>{caption}</figcaption>"
     return f'<figure title="{title}" class="{marked}">{body}</figure>'
 
 
 def cards(server: Server, split: str, rows: Sequence[int], lines: Sequence[Lines]) -> str:
-    """A line whose name starts with ✗ or ⚠ marks its card."""
+    """Return these rows' cards as HTML. A line whose name starts with ✗ or ⚠ marks its card."""
     signals, figures = server.session.signals, []
     data = signals.dataset.split(split)
     for display, facts in zip(displays(signals.dataset, split, rows), lines, strict=True):
@@ -56,7 +56,7 @@ def cards(server: Server, split: str, rows: Sequence[int], lines: Sequence[Lines
 
 
 def loose(modality: str, content: bytes, lines: Lines) -> str:
-    """A card for an input that is in no split, from its PNG, WAV or UTF-8."""
+    """Return a card for an input that is in no split, from its PNG, WAV or UTF-8."""
     data = base64.b64encode(content).decode()
     if modality == "text":
         shown = f'<p dir="auto">{escape(content.decode(errors="replace")[:SHOWN_CHARACTERS])}</p>'

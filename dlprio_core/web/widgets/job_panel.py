@@ -19,7 +19,7 @@ from dlprio_core.web.widgets import markup
 
 
 def _title(job: Job) -> str:
-    """One worker serves every page, so a page may show a job that another page started."""
+    """Name a job, since a page may show one that another page started."""
     known = signals_of(*tasks().values())
     signals = " and ".join(known[name].title for name in job.arguments.get("signals", ()))
     return f"Computing the {signals}" if signals else job_kinds()[job.name].title
@@ -29,11 +29,11 @@ def _title(job: Job) -> str:
 def watch(
     runner: JobRunner, ready: Callable[[], bool] = lambda: False, cancel: bool = True
 ) -> None:
-    """Progress, time left and Cancel. The page reloads when the job ends, or when `ready`."""
+    """Show progress, time left and Cancel. Rerun the page when the job ends, or when `ready`."""
     job = runner.job
     if job is None or not job.running or ready():
         st.rerun()
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         text = " · ".join(filter(None, (_title(job), str(job.tracker))))
         markup.bar(text, job.tracker.share if job.tracker.total else None)
         if cancel and st.button("Cancel", icon=":material/close:"):
@@ -42,18 +42,34 @@ def watch(
 
 
 def outcome(runner: JobRunner) -> None:
-    """Why the last job ended early, if it did."""
+    """Say why the last job ended early, if it did."""
     job = runner.job
-    if job and job.error and job.name != "configure":
+    if job is None or job.name == "configure":  # whose form says so itself
+        return
+    if job.error:
         markup.notice(job.error, "error")
-    elif job and job.cancelled and job.name != "configure":
-        markup.notice(
-            "Cancelled. The work done so far is kept, and the next run carries on from it."
-        )
+    elif job.cancelled:
+        kept = "The work done so far is kept, and the next run carries on from it."
+        markup.notice(f"Cancelled. {kept}")
+
+
+def scan_button(server: Server, label: str = "Scan", **options: Any) -> None:
+    st.button(label, icon=":material/radar:", on_click=server.scan, **options)
+
+
+def await_scan(server: Server, purpose: str, ready: Callable[[], bool] = lambda: False) -> None:
+    """Show the job that is running, or else offer a scan."""
+    with st.container(border=True):
+        if server.work.busy:
+            watch(server.work, ready)
+        else:
+            outcome(server.work)
+            markup.muted(purpose)
+            scan_button(server, type="primary")
 
 
 def offer_mutants(server: Server, split: str) -> None:
-    """The expected time of DFauLo's mutants and a button, if they could be trained now."""
+    """Offer to train DFauLo's mutants, with the expected time, if they could be trained now."""
     try:
         signals = server.session.signals
         if not is_pending(signals, MUTANTS, split):
@@ -61,7 +77,7 @@ def offer_mutants(server: Server, split: str) -> None:
         time = duration(expected_seconds(signals, split))
     except DlprioError:
         return
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         markup.muted(
             f"DFauLo fine-tunes three copies of your model to find more faults. That takes about "
             f"{time} here, and review goes on meanwhile."
@@ -86,7 +102,7 @@ def run_once(server: Server, name: str, order: dict[str, Any], ready: Callable[[
 
 
 def ensure(server: Server, signal: Signal[Any], split: str) -> bool:
-    """Whether the signal is there. If not, have the worker compute it, and show how that goes."""
+    """Return whether the signal is there. If not, have it computed, and show how that goes."""
     signals = server.session.signals
     if signals.lookup(signal, split) is not None:
         return True

@@ -6,12 +6,24 @@ They are escaped HTML, because Streamlit's Markdown turns even escaped text into
 import base64
 from collections.abc import Sequence
 from html import escape
-from typing import Literal
+from typing import Any, Literal
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 Tone = Literal["info", "success", "warning", "error"]
 _LEAD = {"error": "<b>Problem:</b> ", "warning": "<b>Check this:</b> "}
+
+
+def row(**options: Any) -> DeltaGenerator:
+    """Return a container that sets its contents side by side."""
+    return st.container(horizontal=True, vertical_alignment="center", **options)
+
+
+def switch(label: str, choices: Sequence[str], **options: Any) -> str:
+    """Draw a row of choices, of which one is always chosen, and return that."""
+    options |= {"required": True, "label_visibility": "collapsed"}
+    return str(st.segmented_control(label, choices, **options) or choices[0])
 
 
 def _muted(text: str) -> str:
@@ -32,9 +44,8 @@ def heading(title: str, subtitle: str = "") -> None:
 
 def notice(text: str, tone: Tone = "info") -> None:
     role = "alert" if tone in _LEAD else "status"
-    st.html(
-        f'<div class="dl-notice {tone}" role="{role}">{_LEAD.get(tone, "")}{escape(text)}</div>'
-    )
+    body = _LEAD.get(tone, "") + escape(text)
+    st.html(f'<div class="dl-notice {tone}" role="{role}">{body}</div>')
 
 
 def figure(name: str, value: str, detail: str = "") -> None:
@@ -43,7 +54,7 @@ def figure(name: str, value: str, detail: str = "") -> None:
 
 
 def bar(text: str, share: float | None) -> None:
-    """A progress bar, which slides if the share is not known."""
+    """Draw a progress bar, which slides if the share is not known."""
     state = 'class="dl-bar unknown"'
     if share is not None:
         state = f'class="dl-bar" aria-valuenow="{share * 100:.0f}"'
@@ -60,7 +71,7 @@ def numbered_chips(names: Sequence[str], most: int = 60) -> None:
 def score_table(
     columns: Sequence[tuple[str, str]], rows: Sequence[Sequence[str]], shares: Sequence[float]
 ) -> None:
-    """`columns` are titles with their meanings. Each row's name stands over a bar of its share."""
+    """Draw each row's name over a bar of its share. `columns` are titles with their meanings."""
     head = "".join(f'<th title="{escape(about)}">{escape(name)}</th>' for name, about in columns)
     body = "".join(
         f'<tr><th scope="row">{escape(name)}<div class="dl-bar"><i style="width:{share:.1%}"></i>'
@@ -82,7 +93,7 @@ def figures(each: Sequence[tuple[str, str, str]]) -> None:
 
 
 def lead(headline: str, text: str, tone: Tone = "info") -> None:
-    """A notice that starts with its gist."""
+    """Draw a notice that starts with its gist."""
     body = f"<b>{escape(headline)}</b> {escape(text)}"
     st.html(f'<div class="dl-notice {tone}" role="status">{body}</div>')
 

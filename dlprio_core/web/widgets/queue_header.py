@@ -19,21 +19,26 @@ from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import buttons, frame, markup
 
 
+def _origin(queue: ReviewQueue, batch: Batch) -> str:
+    """Say which batch this is, and how its items were chosen."""
+    served = [each.uid for each in queue.store.batches(queue.name, queue.split)]
+    number = served.index(batch.uid) + 1
+    if queue.store.served(batch.uid)["audit"].all():
+        return f"Batch {number}, drawn at random"
+    ranker = ranker_named(queue.dataset.task, queue.kind, batch.ranked_by)
+    refitted = f", refitted on {batch.fitted_on:,} verdicts" if batch.fitted_on else ""
+    return f"Batch {number}, ranked by {ranker.title}{refitted}"
+
+
 def draw(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
+    engineer = server.visitor.is_engineer
     blind = batch and batch.blind and queue.kind.claim == "predicted"
-    facts, engineer = (
-        ["What is it?" if blind else queue.kind.question],
-        server.visitor.is_engineer,
-    )
+    facts = ["What is it?" if blind else queue.kind.question]
     if batch and engineer:
-        served = [b.uid for b in queue.store.batches(queue.name, queue.split)]
-        ranked = f"Batch {served.index(batch.uid) + 1}, ranked by "
-        ranked += ranker_named(queue.dataset.task, queue.kind, batch.ranked_by).title
-        ranked += f", refitted on {batch.fitted_on:,} verdicts" if batch.fitted_on else ""
-        if queue.store.served(batch.uid)["audit"].all():
-            ranked = f"Batch {served.index(batch.uid) + 1}, drawn at random"
-        facts += [ranked, f"Only: {batch.selection}"] if batch.selection else [ranked]
-    with st.container(horizontal=True, vertical_alignment="center"):
+        facts.append(_origin(queue, batch))
+        if batch.selection:
+            facts.append(f"Only: {batch.selection}")
+    with markup.row():
         markup.heading(queue.kind.title, "  ·  ".join(facts))
         if not engineer:
             return
@@ -46,15 +51,8 @@ def draw(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
 
 
 def queue_switch(server: Server) -> QueueKind:
-    name = st.segmented_control(
-        "Queue",
-        list(QUEUE_KINDS),
-        default=server.first_queue().name,
-        required=True,
-        format_func=lambda name: QUEUE_KINDS[name].title,
-        label_visibility="collapsed",
-    )
-    return QUEUE_KINDS[name]
+    kinds = {kind.title: kind for kind in QUEUE_KINDS.values()}
+    return kinds[markup.switch("Queue", list(kinds), default=server.first_queue().title)]
 
 
 def split_switch(server: Server, kind: QueueKind) -> None:
@@ -63,32 +61,26 @@ def split_switch(server: Server, kind: QueueKind) -> None:
     key = f"split-{server.token}-{now}"
 
     def choose() -> None:
-        server.chosen_splits[kind] = st.session_state[key]
+        server.scopes.chosen_splits[kind] = st.session_state[key]
 
     if len(splits) > 1:
-        st.segmented_control(
-            "Split",
-            splits,
-            default=now,
-            format_func=str.capitalize,
-            required=True,
-            key=key,
-            on_change=choose,
-            label_visibility="collapsed",
+        markup.switch(
+            "Split", splits, default=now, format_func=str.capitalize, key=key, on_change=choose
         )
 
 
 def _filter(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
     """Draw the menu of badges' marks; or, if the batch keeps to something else, the way back."""
-    badges, only = badges_of(queue), server.selection(queue)
+    badges, only = badges_of(queue), server.scopes.selection(queue)
     title = only.title if only else batch.selection if batch else ""
     choices = {
-        f"{badge.title}: {mark.name}": (marks, index)
+        f"{badge.title}: {mark.name}": marks == index
         for badge, marks in badges
         for index, mark in enumerate(badge.marks)
     }
     if title and title not in choices:
-        st.button("Back to the whole queue", on_click=buttons.once(server.select, queue, None))
+        widen = buttons.once(server.scopes.select, queue, None, server.annotator)
+        st.button("Back to the whole queue", on_click=widen)
         return
     if not badges:
         return
@@ -97,8 +89,8 @@ def _filter(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
 
     def choose() -> None:
         name = st.session_state[key]
-        marks, index = choices.get(name, (None, 0))
-        server.select(queue, None if marks is None else Selection(name, marks == index))
+        chosen = Selection(name, choices[name]) if name in choices else None
+        server.scopes.select(queue, chosen, server.annotator)
 
     shown = names.index(title) if title else 0
     st.selectbox(
@@ -127,51 +119,46 @@ def _presenter(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
 
 
 def _cost_rules(queue: ReviewQueue) -> list[dict[str, Any]]:
-    rules, classes = queue.settings.costs, queue.dataset.classes
-    table = pd.DataFrame(
-        {
-            "predicted": pd.Series([rule.predicted or None for rule in rules], dtype="string"),
-            "true": pd.Series([rule.true or None for rule in rules], dtype="string"),
-            "cost": pd.Series([rule.cost for rule in rules], dtype=float),
-        }
-    )
+    classes = queue.dataset.classes
+    saved = [rule.model_dump() for rule in queue.settings.costs]
+    types = {"predicted": "string", "true": "string", "cost": float}
+    table = pd.DataFrame(saved, columns=list(types)).astype(types).replace("", pd.NA)
     st.caption("Fused puts costly mistakes first. Others cost 1; an empty class means any.")
     columns = {
         "predicted": st.column_config.SelectboxColumn("Predicted", options=classes),
         "true": st.column_config.SelectboxColumn("Really", options=classes),
         "cost": st.column_config.NumberColumn("Cost", min_value=0, default=10, required=True),
     }
-    key = f"costs-{key_of([rule.model_dump() for rule in rules])}"
+    key = f"costs-{key_of(saved)}"
     edited = st.data_editor(table, column_config=columns, num_rows="dynamic", key=key)
     rows = edited.dropna(subset="cost").astype(object).to_dict("records")
     return [{name: value for name, value in row.items() if pd.notna(value)} for row in rows]
 
 
+def ranker_choices(queue: ReviewQueue) -> tuple[dict[str, str], dict[str, str]]:
+    """Return by name each ranker's title, and a sentence on each that is unavailable."""
+    rankers, reasons = rankers_of(queue.kind, queue.dataset.task), {}
+    for name, ranker in rankers.items():
+        if reason := why_unavailable(queue.signals, queue.split, ranker):
+            reasons[name] = f"{ranker.title} is unavailable: {reason}."
+    return {name: ranker.title for name, ranker in rankers.items()}, reasons
+
+
 def _settings(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
-    if st.session_state.pop("ranking-saved", False):
-        st.toast("Saved. It applies from the next batch.")
     if batch and batch.note:
         markup.notice(batch.note)
-    rankers = rankers_of(queue.kind, queue.dataset.task).values()
-    reasons = {r.name: why_unavailable(queue.signals, queue.split, r) for r in rankers}
-    usable = {r.name: r for r in rankers if r is queue.ranker or not reasons[r.name]}
+    rankers, reasons = ranker_choices(queue)
+    usable = [name for name in rankers if name == queue.ranker.name or name not in reasons]
     with st.form(f"settings-{queue.name}", border=False):
-        method = st.selectbox(
-            "Method",
-            list(usable),
-            list(usable).index(queue.ranker.name),
-            lambda name: usable[name].title,
-        )
+        now = usable.index(queue.ranker.name)
+        method = st.selectbox("Method", usable, now, rankers.__getitem__)
         size = st.number_input("Batch size", 1, 2000, queue.settings.review.batch_size, 50)
-        costs = _cost_rules(queue) if queue.kind.judges_model else None
-        if st.form_submit_button("Use from the next batch"):
-            changes = {"review": {f"{queue.name}_method": method, "batch_size": size}}
-            server.session.set(changes if costs is None else {**changes, "costs": costs})
-            st.session_state["ranking-saved"] = True
-            st.rerun()
+        changes: dict[str, Any] = {"review": {f"{queue.name}_method": method, "batch_size": size}}
+        if queue.kind.judges_model:
+            changes["costs"] = _cost_rules(queue)
+        buttons.submit_for_next_batch(server.session, changes)
     markup.muted(f"{queue.ranker.title}: {queue.ranker.summary}.")
-    for ranker in rankers:
-        if reasons[ranker.name]:
-            markup.muted(f"{ranker.title} is unavailable: {reasons[ranker.name]}.")
+    for reason in reasons.values():
+        markup.muted(reason)
     if detached := queue_status(queue).detached:
         markup.muted(f"{detached:,} stored verdicts are about items or classes that have gone.")

@@ -9,15 +9,14 @@ from streamlit.components.v2.types import ComponentRenderer
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.web import STATIC
+from dlprio_core.web import static_text
 
 MOST_NAMED = 3
 
 
 @cache
 def _list_of_chosen() -> ComponentRenderer:
-    script = (STATIC / "upload_list.js").read_text(encoding="utf-8")
-    return st.components.v2.component("dlprio_upload_list", js=script)
+    return st.components.v2.component("dlprio_upload_list", js=static_text("upload_list.js"))
 
 
 def _check_complete(title: str, chosen: list[str], arrived: set[str]) -> None:
@@ -48,7 +47,7 @@ def several(title: str, key: str, **options: Any) -> Callable[[], list[UploadedF
         )
 
     def read() -> list[UploadedFile]:
-        files = given if isinstance(given, list) else [given] if given else []
+        files = [given] if isinstance(given, UploadedFile) else given or []
         _check_complete(title, listed.get("chosen") or [], {file.name for file in files})
         # A file that was chosen again, and arrived both times, is one file.
         return list({(file.name, file.getvalue()): file for file in files}.values())

@@ -16,7 +16,7 @@ CLAIMS = {"predicted": "Predicted", "label": "Labelled"}
 
 
 def _figure(pairs: pd.DataFrame, shown: list[int], classes: list[str], claim: str) -> go.Figure:
-    """Cells are markers over a heat map, whose own cells cannot be selected."""
+    """Plot the cells as markers over a heat map, whose own cells cannot be selected."""
     place = {c: k for k, c in enumerate(shown)}
     pairs = pairs[pairs["true"].isin(shown) & pairs["claimed"].isin(shown)]
     x, y = (pairs[name].map(place).to_numpy() for name in ("claimed", "true"))
@@ -28,9 +28,8 @@ def _figure(pairs: pd.DataFrame, shown: list[int], classes: list[str], claim: st
         [0.5 / top, red.format(0.1)],
         [1, red.format(0.55)],
     ]
-    look = {"showscale": False, "xgap": 2, "ygap": 2, "hoverinfo": "skip", "zmin": 0, "zmax": top}
-    figure = go.Figure().add_heatmap(z=wrong, colorscale=colours, **look)
-    notes = []
+    style = {"showscale": False, "xgap": 2, "ygap": 2, "hoverinfo": "skip", "zmin": 0, "zmax": top}
+    figure = go.Figure().add_heatmap(z=wrong, colorscale=colours, **style)
     names = [charts.plain(classes[c], 16) for c in shown]
     figure.add_scatter(
         x=x,
@@ -41,8 +40,8 @@ def _figure(pairs: pd.DataFrame, shown: list[int], classes: list[str], claim: st
         hovertext=[f"{names[t]}, {claim.lower()} {names[c]}" for c, t in zip(x, y, strict=True)],
         hoverinfo="text",
     )
-    for column, row, count in zip(x, y, pairs["count"], strict=True):
-        notes.append({"x": column, "y": row, "text": f"{count:,}", "showarrow": False})
+    cells = zip(x, y, pairs["count"], strict=True)
+    notes = [{"x": i, "y": j, "text": f"{count:,}", "showarrow": False} for i, j, count in cells]
     figure.update_layout(annotations=notes)
     ticks = {
         "tickvals": list(place.values()),
@@ -64,7 +63,8 @@ def draw(server: Server, rates: Rates) -> None:
     left, right = st.columns([3, 2], border=True)
     with left:
         about = "Counts of the items whose class is known. Click a cell to see them."
-        about += " Review favours mistakes, so these are not rates." * (not rates.known.all())
+        if not rates.known.all():
+            about += " Review favours mistakes, so these are not rates."
         if len(classes) > MOST_CLASSES:
             about += f" These are the {MOST_CLASSES} most confused classes."
             around = st.selectbox(
@@ -77,21 +77,19 @@ def draw(server: Server, rates: Rates) -> None:
             )
             near = ordered[(ordered[["true", "claimed"]] == around).any(axis=1)]
             ordered = near if len(near) else ordered
-            shown = sorted(
-                pd.unique(ordered[["true", "claimed"]].to_numpy().ravel())[:MOST_CLASSES]
-            )
+            confused = pd.unique(ordered[["true", "claimed"]].to_numpy().ravel())
+            shown = sorted(confused[:MOST_CLASSES])
         markup.muted(about)
         clicked = charts.clickable(_figure(pairs, shown, classes, claim), HEIGHT, "confusions")
     with right:
         first = ordered[["true", "claimed"]].iloc[0].tolist()
         true, claimed = first if clicked is None else divmod(clicked, len(classes))
         in_column = rates.claims.class_indices == claimed
-        rows = np.flatnonzero(
-            rates.counted & in_column & (rates.answers.labels.class_indices == true)
-        )
+        in_row = rates.answers.labels.class_indices == true
+        rows = np.flatnonzero(rates.counted & in_column & in_row)
         title = f"{classes[true]}, {claim.lower()} {classes[claimed]}"
         like = in_column & (rates.suggested.class_indices == true) & (rates.chances > 0.5)
-        with st.container(horizontal=True, vertical_alignment="center"):
-            markup.title(title, f"{len(rows):,} item{'s' * (len(rows) != 1)}")
+        with markup.row():
+            markup.title(title, "1 item" if len(rows) == 1 else f"{len(rows):,} items")
             panel.review_button(server, rates, f"Likely {title}", np.flatnonzero(like), "cell")
         panel.scrolling(server, rates, rows, HEIGHT - 10)

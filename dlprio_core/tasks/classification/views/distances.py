@@ -22,12 +22,9 @@ WIDEST = 2.0
 def _histogram(mistakes: Mistakes) -> go.Figure:
     figure, ratios = go.Figure(), mistakes.ratios.clip(0, WIDEST - 1e-6)
     sure = mistakes.confidence >= CONFIDENT
+    hatched = {"color": charts.PALETTE[2], "pattern_shape": "/"}
     for name, part, marker in (
-        (
-            f"At least {CONFIDENT:.0%} sure",
-            sure,
-            {"color": charts.PALETTE[2], "pattern_shape": "/"},
-        ),
+        (f"At least {CONFIDENT:.0%} sure", sure, hatched),
         ("Less sure", ~sure, {"color": charts.ACCENT}),
     ):
         counts, edges = np.histogram(ratios[part], 40, (0, WIDEST))
@@ -68,12 +65,8 @@ def draw(server: Server, rates: Rates) -> None:
         f"From {BOUNDARY[0]} to {BOUNDARY[1]}",
         f"Above {BOUNDARY[1]}",
     ]
-    markup.figures(
-        [
-            (name, f"{len(rows):,}", text)
-            for (name, rows), text in zip(sets.items(), about, strict=True)
-        ]
-    )
+    counts = [f"{len(rows):,}" for rows in sets.values()]
+    markup.figures(list(zip(sets, counts, about, strict=True)))
     left, right = st.columns(2, border=True)
     with left:
         charts.show(_histogram(mistakes), 240)

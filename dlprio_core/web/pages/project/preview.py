@@ -23,7 +23,7 @@ TITLES = {"train": "Training data", "pool": "Pool"}
 
 
 def draw(server: Server, asking: bool) -> None:
-    """`asking` means that a question about detached verdicts stands above."""
+    """Draw the preview. `asking` means that a question about detached verdicts stands above."""
     if server.is_demo:
         markup.notice(demo.data.PLANTED)
     with st.container(border=True), frame.showing_errors():
@@ -57,39 +57,34 @@ def _scan_panel(server: Server, asking: bool) -> None:
         job_panel.watch(server.work)
         return
     if asking:
-        st.button("Scan again", icon=":material/radar:", on_click=server.scan)
+        job_panel.scan_button(server, "Scan again")
         return
     job_panel.outcome(server.work)
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         try:
             waiting = server.needs_scan()
         except Exception:
-            st.button("Scan", on_click=server.scan)
+            job_panel.scan_button(server)
             raise
         if waiting:
             ahead = ""
             with suppress(NotReadyError):
                 ahead = preflight.forecast(server.session.signals)
             markup.muted(f"Check the preview, then scan. {ahead}")
+            job_panel.scan_button(server, type="primary", disabled=server.work.busy)
         else:
-            markup.muted(
-                "Scanned and ready for review. After adding or changing files, scan again."
-            )
-            for kind in QUEUE_KINDS.values():
-                if searchable_splits(server.session.dataset, kind):
-                    label = f"Review {kind.title.lower()}"
-                    st.page_link(
-                        f"pages/{kind.name}.py", label=label, icon=":material/troubleshoot:"
-                    )
-        st.button(
-            "Scan" if waiting else "Scan again",
-            type="primary" if waiting else "secondary",
-            icon=":material/radar:",
-            on_click=server.scan,
-            disabled=server.work.busy,
-        )
+            _offer_review(server)
+            job_panel.scan_button(server, "Scan again", disabled=server.work.busy)
     if not waiting and not server.work.busy:
         job_panel.offer_mutants(server, "train")
+
+
+def _offer_review(server: Server) -> None:
+    markup.muted("Scanned and ready for review. After adding or changing files, scan again.")
+    for kind in QUEUE_KINDS.values():
+        if searchable_splits(server.session.dataset, kind):
+            label = f"Review {kind.title.lower()}"
+            st.page_link(f"pages/{kind.name}.py", label=label, icon=":material/troubleshoot:")
 
 
 def _cards(signals: SignalStore) -> None:
@@ -120,7 +115,8 @@ def _cards(signals: SignalStore) -> None:
 
 
 def _preview(server: Server, signals: SignalStore, name: str) -> None:
-    split, (known, outputs) = signals.dataset.split(name), checks.outputs_so_far(signals, name)
+    split = signals.dataset.split(name)
+    known, outputs = checks.outputs_so_far(signals, name)
     rows, lines = sample_rows(len(split)), []
     given = signals.dataset.labels(name).take(rows)
     predicted = outputs.take(places_of_rows(known, len(split))[rows])

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import streamlit as st
+from pydantic import BaseModel
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from dlprio_core.core.errors import DlprioError
@@ -25,25 +26,23 @@ SPLIT_HELP = {
 
 
 def header(server: Server) -> None:
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         if server.is_demo:
             markup.heading("Demo project", "Fashion-MNIST, by Zalando Research")
         elif server.has_data():
             markup.heading(server.folder.name, "Project")
         else:
-            markup.heading(
-                "Load a model and data", "Either split may be left out, and so may the model."
-            )
+            optional = "Either split may be left out, and so may the model."
+            markup.heading("Load a model and data", optional)
         if server.roots.folders:
             folders.browse(server.roots)
-        if server.has_accounts():
+        if server.visitors.have_accounts():
             return
         title = "Use your own data" if server.is_demo else "New or other project"
         with st.popover(title, icon=":material/create_new_folder:"):
             markup.muted(f"Open now: {server.folder}")
-            folder = st.text_input(
-                "Project folder", help="A folder without a project gets a new one."
-            )
+            about = "A folder without a project gets a new one."
+            folder = st.text_input("Project folder", help=about)
             if st.button("Open", type="primary") and folder.strip():
                 with frame.showing_errors():
                     server.switch(Path(server.roots.path(folder)))
@@ -64,9 +63,21 @@ def _contents(files: Sequence[UploadedFile]) -> list[uploads.Upload]:
     return [(file.name, file.getvalue()) for file in files]
 
 
-def _only_one(what: str, *given: bool) -> None:
-    if sum(given) > 1:
+def _only_one(what: str, typed: str, before: str, *uploaded: object) -> None:
+    """Refuse a form in which more than one of these is given: a new path, and each upload."""
+    given = [uploads.typed_path(typed) not in ("", before), *uploaded]
+    if len(list(filter(None, given))) > 1:
         raise DlprioError(f"{what} is given in more than one tab. Clear the path, or the upload.")
+
+
+def _text_fields(now: BaseModel, key: str, **fields: tuple[str, str]) -> dict[str, str]:
+    """Draw a field for each of these settings, with its label and hint. Returns their texts."""
+    typed = {}
+    for name, (label, hint) in fields.items():
+        value = getattr(now, name)
+        text = value if isinstance(value, str) else ", ".join(map(str, value))
+        typed[name] = st.text_input(label, text, key=f"{key}-{name}", placeholder=hint)
+    return typed
 
 
 def _numbers(text: str, what: str) -> list[float]:
@@ -81,12 +92,8 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
     st.subheader(title, anchor=False)
     st.caption(about)
     by_path, by_files, by_folder = st.tabs(["Path", "Upload files", "Upload a folder"])
-    path = by_path.text_input(
-        f"{title} path",
-        now.source,
-        key=f"{key}-path",
-        placeholder="folder, table, archive, .npz or IDX",
-    )
+    hint = "folder, table, archive, .npz or IDX"
+    path = by_path.text_input(f"{title} path", now.source, key=f"{key}-path", placeholder=hint)
     with by_files:
         read_files = upload_field.several(
             f"{title} files", f"{key}-files", accept_multiple_files=True
@@ -96,29 +103,22 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
             f"{title} folder", f"{key}-folder", accept_multiple_files="directory"
         )
     with st.expander("Columns of a table"):
-        columns = {
-            name: st.text_input(
-                label, getattr(now, name), key=f"{key}-{name}", placeholder="detected"
-            )
-            for name, label in (
-                ("input_column", "Column(s) of files or text"),
-                ("label_column", "Column(s) of labels or targets"),
-                ("id_column", "Id column"),
-            )
-        }
-        labels = st.text_input(
-            "A separate file of labels", now.labels, key=f"{key}-labels", placeholder="id, label"
+        typed = _text_fields(
+            now,
+            key,
+            input_column=("Column(s) of files or text", "detected"),
+            label_column=("Column(s) of labels or targets", "detected"),
+            id_column=("Id column", "detected"),
+            labels=("A separate file of labels", "id, label"),
         )
 
     def read() -> dict[str, Any]:
         folder, files = read_folder(), read_files()
         uploaded = folder or files
-        _only_one(
-            title, bool(folder), bool(files), uploads.typed_path(path) not in ("", now.source)
-        )
+        _only_one(title, path, now.source, folder, files)
         source = str(uploads.save_source(server.folder, _contents(uploaded))) if uploaded else path
         paths = {"source": _stored(server, source, now.source)}
-        return {split: {**paths, "labels": _stored(server, labels, now.labels), **columns}}
+        return {split: typed | paths | {"labels": _stored(server, typed["labels"], now.labels)}}
 
     return read
 
@@ -127,15 +127,11 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
     st.subheader("Model", anchor=False)
     st.caption("PyTorch code and its weights. Leave it empty if your .npz holds the outputs.")
     by_path, by_upload = st.tabs(["Path", "Upload files"])
-    spec = by_path.text_input(
-        "Model",
-        now.spec,
-        key=f"{key}-spec",
-        placeholder="net.py:build, timm:NAME, hf:NAME or a saved model",
-    )
-    weights = by_path.text_input(
-        "Weights", now.weights, key=f"{key}-weights", placeholder=".safetensors, .pt or .pth"
-    )
+    with by_path:
+        forms = "net.py:build, timm:NAME, hf:NAME or a saved model"
+        spec, weights = _text_fields(
+            now, key, spec=("Model", forms), weights=("Weights", ".safetensors, .pt or .pth")
+        ).values()
     trust = by_path.checkbox(
         "I trust this saved model",
         now.trust,
@@ -150,34 +146,19 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
         read_weights = upload_field.single("Weights file", f"{key}-state")
     with st.expander("Preprocessing"):
         st.caption("Without any, a library's model gets its own, and yours floats from 0 to 1.")
-        transform = st.text_input(
-            "Transform", now.transform, key=f"{key}-transform", placeholder="net.py:transform"
+        code = _text_fields(now, key, transform=("Transform", "net.py:transform"))
+        layer = _text_fields(now, key, feature_layer=("Feature layer", "the last's input"))
+        numbers = _text_fields(
+            now,
+            key,
+            size=("Size (height, width)", "for example 224, 224"),
+            mean=("Mean", "for example 0.485, 0.456, 0.406"),
+            std=("Standard deviation", "for example 0.229, 0.224, 0.225"),
         )
-        layer = st.text_input(
-            "Feature layer", now.feature_layer, key=f"{key}-layer", placeholder="the last's input"
-        )
-        typed = {
-            field: st.text_input(
-                label,
-                ", ".join(map(str, getattr(now, field))),
-                key=f"{key}-{field}",
-                placeholder=hint,
-            )
-            for field, label, hint in (
-                ("size", "Size (height, width)", "for example 224, 224"),
-                ("mean", "Mean", "for example 0.485, 0.456, 0.406"),
-                ("std", "Standard deviation", "for example 0.229, 0.224, 0.225"),
-            )
-        }
-
     with st.expander("Text, audio and loss"):
-        named = {
-            field: st.text_input(label, getattr(now, field), key=f"{key}-{field}", placeholder=hint)
-            for field, label, hint in (
-                ("tokenizer", "Tokenizer", "net.py:tokenize or hf:NAME"),
-                ("loss", "Loss", "cross-entropy or squared error; or net.py:loss"),
-            )
-        }
+        code |= _text_fields(now, key, tokenizer=("Tokenizer", "net.py:tokenize or hf:NAME"))
+        losses = "cross-entropy or squared error; or net.py:loss"
+        code |= _text_fields(now, key, loss=("Loss", losses))
         audio = {
             field: st.number_input(
                 label, value=getattr(now, field) or None, key=f"{key}-{field}", placeholder=hint
@@ -192,17 +173,15 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
         return uploads.save(server.folder, _contents([file]))[0]
 
     def read() -> dict[str, Any]:
-        code, weights_file = read_code(), read_weights()
-        _only_one("Model", bool(code), uploads.typed_path(spec) not in ("", now.spec))
-        _only_one(
-            "Weights", bool(weights_file), uploads.typed_path(weights) not in ("", now.weights)
-        )
-        given = f"{saved(code)}:{name.strip()}" if code else uploads.typed_path(spec)
+        code_file, weights_file = read_code(), read_weights()
+        _only_one("Model", spec, now.spec, code_file)
+        _only_one("Weights", weights, now.weights, weights_file)
+        given = f"{saved(code_file)}:{name.strip()}" if code_file else spec
         state = str(saved(weights_file)) if weights_file else weights
-        model: dict[str, Any] = {f: _numbers(text, f"model.{f}") for f, text in typed.items()}
-        model |= {"trust": trust, "feature_layer": layer.strip()}
+        model: dict[str, Any] = {f: _numbers(text, f"model.{f}") for f, text in numbers.items()}
+        model |= {"trust": trust, "feature_layer": layer["feature_layer"].strip()}
         model |= {field: value or 0 for field, value in audio.items()}
-        for field, text in {"spec": given, "transform": transform, **named}.items():
+        for field, text in {"spec": given, **code}.items():
             text = uploads.typed_path(text)
             if text != getattr(now, field):
                 model |= stored_code(field, server.roots.code(field, text), server.folder)
@@ -240,9 +219,8 @@ def form(server: Server) -> None:
             help="A pretrained encoder: auto, timm:NAME or hf:NAME. With none, or with no "
             "network, the model's own features serve.",
         )
-        submitted = st.form_submit_button(
-            "Load and preview", type="primary", disabled=server.work.busy
-        )
+        busy = server.work.busy
+        submitted = st.form_submit_button("Load and preview", type="primary", disabled=busy)
     if submitted:
         with frame.showing_errors():
             changes = {name: value for read in readers for name, value in read().items()}

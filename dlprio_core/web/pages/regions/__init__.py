@@ -25,7 +25,7 @@ def _views(queue: ReviewQueue) -> dict[str, RegionsView]:
 
 def draw() -> None:
     server = current()
-    header = st.container(horizontal=True, vertical_alignment="center")
+    header = markup.row()
     with header:
         markup.heading("Regions")
         views = st.container(width="content")
@@ -38,9 +38,6 @@ def draw() -> None:
     names = list(offered)
     if st.session_state.get("regions-view") not in names:
         st.session_state["regions-view"] = names[0]
-    view = views.segmented_control(
-        "View", names, required=True, key="regions-view", label_visibility="collapsed"
-    )
-    offered[view or names[0]].draw(
-        server, Rates.of(server.session.queue(kind, queue.split, DEFAULT_METHOD))
-    )
+    with views:
+        view = offered[markup.switch("View", names, key="regions-view")]
+    view.draw(server, Rates.of(server.session.queue(kind, queue.split, DEFAULT_METHOD)))

@@ -1,7 +1,10 @@
 """The regions that were found automatically."""
 
+from typing import NamedTuple
+
 import streamlit as st
 
+from dlprio_core.core.arrays import IntArray
 from dlprio_core.insights.rates import Group, Rates
 from dlprio_core.insights.regions import regions
 from dlprio_core.signals.groups import GROUPS
@@ -12,14 +15,23 @@ from dlprio_core.web.widgets import job_panel, markup
 EXAMPLES = {"text": 4, "audio": 6}
 
 
+class Picked(NamedTuple):
+    """The items that are picked on the map."""
+
+    title: str
+    rows: IntArray
+    marked: bool = False
+    """The map dims the others."""
+
+
 def picked_key(rates: Rates) -> str:
-    """Where the session keeps what is picked on the map: a title, rows, and whether to mark it."""
+    """Return where the session keeps the map's `Picked`."""
     queue = rates.queue
     return f"picked-{queue.name}-{queue.dataset.split(queue.split).inputs_key}"
 
 
 def show_on_map(rates: Rates, group: Group) -> None:
-    st.session_state[picked_key(rates)] = group.title, group.rows, True
+    st.session_state[picked_key(rates)] = Picked(group.title, group.rows, marked=True)
     st.session_state["regions-view"] = "Map"
 
 
@@ -37,7 +49,7 @@ def draw(server: Server, rates: Rates) -> None:
     markup.muted(f"Groups of similar items in which {queue.name} are commonest. {panel.ROUGH}")
     for group in groups:
         with st.container(border=True):
-            with st.container(horizontal=True, vertical_alignment="center"):
+            with markup.row():
                 markup.title(group.title, panel.facts(group, rates.queue.kind))
                 key = f"map-{group.title}"
                 st.button("Show on the map", key, on_click=show_on_map, args=(rates, group))

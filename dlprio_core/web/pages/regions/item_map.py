@@ -16,7 +16,7 @@ from dlprio_core.review.queues.badges import badges_of
 from dlprio_core.review.queues.tables import ranking_table
 from dlprio_core.signals.groups import GROUPS
 from dlprio_core.signals.map import MAP
-from dlprio_core.web import STATIC
+from dlprio_core.web import static_text
 from dlprio_core.web.pages.regions import found, map_figure, panel
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import gallery, job_panel, markup
@@ -26,25 +26,26 @@ TOOLS = {"displaylogo": False, "scrollZoom": True, "modeBarButtonsToRemove": ["t
 
 
 def _pick(chart: str, key: str, places: FloatArray) -> None:
-    """A shape takes in every item within it, also those that the map has no room to draw."""
+    """Pick every item within the drawn shape, also those that the map has no room to draw."""
     selection = st.session_state[chart]["selection"]
     outlines = [np.column_stack([shape["x"], shape["y"]]) for shape in selection["lasso"]]
-    for box in selection["box"]:
-        outlines.append(np.column_stack([np.repeat(box["x"], 2), np.take(box["y"], [0, 1, 1, 0])]))
+    for rectangle in selection["box"]:
+        corners = np.repeat(rectangle["x"], 2), np.take(rectangle["y"], [0, 1, 1, 0])
+        outlines.append(np.column_stack(corners))
     rows = [lasso.inside(places, outline) for outline in outlines]
     rows = rows or [np.array([point["customdata"] for point in selection["points"]], np.int64)]
     picked = np.unique(np.concatenate(rows))
-    st.session_state[key] = ("Selection on the map", picked, False) if len(picked) else None
+    st.session_state[key] = found.Picked("Selection on the map", picked) if len(picked) else None
 
 
 @cache
 def _clicks() -> ComponentRenderer:
-    return st.components.v2.component("dlprio_clicks", js=(STATIC / "clicks.js").read_text())
+    return st.components.v2.component("dlprio_clicks", js=static_text("clicks.js"))
 
 
 def _click(key: str) -> None:
     if point := st.session_state["map-clicks"].get("point"):
-        st.session_state[key] = "", np.array([int(point["row"])]), False
+        st.session_state[key] = found.Picked("", np.array([int(point["row"])]))
 
 
 def _clear(key: str) -> None:
@@ -65,36 +66,30 @@ def draw(server: Server, rates: Rates) -> None:
         return
     left, right = st.columns([3, 2], border=True)
     with left:
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with markup.row():
             colourings = map_figure.colourings(rates)
-            name = st.selectbox(
-                "Colour by", list(colourings), label_visibility="collapsed", width=190
-            )
+            names = list(colourings)
+            name = st.selectbox("Colour by", names, label_visibility="collapsed", width=190)
             total = int(rates.counted.sum())
-            sampled = f" It shows {len(rows):,} of {total:,} items." * (len(rows) < total)
+            sampled = f" It shows {len(rows):,} of {total:,} items." if len(rows) < total else ""
             markup.muted(f"Similar items lie together. Click one, or drag round many.{sampled}")
             st.button("Clear", on_click=_clear, args=(key,), disabled=not picked)
-        if picked and picked[2]:
-            st.session_state[f"{key}-marked"] = st.session_state.get("map-turn"), picked[1]
+        if picked and picked.marked:
+            st.session_state[f"{key}-marked"] = st.session_state.get("map-turn"), picked.rows
         # A mark stays through a click on the map, since a new figure would lose the zoom.
         turn, marked = st.session_state.get(f"{key}-marked", (None, None))
         marked = marked if picked and turn == st.session_state.get("map-turn") else None
         figure = map_figure.figure(rates, places, rows, colourings[name], groups[:LABELLED], marked)
         chart = f"map-{st.session_state.get('map-turn', 0)}"
-        st.plotly_chart(
-            figure,
-            height=HEIGHT,
-            key=chart,
-            on_select=partial(_pick, chart, key, places),
-            config=TOOLS,
-        )
+        pick = partial(_pick, chart, key, places)
+        st.plotly_chart(figure, height=HEIGHT, key=chart, on_select=pick, config=TOOLS)
         _clicks()(data={"chart": chart}, key="map-clicks", on_point_change=partial(_click, key))
     with right:
-        chosen = picked[1][rates.counted[picked[1]]] if picked else []
+        chosen = picked.rows[rates.counted[picked.rows]] if picked else []
         if len(chosen) == 1:
             _item(server, rates, int(chosen[0]))
         elif picked and len(chosen):
-            panel.draw(server, rates, rates.group(picked[0], picked[1]), HEIGHT - 70)
+            panel.draw(server, rates, rates.group(picked.title, picked.rows), HEIGHT - 70)
         else:
             _list(rates, groups)
 
@@ -105,23 +100,23 @@ def _list(rates: Rates, groups: Sequence[Group]) -> None:
         found.none_found(rates)
     with st.container(height=HEIGHT, border=False):
         for group in groups:
-            value, span = shares(group.rate)
-            with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+            value, interval = shares(group.rate)
+            with markup.row(wrap=False):
                 st.button(group.title, on_click=found.show_on_map, args=(rates, group), width=92)
                 words = group.confusion_words(rates.queue.kind)
-                markup.bar(f"{value} ({span}) of {len(group.rows):,}. {words}", group.rate.value)
+                rate = f"{value} ({interval}) of {len(group.rows):,}"
+                markup.bar(f"{rate}. {words}", group.rate.value)
 
 
 def _item(server: Server, rates: Rates, row: int) -> None:
     queue, rows = rates.queue, np.array([row])
     split = queue.dataset.split(queue.split)
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         markup.title(f"Item {split.ids[row]}")
         panel.review_button(server, rates, f"Item {split.ids[row]}", rows, "item")
     (lines,) = rates.captions([row])
-    lines |= {
-        badge.title.lower(): badge.marks[marks[row]].name for badge, marks in badges_of(queue)
-    }
+    for badge, marks in badges_of(queue):
+        lines[badge.title.lower()] = badge.marks[marks[row]].name
     lines = {**split.metadata.iloc[row].head(8).to_dict(), **lines}
     gallery.draw(server, gallery.cards(server, queue.split, [row], [lines]), "single")
     markup.muted(ranking_table(queue, rows, queue.fit().ranking)["reason"][0])

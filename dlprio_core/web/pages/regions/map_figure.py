@@ -50,11 +50,11 @@ def _by_badge(badge: Badge[Any], marks: IntArray) -> list[Layer]:
 
 def colourings(rates: Rates) -> dict[str, Colouring]:
     """Return the ways to colour the map, by their names in its menu."""
-    found: dict[str, Colouring] = {f"{rates.queue.kind.find.capitalize()} probability": None}
-    found["Review result"] = partial(_by_review, rates)
+    ways: dict[str, Colouring] = {f"{rates.queue.kind.find.capitalize()} probability": None}
+    ways["Review result"] = partial(_by_review, rates)
     if (rates.claims.class_indices >= 0).any():
-        found["Class"] = partial(_by_class, rates)
-    return found | {each[0].title: partial(_by_badge, *each) for each in badges_of(rates.queue)}
+        ways["Class"] = partial(_by_class, rates)
+    return ways | {each[0].title: partial(_by_badge, *each) for each in badges_of(rates.queue)}
 
 
 def figure(
@@ -65,7 +65,7 @@ def figure(
     regions: Sequence[Group],
     marked: IntArray | None,
 ) -> go.Figure:
-    """Each point's `customdata` is its row."""
+    """Plot the map. Each point's `customdata` is its row."""
     drawn, size = go.Figure(), float(np.clip(600 / np.sqrt(len(rows)), 4, 11))
     names = np.array([*map(plain, rates.queue.dataset.classes), ""], dtype=object)
 
@@ -98,10 +98,8 @@ def figure(
     for number, region in enumerate(regions, 1):
         own = places[region.rows]
         x, y = own[np.square(own - np.median(own, axis=0)).sum(axis=1).argmin()].tolist()
-        look = {"bgcolor": "#181b28", "font": {"color": "white"}, "arrowcolor": GREY}
-        drawn.add_annotation(
-            x=x, y=y, text=f" {number} ", ax=18, ay=-22, bordercolor="white", **look
-        )
+        style = {"bgcolor": "#181b28", "font_color": "white", "bordercolor": "white"}
+        drawn.add_annotation(x=x, y=y, text=f" {number} ", ax=18, ay=-22, arrowcolor=GREY, **style)
     drawn.update_xaxes(visible=False).update_yaxes(visible=False)
     return drawn.update_layout(
         dragmode="lasso",

@@ -18,12 +18,16 @@ ROUGH = (
 )
 
 
-def facts(group: Group, kind: QueueKind) -> str:
-    value, span = shares(group.rate)
-    rate = f"{value} are {kind.name}" + (f" ({span})" if group.known < len(group.rows) else "")
-    mainly = f" Mainly {group.confusion_words(kind)}." if group.confusion else ""
+def rate_words(group: Group, kind: QueueKind) -> str:
+    value, interval = shares(group.rate)
+    rate = f"{value} are {kind.name}" + (f" ({interval})" if group.known < len(group.rows) else "")
     confirmed = f"{group.found:,} confirmed among {group.known:,} known."
-    return f"{len(group.rows):,} items; {rate}. {confirmed}{mainly}"
+    return f"{len(group.rows):,} items; {rate}. {confirmed}"
+
+
+def facts(group: Group, kind: QueueKind) -> str:
+    mainly = f" Mainly {group.confusion_words(kind)}." if group.confusion else ""
+    return rate_words(group, kind) + mainly
 
 
 def cards(server: Server, rates: Rates, rows: list[int]) -> None:
@@ -41,12 +45,13 @@ def review_button(server: Server, rates: Rates, title: str, rows: IntArray, key:
     waiting = int(rates.waiting[rows].sum())
     if waiting and st.button(f"Review {waiting:,}", f"review-{key}", type="primary"):
         queue = server.session.queue(rates.queue.kind, rates.queue.split)
-        server.select(queue, Selection(title, np.isin(np.arange(len(rates.waiting)), rows)))
+        members = np.isin(np.arange(len(rates.waiting)), rows)
+        server.scopes.select(queue, Selection(title, members), server.annotator)
         st.switch_page(f"pages/{queue.name}.py")
 
 
 def draw(server: Server, rates: Rates, group: Group, height: int) -> None:
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         markup.title(group.title)
         review_button(server, rates, group.title, group.rows, "panel")
     markup.muted(facts(group, rates.queue.kind))

@@ -24,7 +24,7 @@ def _figure(groups: Sequence[Group], overall: float, kind: QueueKind) -> go.Figu
         marker_color=charts.ACCENT,
         error_x={"array": high - value, "arrayminus": value - low, "color": charts.GREY},
         customdata=places,
-        hovertext=[panel.facts(group, kind).partition(" Mainly")[0] for group in groups],
+        hovertext=[panel.rate_words(group, kind) for group in groups],
         hoverinfo="text",
     )
     figure.add_vline(overall, line={"color": charts.GREY, "dash": "dot"})

@@ -35,27 +35,22 @@ def draw(server: Server, rates: Rates) -> None:
 
 
 def _compare(server: Server, rates: Rates, every: list[Version], own: Version | None) -> None:
-    titles = [f"{k}. {v.title}{' (current)' * (v is own)}" for k, v in enumerate(every, 1)]
+    titles = [f"{k}. {v.title}{' (current)' if v is own else ''}" for k, v in enumerate(every, 1)]
     first = next((k for k, version in enumerate(every[:-1]) if version is own), len(every) - 2)
-    before, after = (
-        every[titles.index(column.selectbox(name, titles, start))]
-        for column, name, start in zip(
-            st.columns(2), ("Before", "After"), (first, len(every) - 1), strict=True
-        )
-    )
+    left, right = st.columns(2)
+    before = every[titles.index(left.selectbox("Before", titles, first))]
+    after = every[titles.index(right.selectbox("After", titles, len(every) - 1))]
     queue, figures = rates.queue, []
     changes = changes_between(queue, before, after)
     for name, version in (("Accuracy before", before), ("Accuracy after", after)):
         accuracy = Accuracy.of(queue, version)
         figures.append((name, *accuracy_words(accuracy.interval(), accuracy.estimates.audited)))
-    figures.append(
-        ("Fixed", f"{len(changes.fixed):,}", f"{len(changes.still_wrong):,} still wrong")
-    )
-    markup.figures([*figures, ("Broke", f"{len(changes.broke):,}", "among the items known")])
+    fixed = "Fixed", f"{len(changes.fixed):,}", f"{len(changes.still_wrong):,} still wrong"
+    markup.figures([*figures, fixed, ("Broke", f"{len(changes.broke):,}", "among the items known")])
     for version in {version.key: version for version in (before, after)}.values():
         exposure_panel.draw(queue, version)
     if len(changes.open):
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with markup.row():
             net, more = len(changes.fixed) - len(changes.broke), len(changes.open)
             markup.muted(
                 f"They differ on {more:,} more items, whose class is not known, so the net gain "

@@ -21,7 +21,7 @@ from dlprio_core.web.widgets import job_panel, markup, queue_header
 
 
 def _ready_queue(server: Server, kind: QueueKind) -> ReviewQueue | None:
-    """None until the split's outputs exist."""
+    """Return the queue, or None until the split's outputs exist."""
     if server.is_demo and not demo.is_built(server.folder):
         return None
     try:
@@ -30,16 +30,11 @@ def _ready_queue(server: Server, kind: QueueKind) -> ReviewQueue | None:
         for signal in queues_of(queue.dataset.task)[kind].interim.requires:
             queue.signals.get(signal, queue.split)
         building = server.work.busy and server.work.job and server.work.job.name == "demo"
-        if (
-            building
-            and queue.ranker.name == DEFAULT_METHOD
-            and pending_signals(queue.signals, queue.split, queue.ranker)
-        ):
+        by_default = queue.ranker.name == DEFAULT_METHOD
+        if building and by_default and pending_signals(queue.signals, queue.split, queue.ranker):
             return None  # only seconds away, so a stand-in's batch would be a poor start
-        if why_unavailable(queue.signals, queue.split, queue.ranker):
-            queue = server.session.queue(
-                kind, queue.split, DEFAULT_METHOD
-            )  # "Ranking" shows the reason
+        if why_unavailable(queue.signals, queue.split, queue.ranker):  # "Ranking" shows why
+            queue = server.session.queue(kind, queue.split, DEFAULT_METHOD)
     except NotReadyError:
         return None
     return queue
@@ -72,7 +67,7 @@ def queue_or_guidance(server: Server, kind: QueueKind, titled: bool = True) -> R
 
 
 def scanned_or_guidance(server: Server) -> bool:
-    """Whether there are outputs to show. If not, draw what stands in the way."""
+    """Return whether there are outputs to show. If not, draw what stands in the way."""
     with suppress(DlprioError):
         signals = server.session.signals
         if any(signals.lookup(OUTPUTS, last) for last in signals.dataset.split_names[-1:]):
@@ -88,7 +83,7 @@ def draw(kind: QueueKind) -> None:
     batch = RankedBatches(queue).held_batch(server.annotator)
     if batch is None:
         _tell_of_lost_batch(server, queue)
-        batch = server.next_batch(queue, None)
+        batch = server.scopes.next_batch(queue, server.annotator, None)
     queue_header.draw(server, queue, batch)
     with st.container(key="jobs"):  # always there, so that the grid below keeps its place
         if server.visitor.is_engineer:
@@ -120,13 +115,8 @@ def _wait(server: Server, kind: QueueKind) -> None:
         except DlprioError:
             return True
 
-    with st.container(border=True):
-        if server.work.busy:
-            job_panel.watch(server.work, ready)
-        else:
-            job_panel.outcome(server.work)
-            markup.muted("The first batch appears once the model has seen every item.")
-            st.button("Scan", type="primary", icon=":material/radar:", on_click=server.scan)
+    purpose = "The first batch appears once the model has seen every item."
+    job_panel.await_scan(server, purpose, ready)
 
 
 def _jobs(server: Server, queue: ReviewQueue) -> None:

@@ -1,10 +1,13 @@
 """After a batch: what it found, the curve so far, and the way on."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 import streamlit as st
 
 from dlprio_core.core.answers import SPECIAL_KINDS
+from dlprio_core.core.arrays import IntArray
 from dlprio_core.insights.outlook import outlook
 from dlprio_core.insights.status import QueueStatus, queue_status
 from dlprio_core.review.batches.events import undo_last
@@ -35,7 +38,7 @@ def draw(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
         return
     _figures(queue.name, here if batch else None, status)
     if status.waiting:
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with markup.row():
             markup.muted(f"{seen.headline} {seen.because}")
             st.page_link("pages/overview.py", label="See the estimates")
     curve, finds = st.columns(2, border=True)
@@ -45,18 +48,18 @@ def draw(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
     with finds:
         st.subheader("What this batch found" if batch else "What was found", anchor=False)
         with st.container(height=300, border=False):
-            _gallery(server, queue, here[here["find"]].head(MOST_FINDS_SHOWN))
+            _gallery(server, queue, here)
 
 
 def _own(queue: ReviewQueue, batch: Batch) -> pd.DataFrame:
-    """The annotator's answers on the batch's items, with whether each would be a `find`."""
+    """Return the annotator's answers on the batch's items, with whether each would be a `find`."""
     verdicts, rows = queue.verdicts(), RankedBatches(queue).items(batch)["row"]
     own = verdicts.current[verdicts.current["annotator"] == batch.annotator]
     return queue.with_finds(own[own["row"].isin(rows)], verdicts)
 
 
 def _for_annotator(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
-    """Their own work, and nothing of what others said; nor, if blind, of what the model did."""
+    """Show their own work, and nothing that others said; nor, if blind, what the model did."""
     status = queue_status(queue)
     _way_on(server, queue, batch, status)
     if batch is None:
@@ -71,17 +74,17 @@ def _for_annotator(server: Server, queue: ReviewQueue, batch: Batch | None) -> N
     markup.figures(figures)
     if not batch.blind:
         st.subheader("What you found", anchor=False)
-        _gallery(server, queue, own[own["find"]].head(MOST_FINDS_SHOWN))
+        _gallery(server, queue, own)
 
 
 def _way_on(server: Server, queue: ReviewQueue, batch: Batch | None, status: QueueStatus) -> None:
     job = server.refit(queue) if status.waiting else None
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         if not status.waiting:
             done = "Every item in this queue has been reviewed."
             empty = "Every pool item came with a label, so its failures are known without review."
             markup.notice(done if status.reviewed else empty, "success")
-        elif batch is None and (only := server.selection(queue)):
+        elif batch is None and (only := server.scopes.selection(queue)):
             markup.notice(f"No item is left to review in: {only.title}.")
         elif batch is None:
             markup.notice("The items that remain are in others' batches, or need others' opinions.")
@@ -100,44 +103,29 @@ def _way_on(server: Server, queue: ReviewQueue, batch: Batch | None, status: Que
         if batch is None:
             return
         st.button("Undo", shortcut="z", on_click=buttons.once(undo_last, queue.store, batch))
-        reopen = buttons.once(queue.store.touch_batch, batch.uid, "open")
+        reopen = buttons.once(RankedBatches(queue).reopen, batch)
         st.button("Back to this batch", on_click=reopen)
         if status.waiting:
-            st.button(
-                "Next batch",
-                type="primary",
-                shortcut="Enter",
-                on_click=buttons.once(_next_batch, server, queue, batch),
-            )
+            go_on = buttons.once(_next_batch, server, queue, batch)
+            st.button("Next batch", type="primary", shortcut="Enter", on_click=go_on)
 
 
 def _next_batch(server: Server, queue: ReviewQueue, batch: Batch) -> None:
     if job := server.refit(queue):
         job.ended.wait(REFIT_GRACE_SECONDS)
-    server.next_batch(queue, replacing=batch)
+    server.scopes.next_batch(queue, server.annotator, replacing=batch)
 
 
 def _figures(noun: str, here: pd.DataFrame | None, status: QueueStatus) -> None:
     simulated = f", {status.simulated:,} of them simulated" if status.simulated else ""
-    figures = [
-        (
-            f"{noun.capitalize()} so far",
-            f"{status.found:,}",
-            f"in {status.reviewed:,} reviews{simulated}",
-        ),
-        ("Not yet reviewed", f"{status.waiting:,}", "items in this queue"),
-    ]
+    title, figures = noun.capitalize(), []
     if here is not None and len(here):
-        found = int(here["find"].sum())
-        figures[:0] = [
-            (f"{noun.capitalize()} in this batch", f"{found:,}", f"in {len(here):,} reviews"),
-            (
-                "Yield",
-                f"{found / len(here):.0%}",
-                "of chosen items, so not the overall error rate",
-            ),
-        ]
-    markup.figures(figures)
+        found, caveat = int(here["find"].sum()), "of chosen items, so not the overall error rate"
+        figures.append((f"{title} in this batch", f"{found:,}", f"in {len(here):,} reviews"))
+        figures.append(("Yield", f"{found / len(here):.0%}", caveat))
+    reviews = f"in {status.reviewed:,} reviews{simulated}"
+    figures.append((f"{title} so far", f"{status.found:,}", reviews))
+    markup.figures([*figures, ("Not yet reviewed", f"{status.waiting:,}", "items in this queue")])
 
 
 def _known_failures(server: Server, queue: ReviewQueue) -> None:
@@ -145,24 +133,19 @@ def _known_failures(server: Server, queue: ReviewQueue) -> None:
     if len(rows):
         markup.muted(f"The model disagrees with {len(rows):,} of the pool's given labels.")
         shown = rows[:MOST_FINDS_SHOWN]
-        given = queue.dataset.labels(queue.split).take(shown).texts()
-        _gallery(
-            server,
-            queue,
-            pd.DataFrame({"row": shown, "kind": queue.dataset.task.answer_kind, "value": given}),
-        )
+        _cards(server, queue, shown, queue.given().take(shown).texts())
 
 
-def _gallery(server: Server, queue: ReviewQueue, finds: pd.DataFrame) -> None:
+def _gallery(server: Server, queue: ReviewQueue, answers: pd.DataFrame) -> None:
+    """Show those of these answers that are finds."""
+    finds = answers[answers["find"]].head(MOST_FINDS_SHOWN)
     if finds.empty:
         markup.muted("No answer differed from its claim.")
-    rows = finds["row"].to_numpy(int)
-    claims = queue.claims().take(rows).texts()
-    lines = [
-        {
-            queue.kind.claimant: claim,
-            "really": find.kind if find.kind in SPECIAL_KINDS else find.value,
-        }
-        for claim, find in zip(claims, finds.itertuples(), strict=True)
-    ]
+    said = finds["kind"].where(finds["kind"].isin(SPECIAL_KINDS), finds["value"])
+    _cards(server, queue, finds["row"].to_numpy(int), said)
+
+
+def _cards(server: Server, queue: ReviewQueue, rows: IntArray, truths: Iterable[str]) -> None:
+    pairs = zip(queue.claims().take(rows).texts(), truths, strict=True)
+    lines = [{queue.kind.claimant: claim, "really": truth} for claim, truth in pairs]
     gallery.draw(server, gallery.cards(server, queue.split, rows.tolist(), lines))

@@ -20,11 +20,9 @@ def draw() -> None:
     if "team-view" not in st.session_state:
         held = server.has_data() and disputes.held_batch(server)
         st.session_state["team-view"] = "Adjudicate" if held else "People"
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         markup.heading("Team")
-        view = st.segmented_control(
-            "View", list(VIEWS), required=True, key="team-view", label_visibility="collapsed"
-        )
+        view = markup.switch("View", list(VIEWS), key="team-view")
     if said := st.session_state.pop("team-said", None):
         markup.notice(said, "success")
-    VIEWS[view or "People"](server)
+    VIEWS[view](server)

@@ -33,16 +33,17 @@ def _add(server: Server, first: bool, key: str) -> None:
     with st.form(f"add-{key}", border=False):
         name = st.text_input("Name", server.annotator if first else "", autocomplete="off")
         password = st.text_input("Password", type="password", autocomplete="new-password")
-        role = st.selectbox("Role", ROLES[first:])
+        roles: tuple[Role, ...] = ("engineer",) if first else ROLES
+        role = st.selectbox("Role", roles)
         added = st.form_submit_button("Add", type="primary")
     if added:
-        account = server.accounts.add(name, password, role)
+        account = server.visitors.accounts.add(name, password, role)
         _done(f"Added {account.name} as an {account.role}.")
 
 
 def _change(server: Server, everyone: list[Account], key: str) -> None:
     markup.title("Change an account")
-    accounts = server.accounts
+    accounts = server.visitors.accounts
     one = st.selectbox("Account", everyone, None, lambda account: account.name)
     if one is None:
         return
@@ -52,7 +53,7 @@ def _change(server: Server, everyone: list[Account], key: str) -> None:
     if changed:
         accounts.set_password(one.name, password)
         _done(f"{one.name} has a new password, and is signed out everywhere.")
-    other = ROLES[not one.is_engineer]
+    other: Role = "annotator" if one.is_engineer else "engineer"
     with st.container(horizontal=True):
         buttons.confirmed(
             f"Make an {other}",
@@ -96,7 +97,7 @@ def draw(server: Server) -> None:
     if not server.exists():
         markup.notice("Accounts belong to a project. Load data on the Project page first.")
         return
-    everyone, key = server.accounts.all(), str(st.session_state.get("accounts-changed"))
+    everyone, key = server.visitors.accounts.all(), str(st.session_state.get("accounts-changed"))
     listed, added, changed = st.columns(3, border=True)
     with listed:
         markup.title("Accounts", "Annotators only review.")

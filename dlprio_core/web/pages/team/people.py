@@ -46,7 +46,8 @@ def _figures(splits: list[SplitVerdicts], said: pd.DataFrame) -> None:
 
     alpha, items = agreement.team_alpha(said)
     basis = f"on {items:,} items with several opinions" if items else "No item has two opinions"
-    basis += ", which are the doubtful ones" * bool(items and splits[0].team.adaptive)
+    if items and splits[0].team.adaptive:
+        basis += ", which are the doubtful ones"
     given = said["item"][~said["ruling"]]
     each = f"{len(given) / given.nunique():.2f} opinions per item" if len(given) else ""
     settled = sum(int((verdicts.decided["said"] != Said.UNSURE).sum()) for verdicts in splits)
@@ -105,10 +106,8 @@ def draw(server: Server) -> None:
     if not server.has_data():
         markup.notice("This project has no data yet.")
         return
-    signals, store = server.session.signals, server.session.store
-    splits = [
-        SplitVerdicts.read(signals.dataset, store, name) for name in signals.dataset.split_names
-    ]
+    dataset, store = server.session.dataset, server.session.store
+    splits = [SplitVerdicts.read(dataset, store, name) for name in dataset.split_names]
     said, held = agreement.opinions(splits), _held(server)
     _figures(splits, said)
     table = agreement.people(said)

@@ -11,7 +11,7 @@ TIES = {"adjudicate": "Go to an engineer", "first": "Go to the first opinion"}
 
 def draw(server: Server) -> None:
     now = server.session.settings.team
-    if now.overlap > (people := len(server.accounts.all()) or 1):
+    if now.overlap > (people := len(server.visitors.accounts.all()) or 1):
         text = f"Items may need {now.overlap} opinions, but only {people} can sign in to give one."
         markup.notice(text, "warning")
     with st.form(f"rules-{key_of(now.model_dump())}", border=False):
@@ -23,17 +23,12 @@ def draw(server: Server) -> None:
             about = "How many must agree. With 0, the commonest answer wins."
             quorum = second.number_input("Quorum", 0, 25, now.quorum, help=about)
             ties = st.selectbox("Ties", list(TIES), list(TIES).index(now.ties), TIES.__getitem__)
-            adaptive = st.toggle(
-                "Adaptive: ask again only where an answer is in doubt", now.adaptive
-            )
+            in_doubt = "Adaptive: ask again only where an answer is in doubt"
+            adaptive = st.toggle(in_doubt, now.adaptive)
             blind = st.toggle("Blind: hide what the model says", now.blind)
-            lease = st.number_input(
-                "Minutes until an idle batch returns",
-                min(1.0, now.lease_minutes),
-                None,
-                float(now.lease_minutes),
-                format="%g",
-            )
+            least, minutes = min(1.0, now.lease_minutes), float(now.lease_minutes)
+            idle = "Minutes until an idle batch returns"
+            lease = st.number_input(idle, least, value=minutes, format="%g")
             markup.muted(
                 "These rules also apply to past verdicts: raising the overlap reopens items that "
                 "have too few opinions, and lowering it settles them again."

@@ -25,23 +25,18 @@ def undo_button(server: Server, place: Place) -> None:
     """Offer to take back the visitor's latest ruling in this place, whenever it was given."""
     name, made = server.annotator, rulings.standing(server.session.store)
     if last := next((one for one in made if (one.engineer, one.place) == (name, place)), None):
-        st.button(
-            "Undo",
-            f"undo-{last.uid}",
-            f"Take back your ruling of {_when(last)}",
-            buttons.once(_take_back, server, last),
-            shortcut="z",
-        )
+        about = f"Take back your ruling of {_when(last)}"
+        undo = buttons.once(_take_back, server, last)
+        st.button("Undo", f"undo-{last.uid}", about, undo, shortcut="z")
 
 
 def _card(server: Server, ruling: Ruling) -> None:
     items = rulings.items_of(server.session.signals, server.session.store, ruling)
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         count = "1 item" if len(items) == 1 else f"{len(items):,} items"
         markup.muted(f"{ruling.engineer} · {_when(ruling)} · {ruling.place} · {count}")
-        st.button(
-            "Take back", f"take-{ruling.uid}", on_click=buttons.once(_take_back, server, ruling)
-        )
+        take_back = buttons.once(_take_back, server, ruling)
+        st.button("Take back", f"take-{ruling.uid}", on_click=take_back)
     figures = ""
     for item in items[items["row"] >= 0].head(MOST_SHOWN).itertuples():
         lines = {item.split: item.item_id, "ruled": item.said}
@@ -57,9 +52,8 @@ def draw(server: Server, place: Place | None = None) -> None:
         markup.notice("This project has no data yet.")
         return
     item_id = st.text_input("Item id", placeholder="Any item", width=320)
-    made = [
-        one for one in rulings.standing(server.session.store, item_id) if place in (None, one.place)
-    ]
+    standing = rulings.standing(server.session.store, item_id)
+    made = [one for one in standing if place in (None, one.place)]
     if not made:
         markup.notice("No ruling stands on that item." if item_id else "No ruling stands.")
     gallery.panels(made, "rulings", lambda ruling: _card(server, ruling))
