@@ -16,7 +16,7 @@ from playwright.sync_api import Page, expect, sync_playwright
 from benchmarks import datasets, nets
 from benchmarks.subjects import SUBJECTS
 from dlprio_core.session import Session
-from tests.browser.harness import CHROMIUM_FLAGS, TOKEN, App, find_chromium, tiles
+from tests.browser.harness import CHROMIUM_FLAGS, TOKEN, ShellApp, find_chromium, tiles
 
 BATCHES, CLICKS = 4, 10
 WATCH_KEYS = """() => {
@@ -58,7 +58,7 @@ def native(page: Page, images: np.ndarray, folder: Path) -> tuple[float, float]:
     """The same two figures for 200 images with a button each."""
     np.save(folder / "native.npy", images[:200])
     (folder / "native.py").write_text(NATIVE.format(path=str(folder / "native.npy")))
-    app = App()
+    app = ShellApp()
     flags = [f"--server.port={app.port}", "--server.address=127.0.0.1", "--server.headless=true"]
     app.command = [sys.executable, "-m", "streamlit", "run", str(folder / "native.py"), *flags]
     with app:
@@ -94,7 +94,7 @@ def main() -> None:
         page = browser.new_page(viewport={"width": 1366, "height": 768})
         page.set_default_timeout(120_000)
         found = {}
-        with App("serve", session.folder) as app:
+        with ShellApp("serve", session.folder) as app:
             page.goto(f"{app.url}/faults?token={TOKEN}")
             tiles(page)
             page.evaluate(WATCH_KEYS)

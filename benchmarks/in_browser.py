@@ -16,7 +16,7 @@ from playwright.sync_api import Page, expect, sync_playwright
 from benchmarks import datasets
 from benchmarks.subjects import Subject, cifar_crowd
 from dlprio_core.session import Session
-from tests.browser.harness import CHROMIUM_FLAGS, App, find_chromium, tiles
+from tests.browser.harness import CHROMIUM_FLAGS, ShellApp, find_chromium, tiles
 
 BATCHES = 5
 HOUR = 3_600_000
@@ -84,11 +84,11 @@ def main() -> None:
         folder = arguments.keep or Path(scratch)
         folder.mkdir(exist_ok=True)
         truth = write_sources(arguments.data, subject, folder)
-        App.run("init", folder / "cifar")
+        ShellApp.run("init", folder / "cifar")
         Session(folder / "cifar").set({"review": {"audit_share": 0}})
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=CHROMIUM_FLAGS)
         page = browser.new_page(viewport={"width": 1366, "height": 768})
-        with App("serve", folder / "cifar") as app:
+        with ShellApp("serve", folder / "cifar") as app:
             page.goto(app.link)
             load_and_scan(page, subject, folder)
             finds = {}
@@ -99,7 +99,7 @@ def main() -> None:
             with page.expect_download() as download:
                 page.get_by_role("button", name="Download all").click()
             print("Downloaded", download.value.suggested_filename)
-        App.run("export", folder / "cifar", "--out", folder / "all.csv")
+        ShellApp.run("export", folder / "cifar", "--out", folder / "all.csv")
         items = pd.read_csv(folder / "all.csv").set_index("id")
     for queue, claim in (("failures", "predicted"), ("faults", "given_label")):
         true = pd.Series(truth[queue])

@@ -16,7 +16,7 @@ from benchmarks.reviewing import answer_rows
 from dlprio_core.review.public import Queue
 from dlprio_core.signals.scanning import scan
 from dlprio_core.web.server.access import PAGES
-from tests.browser.harness import CHROMIUM_FLAGS, TOKEN, App, find_chromium, tiles
+from tests.browser.harness import CHROMIUM_FLAGS, TOKEN, ShellApp, find_chromium, tiles
 
 CASES = {
     "faults-100k": ("faults", 100_000, 128, 10),
@@ -62,7 +62,7 @@ def _visit(page: Page, title: str, grid: bool) -> float:
 
 def pages(name: str) -> None:
     queue, *shape = CASES[name]
-    with App("serve", synthetic.folder(queue, *shape)) as app, sync_playwright() as playwright:
+    with ShellApp("serve", synthetic.folder(queue, *shape)) as app, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=CHROMIUM_FLAGS)
         page = browser.new_page(viewport={"width": 1600, "height": 900})
         page.set_default_timeout(WAIT)

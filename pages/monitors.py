@@ -1,4 +1,4 @@
-"""Box monitors and metamorphic relations: what they say, and how far to trust them."""
+"""Monitor boxes and metamorphic relations: what they say, and how far to trust them."""
 
 from dlprio_core.monitors import page
 

@@ -1,6 +1,8 @@
 """A real server and a real Chromium."""
 
+import multiprocessing
 import os
+import runpy
 import shutil
 import socket
 import subprocess
@@ -9,15 +11,31 @@ import time
 
 import httpx
 import numpy as np
+from playwright.sync_api import expect
+
+from dlprio_core.cli import main
 
 COMMAND = (sys.executable, "-m", "dlprio_core.cli")
 TOKEN = "the-tests-own"
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+PRELOADED = [
+    __name__,
+    "dlprio_core.web.server.routes",
+    "plotly.graph_objects",
+    "streamlit.web.cli",
+    "streamlit.web.server.starlette.starlette_app",
+    "uvicorn",
+]
+"""Importing these is most of a server's start."""
 ON_SCREEN = """(chart, points) => {
     const {xaxis, yaxis} = chart._fullLayout, box = chart.getBoundingClientRect();
     return points.map(([x, y]) => [
         box.x + xaxis._offset + xaxis.l2p(x), box.y + yaxis._offset + yaxis.l2p(y)
     ]);
+}"""
+FITTED = """() => {
+    const chart = document.querySelector('.js-plotly-plot');
+    return Math.abs(chart?._fullLayout?.width - chart?.parentNode.clientWidth) <= 2;
 }"""
 
 
@@ -26,47 +44,95 @@ def find_chromium():
     return os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
 
 
-def free_port():
+def free_port(wanted=0):
+    """Return the wanted port, or any other if that is taken."""
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", wanted))
+        except OSError:
+            probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
 
 
+USUAL_PORT = free_port()
+"""Servers take turns on one port, so that the browser need not fetch Streamlit's scripts anew."""
+
+
 class App:
-    """`dlprio ARGUMENTS` on a port of its own, which it keeps when restarted."""
+    """`dlprio ARGUMENTS` on a port that it keeps when restarted."""
 
-    def __init__(self, *arguments, command=COMMAND, cwd=None):
-        self.port = free_port()
+    def __init__(self, *arguments, port=USUAL_PORT):
+        self.port = free_port(port)
         self.url = f"http://127.0.0.1:{self.port}"
-        self.command = [*command, *map(str, arguments), "--port", str(self.port), "--no-browser"]
+        self.arguments = [*map(str, arguments), "--port", str(self.port), "--no-browser"]
         self.link = f"{self.url}/?token={TOKEN}"
-        self.options = {"cwd": cwd, "env": os.environ | {"DLPRIO_TOKEN": TOKEN}}
 
-    @staticmethod
-    def run(*arguments):
-        subprocess.run([*COMMAND, *map(str, arguments)], check=True)
+    def spawn(self):
+        """Fork a process that has done its imports already."""
+        forks = multiprocessing.get_context("forkserver")
+        forks.set_forkserver_preload(PRELOADED)
+        process = forks.Process(target=_run_command, args=(self.arguments, dict(os.environ)))
+        process.start()
+        return process
+
+    def is_alive(self):
+        return self.process.is_alive()
 
     def start(self):
-        self.process = subprocess.Popen(self.command, **self.options)
+        self.process = self.spawn()
         deadline = time.monotonic() + 120
-        while self.process.poll() is None and time.monotonic() < deadline:
-            try:
-                httpx.get(f"{self.url}/_stcore/health", trust_env=False).raise_for_status()
-                return self
-            except httpx.HTTPError:
-                time.sleep(0.1)
+        with httpx.Client(trust_env=False, verify=False) as http:
+            while self.is_alive() and time.monotonic() < deadline:
+                try:
+                    http.get(f"{self.url}/_stcore/health").raise_for_status()
+                    return self
+                except httpx.HTTPError:
+                    time.sleep(0.05)
         self.kill()
         raise AssertionError("the server did not start")
 
     def kill(self):
-        """As `kill -9` does."""
+        """Stop it as `kill -9` does."""
         self.process.kill()
-        self.process.wait()
+        while self.is_alive():
+            time.sleep(0.01)
 
     __enter__ = start
 
     def __exit__(self, *error):
         self.kill()
+
+
+def _run_command(arguments, environment):
+    """Run `dlprio`, but go on to Streamlit in this interpreter, which has its imports."""
+
+    def run_module(_python, command):
+        module, *_ = sys.argv = command[command.index("-m") + 1 :]
+        runpy.run_module(module, run_name="__main__")
+
+    os.environ.update(environment, DLPRIO_TOKEN=TOKEN)
+    os.execv = run_module
+    main(arguments)
+
+
+class ShellApp(App):
+    """The same, started from nothing as a shell would. The `options` are those of `Popen`."""
+
+    def __init__(self, *arguments, command=COMMAND, **options):
+        super().__init__(*arguments, port=0)
+        self.command = [*command, *self.arguments]
+        self.options = {"env": os.environ | {"DLPRIO_TOKEN": TOKEN}, **options}
+
+    @staticmethod
+    def run(*arguments):
+        subprocess.run([*COMMAND, *map(str, arguments)], check=True)
+
+    def spawn(self):
+        return subprocess.Popen(self.command, **self.options)
+
+    def is_alive(self):
+        return self.process.poll() is None
 
 
 def with_token(page):
@@ -83,17 +149,27 @@ def with_token(page):
 
 
 def tiles(page, timeout=180):
-    """The ids in the grid, once it shows."""
+    """Return the ids in the grid, once it shows."""
     cells = page.get_by_role("gridcell")
     cells.first.wait_for(timeout=timeout * 1000)
     return cells.evaluate_all("cells => cells.map(cell => cell.dataset.itemId)")
 
 
+def wait_until_drawn(page):
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+
+
 def on_screen(page, points):
-    chart = page.locator(".js-plotly-plot").first
+    """Return where the chart's points lie, once it has laid itself out again for its width."""
+    chart, points = page.locator(".js-plotly-plot").first, np.asarray(points, float).tolist()
     chart.locator(".nsewdrag").wait_for()
-    page.wait_for_timeout(1500)  # it lays itself out again once it knows its width
-    return chart.evaluate(ON_SCREEN, np.asarray(points, float).tolist())
+    wait_until_drawn(page)
+    page.wait_for_function(FITTED)
+    before = None
+    while (places := chart.evaluate(ON_SCREEN, points)) != before:
+        before = places
+        page.wait_for_timeout(300)
+    return places
 
 
 def click_point(page, point):

@@ -12,7 +12,7 @@ PASSWORD = "correct horse"
 
 
 def team_project(folder, items=60, annotators=("ana", "bo"), copies=None, **settings):
-    """With images and outputs in both splits. Its engineer is eve.
+    """Make a project with images and outputs in both splits. Its engineer is eve.
 
     `copies` gives, for rows of either split, the row of train whose image they have.
     """
@@ -34,7 +34,8 @@ def team_project(folder, items=60, annotators=("ana", "bo"), copies=None, **sett
 
 
 def client(app, name=None):
-    http = httpx.Client(base_url=app.url, trust_env=False, timeout=60)
+    # There is no TLS to verify, and loading the certificates is slow.
+    http = httpx.Client(base_url=app.url, trust_env=False, timeout=60, verify=False)
     if name:
         assert http.post("/sign-in", data={"name": name, "password": PASSWORD}).status_code == 303
     return http

@@ -16,7 +16,7 @@ from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.team.accounts import Accounts
 from dlprio_core.web.server.access import PAGES
-from tests.browser.harness import TOKEN, App, free_port, tiles
+from tests.browser.harness import TOKEN, App, free_port, tiles, wait_until_drawn
 from tests.browser.people import PASSWORD, client, sign_in, team_project
 
 pytestmark = pytest.mark.browser
@@ -31,7 +31,7 @@ for route in app.app._build_starlette_app().routes:
 
 
 def registered_routes():
-    """From the app itself, so that a route which Streamlit or we add is tested unasked."""
+    """List them from the app itself, so that a route which anyone adds is tested unasked."""
     listed = subprocess.check_output([sys.executable, "-c", LIST_ROUTES], cwd=ROOT, text=True)
     return sorted({tuple(line.split()) for line in listed.splitlines()})
 
@@ -43,9 +43,9 @@ def test_every_route_admits_only_its_roles(tmp_path):
     routes.sort(key=lambda route: route[1] == "/sign-out")
     digest, statuses = session.dataset.split("pool").hashes[0], {}
     with App("serve", session.folder) as app:
+        token = client(app, "bo").get("/api/me").json()["token"]
         for name in (None, "ana", "eve"):
             http = client(app, name)
-            token = client(app, "bo").get("/api/me").json()["token"]
             batch = RankedBatches(session.queue(FAILURES)).open_batch(name or "bo", None).uid
             real = {"token": token, "uid": batch, "position": "0", "queue": "faults"}
             real |= {"split": "pool", "digest": digest, "form": "tile"}
@@ -90,9 +90,7 @@ def test_every_page_on_a_cold_server(page, tmp_path):
                     expect(page.get_by_role("alert")).to_have_text("This is for engineers.")
                 else:
                     expect(heading).to_contain_text("team" if path == "project" else title)
-                    expect(page.get_by_test_id("stApp")).to_have_attribute(
-                        "data-test-script-state", "notRunning"
-                    )
+                    wait_until_drawn(page)
                     assert not page.locator("[data-testid=stException], .dl-notice.error").count()
             if name == "ana":
                 page.goto(f"{app.url}/failures")
@@ -145,8 +143,11 @@ def test_an_open_page_loses_its_powers_with_its_role(page, tmp_path):
         page.get_by_text("Rules").click()
         page.get_by_text("Blind: hide").click()
         accounts.set_role("ana", "annotator")
-        page.get_by_role("button", name="Save").click()
-        page.wait_for_timeout(3000)  # it connects again, as an annotator
+        with page.expect_websocket():  # it connects again, as an annotator
+            page.get_by_role("button", name="Save").click()
+        expect(page.get_by_test_id("stApp")).to_have_attribute(
+            "data-test-connection-state", "CONNECTED"
+        )
         page.get_by_role("button", name="Save").click()
         page.get_by_role("gridcell").first.wait_for(state="attached")
     assert not session.settings.team.blind
@@ -186,14 +187,19 @@ def nginx(tmp_path):
 
     yield start
     for process in running:
-        process.terminate(), process.wait()
+        process.terminate()
+        process.wait()
 
 
 def test_the_app_works_behind_nginx_under_a_sub_path(page, nginx, tmp_path):
     session = team_project(tmp_path)
     with App("serve", session.folder) as app:
         url, asked = nginx(app.port), []
-        page.on("request", lambda request: asked.append(request.url))
+
+        def note(request):
+            asked.append(request.url)
+
+        page.on("request", note)
         sign_in(page, "eve", f"{url}/faults", "a wrong one")
         expect(page.get_by_role("alert")).to_have_text("The name or the password is wrong.")
         sign_in(page, "eve")
@@ -218,4 +224,5 @@ def test_the_app_works_behind_nginx_under_a_sub_path(page, nginx, tmp_path):
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_role("heading")).to_have_text("Sign in")
         assert Accounts(session.store).signed_in(cookie["value"]) is None
+        page.remove_listener("request", note)
         assert [u for u in asked if not u.startswith((url, "blob:"))] == []

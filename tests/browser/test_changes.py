@@ -1,9 +1,12 @@
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 import dlprio_core as dp
 from tests.browser.harness import App
 from tests.samples import clustered, write_npz
+
+pytestmark = pytest.mark.browser
 
 
 def test_an_engineer_keeps_detached_verdicts_and_vouches_for_a_new_model(page, tmp_path):

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 import dlprio_core as dp
 from dlprio_core import demo
 from dlprio_core.session import Session
-from tests.browser.harness import App, tiles
+from tests.browser.harness import App, ShellApp, tiles
 
 pytestmark = pytest.mark.browser
 
@@ -22,7 +22,7 @@ def built(chromium, tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo") / "demo"
     demo.prepare(folder)
     Session(folder).set({"mutants": {"epochs": 1}})
-    with App("demo", "--dir", folder) as app, chromium.new_page() as page:
+    with ShellApp("demo", "--dir", folder) as app, chromium.new_page() as page:
         page.goto(app.link)
         expect(page.get_by_text("We planted 300 wrong labels")).to_be_visible()
         expect(page.get_by_role("progressbar")).to_be_visible()
@@ -45,10 +45,11 @@ def answer(page, ids):
     generator, given = random.Random(len(ids)), {}
     part = demo.data.load("pool")
     for item in ids:
+        due = time.monotonic() + generator.uniform(0.02, 0.05)
         digit = part.truth[part.ids.index(item)]
         page.keyboard.press(str(digit))
         given[item] = demo.data.CLASSES[digit]
-        time.sleep(generator.uniform(0.02, 0.05))
+        time.sleep(max(0, due - time.monotonic()))
     return given
 
 

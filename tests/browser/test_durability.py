@@ -70,7 +70,10 @@ def press(tab, key, standing):
     """Answer the focused tile, or undo; and note what should stand then."""
     focused = tab.locator("[data-focus]").get_attribute("data-item-id")
     tab.locator(".dlg-grid").press(key)
-    standing.pop() if key == "z" else standing.append((focused, CLASSES[int(key)]))
+    if key == "z":
+        standing.pop()
+    else:
+        standing.append((focused, CLASSES[int(key)]))
 
 
 def test_twenty_annotators_and_three_browsers_outlast_ten_kills(chromium, tmp_path):
@@ -79,7 +82,7 @@ def test_twenty_annotators_and_three_browsers_outlast_ten_kills(chromium, tmp_pa
     session.set({"review": {"failures_method": "deepgini"}})
     stop, chance, tabs = threading.Event(), random.Random(0), {}
     typed = {name: [] for name in browsing}
-    with App("serve", session.folder) as app, ThreadPoolExecutor(len(names)) as pool:
+    with App("serve", session.folder) as app, ThreadPoolExecutor(len(names)) as threads:
         for name in browsing:
             context = chromium.new_context()
             tabs[name] = [context.new_page() for _ in range(2 if name == "ana" else 1)]
@@ -99,10 +102,11 @@ def test_twenty_annotators_and_three_browsers_outlast_ten_kills(chromium, tmp_pa
                         expect(tab.locator(".dlg-count b").first).to_have_text(
                             str(len(dict(standing)))
                         )
-                    tabs[name][0].wait_for_timeout(100 * (len(tabs[name]) - 1))
+                    if len(tabs[name]) > 1:  # the count does not show that both know the last key
+                        tabs[name][0].wait_for_timeout(100)
 
         people = [Simulated(app, name) for name in names]
-        working = [pool.submit(person.work, stop) for person in people]
+        working = [threads.submit(person.work, stop) for person in people]
         try:
             for _ in range(KILLS):
                 enough = 100 + sum(len(person.acknowledged) for person in people)

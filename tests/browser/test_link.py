@@ -12,7 +12,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.harness import App, tiles
+from tests.browser.harness import ShellApp, tiles
 
 pytestmark = pytest.mark.browser
 ROOT = Path(__file__).parents[2]
@@ -32,9 +32,9 @@ def printed(app, pattern):
 
 
 def test_the_link_opens_its_own_server_and_a_tab_outlasts_a_restart(chromium, small, tmp_path):
-    served = as_a_user_starts_it(App("serve", tmp_path / "small"), tmp_path)
+    served = as_a_user_starts_it(ShellApp("serve", tmp_path / "small"), tmp_path)
     served.command.remove("--no-browser")
-    plain = as_a_user_starts_it(App(), tmp_path)
+    plain = as_a_user_starts_it(ShellApp(), tmp_path)
     flags = [f"--server.port={plain.port}", "--server.headless=true", "--", tmp_path / "small"]
     plain.command = [sys.executable, "-m", "streamlit", "run", ROOT / "app.py", *flags]
     with served, plain, chromium.new_context() as context:

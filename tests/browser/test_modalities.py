@@ -43,7 +43,6 @@ def test_p_plays_the_focused_clip_and_only_heard_clips_can_be_confirmed(page, tm
     project = dp.Project.create(tmp_path / "p", tmp_path / "tones", embedder="none")
     project.scan()
     with App("serve", tmp_path / "p") as app:
-        page.add_init_script("performance.setResourceTimingBufferSize(2000)")
         page.goto(f"{app.url}/faults")
         ids = tiles(page)
         clips = "performance.getEntriesByType('resource').filter(r => r.name.endsWith('/full'))"

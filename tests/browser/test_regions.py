@@ -101,11 +101,11 @@ def test_a_version_is_added_and_compared(page, served, tmp_path):
 def test_the_overview_shows_the_estimates_and_gives_the_report(page, served):
     app, project = served
     page.goto(f"{app.url}/overview")
-    value, span = shares(project.accuracy())
-    expect(page.locator(".dl-figure").first).to_contain_text(f"{value}{span}")
+    value, interval = shares(project.accuracy())
+    expect(page.locator(".dl-figure").first).to_contain_text(f"{value}{interval}")
     with page.expect_download() as download:
         page.get_by_role("button", name="Report").click()
-    assert span in download.value.path().read_text()
+    assert interval in download.value.path().read_text()
     page.get_by_role("button", name="Audits").click()
     page.get_by_role("spinbutton").fill("25")
     page.get_by_role("button", name="Use from the next batch").click()

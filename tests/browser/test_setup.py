@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.harness import App, tiles
+from dlprio_core.cli import main
+from tests.browser.harness import App, ShellApp, tiles
 from tests.samples import CLASSES, write_images, write_net
 
 pytestmark = pytest.mark.browser
@@ -21,7 +22,7 @@ def test_a_new_user_loads_scans_reviews_and_downloads(page, tmp_path):
     train = write_images(tmp_path / "train", [*names, "blue/odd.png"], [0, 1, 2] * 4 + [2])
     pool = write_images(tmp_path / "pool", ["a.png", "b.png"])
     write_net(tmp_path)
-    App.run("init", tmp_path / "p")
+    assert main(["init", str(tmp_path / "p")]) == 0
     with App("serve", tmp_path / "p") as app:
         page.goto(app.url)
         page.get_by_role("tab", name="Upload a folder").first.click()
@@ -75,7 +76,7 @@ def test_a_wheel_runs_the_themed_app_from_any_folder(page, small, tmp_path):
     (site,) = tmp_path.glob("env/lib/*/site-packages")
     (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     assert (site / "dlprio_core/demo/fashion-mnist.npz").stat().st_size <= 6_000_000
-    with App("serve", "small", command=[tmp_path / "env/bin/dlprio"], cwd=tmp_path) as app:
+    with ShellApp("serve", "small", command=[tmp_path / "env/bin/dlprio"], cwd=tmp_path) as app:
         page.goto(f"{app.url}/failures")
         assert sorted(tiles(page)) == list("abcd")
         expect(page.locator(".dlg-tile[data-focus]")).to_have_css(
@@ -87,16 +88,8 @@ def test_the_check_before_a_scan_an_import_and_a_folder_export(page, tmp_path):
     folder = write_images(tmp_path / "data", ["red/a.png", "green/b.png", "blue/c.png"], [2, 2, 0])
     archive = shutil.make_archive(tmp_path / "data", "zip", folder)
     (tmp_path / "checked.csv").write_text("id,label\ngreen/b.png,red")
-    App.run(
-        "init",
-        tmp_path / "p",
-        "--train",
-        archive,
-        "--model",
-        write_net(tmp_path),
-        "--embedder",
-        "none",
-    )
+    sources = ["--train", archive, "--model", write_net(tmp_path), "--embedder", "none"]
+    assert main(["init", str(tmp_path / "p"), *sources]) == 0
     with App("serve", tmp_path / "p") as app:
         page.goto(f"{app.url}/project")
         expect(page.get_by_text("The model gets 3 x 8 x 8 images")).to_be_visible()

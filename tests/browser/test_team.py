@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+import dlprio_core as dp
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.team.accounts import Accounts
 from tests.browser.harness import App, tiles
@@ -59,7 +60,7 @@ def test_from_working_alone_to_adjudicating_a_blind_team(page, tmp_path):
             for key in keys:
                 page.keyboard.press(key)
             expect(page.get_by_text("This batch is saved.")).to_be_visible()
-        assert answers() == ["blue", None, None]
+        assert answers() == ["blue", dp.UNSURE, dp.UNSURE]  # as a tie counts, too
 
         page.get_by_role("link", name="My verdicts").click()
         assert tiles(page) == ids

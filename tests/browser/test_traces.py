@@ -10,7 +10,7 @@ from tests.traces.test_traces import built  # noqa: F401
 pytestmark = pytest.mark.browser
 
 
-def test_a_trace_plays_and_a_find_is_reviewed_beside_its_seed(page, built, tmp_path):  # noqa: F811
+def test_a_trace_plays_and_a_generated_test_is_reviewed_beside_its_seed(page, built, tmp_path):  # noqa: F811
     project = dp.Project.open(shutil.copytree(built, tmp_path / "p"))
     with App("serve", tmp_path / "p") as app:
         page.goto(f"{app.url}/traces")
