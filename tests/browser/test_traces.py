@@ -32,7 +32,7 @@ def test_a_trace_plays_and_a_generated_test_is_reviewed_beside_its_seed(page, bu
         expect(page.get_by_text("distinct tests with another prediction")).to_be_visible()
         expect(page.get_by_role("button", name="Start")).to_be_enabled()
 
-        page.get_by_role("radio", name="Finds").click()
+        page.get_by_role("radio", name="Generated tests").click()
         page.get_by_role("button", name="Review").click()
         first = tiles(page)[0]
         seed_class = page.locator(".dlg-seed b").inner_text()
