@@ -46,7 +46,8 @@ class Net(nn.Module):
                 os.kill(os.getpid(), signal.SIGKILL)
         return self.layers(images)
 """
-BATCHES = 12
+BATCHES = 8
+"""The fewest that a cluster shares between two workers."""
 
 
 @pytest.fixture
@@ -143,13 +144,15 @@ def test_a_ray_scan_gives_the_local_signals_and_a_killed_worker_costs_its_chunk(
     make, cluster, tmp_path
 ):
     local, spread = make("local"), make("spread")
-    local.scan(mutants=True)
+    compared = [OUTPUTS, STABILITY, SKETCH, MUTANTS]
+    for signal in compared:
+        local.signals.get(signal, "train")
     (tmp_path / "calls").touch()
     (tmp_path / "die").touch()
     command = [*COMMAND, "scan", spread.folder, "--mutants", "--ray", cluster]
     with subprocess.Popen(command) as driver:
         assert driver.wait() == 0
-    assert_same_signals(local, spread, [OUTPUTS, STABILITY, SKETCH, MUTANTS], 1e-3)
+    assert_same_signals(local, spread, compared, 1e-3)
     inference = calls(tmp_path)[: BATCHES + 2]
     assert (tmp_path / "died").exists() and str(driver.pid) not in {p for p, _ in calls(tmp_path)}
     assert len({batch for _, batch in inference}) >= BATCHES and len({p for p, _ in inference}) > 1
