@@ -9,7 +9,7 @@ from PIL import Image
 
 import dlprio_core as dp
 from dlprio_core.cli import main
-from tests.samples import sentences, write_images, write_net, write_npz
+from tests.samples import coloured, sentences, write_images, write_net, write_npz
 
 COUNT = 400
 GENERATOR = np.random.default_rng(0)
@@ -362,3 +362,15 @@ def test_a_removed_class_does_not_lend_its_verdicts_to_the_one_that_takes_its_nu
     table.to_csv(tmp_path / "t.csv", index=False)
     project.scan(keep_by_id=True, detach=True)
     assert labels(project, tmp_path) == list(table["label"])
+
+
+def test_inputs_with_no_labels_can_change_again_and_again(tmp_path):
+    def write(first):
+        images = coloured(TRUTH[:9])[first:]
+        return write_npz(tmp_path / "t.npz", images=images, probs=probs()[first:9])
+
+    project = dp.Project.create(tmp_path / "p", pool=write(0), embedder="none")
+    project.queue("failures", "deepgini").record({"5": "1"}, "ana")
+    for first in (1, 2):
+        write(first)
+        assert list(dp.Project.open(tmp_path / "p").verdicts()["id"]) == [str(5 - first)]

@@ -218,7 +218,7 @@ def _by_input(old: pd.DataFrame, new: pd.DataFrame, named: bool, dropped: BoolAr
     pairs.add_between(old_inputs, new_inputs)
     # If as many copies have gone as verdicts had dropped, those are the ones.
     pairs.add(np.where(dropped, np.uint64(0), old_inputs), new_inputs, "as many")
-    for names in (inputs + cells + [kinds.LABEL], inputs):
+    for names in (inputs + cells + _shared(old, new, kinds.LABEL), inputs):
         pairs.add(signature(old, names), signature(new, names), "any")
     return pairs
 
