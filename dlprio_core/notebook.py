@@ -39,12 +39,13 @@ def keep_arrays(arrays: Mapping[str, Any], name: str, folder: Path) -> Path:
     plain = {key: _array(value) for key, value in arrays.items()}
     if "images" in plain:
         plain["images"] = _as_bytes(plain["images"], name)
-    np.savez(path := folder / f"{name}.npz", allow_pickle=False, **plain)
+    path = folder / f"{name}.npz"
+    np.savez(path, allow_pickle=False, **plain)
     return path
 
 
 def without_transform(dataset: Any) -> tuple[Any, Any]:
-    """A copy of a data set that gives its images as they are, and the transform that it had."""
+    """Return a copy of a data set that gives its images as they are, and its transform."""
     bare, transform = copy.copy(dataset), getattr(dataset, "transform", None)
     if callable(transform):
         bare.transform = lambda image: image
@@ -69,7 +70,7 @@ def _cell(value: Any, name: str) -> dict[str, Any]:
 
 
 def _origins(dataset: Any) -> tuple[Any, list[int]]:
-    """The data set below any Subsets, and each item's index in it."""
+    """Return the data set below any Subsets, and each item's index in it."""
     if hasattr(dataset, "indices") and hasattr(dataset, "dataset"):
         inner, indices = _origins(dataset.dataset)
         return inner, [indices[index] for index in dataset.indices]
@@ -77,7 +78,7 @@ def _origins(dataset: Any) -> tuple[Any, list[int]]:
 
 
 def class_names(dataset: Any) -> list[str]:
-    """Empty if its labels are not positions in them."""
+    """Return a data set's class names, or none if its labels are not positions in them."""
     inner = _origins(dataset)[0]
     mapped = getattr(inner, "target_transform", None) is not None
     return [] if mapped else list(map(str, getattr(inner, "classes", None) or []))
@@ -86,17 +87,16 @@ def class_names(dataset: Any) -> list[str]:
 def _row(item: Any, name: str) -> dict[str, Any]:
     if isinstance(item, Mapping):
         header = list(item)
-        roles = [
-            columns.matching(role, header, "", Path(name)) for role in ("input", "text", "label")
-        ]
-        first = next((column for column in roles[:2] if column is not None), 0)
-        item = [item[header[column]] for column in (first, roles[2]) if column is not None]
+        roles = ("input", "text", "label")
+        *inputs, label = (columns.matching(role, header, "", Path(name)) for role in roles)
+        first = next((column for column in inputs if column is not None), 0)
+        item = [item[header[column]] for column in (first, label) if column is not None]
     value, *rest = item if isinstance(item, tuple | list) else [item]
     return _cell(value, name) | ({"label": _array(rest[0]).squeeze().tolist()} if rest else {})
 
 
 def _with_whole_paths(frame: pd.DataFrame) -> pd.DataFrame:
-    """The table is kept elsewhere, so its paths can no longer start at the current folder."""
+    """Make a table's paths absolute, since it will be kept in another folder."""
     for column in frame:
         cells = frame[column].astype(str)
         if any(names_file(cell) and Path(cell).is_file() for cell in cells[:50]):
@@ -107,19 +107,19 @@ def _with_whole_paths(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def keep_dataset(dataset: Any, name: str, folder: Path) -> Path:
-    """Each item is an input, or an input with its label. An ImageFolder's files stay in place."""
+    """Write a data set's inputs and any labels as Parquet. An ImageFolder's files stay put."""
     path = folder / f"{name}.parquet"
     if hasattr(dataset, "to_parquet"):  # Hugging Face's, or a DataFrame
-        (_with_whole_paths(dataset) if isinstance(dataset, pd.DataFrame) else dataset).to_parquet(
-            path
-        )
+        table = _with_whole_paths(dataset) if isinstance(dataset, pd.DataFrame) else dataset
+        table.to_parquet(path)
         return path
     if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
         raise DlprioError(
             f"`{name}` is a {type(dataset).__name__}, but must be a path, a Dataset or a dict of "
             "arrays."
         )
-    (inner, indices), classes, rows = _origins(dataset), class_names(dataset), []
+    inner, indices = _origins(dataset)
+    classes, rows = class_names(dataset), []
     for position, index in enumerate(indices):
         if type(inner).__name__ == "ImageFolder" and classes:
             file, label = Path(inner.samples[index][0]), inner.samples[index][1]
@@ -134,7 +134,7 @@ def keep_dataset(dataset: Any, name: str, folder: Path) -> Path:
 
 
 def keep_code(target: Any, name: str, folder: Path) -> Path:
-    """A module or function, pickled with any code that the notebook itself defined."""
+    """Pickle a module or function, with any code that the notebook itself defined."""
     import cloudpickle
     import torch
 
@@ -150,7 +150,7 @@ def keep_code(target: Any, name: str, folder: Path) -> Path:
 
 
 def keep(given: Mapping[str, Any], folder: Path, by_hand: bool) -> tuple[dict[str, Any], list[str]]:
-    """`given` with each live object replaced by its file in `folder`; and any class names.
+    """Return `given` with each live object replaced by a file in `folder`; and any class names.
 
     A data set's transform becomes the model's, unless its preprocessing is given `by_hand`.
     """
@@ -168,13 +168,9 @@ def keep(given: Mapping[str, Any], folder: Path, by_hand: bool) -> tuple[dict[st
         else:
             bare, transform = without_transform(value)
             kept[name] = keep_dataset(bare, name, folder)
-            classes = max(
-                classes, [] if hasattr(value, "to_parquet") else class_names(value), key=len
-            )
-            if (
-                transform
-                and given.get("model") is not None
-                and not (by_hand or given.get("transform"))
-            ):
+            if not hasattr(value, "to_parquet"):
+                classes = max(classes, class_names(value), key=len)
+            is_prepared = by_hand or given.get("transform")
+            if transform and given.get("model") is not None and not is_prepared:
                 kept["transform"] = transform  # the pool's outranks train's, which may augment
     return kept, classes

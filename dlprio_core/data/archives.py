@@ -24,7 +24,7 @@ _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOF
 
 
 def archive_in(path: Path) -> Path | None:
-    """The archive that the path names, or leads into, as data.zip/train does."""
+    """Return the archive that the path names, or leads into, as data.zip/train does."""
     inside = (part for part in (path, *path.parents) if part.name.lower().endswith(SUFFIXES))
     return next((part for part in inside if part.is_file()), None)
 
@@ -43,7 +43,7 @@ def _checked(archive: Path, name: str, plain: bool) -> tuple[str, ...]:
 
 
 def _zip_name(member: zipfile.ZipInfo) -> str:
-    """Many tools write UTF-8 without saying so."""
+    """Decode a member's name, which many tools write in UTF-8 without saying so."""
     try:
         return member.filename.encode("cp437").decode()
     except UnicodeError:
@@ -51,7 +51,7 @@ def _zip_name(member: zipfile.ZipInfo) -> str:
 
 
 def _members(archive: Path) -> Iterator[tuple[tuple[str, ...], int, IO[bytes]]]:
-    """Each file's path, its size and its content. A zip is checked whole before the first."""
+    """Yield each file's path, size and content. A zip is checked whole before the first."""
     if zipfile.is_zipfile(archive) and archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
             files = [member for member in zipped.infolist() if not member.is_dir()]

@@ -118,10 +118,9 @@ def _examine(source: Source, cache: Path, step: str, progress: Progress) -> list
         return Facts(*memo[keys[row]]) if keys and keys[row] in memo else inputs.examine(row)
 
     facts: list[Facts] = []
+    blocks = (rows.tolist() for rows in chunks(np.arange(count), 64))
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as executor:
-        for part in executor.map(
-            lambda rows: [examine(row) for row in rows.tolist()], chunks(np.arange(count), 64)
-        ):
+        for part in executor.map(lambda rows: list(map(examine, rows)), blocks):
             facts += part
             progress(step, len(facts), count)
     if keys:
@@ -165,9 +164,7 @@ def _write(source: Source, task: Task, facts: list[Facts], path: Path, folder: P
     kept = [facts[row] for row in rows.tolist()]
     items["width"], items["height"] = [f.width for f in kept], [f.height for f in kept]
     items.to_parquet(folder / "items.parquet")
-    hashes = (
-        columns["hash"] if source.inputs else [digest(i.encode()) for i in items["id"].tolist()]
-    )
+    hashes = columns["hash"] if source.inputs else [digest(item.encode()) for item in columns["id"]]
     save_array(folder / "fingerprints.npy", _fingerprints(hashes))
     header = source.layout.get("header", [])
     labelling = {header[column] for column in source.layout.get("label_columns", [])}

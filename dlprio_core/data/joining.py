@@ -17,7 +17,7 @@ LONGEST_PATH = 4096
 
 
 def _endings(item: str) -> list[str]:
-    """A path, then its shorter and shorter endings, then its name without a suffix."""
+    """List a path, then its shorter and shorter endings, then its name without a suffix."""
     if len(item) > LONGEST_PATH:
         return [item]
     path = PurePosixPath(unicodedata.normalize("NFC", item).replace("\\", "/"))
@@ -26,7 +26,7 @@ def _endings(item: str) -> list[str]:
 
 
 def matcher(ids: Sequence[str], paths: Sequence[str] = ()) -> Callable[[str], int]:
-    """Gives the row of an id; else of the one item whose path ends as it does; else -1.
+    """Return what gives an id's row; else that of the one item whose path ends so; else -1.
 
     Folders further up may differ, as on another machine, but test/1.png is not train/1.png.
     """

@@ -1,4 +1,4 @@
-"""Finding the source among files that came together, in an archive or an upload."""
+"""Picking out the source among files that came together, in an archive or an upload."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from dlprio_core.core.progress import Progress
 from dlprio_core.core.settings import Reading
 from dlprio_core.data import archives
 from dlprio_core.data.columns import NAMES, plain
-from dlprio_core.data.formats import format_of
+from dlprio_core.data.formats import format_of, idx
 from dlprio_core.data.formats.folder import FORMAT as FOLDER
 from dlprio_core.data.formats.folder import is_clutter
 from dlprio_core.data.modalities import by_name
@@ -21,10 +21,10 @@ def _describes_items(file: Path) -> bool:
     if archives.archive_in(file) == file:
         return True
     try:
-        name = format_of(file).name
+        is_idx = format_of(file) is idx.FORMAT
     except DlprioError:
         return False
-    return file.suffix not in (".txt", ".json") and not (name == "IDX" and "labels" in file.name)
+    return file.suffix not in (".txt", ".json") and not (is_idx and "labels" in file.name)
 
 
 def _children(folder: Path) -> list[Path]:
@@ -32,10 +32,10 @@ def _children(folder: Path) -> list[Path]:
 
 
 def source_among(root: Path, what: str) -> Path:
-    """The one table or array at the top, else the folder. A lone wrapping folder is entered."""
+    """Return the one table or array at the top, else the folder, once inside any lone wrapper."""
     if len(children := _children(root)) == 1 and (children[0].is_dir() or _is_source(children[0])):
         root = children[0]
-    if root.is_file() or format_of(root).name != "folder":
+    if root.is_file() or format_of(root) is not FOLDER:
         return root
     tables = [child for child in _children(root) if child.is_file() and _describes_items(child)]
     if any(by_name(file.name) is not Texts for file in FOLDER.files(root, Reading())):
@@ -59,7 +59,7 @@ def _is_source(file: Path) -> bool:
 
 
 def locate(path: Path, cache: Path, progress: Progress, passive: bool) -> Path:
-    """The path itself; or, if it names an archive or leads into one, its unpacked copy."""
+    """Return the path itself; or, if it names an archive or leads into one, its unpacked copy."""
     archive = archives.archive_in(path)
     if archive is None:
         return path

@@ -43,10 +43,9 @@ def plain_numbers(cells: Sequence[str]) -> list[str]:
     """
     cells = [re.sub(r"^\(([\d.,]+)\)$", r"-\1", cell) for cell in cells]
     fits = {mark: [bool(form.fullmatch(cell)) for cell in cells] for mark, form in _FORMS.items()}
-    only = {m: sum(a > b for a, b in zip(fits[m], fits[o], strict=True)) for m, o in (".,", ",.")}
-    if not any(only.values()):
+    if fits["."] == fits[","]:
         return cells
-    mark = max(only, key=only.__getitem__)
+    mark = max(fits, key=lambda mark: sum(fits[mark]))
     return [
         re.sub(rf"[^-+\deE{mark}]", "", cell).replace(",", ".") if fit else cell
         for cell, fit in zip(cells, fits[mark], strict=True)

@@ -20,7 +20,7 @@ def output_kind(outputs: FloatArray) -> OutputKind:
 
 
 def as_logits(outputs: FloatArray, kind: OutputKind) -> FloatArray:
-    """(items, width) -> float32 (items, classes). One output means two classes."""
+    """Convert (items, width) outputs to float32 (items, classes). One output means two classes."""
     values = np.asarray(outputs, dtype=np.float32)
     if kind == "one logit":
         return np.hstack([np.zeros_like(values), values])
@@ -35,6 +35,6 @@ def as_logits(outputs: FloatArray, kind: OutputKind) -> FloatArray:
 
 
 def is_normalised(logits: FloatArray, tolerance: float) -> bool:
-    """Whether they are log-probabilities."""
+    """Return whether they are log-probabilities."""
     with np.errstate(over="ignore"):
         return bool((np.abs(np.exp(logits).sum(axis=1) - 1) < tolerance).mean() > 0.9)

@@ -28,7 +28,7 @@ class Seal:
     states: dict[str, tuple[int, int]]
 
     def holds(self) -> bool:
-        """Whether no file has changed or gone since. It costs one `stat` a file."""
+        """Return whether no file has changed or gone since. It costs one `stat` a file."""
         try:
             return all(_state(path) == state for path, state in self.states.items())
         except OSError:

@@ -80,6 +80,10 @@ class Format:
     """Every file that `read` depends on: when one changes, the source is read again."""
 
 
+def has_suffix(*suffixes: str) -> Callable[[Path], bool]:
+    return lambda path: path.is_file() and path.suffix.lower() in suffixes
+
+
 class RowNumbers(list[str]):
     """The ids of a source that has none of its own. They shift when its rows do."""
 

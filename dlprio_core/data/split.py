@@ -119,11 +119,11 @@ class Split:
         return self.inputs.paths if self.inputs else ()
 
     def rows_of(self, fingerprints: IntArray) -> IntArray:
-        """Today's row of each fingerprint; -1 if its item has gone."""
+        """Return today's row of each fingerprint; -1 if its item has gone."""
         return self.roster.rows_of(fingerprints)
 
     def rows_of_keys(self, keys: Collection[str]) -> IntArray:
-        """Today's row of each key, or of each start of one if all are as long; -1 if none."""
+        """Return today's row of each key, or of each equally long start of one; -1 if none."""
         return self.roster.rows_of_keys(keys)
 
     def row_of_hash(self, wanted: str) -> int | None:
@@ -136,5 +136,5 @@ class Split:
         return f"{self.source}, {place}"
 
     def locate(self, ids: pd.Series, keys: pd.Series) -> IntArray:
-        """Today's row of each item that was stored with this id and key; -1 if it has gone."""
+        """Return today's row of each item that was stored with this id and key, or -1."""
         return self.roster.locate(ids, keys)

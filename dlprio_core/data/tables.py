@@ -37,7 +37,7 @@ def unprotect(cell: str) -> str:
 
 
 def to_csv(header: Iterable[str], rows: Iterable[Iterable[object]], newline: str = "\r\n") -> str:
-    """None and NaN become empty cells."""
+    """Write a table as CSV, in which None and NaN become empty cells."""
 
     def cell(value: object) -> object:
         if isinstance(value, str):
@@ -52,7 +52,7 @@ def to_csv(header: Iterable[str], rows: Iterable[Iterable[object]], newline: str
 
 
 def encoding_of(content: bytes) -> str:
-    """UTF-16, UTF-8 or Windows-1252."""
+    """Recognise a text's encoding: UTF-16, UTF-8 or Windows-1252."""
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     if content[:200].count(0) > len(content[:200]) // 4:
@@ -84,7 +84,7 @@ def _rows(text: str, delimiter: str, **options: Any) -> Iterator[list[str]]:
 
 
 def _checked_rows(text: str, delimiter: str, path: Path) -> Cells:
-    """A stray quote must not swallow the rows below it."""
+    """Split the text into cells, so that no stray quote swallows the rows below it."""
     sound: list[list[str]] = []
     with suppress(csv.Error):
         sound.extend(_rows(text, delimiter, strict=True))
@@ -104,7 +104,7 @@ def _checked_rows(text: str, delimiter: str, path: Path) -> Cells:
 
 
 def _delimiter(text: str, path: Path) -> str:
-    """The one that splits most of the first rows into the same number of cells."""
+    """Choose the one that splits most of the first rows into the same number of cells."""
 
     def agreement(delimiter: str) -> tuple[int, bool, int]:
         rows = [row for row in islice(_rows(text, delimiter), 100) if any(row)]
@@ -128,7 +128,7 @@ def read_cells(path: Path) -> Cells:
 
 
 def read_rows(path: Path) -> list[tuple[int, Sequence[str]]]:
-    """The rows that are not blank, each with its number. Every cell stays text."""
+    """Return the rows that are not blank, each with its number. Every cell stays text."""
     if path.suffix.lower() in workbooks.SUFFIXES:
         rows = workbooks.read_sheet(path)
     else:

@@ -32,7 +32,8 @@ class NotById(DlprioError):
 def answer_table(
     path: Path, rows: list[tuple[int, Sequence[str]]]
 ) -> Iterator[tuple[int, str, str, dict[str, str]]]:
-    """Each row's number, id and label, and all its cells by their columns' plain names."""
+    """Yield each row's number, id and label, and all its cells by their columns' plain names."""
+    not_by_id = NotById(f"{path} needs two columns, called id and label.")
     top = next((i for i, (_, row) in enumerate(rows[:20]) if any(map(_is_title, row))), -1)
     header: Sequence[str] = rows[top][1] if top >= 0 else ["id", "label"]
     plain = [columns.plain(name) for name in header]
@@ -41,21 +42,16 @@ def answer_table(
     texts = set(plain) & set(columns.NAMES["text"].split())
     if item is None and len(header) == 2 and not texts:
         item = 1 if _is_title(header[0]) and not _is_title(header[1]) else 0
-        if is_prose(
-            [
-                row[item]
-                for _, row in rows[top + 1 :]
-                if len(row) > item and not names_file(row[item])
-            ]
-        ):
-            item = None
+        ids = [row[item] for _, row in rows[top + 1 :] if len(row) > item]
+        if is_prose([cell for cell in ids if not names_file(cell)]):
+            raise not_by_id
     if item is None:
-        raise NotById(f"{path} needs two columns, called id and label.")
+        raise not_by_id
     label = next((i for i, name in enumerate(plain) if name in TRUTH_COLUMNS), None)
     label = columns.matching("label", header, "", path) if label is None else label
     label = 1 - item if label is None and len(header) == 2 else label
     if label is None or label == item or (top < 0 and any(len(row) != 2 for _, row in rows)):
-        raise NotById(f"{path} needs two columns, called id and label.")
+        raise not_by_id
     for line, row in rows[top + 1 :]:
         if any(row[len(header) :]):
             raise DlprioError(
@@ -66,7 +62,7 @@ def answer_table(
 
 
 def _table(path: Path, split: str) -> Source:
-    """dlprio's own exports, which hold both splits, are such tables."""
+    """Read a table of ids and labels, such as an export of dlprio's, which holds both splits."""
     source = Source([], [], "text")
     for _, item, label, named in answer_table(path, read_rows(path)):
         if named.get("split") not in {"train", "pool"} - {split}:

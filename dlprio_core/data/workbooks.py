@@ -28,14 +28,14 @@ def load(path: Path, **options: bool) -> Any:
 
 
 def first_sheet(workbook: Any) -> Any:
-    """The first that is visible and holds anything."""
+    """Return the first that is visible and holds anything."""
     shown = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
     filled = (s for s in shown if any(v is not None for row in s.values for v in row))
     return next(filled, workbook.worksheets[0])
 
 
 def _text(cell: Any) -> str:
-    """As it shows: a format of 000 turns the number 7 into 007."""
+    """Return a cell as it shows: a format of 000 turns the number 7 into 007."""
     value = cell.value
     if isinstance(value, float) and value.is_integer():
         value = int(value)

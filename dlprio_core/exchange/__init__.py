@@ -9,7 +9,7 @@ from dlprio_core.core.errors import DlprioError, did_you_mean
 from dlprio_core.core.settings import resolved_path
 from dlprio_core.core.task import Task, tasks
 from dlprio_core.data.dataset import Dataset
-from dlprio_core.exchange import manifests, plain, results, writing
+from dlprio_core.exchange import manifests, plain, writing
 from dlprio_core.exchange.request import EXPORTERS_SLOT, Exporter, Request
 
 TABLES = {"jsonl": "JSONL tables", "parquet": "Parquet tables", "csv": ""}
@@ -17,12 +17,8 @@ TABLES = {"jsonl": "JSONL tables", "parquet": "Parquet tables", "csv": ""}
 GENERIC = [
     Exporter("manifest", manifests.corrected, title="Your own table, corrected"),
     *(Exporter(n, partial(plain.all_tables, f".{n}"), title=title) for n, title in TABLES.items()),
-    Exporter(
-        "verdicts",
-        partial(plain.one_table, "verdicts", results.verdict_log),
-        applies_verdicts=False,
-    ),
-    Exporter("duplicates", partial(plain.one_table, "duplicates", results.duplicate_groups)),
+    Exporter("verdicts", plain.verdicts, applies_verdicts=False),
+    Exporter("duplicates", plain.duplicates),
 ]
 
 
@@ -48,7 +44,7 @@ def exporter_for(dataset: Dataset, name: str | None, out: Path) -> Exporter:
 
 
 def _check_place(request: Request, path: Path, is_data: bool) -> None:
-    """Tables may lie beside the data; copies of it there would be read as more data."""
+    """Refuse to overwrite a source, or to put data inside one, where it would be read as more."""
     settings, folder = request.signals.settings, request.dataset.folder
     for split in request.dataset.split_names:
         for stored in filter(None, (settings.source(split).source, settings.source(split).labels)):
@@ -70,10 +66,9 @@ def export(request: Request, exporter: Exporter, overwrite: bool) -> list[Path]:
     one_at_a_time = FileLock(request.dataset.cache / "export.lock")  # they could share a draft
     if exporter.folder:
         _check_place(request, request.out, is_data=True)
+        copies = _counted(request, exporter.folder(request))
         with one_at_a_time:
-            writing.write_folder(
-                request.out, _counted(request, exporter.folder(request)), overwrite
-            )
+            writing.write_folder(request.out, copies, overwrite)
         return [request.out]
     assert exporter.files is not None
     files = exporter.files(request)

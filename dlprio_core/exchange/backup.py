@@ -20,13 +20,10 @@ FOLDERS = ("uploads", "objects", "repairs", "finds", "versions", "demo")
 
 
 def _snapshot(store: Store, path: Path) -> None:
-    """One moment of the database, whoever is writing. Nobody is signed in to the copy."""
+    """Copy one moment of the database, whoever is writing. Nobody is signed in to the copy."""
     try:
-        with (
-            closing(database.connect(store.path)) as source,
-            closing(sqlite3.connect(path)) as copy,
-        ):
-            source.backup(copy)
+        with closing(database.connect(store.path)) as live, closing(sqlite3.connect(path)) as copy:
+            live.backup(copy)
             with copy:
                 copy.execute("DELETE FROM sign_ins")
     except sqlite3.DatabaseError as error:
@@ -47,7 +44,7 @@ def check_database(path: Path, name: str) -> None:
 
 
 def serving_lock(folder: Path) -> FileLock:
-    """A server holds it, so that its project is not restored under it."""
+    """Return the lock that a server holds, so that its project is not restored under it."""
     return FileLock(folder / ".serving", blocking=False, thread_local=False)
 
 

@@ -37,7 +37,7 @@ def _parts(project: Settings, folder: Path) -> Iterator[tuple[str, str, list[Pat
 def summary(folder: Path, held: Collection[Path]) -> list[str]:
     """Return a few lines on a backup that holds these files from the project's own folders."""
     counts = Counter(file.relative_to(folder).parts[0] for file in held)
-    folders = [f"{name}/ ({count:,} file{'s' * (count != 1)})" for name, count in counts.items()]
+    folders = [f"{name}/ ({n:,} {'file' if n == 1 else 'files'})" for name, n in counts.items()]
     lines = [f"It holds {', '.join(['the settings', 'the verdicts and accounts', *folders])}."]
     try:
         project = settings.load(folder)

@@ -2,7 +2,6 @@
 
 import io
 import json
-from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -10,8 +9,7 @@ import pandas as pd
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.exchange import results
 from dlprio_core.exchange.request import Request
-from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.store import SignalStore
+from dlprio_core.insights.duplicates import groups_to_review
 
 
 def _with_nulls(table: pd.DataFrame) -> pd.DataFrame:
@@ -38,7 +36,7 @@ def _of_split(table: pd.DataFrame, request: Request) -> pd.DataFrame:
 
 
 def _folder(out: Path) -> Path:
-    """`out`, unless it is meant as a file."""
+    """Return `out`, but refuse it if it is meant as a file."""
     if out.is_file() or (out.suffix[1:].isalpha() and not out.is_dir()):
         kinds = ", ".join(ENCODERS)
         raise DlprioError(f"{out} must be a folder, or end in the format's suffix: {kinds}.")
@@ -46,7 +44,7 @@ def _folder(out: Path) -> Path:
 
 
 def all_tables(suffix: str, request: Request) -> dict[Path, bytes]:
-    """One table of every item if `out` has the suffix, and otherwise a folder of tables."""
+    """Make one table of every item if `out` has the suffix, and otherwise a folder of tables."""
     signals, store, out = request.signals, request.store, request.out
     encode = ENCODERS[suffix]
     if out.suffix.lower() == suffix:
@@ -60,10 +58,16 @@ def all_tables(suffix: str, request: Request) -> dict[Path, bytes]:
     return files
 
 
-def one_table(
-    name: str, make: Callable[[SignalStore, Store], pd.DataFrame], request: Request
-) -> dict[Path, bytes]:
+def _one_table(name: str, table: pd.DataFrame, request: Request) -> dict[Path, bytes]:
     out = request.out
     out = out if out.suffix.lower() in ENCODERS else _folder(out) / f"{name}.csv"
-    table = _of_split(make(request.signals, request.store), request)
-    return {out: ENCODERS[out.suffix.lower()](table)}
+    return {out: ENCODERS[out.suffix.lower()](_of_split(table, request))}
+
+
+def verdicts(request: Request) -> dict[Path, bytes]:
+    return _one_table("verdicts", results.verdict_log(request.signals, request.store), request)
+
+
+def duplicates(request: Request) -> dict[Path, bytes]:
+    groups = groups_to_review(request.signals, request.store)
+    return _one_table("duplicates", groups.drop(columns=["row", "reviewed"]), request)

@@ -43,10 +43,8 @@ REPORT_SLOT = Slot[Callable[[Rates], TaskFindings]]("exports", "REPORT")
 
 def _cards(rates: Rates, rows: Sequence[int]) -> list[dict[str, Any]]:
     queue = rates.queue
-    inputs, cards = (
-        queue.dataset.split(queue.split).inputs,
-        displays(queue.dataset, queue.split, rows),
-    )
+    inputs = queue.dataset.split(queue.split).inputs
+    cards = displays(queue.dataset, queue.split, rows)
     for row, card, lines in zip(rows, cards, rates.captions(rows), strict=True):
         card["lines"] = lines
         if inputs and "text" not in card and inputs.still_holds(row, card["hash"]):
@@ -58,7 +56,8 @@ def _cards(rates: Rates, rows: Sequence[int]) -> list[dict[str, Any]]:
 
 def _section(queue: ReviewQueue) -> dict[str, Any]:
     rates, of_task = Rates.of(queue), REPORT_SLOT.of(queue.dataset.task.plugin)
-    found, added = regions(rates)[:REGIONS], of_task(rates) if of_task else TaskFindings()
+    added = of_task(rates) if of_task else TaskFindings()
+    shown = [(group, rates.examples(group.rows, EXAMPLES)) for group in regions(rates)[:REGIONS]]
     finds = np.flatnonzero(rates.finds) if added.finds is None else added.finds
     own = queue.dataset.split(queue.split).metadata
     sliced = [
@@ -70,9 +69,7 @@ def _section(queue: ReviewQueue) -> dict[str, Any]:
     ]
     return {
         "outlook": outlook(queue),
-        "regions": [
-            (group, _cards(rates, rates.examples(group.rows, EXAMPLES))) for group in found
-        ],
+        "regions": [(group, _cards(rates, examples)) for group, examples in shown],
         "slices": sorted(sliced, key=lambda pair: -pair[1].rate.value)[:ROWS],
         "confusions": added.confusions[:ROWS],
         "finds_title": added.title or f"Some confirmed {queue.name}",
@@ -95,15 +92,14 @@ def render(queues: Sequence[ReviewQueue]) -> bytes:
     templates.filters |= {"n": "{:,}".format, "percent": "{:.1%}".format, "shares": shares}
     signals = queues[0].signals
     model = signals.settings.model
+    verdict_counts = {queue.split: len(queue.verdicts().current) for queue in queues}
     page = templates.get_template("report.html").render(
         name=signals.dataset.folder.name,
         date=time.strftime("%Y-%m-%d"),
         model=Path(model.weights or model.spec).name,
         version=queues[0].model_version()[:8],
-        verdicts=sum(
-            len(queue.verdicts().current) for queue in {d.split: d for d in queues}.values()
-        ),
-        splits=[signals.dataset.split(name) for name in signals.dataset.split_names],
+        verdicts=sum(verdict_counts.values()),
+        splits=signals.dataset.splits,
         warnings=warnings_for(signals),
         sections=[_section(queue) for queue in queues],
     )
@@ -111,7 +107,7 @@ def render(queues: Sequence[ReviewQueue]) -> bytes:
 
 
 def write(queues: Sequence[ReviewQueue], out: Path) -> Path:
-    """An earlier report is replaced, and no other file."""
+    """Write the report, which may replace an earlier one but no other file."""
     out = out / "report.html" if out.is_dir() else out
     if out.exists():
         with out.open("rb") as file:

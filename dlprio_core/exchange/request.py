@@ -39,7 +39,7 @@ class Request:
         return self.dataset.split(self.split_name or next(iter(names), "train"))
 
     def items(self) -> pd.DataFrame:
-        """The split's results, by row. A format that copies the source needs it unchanged."""
+        """Return the split's results by row, for a format that copies the unchanged source."""
         if not self.dataset.is_current(self.split.name):
             raise DlprioError(f"The {self.split.name} source has changed. Scan again, then export.")
         return items_of(self.signals, self.store, self.split.name)

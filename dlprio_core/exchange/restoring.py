@@ -6,7 +6,6 @@ import time
 import uuid
 import zipfile
 import zlib
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -105,9 +104,11 @@ def restore(backup: Path, folder: Path, replace: bool = False, trusted: bool = F
     """
     if folder.is_file():
         raise DlprioError(f"{folder} is a file. The order is: dlprio restore PROJECT FILE.")
+    lock = serving_lock(folder)
     try:
-        with serving_lock(folder) if (folder / ".serving").exists() else nullcontext():
-            pass
+        if Path(lock.lock_file).exists():  # trying it would otherwise leave the file behind
+            lock.acquire()
+            lock.release()
     except Timeout:
         raise DlprioError(f"A server has {folder} open. Stop it first.") from None
     with unfinished.working_on(folder) as work:

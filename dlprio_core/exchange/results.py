@@ -8,6 +8,7 @@ import pandas as pd
 
 from dlprio_core.core.answers import SPECIAL_KINDS, Said, Special
 from dlprio_core.core.errors import DlprioError, NotReadyError
+from dlprio_core.core.labels import Labels, LabelTexts
 from dlprio_core.core.queue_kinds import FAILURES, FAULTS
 from dlprio_core.core.settings import GENERATED, SPLITS
 from dlprio_core.core.task import task_of_log
@@ -17,27 +18,12 @@ from dlprio_core.data.label_format import label_format
 from dlprio_core.data.split import Split
 from dlprio_core.data.tables import to_csv
 from dlprio_core.exchange.snapshots import snapshots
-from dlprio_core.insights.duplicates import groups_to_review
 from dlprio_core.ranking.registry import queues_of
 from dlprio_core.review.storage.store import Store
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
 
-COLUMNS = [
-    "split",
-    "id",
-    "label",
-    "given_label",
-    "predicted",
-    "status",
-    "fault",
-    "failure",
-    "origin",
-    "note",
-    FINGERPRINT,
-    SNAPSHOT,
-]
 LOG_COLUMNS = ["split", "id", "annotator", "kind", "answer", "origin", "time", "current", "ruling"]
 LOG_COLUMNS += [FINGERPRINT, SNAPSHOT]
 NOTE_COLUMNS = ["split", "id", "annotator", "note", FINGERPRINT]
@@ -46,13 +32,16 @@ DROPPED = ("unusable", "ambiguous", "wrong")
 UNSETTLED = ("pending", "disputed")
 
 
+def _cells(labels: Labels) -> LabelTexts:
+    return np.where(labels.present, labels.texts(), "")
+
+
 def items_of(signals: SignalStore, store: Store, name: str) -> pd.DataFrame:
     verdicts = SplitVerdicts.read(signals.dataset, store, name)
     split, given, answers = verdicts.split, verdicts.given, verdicts.answers
     outputs = signals.lookup(OUTPUTS, name, compute=not answers.missing.all())
-    predicted = (
-        outputs.predictions.only(outputs.sound) if outputs else given.parse([None] * len(split))
-    )
+    nothing = given.only(np.zeros(len(split), bool))
+    predicted = outputs.predictions.only(outputs.sound) if outputs else nothing
     corrects = answers.labels.differs(given)
     cases = [answers.missing, ~given.present, corrects]
     status = np.select(cases, ["unreviewed", "labelled", "corrected"], "confirmed").astype(object)
@@ -66,25 +55,26 @@ def items_of(signals: SignalStore, store: Store, name: str) -> pd.DataFrame:
     latest[last["row"].to_numpy()] = last["uid"].to_numpy()
     notes = store.notes(name)
     notes = notes.assign(row=split.locate(notes["item_id"], notes["input_hash"]))
-    notes = notes.drop_duplicates(["row", "annotator"], keep="last").query(
-        "row >= 0 and text != ''"
-    )
+    notes = notes.drop_duplicates(["row", "annotator"], keep="last")
+    notes = notes.query("row >= 0 and text != ''")
     note[notes["row"].to_numpy()] = notes["text"].to_numpy()
     corrected = given.only(~answers.dropped & ~corrects).or_else(answers.labels)
-    texts = [np.where(each.present, each.texts(), "") for each in (corrected, given, predicted)]
-    values = [
-        name,
-        split.ids.to_numpy(),
-        *texts,
-        status,
-        FAULTS.finds(answers, given),
-        FAILURES.finds(answers, predicted) & (FAILURES in queues_of(signals.dataset.task)),
-        origin,
-        note,
-        fingerprints(split.keys),
-        snapshots(status, texts[0], latest, label_format(signals.dataset.task)),
-    ]
-    return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))
+    label, task = _cells(corrected), signals.dataset.task
+    columns = {
+        "split": name,
+        "id": split.ids.to_numpy(),
+        "label": label,
+        "given_label": _cells(given),
+        "predicted": _cells(predicted),
+        "status": status,
+        "fault": FAULTS.finds(answers, given),
+        "failure": FAILURES.finds(answers, predicted) & (FAILURES in queues_of(task)),
+        "origin": origin,
+        "note": note,
+        FINGERPRINT: fingerprints(split.keys),
+        SNAPSHOT: snapshots(status, label, latest, label_format(task)),
+    }
+    return pd.DataFrame(columns)
 
 
 def _named(records: pd.DataFrame, split: Split | None) -> pd.DataFrame:
@@ -137,10 +127,6 @@ def verdict_log(signals: SignalStore, store: Store) -> pd.DataFrame:
     return pd.concat([_log(signals.dataset, store, name) for name in (*SPLITS, GENERATED)])
 
 
-def duplicate_groups(signals: SignalStore, store: Store) -> pd.DataFrame:
-    return groups_to_review(signals, store).drop(columns=["row", "reviewed"])
-
-
 def all_items(signals: SignalStore, store: Store) -> pd.DataFrame:
     if not signals.dataset.split_names:
         raise DlprioError("This project has no data yet, so there is nothing to export.")
@@ -170,9 +156,8 @@ def tables(signals: SignalStore, store: Store) -> dict[str, pd.DataFrame]:
 
 def detached_count(dataset: Dataset, store: Store) -> int:
     """Count the verdicts that only the log holds, since their item or class has gone."""
-    return sum(
-        len(SplitVerdicts.read(dataset, store, name).detached) for name in dataset.split_names
-    )
+    every = (SplitVerdicts.read(dataset, store, name) for name in dataset.split_names)
+    return sum(len(verdicts.detached) for verdicts in every)
 
 
 def offered(signals: SignalStore, store: Store) -> dict[str, pd.DataFrame]:
@@ -182,7 +167,7 @@ def offered(signals: SignalStore, store: Store) -> dict[str, pd.DataFrame]:
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
-    """UTF-8. Where the text needs it, a byte order mark tells a spreadsheet so."""
+    """Encode a table in UTF-8, with a byte order mark where a spreadsheet needs to be told."""
     text = to_csv(table.columns, table.itertuples(index=False))
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")
 

@@ -21,9 +21,7 @@ def _read_described(path: Path, settings: Reading) -> Source:
     file = metadata_in(path)
     assert file is not None
     source = METADATA[file.name].read(file, settings)
-    inside = [
-        Path(name).relative_to(path).parts for name in source.paths if path in Path(name).parents
-    ]
+    inside = [p.relative_to(path).parts for p in map(Path, source.paths) if path in p.parents]
     in_folders = len(inside) == len(source.ids) and len({p[0] for p in inside if len(p) > 1}) > 1
     is_unlabelled = source.guessed_column or not any(source.labels)
     if in_folders and is_unlabelled and source.label_array is None:
@@ -44,13 +42,11 @@ def _fiftyone_label(value: Any, classes: list[str], where: str) -> str | None:
     value = value.get("label") if isinstance(value, dict) else value
     if isinstance(value, list):
         raise DlprioError(f"{where} has a list of labels. Give one label per item.")
-    if isinstance(value, int) and classes:
-        if not 0 <= value < len(classes):
-            raise DlprioError(
-                f"{where} has the label {value}, but there are {len(classes)} classes."
-            )
-        return classes[value]
-    return None if value is None else str(value)
+    if not isinstance(value, int) or not classes:
+        return None if value is None else str(value)
+    if not 0 <= value < len(classes):
+        raise DlprioError(f"{where} has the label {value}, but there are {len(classes)} classes.")
+    return classes[value]
 
 
 def _read_fiftyone(path: Path, settings: Reading) -> Source:

@@ -18,7 +18,7 @@ def is_clutter(name: str) -> bool:
 
 
 def _walk(root: Path) -> tuple[list[Path], int]:
-    """The files of one modality in a fixed order, and how many others were skipped."""
+    """Return the files of one modality in a fixed order, and how many others were skipped."""
     files, skipped = [], 0
     for here, folders, names in os.walk(root, followlinks=True):
         folder = Path(here)
@@ -39,7 +39,7 @@ def _walk(root: Path) -> tuple[list[Path], int]:
 
 
 def _text(name: str) -> str:
-    """A file name as valid Unicode, even if its bytes are not UTF-8."""
+    """Return a file name as valid Unicode, even if its bytes are not UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 

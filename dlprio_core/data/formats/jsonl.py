@@ -10,13 +10,13 @@ from dlprio_core.core.settings import Reading
 from dlprio_core.data import json_text, records, tables
 from dlprio_core.data.columns import Table
 from dlprio_core.data.limits import CELL_BYTES, Allowance
-from dlprio_core.data.source import Format, Source
+from dlprio_core.data.source import Format, Source, has_suffix
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 def read_objects(path: Path) -> dict[int, Any]:
-    """By line, or by place in the list."""
+    """Return the file's values by line, or by place in its list."""
     text, line = tables.read_text(path), 1
     try:
         if text.lstrip().startswith("["):
@@ -46,8 +46,8 @@ def read(path: Path, settings: Reading) -> Source:
     return records.to_source(Table(path, header, cells, list(objects)), settings)
 
 
-def _matches(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in SUFFIXES
+def _files(path: Path, settings: Reading) -> list[Path]:
+    return [path, *map(Path, read(path, settings).paths)]
 
 
-FORMAT = Format("JSONL", _matches, read, lambda path, s: [path, *map(Path, read(path, s).paths)])
+FORMAT = Format("JSONL", has_suffix(*SUFFIXES), read, _files)

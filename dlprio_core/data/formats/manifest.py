@@ -10,13 +10,13 @@ from dlprio_core.data import columns, records, tables
 from dlprio_core.data.columns import Table
 from dlprio_core.data.limits import CELL_BYTES, Allowance
 from dlprio_core.data.numbers import parse
-from dlprio_core.data.source import Format, Source
+from dlprio_core.data.source import Format, Source, has_suffix
 
 Rows = list[tuple[int, Sequence[str]]]
 
 
 def _above_files(rows: Rows, first: int) -> int | None:
-    """The header is the last row above the first file. Rows above it are titles."""
+    """Return the header's place: the last row above the first file. Rows above it are titles."""
     named = [i for i, (_, row) in enumerate(rows[:first][:20]) if any(map(columns.is_known, row))]
     if named:
         return named[-1]
@@ -25,7 +25,7 @@ def _above_files(rows: Rows, first: int) -> int | None:
 
 
 def _recurring(rows: Rows, first: int) -> list[bool]:
-    """Whether each cell of that row comes again in its column."""
+    """Return whether each cell of that row comes again in its column."""
     head, below = rows[first][1], [row for _, row in rows[first + 1 : first + 200]]
     return [any(row != head and row[i : i + 1] == [c] for row in below) for i, c in enumerate(head)]
 
@@ -36,7 +36,7 @@ def _is_value(cell: str, recurs: bool) -> bool:
 
 
 def _above_texts(rows: Rows, first: int) -> int | None:
-    """The first full row is the header, unless it is like the rows below."""
+    """Take the first full row for the header, unless it is like the rows below."""
     head, recurs = rows[first][1], _recurring(rows, first)
     if any(len(c) > 1 and columns.is_known(c) and not r for c, r in zip(head, recurs, strict=True)):
         return first
@@ -54,7 +54,7 @@ def _under_headings(rows: Rows, first: int) -> int:
     named = sum(len(cell) > 1 and columns.is_known(cell) for cell in below)
     if not grouping or named <= max(1, sum(map(columns.is_known, above))):
         return first
-    return first + (not any(map(_is_value, below, _recurring(rows, first + 1))))
+    return first if any(map(_is_value, below, _recurring(rows, first + 1))) else first + 1
 
 
 def _header_and_body(rows: Rows) -> tuple[list[str] | None, Rows]:
@@ -72,7 +72,7 @@ def _header_and_body(rows: Rows) -> tuple[list[str] | None, Rows]:
 
 
 def _lines(path: Path) -> Rows | None:
-    """A .txt file that is not a table holds one text per line."""
+    """Read a .txt file as one text per line, unless it is a table."""
     lines = re.split(r"\r\n?|\n", tables.read_text(path)) if path.suffix.lower() == ".txt" else []
     numbered = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
     first = [line for _, line in numbered[:3]]
@@ -113,8 +113,8 @@ def read(path: Path, settings: Reading) -> Source:
     return source
 
 
-def _matches(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in tables.SUFFIXES
+def _files(path: Path, settings: Reading) -> list[Path]:
+    return [path, *map(Path, read(path, settings).paths)]
 
 
-FORMAT = Format("table", _matches, read, lambda path, s: [path, *map(Path, read(path, s).paths)])
+FORMAT = Format("table", has_suffix(*tables.SUFFIXES), read, _files)

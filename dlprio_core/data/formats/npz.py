@@ -16,7 +16,7 @@ from dlprio_core.data.limits import CELL_BYTES
 from dlprio_core.data.modalities.images import ArrayImages
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.npz_arrays import as_matrix, as_texts
-from dlprio_core.data.source import Format, Source, row_numbers
+from dlprio_core.data.source import Format, Source, has_suffix, row_numbers
 
 INPUTS = ("images", "texts", "embeddings", "features")
 
@@ -103,4 +103,4 @@ def read(path: Path, settings: Reading, labels_only: bool = False) -> Source:
     return source
 
 
-FORMAT = Format("NumPy .npz", lambda path: path.is_file() and path.suffix.lower() == ".npz", read)
+FORMAT = Format("NumPy .npz", has_suffix(".npz"), read)

@@ -14,6 +14,8 @@ from dlprio_core.data.formats.parquet_sizes import check_shards
 from dlprio_core.data.modalities.contents import Packed
 from dlprio_core.data.source import Format, Source, row_numbers
 
+SUFFIXES = (".parquet", ".pq")
+
 
 def _shards(path: Path) -> list[Path]:
     files = sorted(path.glob("*.parquet")) if path.is_dir() else [path]
@@ -52,7 +54,7 @@ def features_of(table: pa.Table) -> dict[str, Any]:
 
 
 def _text_cells(column: pa.ChunkedArray) -> list[str]:
-    """An embedded file stands as its path."""
+    """Return a column as text, in which an embedded file stands as its path."""
     if _is_bytes(column.type):
         return [""] * len(column)
     if _is_embedded(column.type):
@@ -61,7 +63,7 @@ def _text_cells(column: pa.ChunkedArray) -> list[str]:
 
 
 def _embedded(table: pa.Table, text: Table, chosen: str) -> tuple[Source, list[int]] | None:
-    """The source, if the inputs' own bytes are in the table."""
+    """Return the source and its column, if the inputs' own bytes are in the table."""
     candidates = [i for i, kind in enumerate(table.schema.types) if _is_embedded(kind)]
     named = text.listed("input", chosen)
     usual = named[0] if named else text.column("input")
@@ -130,7 +132,7 @@ def _matches(path: Path) -> bool:
         return bool(_shards(path)) and not any(
             child.is_dir() and not child.name.startswith(".") for child in path.iterdir()
         )
-    return path.suffix.lower() in (".parquet", ".pq")
+    return path.suffix.lower() in SUFFIXES
 
 
 FORMAT = Format("Parquet", _matches, read, _files)

@@ -1,4 +1,4 @@
-"""What a Parquet file would take in memory, found before it is read.
+"""What a Parquet file would take in memory, measured before it is read.
 
 Its footer counts the values, but not how long they are once a dictionary or a shared prefix is
 written out. Such columns are measured, unless they would fit even at their worst.

@@ -64,7 +64,7 @@ def of_rows(array: NDArray[Any]) -> Digests:
 
 
 def counts_rows(cells: Iterable[str]) -> bool:
-    """Whether a column only numbers the rows, as a saved index does. It then follows no item."""
+    """Return whether a column only numbers the rows, as a saved index does, and follows no item."""
     values = list(cells)
     first = 1 if values[:1] == ["1"] else 0
     return all(cell == str(number) for number, cell in enumerate(values, first))

@@ -47,10 +47,8 @@ class Pairs:
         new_rows = np.flatnonzero((self.old_of < 0) & (new != 0))
         if not len(old_rows) or not len(new_rows):
             return
-        (old_marks, _), (new_marks, sizes) = (
-            _marks(old[old_rows], rule),
-            _marks(new[new_rows], rule),
-        )
+        old_marks, _ = _marks(old[old_rows], rule)
+        new_marks, sizes = _marks(new[new_rows], rule)
         found = pd.Index(old_marks).get_indexer(new_marks)
         paired = (found >= 0) & ((sizes == 1) | (rule != "unique"))
         self.old_of[new_rows[paired]] = old_rows[found[paired]]
@@ -186,7 +184,7 @@ def _rows_in_order(old: pd.DataFrame, new: pd.DataFrame) -> int:
 
 
 def _scrambles(old: pd.DataFrame, new: pd.DataFrame, found: _Identifier) -> bool:
-    """Whether it moves rows to others that are unlike them, as a column of ranks would."""
+    """Return whether it moves rows to others that are unlike them, as a column of ranks would."""
     rows = np.flatnonzero(found.pairs.old_of >= 0)
     was, names = found.pairs.old_of[rows], _shared(old, new, kinds.PREDICTED, kinds.LABEL)
     clues = ((old[name].to_numpy()[was], new[name].to_numpy()[rows]) for name in names)
@@ -224,7 +222,7 @@ def _by_input(old: pd.DataFrame, new: pd.DataFrame, named: bool, dropped: BoolAr
 
 
 def _counting_ids_hold(old: pd.DataFrame, new: pd.DataFrame) -> bool:
-    """Whether ids that only count the rows are believed, when nothing else identifies a row."""
+    """Decide whether to believe ids that only count the rows, where nothing else tells."""
     can_tell = _length(old) != _length(new) or bool(_shared(old, new, kinds.LABEL))
     return not can_tell or min(len(old), len(new)) < FEWEST_ROWS or _rows_in_order(old, new) > 0
 
@@ -257,7 +255,7 @@ def _without_inputs(
 
 
 def _stayed(pairs: Pairs, old: pd.DataFrame, new: pd.DataFrame) -> bool:
-    """Whether every paired row is in its old place."""
+    """Return whether every paired row is in its old place."""
     paired = pairs.old_of >= 0
     return bool((_places(old)[pairs.old_of[paired]] == _places(new)[paired]).all())
 

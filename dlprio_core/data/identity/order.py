@@ -49,10 +49,8 @@ class _Clue:
     def repeats(self, rows: slice = slice(None)) -> float:
         """Estimate that probability."""
         known = self.known[rows]
-        agreeing, by_chance = (
-            (self.old == self.new)[rows][known].sum(),
-            self.chance[rows][known].sum(),
-        )
+        agreeing = (self.old == self.new)[rows][known].sum()
+        by_chance = self.chance[rows][known].sum()
         return max(0.0, float((agreeing - by_chance) / (known.sum() - by_chance + 1)))
 
     def best_repeats(self) -> float:
@@ -74,7 +72,7 @@ def _best_run(log_odds: FloatArray) -> float:
 
 
 def _some_moved(clues: list[_Clue]) -> bool:
-    """Whether a run of rows fits nowhere, or fits a few rows further on."""
+    """Return whether a run of rows fits nowhere, or fits a few rows further on."""
     best, limit = [clue.best_repeats() for clue in clues], MOVED + np.log(clues[0].count)
 
     def weigh(**how: Any) -> FloatArray:
@@ -87,7 +85,7 @@ def _some_moved(clues: list[_Clue]) -> bool:
 
 
 def are_related(old: Digests, new: Digests) -> bool:
-    """Whether two columns of one length agree far more than they would if one were shuffled."""
+    """Return whether two columns of one length agree far more than if one were shuffled."""
     clue = _Clue(old, new)
     return bool(clue.log_odds(clue.repeats()).sum() >= SHOWN)
 

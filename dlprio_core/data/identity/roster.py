@@ -43,9 +43,8 @@ class Roster:
     @classmethod
     def first(cls, rows: Rows) -> "Roster":
         entries = _new_entries(rows, np.arange(len(rows.ids)), None)
-        return cls(
-            pd.concat([entries.assign(first_id=kinds.of_texts(rows.ids)), rows.evidence], axis=1)
-        )
+        entries["first_id"] = kinds.of_texts(rows.ids)
+        return cls(pd.concat([entries, rows.evidence], axis=1))
 
     @classmethod
     def load(cls, content: bytes) -> "Roster":
@@ -85,7 +84,7 @@ class Roster:
         return np.r_[rows, -1]
 
     def entries_of(self, ids: pd.Series, keys: pd.Series) -> IntArray:
-        """Find the entry of each record of the log, or -1.
+        """Return the entry of each record of the log, or -1.
 
         Database 3 stored the input's hash, or nothing, where the key now is. That is the key of an
         input that has no copy; other records go by the id that the item had when first seen.
@@ -105,7 +104,7 @@ class Roster:
         return self._rows[self.entries_of(ids, keys)]
 
     def rows_of_keys(self, keys: Collection[str]) -> IntArray:
-        """Find today's row of each key, or of the one key that starts so; else -1."""
+        """Return today's row of each key, or of the one key that starts so; else -1."""
         length = max(map(len, keys), default=0)
         starts = pd.Series(self._rows[:-1], index=self._all_keys.str[:length])
         lone = starts[~starts.index.duplicated(keep=False)]
@@ -127,7 +126,7 @@ class Roster:
         return np.where(self.doubted, own.groupby(self.entries["family"]).transform("max"), -1)
 
     def have_same_words(self, entries: IntArray) -> bool:
-        """Whether these entries' successors are texts that differ from them only in spelling."""
+        """Return whether these entries' successors are texts that differ only in spelling."""
         if kinds.WORDS not in self.entries:
             return False
         words, rows = self.entries[kinds.WORDS].to_numpy(), self.successors[entries]
@@ -194,13 +193,8 @@ class Roster:
 def _stacked(*tables: pd.DataFrame) -> pd.DataFrame:
     """Put tables one below the other, with 0 for the digests that one lacks."""
     names = list(dict.fromkeys(name for table in tables for name in table))
-    filled = [
-        table.assign(
-            **{name: np.zeros(len(table), np.uint64) for name in names if name not in table}
-        )
-        for table in tables
-    ]
-    whole = pd.concat([table[names] for table in filled if len(table)], ignore_index=True)
+    filled = [table.reindex(columns=names, fill_value=np.uint64(0)) for table in tables]
+    whole = pd.concat([table for table in filled if len(table)], ignore_index=True)
     return whole[[name for name in names if name in OWN or whole[name].any()]]
 
 

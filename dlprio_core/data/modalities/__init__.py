@@ -24,7 +24,7 @@ def by_name(name: str) -> type[Encoded] | None:
 
 
 def commonest(names: Iterable[str]) -> type[Encoded] | None:
-    """The modality of these files. Text counts only alone, since notes lie beside any data."""
+    """Return these files' modality. Text counts only alone, since notes lie beside any data."""
     counts = Counter(filter(None, map(by_name, names)))
     return max(counts, key=lambda kind: (kind is not Texts, counts[kind]), default=None)
 

@@ -19,7 +19,7 @@ WAVEFORM_COLOUR = (109, 102, 245)
 
 
 def decode(content: bytes) -> tuple[FloatArray, int]:
-    """Samples from -1 to 1, and their rate."""
+    """Return the samples, from -1 to 1, and their rate."""
     import soundfile
 
     samples, rate = soundfile.read(io.BytesIO(content), dtype="float32", always_2d=True)
@@ -34,25 +34,25 @@ def resampled(samples: FloatArray, rate: int, wanted: int) -> FloatArray:
 
 @cache
 def _mel_filters() -> FloatArray:
-    """(frequencies, bands): triangles of equal width on the mel scale."""
+    """Return (frequencies, bands) triangles of equal width on the mel scale."""
     mels = np.log1p(np.fft.rfftfreq(WINDOW, 1 / SKETCH_RATE) / 700)
     centres, step = np.linspace(0, mels[-1], SKETCH_SIDE + 2, retstep=True)
     return np.maximum(0, 1 - np.abs(mels[:, None] - centres[1:-1]) / step)
 
 
 def coarse_spectrogram(samples: FloatArray) -> FloatArray:
-    """(SKETCH_SIDE spans of the clip, SKETCH_SIDE mel bands), from 0 to 1 at the loudest."""
+    """Return the loudness from 0 to 1, in SKETCH_SIDE parts of the clip by as many mel bands."""
     padded = np.pad(samples, WINDOW // 2)
     count = max(SKETCH_SIDE, 2 * len(samples) // WINDOW)
     starts = np.linspace(0, len(samples), count).astype(int)
     frames = padded[starts[:, None] + np.arange(WINDOW)] * np.hanning(WINDOW)
     bands = np.abs(np.fft.rfft(frames)) ** 2 @ _mel_filters()
-    power = np.stack([span.mean(axis=0) for span in np.array_split(bands, SKETCH_SIDE)]) + 1e-20
+    power = np.stack([part.mean(axis=0) for part in np.array_split(bands, SKETCH_SIDE)]) + 1e-20
     return np.maximum(0, 1 + 10 * np.log10(power / power.max()) / DECIBELS)
 
 
 def waveform(samples: FloatArray, width: int, height: int) -> Image.Image:
-    """The peak of each column, scaled to the loudest, on a clear ground."""
+    """Draw the peak of each column, scaled to the loudest, on a clear ground."""
     starts = np.linspace(0, len(samples), width, endpoint=False).astype(int)
     peaks = np.maximum.reduceat(np.abs(samples), starts)
     reach = np.maximum(1, 0.46 * height * peaks / max(peaks.max(), 1e-9))
@@ -68,7 +68,7 @@ class Clips(Encoded):
     suffixes = frozenset({".wav", ".flac", ".ogg", ".mp3"})
 
     def samples(self, row: int, rate: int, seconds: float | None = None) -> FloatArray:
-        """At `rate`, and cut to at most `seconds`."""
+        """Return a clip at `rate`, cut to at most `seconds`."""
         samples, own = self.decoded(row, decode)
         return resampled(samples[: round(seconds * own) if seconds else None], own, rate)
 
@@ -94,7 +94,7 @@ class Clips(Encoded):
         return np.stack([coarse_spectrogram(clip).ravel() for clip in clips])
 
     def render(self, row: int, form: str) -> tuple[bytes, str]:
-        """A waveform; or in full, 16-bit WAV, which every browser plays."""
+        """Return a waveform; or in full, 16-bit WAV, which every browser plays."""
         import soundfile
 
         (samples, rate), buffer = self.decoded(row, decode), io.BytesIO()

@@ -41,15 +41,15 @@ class Inputs(ABC):
 
     @abstractmethod
     def sketch(self, rows: IntArray, channels: int) -> FloatArray:
-        """A coarse copy of each input that needs no model: (rows, width)."""
+        """Return a coarse copy of each input that needs no model: (rows, width)."""
 
     @abstractmethod
     def render(self, row: int, form: str) -> tuple[bytes, str]:
-        """The input in one of FORMS for a browser, and its media type."""
+        """Return the input in one of FORMS for a browser, and its media type."""
 
     @abstractmethod
     def original(self, row: int) -> tuple[bytes, str]:
-        """The input as a file's content, and the suffix that goes with that."""
+        """Return the input as a file's content, and the suffix that goes with that."""
 
     @property
     def paths(self) -> Sequence[str]:
@@ -57,7 +57,7 @@ class Inputs(ABC):
         return ()
 
     def still_holds(self, row: int, expected: str) -> bool:
-        """Whether the input is the one that was indexed."""
+        """Return whether the input is the one that was indexed."""
         return True
 
 

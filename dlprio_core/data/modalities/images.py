@@ -37,13 +37,14 @@ def decode(content: bytes) -> Image.Image:
 
 
 def plain(image: Image.Image) -> Image.Image:
-    """An upright 8-bit image in mode L or RGB, with transparency shown on white."""
+    """Convert to an upright 8-bit image in mode L or RGB, with transparency shown on white."""
     image.load()
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I") or image.mode == "F":
         values = np.asarray(image, dtype=np.float32)
-        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        float_white = 1 if values.max() <= 1 else 255
+        white = float_white if image.mode == "F" else 65535
         return Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
     mode = "L" if image.mode in GREY_MODES else "RGB"
     if image.has_transparency_data:
@@ -79,7 +80,7 @@ class Images(Inputs):
     def pixels(
         self, rows: IntArray, channels: int, size: tuple[int, int] | None = None
     ) -> Sequence[Pixels] | Pixels:
-        """One HWC array per row, resized to `size` (height, width) if that is given."""
+        """Return one HWC array per row, resized to `size` (height, width) if that is given."""
         arrays = []
         for row in rows:
             image = _in_mode(self.open(int(row)), "L" if channels == 1 else "RGB")

@@ -40,7 +40,7 @@ class Texts(Encoded):
         return Facts(digest(content), len(text)) if text.strip() else Facts(problem="it is empty")
 
     def sketch(self, rows: IntArray, channels: int) -> FloatArray:
-        """Hashed runs of characters, which need no spaces between words."""
+        """Count hashed runs of characters, which need no spaces between words."""
         from sklearn.feature_extraction.text import HashingVectorizer
 
         hasher = HashingVectorizer(

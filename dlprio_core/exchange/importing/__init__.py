@@ -11,7 +11,7 @@ from dlprio_core.data.dataset import Dataset
 from dlprio_core.exchange.importing import edits, locating, reading, storing
 from dlprio_core.exchange.importing.edits import Claim
 from dlprio_core.exchange.importing.history import History, action_numbers
-from dlprio_core.exchange.importing.locating import Found
+from dlprio_core.exchange.importing.locating import Location
 from dlprio_core.exchange.importing.shifts import check_unmoved
 from dlprio_core.exchange.importing.statement import Statement, refusal
 from dlprio_core.exchange.importing.storing import Answer
@@ -27,7 +27,7 @@ _LEFT_OUT = {
     "emptied": 'edited row(s) give no answer, and were left out; "unusable" drops an item',
     "overtaken": "row(s) are as they were exported, so their items keep their later verdicts",
 }
-Located = list[tuple[Claim, Found]]
+Located = list[tuple[Claim, Location]]
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,13 @@ def _claim(statement: Statement, words: Vocabulary, actions: dict[str, int]) -> 
     return edits.by_columns(statement, row, words)
 
 
-def _check_found(claims: Located, names: Sequence[str]) -> None:
+def _check_located(claims: Located, names: Sequence[str]) -> None:
     """Refuse an answer that fits no item or two, unless its item was there and has gone."""
-    wanted = [(claim.statement, found) for claim, found in claims if claim.role in _TO_STORE]
-    for statement, found in wanted:
-        if len(found.places) != 1 and not locating.has_gone(statement, found):
-            raise locating.not_one_item(statement, found, names)
-    if wanted and not any(found.places for _, found in claims):
+    wanted = [(claim.statement, location) for claim, location in claims if claim.role in _TO_STORE]
+    for statement, location in wanted:
+        if len(location.places) != 1 and not locating.has_gone(statement, location):
+            raise locating.not_one_item(statement, location, names)
+    if wanted and not any(location.places for _, location in claims):
         first = wanted[0][0]
         raise refusal(
             first.where,
@@ -69,28 +69,29 @@ def _with_history(
     """Settle the rows of an export without snapshots, whose own cells left it open."""
     given = cache(lambda name: dataset.labels(name).texts())
     settled = []
-    for claim, found in claims:
+    for claim, location in claims:
         exported = claim.statement.exported
-        if claim.role == "copy" and exported and not exported.snapshot and len(found.places) == 1:
-            ((name, row),) = found.places
+        is_open = claim.role == "copy" and exported and not exported.snapshot
+        if is_open and len(location.places) == 1:
+            ((name, row),) = location.places
             claim = edits.by_history(claim, row, given(name)[row], histories[name], words)
-        settled.append((claim, found))
+        settled.append((claim, location))
     return settled
 
 
 def _answers(claims: Located, words: Vocabulary, annotator: str | None) -> dict[str, list[Answer]]:
     """Return each split's answers, one for each annotator and item."""
     latest: dict[tuple[str, str, int], Answer] = {}
-    for claim, found in claims:
-        if claim.role not in _TO_STORE or not found.places:
+    for claim, location in claims:
+        if claim.role not in _TO_STORE or not location.places:
             continue
-        statement, ((name, row),) = claim.statement, found.places
+        statement, ((name, row),) = claim.statement, location.places
         who = annotator or statement.annotator or ANNOTATOR
         answer = Answer(who, row, words.stored(statement, name), claim)
         earlier = latest.get((name, who, row), answer)
         if earlier.said != answer.said and earlier.claim.statement.where != statement.where:
             raise DlprioError(
-                f"{earlier.claim.statement.where} and {statement.place} give "
+                f"{earlier.claim.statement.where} and {statement.where.place} give "
                 f"{statement.item.name} different answers from {who}. Keep one."
             )
         latest[name, who, row] = answer
@@ -101,17 +102,17 @@ def _answers(claims: Located, words: Vocabulary, annotator: str | None) -> dict[
 
 
 def _why_left_out(
-    claim: Claim, found: Found, histories: dict[str, History], words: Vocabulary
+    claim: Claim, location: Location, histories: dict[str, History], words: Vocabulary
 ) -> str:
     """Return a key of _LEFT_OUT, or "" if the project says what the row says."""
     statement = claim.statement
     if claim.role in _TO_STORE:
-        return "" if found.places else "gone"
+        return "" if location.places else "gone"
     if claim.role == "emptied":
         return "emptied"
-    if len(found.places) != 1 or not statement.exported or statement.exported.in_log:
+    if len(location.places) != 1 or not statement.exported or statement.exported.in_log:
         return ""
-    ((name, row),) = found.places
+    ((name, row),) = location.places
     now, shown = histories[name].consensus.get(row), statement.choices[0]
     is_open = now is None or now[0] == "unsure"
     return "" if is_open or words.meaning(shown, statement.special, name) == now else "overtaken"
@@ -119,12 +120,12 @@ def _why_left_out(
 
 def _notices(claims: Located, histories: dict[str, History], words: Vocabulary) -> list[str]:
     left_out: dict[str, list[Statement]] = {}
-    for claim, found in claims:
-        if why := _why_left_out(claim, found, histories, words):
+    for claim, location in claims:
+        if why := _why_left_out(claim, location, histories, words):
             left_out.setdefault(why, []).append(claim.statement)
     return [
-        f"{len(rows):,} {_LEFT_OUT[why]}. The first is {rows[0].item.name}, in {rows[0].place}."
-        for why, rows in left_out.items()
+        f"{1 + len(rest):,} {_LEFT_OUT[why]}. The first is {one.item.name}, in {one.where.place}."
+        for why, (one, *rest) in left_out.items()
     ]
 
 
@@ -132,29 +133,26 @@ def import_answers(
     signals: SignalStore, store: Store, path: Path, split: str | None, annotator: str | None
 ) -> Imported:
     """Store the file's answers that are news. Of dlprio's own exports, those are the edits."""
-    words, names = (
-        Vocabulary(signals.dataset, store),
-        [split] if split else signals.dataset.split_names,
-    )
-    statements = [
-        s for s in reading.read(path, words) if not split or s.item.split in (None, split)
-    ]
+    dataset, words = signals.dataset, Vocabulary(signals.dataset, store)
+    names, statements = dataset.split_names, reading.read(path, words)
+    if split:
+        names, statements = [split], [s for s in statements if s.item.split in (None, split)]
     if not statements:
         raise DlprioError(f"{path} holds no answers.")
-    places = locating.locate([signals.dataset.split(name) for name in names], statements)
-    actions, histories = action_numbers(store), {n: History(signals, store, n) for n in names}
+    places = locating.locate([dataset.split(name) for name in names], statements)
+    actions, histories = action_numbers(store), {n: History(dataset, store, n) for n in names}
     claims = [(_claim(s, words, actions), f) for s, f in zip(statements, places, strict=True)]
     check_unmoved(signals, claims, histories, words)
-    claims = _with_history(signals.dataset, claims, histories, words)
-    _check_found(claims, names)
+    claims = _with_history(dataset, claims, histories, words)
+    _check_located(claims, names)
     notices, by_split = _notices(claims, histories, words), _answers(claims, words, annotator)
     added, known = 0, sum(claim.role == "repeat" for claim, _ in claims)
     with store.transaction():  # reviewers wait for this part alone, so it reads the log afresh
         actions = action_numbers(store)
         for name, answers in by_split.items():
-            history = History(signals, store, name)
+            history = History(dataset, store, name)
             new = [answer for answer in answers if storing.is_news(answer, history, actions)]
-            storing.append(new, signals.dataset, name, store)
+            storing.append(new, dataset, name, store)
             added, known = added + len(new), known + len(answers) - len(new)
     for notice in notices:
         log.warning("%s", notice)

@@ -55,23 +55,19 @@ def by_snapshot(
     """Compare a row with what it said when it was exported."""
     label, status = words.as_exported(row.label or ""), row.status or then.status
     if status not in STATUSES:
-        raise refusal(
-            statement.where, f"{quoted(status)} is no status. Use {', '.join(SPECIAL_KINDS)}."
-        )
+        problem = f"{quoted(status)} is no status. Use {', '.join(SPECIAL_KINDS)}."
+        raise refusal(statement.where, problem)
     new_label, new_status = _label_was_edited(statement, row, then, words), status != then.status
     if new_label and label and new_status and status in SPECIAL_KINDS and label != status:
-        problem = (
-            f'its label was changed to {quoted(label)}, and its status to "{status}". Keep one.'
-        )
-        raise refusal(statement.where, problem)
+        changes = f'its label was changed to {quoted(label)}, and its status to "{status}"'
+        raise refusal(statement.where, f"{changes}. Keep one.")
     if new_status and (status in SPECIAL_KINDS or not (new_label and label)):
         claim = _as_it_stands("edit", statement, status, label)
     elif new_label:
         claim = _saying("edit", statement, label)
     elif row.current and then.action:
-        return _as_it_stands(
-            "repeat" if then.action in actions else "copy", statement, status, label
-        )
+        is_from_here = then.action in actions
+        return _as_it_stands("repeat" if is_from_here else "copy", statement, status, label)
     else:
         return _saying("nothing", statement, label)
     role: Role = "edit" if claim.role == "edit" else "emptied"
@@ -79,7 +75,7 @@ def by_snapshot(
 
 
 def _shows_new_label(label: str, given: str | None, status: str | None) -> bool:
-    """Whether no export could have had this label beside this status and given label."""
+    """Return whether no export could have had this label beside this status and given label."""
     if not label or given is None:
         return False
     if status == "corrected":

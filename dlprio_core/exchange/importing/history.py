@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.exchange.importing.vocabulary import Stored
 from dlprio_core.exchange.snapshots import action_mark
 from dlprio_core.review.changes.renaming import labels_today
 from dlprio_core.review.storage.store import Store
 from dlprio_core.review.verdicts import SplitVerdicts
-from dlprio_core.signals.store import SignalStore
 
 
 def _said(kind: str, value: str) -> Stored:
@@ -26,9 +26,9 @@ def action_numbers(store: Store) -> dict[str, int]:
 class History:
     """One split's verdicts, by row."""
 
-    def __init__(self, signals: SignalStore, store: Store, name: str) -> None:
-        self._signals, self._store = signals, store
-        self.verdicts = SplitVerdicts.read(signals.dataset, store, name)
+    def __init__(self, dataset: Dataset, store: Store, name: str) -> None:
+        self._store = store
+        self.verdicts = SplitVerdicts.read(dataset, store, name)
 
     @cached_property
     def consensus(self) -> dict[int, Stored]:
@@ -37,9 +37,8 @@ class History:
     @cached_property
     def standing(self) -> dict[tuple[str, int], Stored]:
         """By annotator and row, the latest answer."""
-        return {
-            (v.annotator, v.row): _said(v.kind, v.value) for v in self.verdicts.log.itertuples()
-        }
+        log = self.verdicts.log.itertuples()
+        return {(v.annotator, v.row): _said(v.kind, v.value) for v in log}
 
     @cached_property
     def imported(self) -> dict[tuple[str, int], tuple[Stored, str]]:
@@ -64,10 +63,8 @@ class History:
     @cached_property
     def _ever_by_row(self) -> dict[int, list[tuple[Stored, str, str]]]:
         found: dict[int, list[tuple[Stored, str, str]]] = {}
-        for verdict in self._ever.itertuples():
-            found.setdefault(verdict.row, []).append(
-                (verdict.said, verdict.annotator, verdict.origin)
-            )
+        for v in self._ever.itertuples():
+            found.setdefault(v.row, []).append((v.said, v.annotator, v.origin))
         return found
 
     @cached_property
@@ -78,18 +75,15 @@ class History:
         return row in self._ever_by_row
 
     def has_heard(
-        self,
-        row: int,
-        answer: Stored | None,
-        annotator: str | None = None,
-        origin: str | None = None,
+        self, row: int, answer: Stored | None, annotator: str | None, origin: str | None
     ) -> bool:
-        """Whether the item has ever had this answer; from this annotator and origin, if given."""
+        """Return whether the item ever had this answer; from this annotator and origin, if any."""
         return any(
             said == answer and annotator in (None, who) and origin in (None, how)
             for said, who, how in self._ever_by_row.get(row, [])
         )
 
     def was_another_items(self, item_id: str, row: int, answer: Stored | None) -> bool:
-        """Whether this answer was given under this id, but not to the item that has the id now."""
-        return (item_id, answer) in self._ever_by_id and not self.has_heard(row, answer)
+        """Return whether this answer was given under this id, but not to today's item of it."""
+        is_its_own = self.has_heard(row, answer, annotator=None, origin=None)
+        return (item_id, answer) in self._ever_by_id and not is_its_own

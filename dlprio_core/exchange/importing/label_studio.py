@@ -13,7 +13,7 @@ from dlprio_core.data import columns, json_text
 from dlprio_core.data.exported import FINGERPRINT
 from dlprio_core.data.records import as_cell, names_file
 from dlprio_core.exchange.importing import table
-from dlprio_core.exchange.importing.statement import Mention, Statement, quoted, refusal
+from dlprio_core.exchange.importing.statement import Mention, Statement, Where, quoted, refusal
 from dlprio_core.exchange.importing.vocabulary import Vocabulary
 
 CONTROL = "label"
@@ -27,7 +27,7 @@ _UPLOADED = re.compile(r".*/upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)")
 
 
 class _Annotation(NamedTuple):
-    where: str
+    where: Where
     item: Mention
     annotator: str | None
     choices: dict[str, tuple[str, ...]]
@@ -44,9 +44,8 @@ def _path(url: str) -> str:
 
 def _mention(data: Mapping[str, Any]) -> Mention:
     named = {columns.plain(key): as_cell(value) for key, value in data.items()}
-    named |= {
-        name: named[f"dlprio{name}"] for name in ("split", FINGERPRINT) if f"dlprio{name}" in named
-    }
+    for name in ("split", FINGERPRINT):
+        named[name] = named.get(f"dlprio{name}", named.get(name, ""))
     item = table.mention(table.first_cell(named, ("dlprioid", *columns.NAMES["id"].split())), named)
     # A template names its own key for the file.
     url = item.path or next((v for v in named.values() if "/" in v and names_file(v)), "")
@@ -78,11 +77,11 @@ def _controls(annotations: list[_Annotation], path: Path, vocabulary: Vocabulary
     names = ", ".join(map(quoted, list(fitting or said)[:10]))
     if fitting:
         raise refusal(
-            str(path),
+            path,
             f"each of {names} holds classes. Remove those that are not the annotators' answer, "
             "or export JSON from Label Studio, which keeps a task's own data apart.",
         )
-    raise refusal(str(path), f"none of {names} holds the project's classes.")
+    raise refusal(path, f"none of {names} holds the project's classes.")
 
 
 def _statements(
@@ -95,7 +94,7 @@ def _statements(
             yield Statement(where, item, said, annotator)
 
 
-def _of_task(task: Mapping[str, Any], where: str) -> Iterator[_Annotation]:
+def _of_task(task: Mapping[str, Any], where: Where) -> Iterator[_Annotation]:
     for annotation in task.get("annotations") or []:
         choices: dict[str, tuple[str, ...]] = {}
         for part in annotation.get("result") or []:
@@ -110,7 +109,7 @@ def _of_task(task: Mapping[str, Any], where: str) -> Iterator[_Annotation]:
 def from_tasks(tasks: dict[int, Any], path: Path, vocabulary: Vocabulary) -> Iterator[Statement]:
     annotations: list[_Annotation] = []
     for number, task in tasks.items():
-        where = f"{path}, task {number}"
+        where = Where(path, f"task {number}")
         try:
             annotations += _of_task(task, where)
         except (KeyError, TypeError, AttributeError, ValueError):
@@ -123,10 +122,10 @@ def is_flat(header: Iterable[str]) -> bool:
     return "dlprioid" in names or {"annotationid", "leadtime"} <= names
 
 
-def _choices(cell: Any, where: str) -> tuple[str, ...]:
+def _choices(cell: Any, where: Where) -> tuple[str, ...]:
     """Return a cell's choices. Several come as an object, which CSV holds as JSON."""
     if isinstance(cell, str) and cell.startswith('{"choices":'):
-        cell = json_text.parse(cell, where)
+        cell = json_text.parse(cell, str(where))
     several = cell.get("choices") if isinstance(cell, dict) else cell
     return tuple(filter(None, map(as_cell, several if isinstance(several, list) else [several])))
 
@@ -140,7 +139,7 @@ def from_flat(rows: dict[int, Any], path: Path, vocabulary: Vocabulary) -> Itera
             continue
         # A task's annotations share a place, so that an annotator's later one replaces the earlier.
         task = as_cell(named.pop("id", None))
-        where = f"{path}, row {lines.setdefault(task, line) if task else line}"
+        where = Where(path, f"row {lines.setdefault(task, line) if task else line}")
         try:
             said = {n: _choices(cell, where) for n, cell in named.items() if n not in _NO_CHOICES}
             item, who = _mention(named), _annotator(named.get("annotator"))

@@ -1,4 +1,4 @@
-"""Finding the item that a file means. Its content wins over its id, above all a row number."""
+"""Locating the item that a file means. Its content wins over its id, above all a row number."""
 
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -21,14 +21,14 @@ Place = tuple[str, int]
 """A split's name, and a row."""
 
 
-class Found(NamedTuple):
+class Location(NamedTuple):
     places: list[Place]
     by_number: bool
     """Nothing but a row number says so."""
 
 
-class Finder:
-    """Finds items in one split."""
+class Locator:
+    """Locates items in one split."""
 
     def __init__(self, split: Split, items: Sequence[Mention]) -> None:
         self.split = split
@@ -67,7 +67,7 @@ class Finder:
         return digest(content)
 
     def _by_key(self, item: Mention) -> int:
-        """An id counts too where one side has no inputs, so that there is no content to differ."""
+        """Return the row of its key; or of its id, where one side has no content to differ."""
         row = self._row_of_key[item.key]
         if row >= 0 or self._positional:
             return row
@@ -75,11 +75,11 @@ class Finder:
         return self._row_of_name(item.id) if self.split.inputs is None or of_id_alone else -1
 
     def _holds_text(self, row: int, text: str) -> bool:
-        """Whether the text is the item's, or one of the columns that the item's is made of."""
+        """Return whether the text is the item's, or one of the columns that make that up."""
         inputs = self.split.inputs
         return isinstance(inputs, Texts) and f"\n{text}\n" in f"\n{inputs.text(row).strip()}\n"
 
-    def find(self, item: Mention) -> tuple[int, bool]:
+    def row_of(self, item: Mention) -> tuple[int, bool]:
         """Return the item's row or -1, and whether nothing but a row number says so."""
         if item.key:
             return self._by_key(item), False
@@ -100,28 +100,28 @@ class Finder:
         return row, self._positional
 
 
-def locate(splits: Sequence[Split], statements: Sequence[Statement]) -> list[Found]:
+def locate(splits: Sequence[Split], statements: Sequence[Statement]) -> list[Location]:
     """Return where each statement's item is, in the splits that it may be in."""
-    finders, located = [Finder(split, [s.item for s in statements]) for split in splits], []
+    locators, located = [Locator(split, [s.item for s in statements]) for split in splits], []
     for item in (statement.item for statement in statements):
-        asked = [finder for finder in finders if item.split in (None, finder.split.name)]
-        found = [(finder.split.name, *finder.find(item)) for finder in asked]
+        asked = [locator for locator in locators if item.split in (None, locator.split.name)]
+        found = [(locator.split.name, *locator.row_of(item)) for locator in asked]
         places = [(name, row) for name, row, _ in found if row >= 0]
-        located.append(Found(places, any(by_number for _, _, by_number in found)))
+        located.append(Location(places, any(by_number for _, _, by_number in found)))
     return located
 
 
-def has_gone(statement: Statement, found: Found) -> bool:
-    """Whether the file surely means an item that was exported, and is no longer there."""
+def has_gone(statement: Statement, location: Location) -> bool:
+    """Return whether the file surely means an item that was exported, and is no longer there."""
     item = statement.item
-    return not found.places and bool(item.key or item.is_task or item.content)
+    return not location.places and bool(item.key or item.is_task or item.content)
 
 
-def not_one_item(statement: Statement, found: Found, names: Sequence[str]) -> DlprioError:
+def not_one_item(statement: Statement, location: Location, names: Sequence[str]) -> DlprioError:
     item = statement.item
-    if found.places:
+    if location.places:
         problem = f"{item.name} is in both train and the pool. Say which with --split."
-    elif item.text and item.id and not found.by_number:
+    elif item.text and item.id and not location.by_number:
         problem = (
             f"{item.name}, with the text {quoted(item.text)}, is not one item of "
             f"{' or '.join(names)}. To go by the ids alone, remove the column of texts."

@@ -10,7 +10,7 @@ from dlprio_core.data import columns, tables
 from dlprio_core.data.formats import described, jsonl, parquet
 from dlprio_core.data.records import as_cell
 from dlprio_core.exchange.importing import label_studio, table
-from dlprio_core.exchange.importing.statement import Exported, Mention, Statement, refusal
+from dlprio_core.exchange.importing.statement import Exported, Mention, Statement, Where, refusal
 from dlprio_core.exchange.importing.vocabulary import Vocabulary
 
 LONGEST_ANSWER, LONGEST_ANNOTATOR = 100_000, 320
@@ -18,12 +18,12 @@ TITLE_ROWS = 20
 
 
 def _from_fiftyone(folder: Path) -> Iterator[Statement]:
-    """Its labels went out from dlprio, or may have, so they count where they were changed."""
+    """Read FiftyOne's labels as an export of dlprio's, so that only changed ones count."""
     source = described.FIFTYONE.read(folder, Reading())
     for name, path, label in zip(source.ids, source.paths, source.labels, strict=True):
         if label:
             item = Mention(path=name, content=Path(path).read_bytes)
-            yield Statement(f"{folder}, {name}", item, exported=Exported(label))
+            yield Statement(Where(folder, name), item, exported=Exported(label))
 
 
 def _from_cells(path: Path, vocabulary: Vocabulary) -> Iterator[Statement]:
@@ -37,7 +37,8 @@ def _from_cells(path: Path, vocabulary: Vocabulary) -> Iterator[Statement]:
 
 def _from_objects(path: Path, found: dict[int, Any], vocabulary: Vocabulary) -> Iterator[Statement]:
     if stray := [line for line, item in found.items() if not isinstance(item, dict)]:
-        raise refusal(f"{path}, row {stray[0]}", "it must be an object, with an id and a label.")
+        where = Where(path, f"row {stray[0]}")
+        raise refusal(where, "it must be an object, with an id and a label.")
     header = list(dict.fromkeys(key for item in found.values() for key in item))
     if {"data", "annotations"} <= set(header) or {"data", "predictions"} <= set(header):
         return label_studio.from_tasks(found, path, vocabulary)
@@ -71,10 +72,8 @@ def _statements(path: Path, vocabulary: Vocabulary) -> Iterator[Statement]:
 def _check_sizes(statement: Statement) -> None:
     row, who = statement.exported, statement.annotator or ""
     said = (row.label or "", row.status or "") if row else statement.choices
-    if (
-        max(map(len, (*said, statement.item.given or "", statement.item.predicted)))
-        > LONGEST_ANSWER
-    ):
+    texts = (*said, statement.item.given or "", statement.item.predicted)
+    if max(map(len, texts)) > LONGEST_ANSWER:
         raise refusal(statement.where, f"an answer may have {LONGEST_ANSWER:,} characters at most.")
     if len(who) > LONGEST_ANNOTATOR or not " ".join(who.split()).isprintable():
         problem = f"an annotator's name has {LONGEST_ANNOTATOR} printable characters at most."

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from functools import cache
 
-import numpy as np
-
 from dlprio_core.core.labels import LabelTexts
 from dlprio_core.exchange.importing.edits import Claim
 from dlprio_core.exchange.importing.history import History
-from dlprio_core.exchange.importing.locating import Found
+from dlprio_core.exchange.importing.locating import Location
 from dlprio_core.exchange.importing.statement import quoted, refusal
 from dlprio_core.exchange.importing.vocabulary import Vocabulary
 from dlprio_core.signals.outputs import OUTPUTS
@@ -17,7 +15,7 @@ from dlprio_core.signals.store import SignalStore
 
 def check_unmoved(
     signals: SignalStore,
-    claims: Sequence[tuple[Claim, Found]],
+    claims: Sequence[tuple[Claim, Location]],
     histories: dict[str, History],
     words: Vocabulary,
 ) -> None:
@@ -25,11 +23,9 @@ def check_unmoved(
 
     @cache
     def today(name: str) -> tuple[LabelTexts, LabelTexts | None]:
-        rows, scanned = np.arange(len(signals.dataset.split(name))), signals.lookup(OUTPUTS, name)
-        predicted = (
-            None if scanned is None else signals.get(OUTPUTS, name).predictions.take(rows).texts()
-        )
-        return signals.dataset.labels(name).take(rows).texts(), predicted
+        outputs = signals.lookup(OUTPUTS, name)
+        predicted = None if outputs is None else outputs.predictions.texts()
+        return signals.dataset.labels(name).texts(), predicted
 
     def same(then: str, now: str | None, name: str) -> bool:
         meant = [words.meaning(text, False, name) for text in (words.as_exported(then), now or "")]
@@ -49,11 +45,11 @@ def check_unmoved(
             return "has a verdict that now belongs to another row"
         return ""
 
-    for claim, found in claims:
+    for claim, location in claims:
         statement = claim.statement
         is_ours = statement.exported.current if statement.exported else statement.item.is_task
-        if found.by_number and is_ours:
-            signs = [sign_of_a_move(claim, *place) for place in found.places] or ["has gone"]
+        if location.by_number and is_ours:
+            signs = [sign_of_a_move(claim, *place) for place in location.places] or ["has gone"]
             if all(signs):
                 raise refusal(
                     statement.where,

@@ -2,11 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.exchange.snapshots import Snapshot
 
 QUOTED_CHARACTERS = 100
+
+
+class Where(NamedTuple):
+    file: Path
+    place: str
+    """Such as "row 3"."""
+
+    def __str__(self) -> str:
+        return f"{self.file}, {self.place}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +61,7 @@ class Exported:
 
 @dataclass(frozen=True, slots=True)
 class Statement:
-    where: str
+    where: Where
     item: Mention
     choices: tuple[str, ...] = ()
     annotator: str | None = None
@@ -60,11 +71,6 @@ class Statement:
     exported: Exported | None = None
     """In place of `choices`, which then depend on what was edited."""
 
-    @property
-    def place(self) -> str:
-        """Return where it is in its file."""
-        return self.where.rpartition(", ")[2]
-
 
 def quoted(text: str) -> str:
     """Return a cell for a message, however long or broken it is."""
@@ -72,5 +78,5 @@ def quoted(text: str) -> str:
     return f'"{shown.encode(errors="backslashreplace").decode()}"'
 
 
-def refusal(where: str, problem: str) -> DlprioError:
+def refusal(where: Where | Path, problem: str) -> DlprioError:
     return DlprioError(f"{where}: {problem} Nothing was imported.")

@@ -29,7 +29,7 @@ class Answer(NamedTuple):
 
 
 def is_news(answer: Answer, history: History, actions: dict[str, int]) -> bool:
-    """Whether to store it. What was imported last time never undoes the reviews since."""
+    """Decide whether to store it. What was imported last time never undoes the reviews since."""
     own, agreed = (answer.annotator, answer.row), history.consensus.get(answer.row) == answer.said
     said, action = history.imported.get(own, (None, ""))
     if said == answer.said and actions[action] > answer.claim.since:
@@ -63,7 +63,7 @@ def append(answers: Sequence[Answer], dataset: Dataset, name: str, store: Store)
     for answer in answers:
         rules = answer.claim.statement.ruling or (answer.is_consensus and answer.row in ruled)
         verdict = Verdict(split.name, split.ids[answer.row], split.keys[answer.row], *answer.said)
-        elsewhere = answer.claim.role == "copy" and answer.claim.statement.exported is not None
+        elsewhere = answer.claim.role == "copy"
         kind = RULING if rules else "answer"
         actions.setdefault((answer.annotator, kind, elsewhere), []).append(verdict)
     for (annotator, kind, elsewhere), stored in actions.items():

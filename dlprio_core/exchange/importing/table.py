@@ -9,7 +9,14 @@ from dlprio_core.data import columns
 from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT, key_in
 from dlprio_core.data.label_format import LabelFormat
 from dlprio_core.data.truth import TRUTH_COLUMNS, answer_table
-from dlprio_core.exchange.importing.statement import Exported, Mention, Statement, quoted, refusal
+from dlprio_core.exchange.importing.statement import (
+    Exported,
+    Mention,
+    Statement,
+    Where,
+    quoted,
+    refusal,
+)
 from dlprio_core.exchange.snapshots import STATUSES, Snapshot, as_status
 
 _OWN = "split status kind origin predicted current ruling leakopen".split()
@@ -43,14 +50,12 @@ def mention(item_id: str, named: Named) -> Mention:
     )
 
 
-def _exported(label: str, named: Named, where: str, has_snapshots: bool) -> Exported | None:
+def _exported(label: str, named: Named, where: Where, has_snapshots: bool) -> Exported | None:
     """Return the row as one of dlprio's own, if it is."""
     status, origin = named.get("status", named.get("kind")), named.get("origin")
     status, origin = status and as_status(status.casefold()), origin and origin.casefold()
-    snapshot, in_log = (
-        Snapshot.read(named.get(SNAPSHOT, "")),
-        "status" not in named and bool(status),
-    )
+    snapshot = Snapshot.read(named.get(SNAPSHOT, ""))
+    in_log = "status" not in named and bool(status)
     if has_snapshots:
         for name, read in ((FINGERPRINT, key_in), (SNAPSHOT, Snapshot.read)):
             if named.get(name) and not read(named[name]):
@@ -76,7 +81,7 @@ def statements(
     for (line, item_id, written, named), label in zip(body, form.tidy_column(labels), strict=True):
         if named.get("givenlabel") == written:
             named["givenlabel"] = label
-        where, item = f"{path}, row {line}", mention(item_id, named)
+        where, item = Where(path, f"row {line}"), mention(item_id, named)
         who = first_cell(named, columns.ANNOTATOR) or None
         ruling = named.get("ruling", "").casefold() == "true"
         if exported := _exported(label, named, where, has_snapshots):

@@ -9,6 +9,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.data import workbooks
 from dlprio_core.data.formats import jsonl
 from dlprio_core.data.formats.described import metadata_in
+from dlprio_core.data.formats.parquet import SUFFIXES as PARQUET_SUFFIXES
 from dlprio_core.exchange.manifests import delimited, objects, parquet, workbook
 from dlprio_core.exchange.manifests.edits import edits_of
 from dlprio_core.exchange.request import Request
@@ -16,6 +17,7 @@ from dlprio_core.exchange.request import Request
 WRITERS = {
     **dict.fromkeys(workbooks.SUFFIXES, workbook.edited),
     **dict.fromkeys(jsonl.SUFFIXES, objects.edited),
+    **dict.fromkeys(PARQUET_SUFFIXES, parquet.edited),
 }
 
 
@@ -30,5 +32,4 @@ def corrected(request: Request) -> dict[Path, bytes]:
         out /= path.with_suffix(suffix).name
     if out.suffix.lower() != suffix:
         raise DlprioError(f"{out} must end in {suffix}, as the source does.")
-    write = parquet.edited if split.format == "Parquet" else WRITERS.get(suffix, delimited.edited)
-    return {out: write(path, edits_of(request))}
+    return {out: WRITERS.get(suffix, delimited.edited)(path, edits_of(request))}

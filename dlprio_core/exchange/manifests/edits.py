@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, count
 from typing import Any
@@ -33,7 +34,7 @@ class Edits:
 
     @property
     def columns(self) -> set[int]:
-        """Return the columns in which any cell changes."""
+        """The columns in which any cell changes."""
         return {column for row in self.cells.values() for column in row}
 
     def of_row(self, line: int) -> dict[int, str]:
@@ -41,6 +42,11 @@ class Edits:
         if line == self.header_line and self.added is not None:
             return {self.added: self.header[self.added]}
         return self.cells.get(line, {})
+
+
+def example_of(values: Iterable[object]) -> object:
+    """Return a column's first value, which shows its type; or text, if it has none."""
+    return next((value for value in values if value is not None), "")
 
 
 def like(text: str, example: object) -> Any:

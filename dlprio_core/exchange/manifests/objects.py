@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dlprio_core.data.formats import jsonl
-from dlprio_core.exchange.manifests.edits import Edits, like
+from dlprio_core.exchange.manifests.edits import Edits, example_of, like
 from dlprio_core.exchange.manifests.encoded import TextFile
 
 _DECODER = json.JSONDecoder(strict=False)
@@ -26,9 +26,9 @@ def _parts(text: str, opening: str) -> Iterator[tuple[Any, int, int]]:
 def _with_value(item: str, name: str, value: str) -> str:
     """Return an object's text with one member replaced, or added at its end."""
     parts = list(_parts(item, "{"))
-    spans = {key[0]: old[1:] for key, old in zip(parts[::2], parts[1::2], strict=True)}
-    if name in spans:
-        start, end = spans[name]
+    ranges = {key[0]: old[1:] for key, old in zip(parts[::2], parts[1::2], strict=True)}
+    if name in ranges:
+        start, end = ranges[name]
         return item[:start] + value + item[end:]
     end = parts[-1][2] if parts else item.index("{") + 1
     return f"{item[:end]}{', ' if parts else ''}{json.dumps(name)}: {value}{item[end:]}"
@@ -37,11 +37,7 @@ def _with_value(item: str, name: str, value: str) -> str:
 def edited(path: Path, edits: Edits) -> bytes:
     file, items = TextFile.read(path), jsonl.read_objects(path).values()
     text, escaped = file.text, file.text.isascii() or file.encoding == "cp1252"
-    examples = {
-        column: next((item[name] for item in items if item.get(name) is not None), "")
-        for column in edits.columns
-        for name in [edits.header[column]]
-    }
+    examples = {c: example_of(item.get(edits.header[c]) for item in items) for c in edits.columns}
 
     def corrected(line: int, item: str) -> str:
         for column, label in edits.cells.get(line, {}).items():
@@ -52,10 +48,10 @@ def edited(path: Path, edits: Edits) -> bytes:
     if not text.lstrip().startswith("["):
         lines = enumerate(io.StringIO(text, newline=""), start=1)
         return file.with_text("".join(corrected(*n) for n in lines if n[0] not in edits.dropped))
-    spans = [part[1:] for part in _parts(text, "[")]
-    pieces = [text[: spans[0][0]]]
-    for line, (start, end) in enumerate(spans, start=1):
+    ranges = [part[1:] for part in _parts(text, "[")]
+    pieces = [text[: ranges[0][0]]]
+    for line, (start, end) in enumerate(ranges, start=1):
         if line not in edits.dropped:
-            comma = text[spans[line - 2][1] : start] if len(pieces) > 1 else ""
+            comma = text[ranges[line - 2][1] : start] if len(pieces) > 1 else ""
             pieces.append(comma + corrected(line, text[start:end]))
-    return file.with_text("".join(pieces) + text[spans[-1][1] :])
+    return file.with_text("".join(pieces) + text[ranges[-1][1] :])

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.formats.parquet import features_of, read_table
-from dlprio_core.exchange.manifests.edits import Edits, like
+from dlprio_core.exchange.manifests.edits import Edits, example_of, like
 
 
 def edited(path: Path, edits: Edits) -> bytes:
@@ -18,7 +18,7 @@ def edited(path: Path, edits: Edits) -> bytes:
     for column in edits.columns:
         field, values = table.field(column), table.column(column).to_pylist()
         declared = features_of(table).get(field.name, {}).get("names", [])
-        example = next((value for value in values if value is not None), "")
+        example = example_of(values)
         for line, cells in edits.cells.items():
             if (text := cells.get(column)) is not None:
                 numbered = text in declared and pa.types.is_integer(field.type)

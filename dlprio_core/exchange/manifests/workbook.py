@@ -69,10 +69,8 @@ def _value(value: object, prefix: str) -> tuple[str, str]:
     if isinstance(value, int | float):
         return "n", f"<{prefix}v>{value!r}</{prefix}v>"
     text = re.sub(r"[\x00-\x08\x0b-\x1f]", lambda c: f"_x{ord(c[0]):04X}_", escape(str(value)))
-    return (
-        "inlineStr",
-        f'<{prefix}is><{prefix}t xml:space="preserve">{text}</{prefix}t></{prefix}is>',
-    )
+    element = f'<{prefix}t xml:space="preserve">{text}</{prefix}t>'
+    return "inlineStr", f"<{prefix}is>{element}</{prefix}is>"
 
 
 def _row(row: re.Match[str], line: int, values: dict[int, object]) -> str:

@@ -22,7 +22,7 @@ ONE_SPLIT = b'---\nconfigs:\n- config_name: default\n  data_files: "**"\n---\n'
 
 
 def _inputs(split: Split, rows: pd.Index) -> Iterator[tuple[int, list[str], bytes]]:
-    """Each row's own path, in parts below the source, and its content."""
+    """Yield each row, its own path, in parts below the source, and its content."""
     if split.inputs is None:
         raise DlprioError(
             f"The {split.name} split has outputs alone, so it has no files to export."
@@ -37,7 +37,8 @@ def _inputs(split: Split, rows: pd.Index) -> Iterator[tuple[int, list[str], byte
         else:
             parts = [part for part in split.ids[row].split("/") if part] or ["item"]
             named = modalities.by_name(parts[-1])
-            parts[-1] += "" if named and named.modality == split.modality else suffix
+            if not named or named.modality != split.modality:
+                parts[-1] += suffix
         yield row, parts, content
 
 
@@ -47,7 +48,7 @@ def _kept(request: Request) -> pd.DataFrame:
 
 
 def class_folders(request: Request) -> Files:
-    """As torchvision's ImageFolder and Hugging Face's imagefolder read them."""
+    """Lay the files out as torchvision's ImageFolder and Hugging Face's imagefolder read them."""
     items, places = _kept(request), Places()
     items, lines = items[items["label"] != ""], []
     if items.empty:

@@ -16,7 +16,7 @@ from dlprio_core.review.queues.tables import ranking_table
 
 
 def _input(split: Split, row: int, is_own_file: bool) -> str:
-    """A text; a path for Label Studio's local files; or the content itself as a data URL."""
+    """Return a text; a path for Label Studio's local files; or the content itself as a data URL."""
     assert split.inputs is not None
     if isinstance(split.inputs, Texts):
         return split.inputs.text(row)
@@ -31,12 +31,11 @@ def _input(split: Split, row: int, is_own_file: bool) -> str:
 def queue_tasks(request: Request) -> dict[Path, bytes]:
     queue, out = request.queue, request.out
     assert queue is not None
-    (rows, fit), split = queue.ranked(), request.dataset.split(queue.split)
-    rows, queue_tasks = rows[: request.top], []
+    rows, fit = queue.ranked()
+    rows, split = rows[: request.top], request.dataset.split(queue.split)
     is_own_file = not any(request.dataset.cache in Path(p).parents for p in split.paths[:1])
-    for row, item in zip(
-        rows.tolist(), ranking_table(queue, rows, fit.ranking).itertuples(), strict=True
-    ):
+    table, exported = ranking_table(queue, rows, fit.ranking), []
+    for row, item in zip(rows.tolist(), table.itertuples(), strict=True):
         data = {split.modality: _input(split, row, is_own_file)} if split.inputs else {}
         data |= {"dlprio_id": item.id, "dlprio_split": split.name, "reason": item.reason}
         data |= {"given_label": item.label or "", "suggested": item.suggested}
@@ -47,6 +46,6 @@ def queue_tasks(request: Request) -> dict[Path, bytes]:
             "score": item.score,
             "result": [{**result, "value": {"choices": [item.predicted]}}],
         }
-        queue_tasks.append({"data": data, "predictions": [prediction]})
+        exported.append({"data": data, "predictions": [prediction]})
     path = out if out.suffix.lower() == ".json" else out / f"{queue.name}-tasks.json"
-    return {path: json.dumps(queue_tasks, ensure_ascii=False, indent=1).encode()}
+    return {path: json.dumps(exported, ensure_ascii=False, indent=1).encode()}
