@@ -35,7 +35,7 @@ def test_damaged_files_are_named_and_set_aside(tmp_path, load):
     whole = encoded(coloured([0], side=200)[0], "jpeg")
     for name, content in {"cut.jpg": whole[:2000], "empty.png": b"", "text.png": b"hi"}.items():
         (folder / "red" / name).write_bytes(content)
-    split = load(folder).split("train")
+    split = load(folder).dataset.split("train")
     assert list(split.ids) == ["red/good.png"]
     assert [item for item, _ in split.set_aside] == ["red/cut.jpg", "red/empty.png", "red/text.png"]
 
@@ -203,7 +203,7 @@ def test_outputs_of_any_kind_give_the_same_probabilities(tmp_path, load, arrays)
 
 def test_rows_with_nan_are_set_aside_and_the_others_keep_their_ids(tmp_path, load):
     logits = [[1, 2], [np.nan, 0], [np.inf, 0], [3, 4]]
-    split = load(write_npz(tmp_path / "o.npz", logits=logits)).split("train")
+    split = load(write_npz(tmp_path / "o.npz", logits=logits)).dataset.split("train")
     assert list(split.ids) == ["0", "3"]
     assert [item for item, _ in split.set_aside] == ["1", "2"]
 
@@ -256,7 +256,9 @@ def test_a_pools_spare_column_and_folders_need_not_be_labels(tmp_path, load):
     (tmp_path / "m.csv").write_text("path,camera\ndata/2024-01/a.png,0\ndata/2024-02/b.png,1")
     signals = Session.create(tmp_path / "p", {"pool": {"source": str(tmp_path / "m.csv")}}).signals
     assert list(signals.dataset.labels("pool").class_indices) == [-1, -1]
-    assert list(load(tmp_path / "data", label_column="none").labels("train")) == [-1, -1]
+    assert list(
+        load(tmp_path / "data", label_column="none").dataset.labels("train").class_indices
+    ) == [-1, -1]
 
 
 @pytest.mark.parametrize(
@@ -272,7 +274,7 @@ def test_a_row_that_groups_the_columns_is_no_header(load, tmp_path, rest):
 def test_a_missing_or_failed_number_does_not_turn_targets_into_classes(load, tmp_path, cell):
     (tmp_path / "t.csv").write_text(f"text,target\none,{cell}\ntwo,2.25\nthree,0.5")
     if cell in ("NaN", "n/a"):
-        targets = load(tmp_path / "t.csv").split("train").given["targets"]
+        targets = load(tmp_path / "t.csv").dataset.split("train").given["targets"]
         np.testing.assert_array_equal(targets[:, 0], [np.nan, 2.25, 0.5])
         return
     with pytest.raises(dp.DlprioError, match=f'row 2: the target "{cell}" is not a number'):

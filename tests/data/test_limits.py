@@ -193,11 +193,11 @@ def test_what_users_bring_is_within_the_limits(load, tmp_path):
     }
     columns["pairs"] = pa.array([[("k", text)] for text in texts], pa.map_("string", "string"))
     pq.write_table(pa.table(columns), tmp_path / "t.parquet")
-    assert len(load(tmp_path / "t.parquet").split("train")) == 6000
+    assert len(load(tmp_path / "t.parquet").dataset.split("train")) == 6000
     (tmp_path / "t.jsonl").write_text(f'{{"text": "[[[ a", "more": {DEEP[1901:2099]}}}')
-    assert len(load(tmp_path / "t.jsonl").split("train")) == 1
+    assert len(load(tmp_path / "t.jsonl").dataset.split("train")) == 1
     few_of_imagenet = write_npz(tmp_path / "t.npz", embeddings=np.eye(2), labels=[3, 999])
-    assert len(load(few_of_imagenet).classes) == 1000
+    assert len(load(few_of_imagenet).dataset.classes) == 1000
 
 
 def test_a_stray_label_is_a_class_of_its_own_once_the_labels_are_text(tmp_path):
@@ -210,5 +210,5 @@ def test_a_clip_that_unpacks_too_far_is_set_aside(load, tmp_path, monkeypatch):
     write_tone(tmp_path / "clips/tone.wav", 440)
     soundfile.write(tmp_path / "clips/silence.flac", np.zeros(10**6), 8000)
     monkeypatch.setattr(limits, "FREE_EXPANSION", 10**6)
-    ((item, problem),) = load(tmp_path / "clips").split("train").set_aside
+    ((item, problem),) = load(tmp_path / "clips").dataset.split("train").set_aside
     assert item == "silence.flac" and "would unpack" in problem

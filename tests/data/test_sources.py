@@ -88,7 +88,7 @@ def test_a_huge_image_is_set_aside_by_its_header(tmp_path, load):
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", 50_000, 50_000, 8, 0, 0, 0, 0))
     folder = write_images(tmp_path / "data", ["red/a.png"])
     (folder / "red/huge.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", b""))
-    assert "178,956,970 pixels" in load(folder).split("train").set_aside[0][1]
+    assert "178,956,970 pixels" in load(folder).dataset.split("train").set_aside[0][1]
 
 
 def test_a_workbook_keeps_ids_as_they_show(tmp_path, load):

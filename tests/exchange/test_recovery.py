@@ -16,9 +16,10 @@ import torchvision
 import dlprio_core as dp
 from dlprio_core.cli import main
 from dlprio_core.session import Session
+from dlprio_core.signals.outputs import OUTPUTS
 from tests.samples import CLASSES, NET, coloured, write_images, write_net, write_npz
 
-OUTPUTS = {"ids": ["a", "b"], "classes": ["cat", "dog"], "probs": [[0.9, 0.1], [0.4, 0.6]]}
+ARRAYS = {"ids": ["a", "b"], "classes": ["cat", "dog"], "probs": [[0.9, 0.1], [0.4, 0.6]]}
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def answers(folder):
 @pytest.fixture
 def backed_up(tmp_path, run):
     """A project whose backup says "dog", and which says "cat" itself."""
-    project = dp.Project.create(tmp_path / "p", pool=OUTPUTS)
+    project = dp.Project.create(tmp_path / "p", pool=ARRAYS)
     project.queue("failures", "deepgini").record({"a": "dog"}, "ana")
     run("backup", tmp_path / "p", "--out", tmp_path / "b.zip")
     project.queue("failures", "deepgini").record({"a": "cat"}, "ana")
@@ -89,7 +90,7 @@ def test_a_released_project_refuses_an_emptied_database(tmp_path):
 
 def test_settings_written_by_hand_get_a_database(tmp_path):
     (folder := tmp_path / "50% of #1?").mkdir()
-    write_npz(folder / "pool.npz", **OUTPUTS)
+    write_npz(folder / "pool.npz", **ARRAYS)
     (folder / "project.toml").write_text('[pool]\nsource = "pool.npz"\n')
     dp.Project.open(folder).queue("failures", "deepgini").record({"a": "dog"}, "ana")
     assert answers(folder) == ["dog"]
@@ -137,11 +138,11 @@ def opens(folder):
 
 @pytest.mark.parametrize("how", ["init", "create"])
 def test_creating_again_finishes_after_a_kill_at_any_point(tmp_path, run, how):
-    source = write_npz(tmp_path / "pool.npz", **OUTPUTS)
+    source = write_npz(tmp_path / "pool.npz", **ARRAYS)
 
     def create(folder):
         if how == "create":
-            return dp.Project.create(folder, pool=OUTPUTS)
+            return dp.Project.create(folder, pool=ARRAYS)
         assert run("init", folder, "--pool", source)[0] == 0
 
     states = states_left_by_a_kill(tmp_path / "p", lambda: create(tmp_path / "p"))
@@ -157,7 +158,7 @@ def test_an_init_that_is_stopped_during_its_last_check_runs_again(tmp_path, run,
     def stop(_):
         raise KeyboardInterrupt
 
-    line = ("init", tmp_path / "p", "--pool", write_npz(tmp_path / "pool.npz", **OUTPUTS))
+    line = ("init", tmp_path / "p", "--pool", write_npz(tmp_path / "pool.npz", **ARRAYS))
     with monkeypatch.context() as patch:
         patch.setattr("dlprio_core.insights.preflight.time_embedder", stop)
         assert run(*line)[0] == 130

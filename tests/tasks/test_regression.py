@@ -4,11 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dlprio_core as dp
+from dlprio_core.core.queue_kinds import FAULTS
 from dlprio_core.data.numbers import parse, spell
 from dlprio_core.data.tables import read_rows
 from dlprio_core.insights.checks import warnings_for
-from dlprio_core.monitors.rankers import RANKERS
+from dlprio_core.ranking.registry import rankers_of
 from dlprio_core.session import Session
+from dlprio_core.tasks.regression import TASK
 from dlprio_core.tasks.regression.overlays import landmark_unit
 from tests.samples import POINT_NET, dotted, write_images, write_net, write_npz
 
@@ -23,7 +25,7 @@ def points(tmp_path):
     return dp.Project.create(tmp_path / "p", train, model=model, embedder="none"), targets
 
 
-@pytest.mark.parametrize("method", [ranker.name for ranker in RANKERS["faults"]])
+@pytest.mark.parametrize("method", rankers_of(FAULTS, TASK))
 def test_every_fault_ranker_ranks_a_regression(points, method):
     project, targets = points
     queue = project.queue("faults", method)
@@ -92,12 +94,31 @@ def test_a_table_gives_targets(tmp_path, text, settings):
     np.testing.assert_equal(targets, [[1.5, 2], [np.nan, np.nan], [3, 4]])
 
 
+def test_a_joined_file_of_classes_leaves_no_word_of_a_regression(tmp_path):
+    write_images(tmp_path, ["a.png", "b.png"])
+    (tmp_path / "m.csv").write_text("path,weight\na.png,0.31\nb.png,0.72")
+    (tmp_path / "classes.csv").write_text("id,label\na.png,cat\nb.png,dog")
+    train = {"source": str(tmp_path / "m.csv"), "labels": str(tmp_path / "classes.csv")}
+    dataset = Session.create(tmp_path / "p", {"train": train}).dataset
+    assert (dataset.task.name, dataset.classes) == ("classification", ["cat", "dog"])
+    expected = ['The files are read from "path".', "Labels are read from classes.csv."]
+    assert dataset.split("train").notices == expected
+
+
+def test_a_file_joined_to_predictions_gives_targets(tmp_path):
+    train = write_npz(tmp_path / "t.npz", ids=["a", "b"], predictions=[1.0, 2.0])
+    (tmp_path / "values.csv").write_text("id,label\nb,2.5\na,7")
+    changes = {"train": {"source": str(train), "labels": str(tmp_path / "values.csv")}}
+    labels = Session.create(tmp_path / "p", changes).dataset.labels("train")
+    assert labels.values.tolist() == [[7], [2.5]]
+
+
 def test_whole_numbers_are_classes_unless_the_task_says_otherwise(tmp_path):
     write_images(tmp_path, ["a.png", "b.png"])
     (tmp_path / "m.csv").write_text("path,age\na.png,31\nb.png,47")
-    for task, regression in (("auto", False), ("regression", True)):
+    for task, expected in (("auto", "classification"), ("regression", "regression")):
         dp.Project.create(tmp_path / task, tmp_path / "m.csv", task=task)
-        assert Session(tmp_path / task).dataset.regression is regression
+        assert Session(tmp_path / task).dataset.task.name == expected
     (tmp_path / "m.csv").write_text("path,label\na.png,31\nb.png,old")
     with pytest.raises(dp.DlprioError, match='row 3: the target "old" is not a number'):
         dp.Project.create(tmp_path / "p", tmp_path / "m.csv", task="regression")
@@ -167,7 +188,7 @@ def test_wrong_lapses_when_the_values_are_mended(points, tmp_path):
     assert list(project.verdicts()["id"]) == ["4"]
 
 
-def test_boxes_beside_classes_and_a_pools_confidence_make_no_regression(tmp_path):
+def test_coordinates_beside_classes_and_a_pools_confidence_make_no_regression(tmp_path):
     write_images(tmp_path, ["a.png", "b.png"])
     (tmp_path / "t.csv").write_text("image,breed,x1,y1\na.png,pug,1,2\nb.png,chow,3,4")
     (tmp_path / "pool.csv").write_text("image,confidence\na.png,0.31\nb.png,0.72")
