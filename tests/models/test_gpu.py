@@ -42,8 +42,9 @@ def gpu(request):
 
 
 @pytest.fixture
-def both(gpu, tmp_path):
+def both(gpu, tmp_path, monkeypatch):
     """The same project on the CPU and on the GPU."""
+    monkeypatch.setattr("dlprio_core.models.training.vae.EPOCHS", 1)
 
     def create(code, train, pool=None, devices=("cpu", "cuda"), **changes):
         given = {"train": train, "pool": train if pool is None else pool}
@@ -126,6 +127,8 @@ def test_testrank(gpu, tmp_path):
     given, truth = samples.clustered(600, seed=0)
     pool = write_npz(tmp_path / "x.npz", labels=np.where(np.arange(600) < 200, truth, -1), **given)
     projects = [dp.Project.create(tmp_path / d, pool=pool, device=d) for d in ("cpu", "cuda")]
+    for project in projects:
+        project._session.set({"testrank": {"epochs": 150}})
     cpu, cuda = (p.queue("failures", "testrank").ranking().set_index("id") for p in projects)
     assert cpu["score"].corr(cuda["score"]) > 0.99
     assert gpu is None or "binary_cross_entropy_with_logits" in gpu.ran
@@ -209,7 +212,7 @@ class Noisy(nn.Sequential):
 plain, build = build, lambda: Noisy(*plain())
 """
     )
-    (session,) = both(code, *photos, devices=["auto"])
+    (session,) = both(code, *photos, devices=["auto"], relations={"use": []})
     with pytest.raises(dp.DlprioError, match=r"cannot be trained on cuda .*same device"):
         session.scan(mutants=True)
     (session := Session(session.folder, device="cpu")).scan(mutants=True)

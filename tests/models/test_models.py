@@ -30,7 +30,7 @@ def scan(tmp_path):
         spec = code and write_net(tmp_path, code)
         dp.Project.create(tmp_path / name, train, None, spec, weights, embedder)
         session = Session(tmp_path / name, device=device)
-        session.configure({"model": model})
+        session.configure({"model": model, "relations": {"use": []}})
         session.scan()
         return session
 
