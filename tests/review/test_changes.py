@@ -48,6 +48,7 @@ def assert_followed(project, rows):
     assert dict(zip(found["id"], found["answer"], strict=True)) == now
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", EDITS)
 def test_verdicts_follow_their_rows_by_the_earlier_outputs(tmp_path, edit):
     project = reviewed(tmp_path, as_table(tmp_path / "t.csv", EVERY, probs()))
@@ -60,6 +61,7 @@ def test_verdicts_follow_their_rows_by_the_earlier_outputs(tmp_path, edit):
     assert_followed(dp.Project.open(tmp_path / "p"), EVERY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", EDITS)
 @pytest.mark.parametrize("by", ["embeddings", "serial"])
 def test_with_new_outputs_too_they_follow_what_else_identifies_them(tmp_path, edit, by):
@@ -152,6 +154,7 @@ def labels(project, tmp_path):
     return list(pd.read_csv(out)["label"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["capitalised", "capitalised and sorted", "column", "class"])
 def test_a_change_that_detaches_verdicts_asks_first_and_can_keep_them(
     texts, tmp_path, capsys, change
@@ -174,6 +177,7 @@ def test_a_change_that_detaches_verdicts_asks_first_and_can_keep_them(
     project.scan()
 
 
+@pytest.mark.slow
 def test_verdicts_that_were_kept_once_are_asked_about_again(texts, tmp_path):
     (project, table), right = texts, labels(texts[0], tmp_path)
     for text in (table["other"], table["other"].str.upper()):
@@ -184,6 +188,7 @@ def test_verdicts_that_were_kept_once_are_asked_about_again(texts, tmp_path):
     assert labels(project, tmp_path) == right
 
 
+@pytest.mark.slow
 def test_verdicts_that_were_let_go_count_again_when_their_items_return(texts, tmp_path, caplog):
     (project, table), right = texts, labels(texts[0], tmp_path)
     table.assign(text=table["other"]).to_csv(tmp_path / "t.csv", index=False)
@@ -194,6 +199,7 @@ def test_verdicts_that_were_let_go_count_again_when_their_items_return(texts, tm
     assert labels(project, tmp_path) == right
 
 
+@pytest.mark.slow
 def test_one_replaced_input_is_a_new_item_but_no_export_omits_its_verdict_unasked(tmp_path):
     data = write_images(tmp_path / "data", ["red/a.png", "red/b.png", "green/c.png", "blue/d.png"])
     project = dp.Project.create(tmp_path / "p", data, None, write_net(tmp_path), None, "none")
@@ -333,6 +339,7 @@ def test_of_two_equal_rows_the_one_that_was_dropped_is_the_one_that_went(tmp_pat
     assert labels(project, tmp_path) == [*"xyx"]
 
 
+@pytest.mark.slow
 def test_a_class_name_that_is_used_again_does_not_take_over_earlier_verdicts(tmp_path):
     def write(*names):
         given = np.array(names)[np.arange(30) % 3]

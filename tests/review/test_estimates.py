@@ -71,6 +71,7 @@ def test_the_estimates_see_failures_that_the_ranker_cannot(project):
     assert accuracy.value == pytest.approx(1 - (estimate.found + estimate.remaining) / 2000)
 
 
+@pytest.mark.slow
 def test_once_all_is_reviewed_the_figures_are_exact(project):
     estimate = review(project, 10).estimate()
     assert (estimate.found, estimate.high) == (FAILS[:2000].sum(), 0)
@@ -103,6 +104,7 @@ def test_a_batch_that_ends_early_counts_as_far_as_it_went(project):
     )
 
 
+@pytest.mark.slow
 def test_unusable_items_do_not_count_towards_accuracy(project):
     review(project, 6, lambda row: dp.UNUSABLE if row % 2 else truly(row))
     accuracy = project.accuracy()
@@ -111,6 +113,7 @@ def test_unusable_items_do_not_count_towards_accuracy(project):
     assert project.accuracy().value == pytest.approx(1 - FAILS[:2000:2].mean())
 
 
+@pytest.mark.slow
 def test_audits_survive_a_reordering_and_never_vouch_for_new_items(project, tmp_path):
     before = review(project, 3).estimate()
     write_pool(tmp_path, np.arange(2000)[::-1])
@@ -145,6 +148,7 @@ def test_a_selection_is_served_alone_and_leaves_the_estimates_sound(project):
     assert list(seen(project).yields["selection"]) == ["", "", "odd"]
 
 
+@pytest.mark.slow
 def test_the_advice_follows_the_yield(project, tmp_path):
     assert seen(project).advice == "start"
     review(project, method="fused")
@@ -162,6 +166,7 @@ def test_the_advice_follows_the_yield(project, tmp_path):
     assert seen(hidden).advice == "switch"
 
 
+@pytest.mark.slow
 def test_no_advice_to_stop_rests_on_another_model_or_on_fewer_items(project, tmp_path):
     review(project, 2, lambda row: str(PREDICTED[row]))
     assert seen(project).advice == "clean"

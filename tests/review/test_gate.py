@@ -13,6 +13,8 @@ import dlprio_core as dp
 from dlprio_core.cli import main
 from tests.samples import CLASSES, NET, coloured, write_net, write_npz
 
+pytestmark = pytest.mark.slow
+
 COUNT = 1500
 GENERATOR = np.random.default_rng(0)
 TRUTH = GENERATOR.integers(0, 4, 2200)

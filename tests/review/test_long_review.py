@@ -97,6 +97,7 @@ def test_a_thinned_fit_keeps_the_rarer_answers_and_the_totals(monkeypatch):
     assert len(refit.thinned(slots, 100)[0]) == 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "split"), [(FAILURES, "pool"), (FAULTS, "train")], ids=["failures", "faults"]
 )
