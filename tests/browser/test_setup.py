@@ -76,6 +76,8 @@ def test_a_wheel_runs_the_themed_app_from_any_folder(page, small, tmp_path):
     (site,) = tmp_path.glob("env/lib/*/site-packages")
     (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     assert (site / "dlprio_core/demo/fashion-mnist.npz").stat().st_size <= 6_000_000
+    editors = [path.relative_to(ROOT) for path in ROOT.glob("dlprio_core/tasks/*/editor.*")]
+    assert editors and all((site / path).exists() for path in editors)
     with ShellApp("serve", "small", command=[tmp_path / "env/bin/dlprio"], cwd=tmp_path) as app:
         page.goto(f"{app.url}/failures")
         assert sorted(tiles(page)) == list("abcd")
