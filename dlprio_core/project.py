@@ -47,6 +47,10 @@ class Project:
         task: str = "auto",
         train_labels: PathLike | None = None,
         pool_labels: PathLike | None = None,
+        unlabelled: Sequence[str] = (),
+        encoding: str = "",
+        sheet: str = "",
+        pool_sheet: str = "",
         size: int | Sequence[int] = (),
         mean: float | Sequence[float] = (),
         std: float | Sequence[float] = (),
@@ -69,7 +73,8 @@ class Project:
                 raise DlprioError(f"{root} has `{OBJECTS}` of its own. Choose another folder.")
             kept, named = notebook.keep(given, own, any(map(np.size, (size, mean, std))))
             changes = source_changes(root, kept)
-            changes["task"] = task
+            changes |= {"task": task, "unlabelled": unlabelled, "encoding": encoding}
+            changes["train"]["sheet"], changes["pool"]["sheet"] = sheet, pool_sheet or sheet
             changes["model"] |= {"size": size, "mean": mean, "std": std, "trust": trust}
             changes["model"] |= {"feature_layer": feature_layer}
             changes["classes"] = named if classes is None else list(classes)

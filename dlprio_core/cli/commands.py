@@ -133,6 +133,10 @@ def init(
     id_column: Annotated[str, option("NAME", "a table's column of ids; default: detected")] = "",
     input_column: Annotated[str, option("A,B,...", "of files or text; default: detected")] = "",
     label_column: Annotated[str, option("A,B,...", "of labels or targets; default: detected")] = "",
+    unlabelled: Annotated[str, option("A,B,...", "labels that mean no label, such as nan")] = "",
+    encoding: Annotated[str, option("NAME", "of text that is not Unicode; default: guessed")] = "",
+    sheet: Annotated[str, option("NAME", "a workbook's sheet; default: the first")] = "",
+    pool_sheet: Annotated[str, option("NAME", "the pool's sheet, if it is another")] = "",
     task: Annotated[str, choice(("auto", *tasks()), "what the model predicts")] = "auto",
     tokenizer: Annotated[str | None, option("SPEC", "for text: file.py:name or hf:NAME")] = None,
     loss: Annotated[str | None, option("SPEC", "file.py:name of loss(outputs, targets)")] = None,
@@ -149,9 +153,11 @@ def init(
     columns = {"input_column": input_column, "label_column": label_column, "id_column": id_column}
     with unfinished.creating(project):
         changes = source_changes(project, paths)
-        changes |= {"task": task, "first_label": first_label}
+        changes |= {"task": task, "first_label": first_label, "encoding": encoding}
+        changes["unlabelled"] = [word.strip() for word in unlabelled.split(",") if word.strip()]
         for split in SPLITS:
             changes[split] |= columns
+        changes["train"]["sheet"], changes["pool"]["sheet"] = sheet, pool_sheet or sheet
         changes["model"] |= {"size": size or [], "mean": mean or [], "std": std or []}
         changes["model"] |= {"feature_layer": feature_layer, "trust": trust}
         changes["model"] |= {"sample_rate": sample_rate or 0, "seconds": seconds}

@@ -37,6 +37,14 @@ def _known_task(name: str) -> str:
     return name
 
 
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name or "utf-8")
+    except (LookupError, ValueError):
+        raise PydanticCustomError("encoding", "Use a name such as cp1252, gbk or utf-8") from None
+    return name
+
+
 TaskName = Annotated[str, AfterValidator(_known_task)]
 Layer = Literal["input", "hidden", "output"]
 Count = Annotated[int, Field(gt=0)]
@@ -59,6 +67,7 @@ class SourceSettings(Section):
     id_column: str = ""
     input_column: str = ""
     label_column: str = ""
+    sheet: str = ""
 
 
 class Reading(SourceSettings):
@@ -66,6 +75,8 @@ class Reading(SourceSettings):
 
     task: TaskName = "auto"
     first_label: int = 0
+    unlabelled: list[str] = []
+    encoding: str = ""
 
 
 class ModelSettings(Section):
@@ -201,6 +212,8 @@ class Settings(Section):
     task: TaskName = "auto"
     classes: list[str] = []
     first_label: Literal[0, 1] = 0
+    unlabelled: list[str] = []
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = ""
     landmarks: Literal["auto", "pixels", "fractions", "none"] = "auto"
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")] = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
@@ -223,7 +236,8 @@ class Settings(Section):
         if split == GENERATED:
             return Reading(source=GENERATED, label_column="none", task=DEFAULT_TASK)
         source = {"train": self.train, "pool": self.pool}[split]
-        return Reading(**source.model_dump(), task=self.task, first_label=self.first_label)
+        shared = self.model_dump(include={"task", "first_label", "unlabelled", "encoding"})
+        return Reading(**source.model_dump(), **shared)
 
     def bearing_on_results(self) -> dict[str, Any]:
         """Return all settings but those that say only where work runs and how it is shared."""

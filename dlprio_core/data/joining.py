@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
+from dlprio_core.data import tables
 from dlprio_core.data.exported import DIGITS, FINGERPRINT, SNAPSHOT, key_in
 from dlprio_core.data.formats.folder import SPLIT_NAMES
 from dlprio_core.data.identity.evidence import counts_rows
@@ -68,7 +69,8 @@ def _by_content(source: Source, rows: list[int], keys: list[str]) -> list[int]:
 def join_labels(source: Source, path: Path, split: str, settings: Reading) -> None:
     """Replace the source's labels with those of a separate file."""
     source.drop_labels()
-    found = read_truth(path, split, source.task(settings).name)
+    how = Reading(encoding=settings.encoding, sheet=settings.sheet)
+    found = read_truth(path, split, source.task(settings).name, how)
     labels, row_of = source.labels, matcher(source.ids, source.paths)
     unknown, rows = [], [row_of(item) for item in found.ids]
     keys = list(map(key_in, found.metadata.get(FINGERPRINT, [])))
@@ -95,5 +97,8 @@ def join_labels(source: Source, path: Path, split: str, settings: Reading) -> No
         )
     source.label_kind, source.layout["joined"] = found.label_kind, path.name
     source.note(f"Labels are read from {path.name}.", "labels")
+    if path.suffix.lower() in tables.SUFFIXES:
+        for notice in tables.notices(path, how.encoding, how.sheet):
+            source.note(notice, "labels")
     if unknown:
         source.note(f'{len(unknown):,} of its ids match no item, such as "{unknown[0]}".', "labels")

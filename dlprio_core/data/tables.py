@@ -1,6 +1,5 @@
 """CSV as people and spreadsheets write it, and as a spreadsheet can safely open it."""
 
-import codecs
 import csv
 import io
 import re
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.data import workbooks
+from dlprio_core.data.decoding import guess_notices, read_text
 
 SUFFIXES = (".csv", ".tsv", ".txt", *workbooks.SUFFIXES)
 DELIMITERS = ",;\t|"
@@ -49,32 +49,6 @@ def to_csv(header: Iterable[str], rows: Iterable[Iterable[object]], newline: str
     writer.writerow(header)
     writer.writerows([cell(value) for value in row] for row in rows)
     return out.getvalue()
-
-
-def encoding_of(content: bytes) -> str:
-    """Recognise a text's encoding: UTF-16, UTF-8 or Windows-1252."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if content[:200].count(0) > len(content[:200]) // 4:
-        return "utf-16-be" if content[0] == 0 else "utf-16-le"
-    try:
-        content.decode()
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
-
-
-def decode_text(content: bytes) -> str:
-    return content.decode(encoding_of(content))
-
-
-def read_text(path: Path) -> str:
-    try:
-        return decode_text(path.read_bytes()).rstrip("\x1a").replace("\0", "")
-    except UnicodeDecodeError:
-        raise DlprioError(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it in UTF-8."
-        ) from None
 
 
 def _rows(text: str, delimiter: str, **options: Any) -> Iterator[list[str]]:
@@ -116,9 +90,9 @@ def _delimiter(text: str, path: Path) -> str:
     return max(DELIMITERS, key=agreement)
 
 
-def read_cells(path: Path) -> Cells:
+def read_cells(path: Path, encoding: str = "") -> Cells:
     """Return every row, blank ones too, and how they are written."""
-    text = read_text(path)
+    text = read_text(path, encoding)
     try:
         hint = re.match(r"sep=(.)\s*\n", text)
         delimiter = hint[1] if hint else _delimiter(text, path)
@@ -127,12 +101,21 @@ def read_cells(path: Path) -> Cells:
         raise DlprioError(f"{path} is not valid CSV ({error}). Check its quotes.") from None
 
 
-def read_rows(path: Path) -> list[tuple[int, Sequence[str]]]:
+def notices(path: Path, encoding: str = "", sheet: str = "") -> list[str]:
+    """Say what had to be guessed to read a table: its sheet, or its code page."""
+    if path.suffix.lower() in workbooks.SUFFIXES:
+        return [] if sheet else workbooks.sheet_notices(path)
+    return guess_notices(path, encoding)
+
+
+def read_rows(path: Path, encoding: str = "", sheet: str = "") -> list[tuple[int, Sequence[str]]]:
     """Return the rows that are not blank, each with its number. Every cell stays text."""
     if path.suffix.lower() in workbooks.SUFFIXES:
-        rows = workbooks.read_sheet(path)
+        rows = workbooks.read_sheet(path, sheet)
     else:
-        rows = [[unprotect(cell.strip()) for cell in row] for row in read_cells(path).rows]
+        rows = [
+            [unprotect(cell.strip()) for cell in row] for row in read_cells(path, encoding).rows
+        ]
     return [
         (line, row)
         for line, row in enumerate(rows, start=1)

@@ -61,10 +61,11 @@ def answer_table(
         yield line, cells[item], cells[label], dict(zip(plain, cells, strict=False))
 
 
-def _table(path: Path, split: str) -> Source:
+def _table(path: Path, split: str, reading: Reading) -> Source:
     """Read a table of ids and labels, such as an export of dlprio's, which holds both splits."""
     source = Source([], [], "text")
-    for _, item, label, named in answer_table(path, read_rows(path)):
+    rows = read_rows(path, reading.encoding, reading.sheet)
+    for _, item, label, named in answer_table(path, rows):
         if named.get("split") not in {"train", "pool"} - {split}:
             source.ids.append(item)
             dropped = named.get("status") in (*NO_CLASS, "wrong")
@@ -87,15 +88,20 @@ def _array(path: Path, reading: Reading) -> Source:
     return source
 
 
-def read_truth(path: Path, split: str, task: str = DEFAULT_TASK) -> Source:
-    """Read the labels, as text, of a table, an array in the rows' order, or any other source."""
+def read_truth(
+    path: Path, split: str, task: str = DEFAULT_TASK, how: Reading | None = None
+) -> Source:
+    """Read the labels, as text, of a table, an array in the rows' order, or any other source.
+
+    `how` gives a table's encoding, sheet and columns.
+    """
     if not path.exists():
         raise DlprioError(f"{path} does not exist. Check the path.")
     suffix = path.suffix.lower()
-    reading = Reading(task=task)
+    reading = (how or Reading()).model_copy(update={"task": task})
     if suffix in SUFFIXES:
         try:
-            return _table(path, split)
+            return _table(path, split, reading)
         except NotById as refusal:  # it may be a source, whose ids and labels its reader knows
             try:
                 source = format_of(path).read(path, reading)

@@ -59,8 +59,9 @@ def _read_predictions(signals: SignalStore, path: Path) -> Labels:
     dataset, task = signals.dataset, signals.dataset.task
     pool, classes = dataset.split("pool"), dataset.classes
     names: Sequence[str | None]
+    how = Reading(task=task.name, encoding=dataset.settings.encoding)
     try:
-        source = format_of(path).read(path, Reading(task=task.name))
+        source = format_of(path).read(path, how)
         scores = source.given.get(task.outputs_name)
     except DlprioError:
         if path.suffix.lower() not in SUFFIXES:
@@ -77,7 +78,7 @@ def _read_predictions(signals: SignalStore, path: Path) -> Labels:
             .tolist()
         )
     elif path.suffix.lower() in SUFFIXES:
-        source = read_truth(path, "pool", task.name)
+        source = read_truth(path, "pool", task.name, how)
         names = source.labels
     else:
         raise DlprioError(f"{path} holds no `logits` or `probs`.")

@@ -11,6 +11,7 @@ from dlprio_core.core.arrays import places_of_rows
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.queue_kinds import QueueKind
+from dlprio_core.core.settings import Reading
 from dlprio_core.data.classes import spelling
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.truth import read_truth
@@ -27,7 +28,8 @@ class Truth:
 
 def answers_in(path: Path, dataset: Dataset, split: str) -> Answers:
     """Read each item's right answer from a file."""
-    source, task = read_truth(path, split, dataset.task.name), dataset.task
+    how, task = Reading(encoding=dataset.settings.encoding), dataset.task
+    source = read_truth(path, split, task.name, how)
     data, given, classes = dataset.split(split), dataset.labels(split), dataset.classes
     stated: dict[str, str] = {}
     for item, text in zip(source.ids, source.labels, strict=True):

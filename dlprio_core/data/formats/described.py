@@ -5,7 +5,7 @@ from typing import Any
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
-from dlprio_core.data import json_text, modalities, tables
+from dlprio_core.data import decoding, json_text, modalities
 from dlprio_core.data.formats import folder, jsonl, manifest
 from dlprio_core.data.modalities.contents import Files
 from dlprio_core.data.source import Format, Source
@@ -52,7 +52,7 @@ def _fiftyone_label(value: Any, classes: list[str], where: str) -> str | None:
 def _read_fiftyone(path: Path, settings: Reading) -> Source:
     file = path / "labels.json"
     try:
-        content = json_text.parse(tables.read_text(file), str(file))
+        content = json_text.parse(decoding.read_text(file, settings.encoding), str(file))
         classes = [str(name) for name in content.get("classes") or []]
         labels = {**content["labels"]}
     except (ValueError, KeyError, TypeError, AttributeError):

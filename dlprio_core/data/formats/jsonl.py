@@ -7,17 +7,18 @@ from typing import Any
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
-from dlprio_core.data import json_text, records, tables
+from dlprio_core.data import json_text, records
 from dlprio_core.data.columns import Table
+from dlprio_core.data.decoding import guess_notices, read_text
 from dlprio_core.data.limits import CELL_BYTES, Allowance
 from dlprio_core.data.source import Format, Source, has_suffix
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
-def read_objects(path: Path) -> dict[int, Any]:
+def read_objects(path: Path, encoding: str = "") -> dict[int, Any]:
     """Return the file's values by line, or by place in its list."""
-    text, line = tables.read_text(path), 1
+    text, line = read_text(path, encoding), 1
     try:
         if text.lstrip().startswith("["):
             return dict(enumerate(json_text.parse(text, str(path)), start=1))
@@ -34,7 +35,7 @@ def read_objects(path: Path) -> dict[int, Any]:
 
 
 def read(path: Path, settings: Reading) -> Source:
-    objects = read_objects(path)
+    objects = read_objects(path, settings.encoding)
     if not objects:
         raise DlprioError(f"{path} holds no items.")
     for line, value in objects.items():
@@ -43,7 +44,10 @@ def read(path: Path, settings: Reading) -> Source:
     header = list(dict.fromkeys(key for value in objects.values() for key in value))
     Allowance(path, "give its objects the same keys").spend(CELL_BYTES * len(header) * len(objects))
     cells = [[records.as_cell(value.get(key)) for value in objects.values()] for key in header]
-    return records.to_source(Table(path, header, cells, list(objects)), settings)
+    source = records.to_source(Table(path, header, cells, list(objects)), settings)
+    for notice in guess_notices(path, settings.encoding):
+        source.note(notice)
+    return source
 
 
 def _files(path: Path, settings: Reading) -> list[Path]:

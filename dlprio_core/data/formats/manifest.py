@@ -8,6 +8,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
 from dlprio_core.data import columns, records, tables
 from dlprio_core.data.columns import Table
+from dlprio_core.data.decoding import read_text
 from dlprio_core.data.limits import CELL_BYTES, Allowance
 from dlprio_core.data.numbers import parse
 from dlprio_core.data.source import Format, Source, has_suffix
@@ -71,9 +72,11 @@ def _header_and_body(rows: Rows) -> tuple[list[str] | None, Rows]:
     return (None, rows[first:]) if header is None else (list(rows[header][1]), rows[header + 1 :])
 
 
-def _lines(path: Path) -> Rows | None:
+def _lines(path: Path, encoding: str) -> Rows | None:
     """Read a .txt file as one text per line, unless it is a table."""
-    lines = re.split(r"\r\n?|\n", tables.read_text(path)) if path.suffix.lower() == ".txt" else []
+    lines = (
+        re.split(r"\r\n?|\n", read_text(path, encoding)) if path.suffix.lower() == ".txt" else []
+    )
     numbered = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
     first = [line for _, line in numbered[:3]]
     cells = [cell.strip(' "') for line in first for cell in line.replace(";", ",").split(",")]
@@ -90,8 +93,9 @@ def _lines(path: Path) -> Rows | None:
     return [(0, ["text"]), *((number, [line]) for number, line in numbered)]
 
 
-def read(path: Path, settings: Reading) -> Source:
-    rows = _lines(path) or tables.read_rows(path)
+def _read(path: Path, settings: Reading) -> Source:
+    encoding = settings.encoding
+    rows = _lines(path, encoding) or tables.read_rows(path, encoding, settings.sheet)
     found, body = _header_and_body(rows) if rows else (None, [])
     if not body:
         raise DlprioError(f"{path} holds no items.")
@@ -113,8 +117,15 @@ def read(path: Path, settings: Reading) -> Source:
     return source
 
 
+def read(path: Path, settings: Reading) -> Source:
+    source = _read(path, settings)
+    for notice in tables.notices(path, settings.encoding, settings.sheet):
+        source.note(notice)
+    return source
+
+
 def _files(path: Path, settings: Reading) -> list[Path]:
-    return [path, *map(Path, read(path, settings).paths)]
+    return [path, *map(Path, _read(path, settings).paths)]
 
 
 FORMAT = Format("table", has_suffix(*tables.SUFFIXES), read, _files)

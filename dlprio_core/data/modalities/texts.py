@@ -6,9 +6,9 @@ import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray, unit_rows
 from dlprio_core.core.files import digest
+from dlprio_core.data.decoding import codec_for
 from dlprio_core.data.modalities.base import Encoded, Facts
 from dlprio_core.data.modalities.contents import Packed
-from dlprio_core.data.tables import decode_text
 
 SKETCH_WIDTH = 1024
 SKETCHED_CHARACTERS = 4000
@@ -23,8 +23,11 @@ class Texts(Encoded):
     def of(cls, texts: Iterable[str]) -> "Texts":
         return cls(Packed.of([text.replace("\0", "").encode(errors="replace") for text in texts]))
 
+    def _decode(self, content: bytes) -> str:
+        return content.decode(codec_for(content) if self.paths else "utf-8-sig")
+
     def text(self, row: int) -> str:
-        return self.decoded(row, decode_text)
+        return self.decoded(row, self._decode)
 
     def texts(self, rows: IntArray) -> list[str]:
         return [self.text(row) for row in rows.tolist()]
@@ -34,9 +37,9 @@ class Texts(Encoded):
 
     def examine_content(self, content: bytes) -> Facts:
         try:
-            text = decode_text(content)
+            text = self._decode(content)
         except UnicodeDecodeError:
-            return Facts(problem="it is not text in UTF-8, UTF-16 or Windows-1252")
+            return Facts(problem="it is not text in Unicode or a Windows code page")
         return Facts(digest(content), len(text)) if text.strip() else Facts(problem="it is empty")
 
     def sketch(self, rows: IntArray, channels: int) -> FloatArray:

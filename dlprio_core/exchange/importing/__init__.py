@@ -35,7 +35,7 @@ class Imported:
     added: int
     already_there: int
     notices: list[str]
-    """What was not imported, and why."""
+    """What was not imported, and why; and what was guessed."""
 
 
 def _claim(statement: Statement, words: Vocabulary, actions: dict[str, int]) -> Claim:
@@ -134,7 +134,8 @@ def import_answers(
 ) -> Imported:
     """Store the file's answers that are news. Of dlprio's own exports, those are the edits."""
     dataset, words = signals.dataset, Vocabulary(signals.dataset, store)
-    names, statements = dataset.split_names, reading.read(path, words)
+    encoding = dataset.settings.encoding
+    names, statements = dataset.split_names, reading.read(path, encoding, words)
     if split:
         names, statements = [split], [s for s in statements if s.item.split in (None, split)]
     if not statements:
@@ -146,6 +147,7 @@ def import_answers(
     claims = _with_history(dataset, claims, histories, words)
     _check_located(claims, names)
     notices, by_split = _notices(claims, histories, words), _answers(claims, words, annotator)
+    notices += reading.guesses(path, encoding)
     added, known = 0, sum(claim.role == "repeat" for claim, _ in claims)
     with store.transaction():  # reviewers wait for this part alone, so it reads the log afresh
         actions = action_numbers(store)

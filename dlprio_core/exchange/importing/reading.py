@@ -17,17 +17,17 @@ LONGEST_ANSWER, LONGEST_ANNOTATOR = 100_000, 320
 TITLE_ROWS = 20
 
 
-def _from_fiftyone(folder: Path) -> Iterator[Statement]:
+def _from_fiftyone(folder: Path, encoding: str) -> Iterator[Statement]:
     """Read FiftyOne's labels as an export of dlprio's, so that only changed ones count."""
-    source = described.FIFTYONE.read(folder, Reading())
+    source = described.FIFTYONE.read(folder, Reading(encoding=encoding))
     for name, path, label in zip(source.ids, source.paths, source.labels, strict=True):
         if label:
             item = Mention(path=name, content=Path(path).read_bytes)
             yield Statement(Where(folder, name), item, exported=Exported(label))
 
 
-def _from_cells(path: Path, vocabulary: Vocabulary) -> Iterator[Statement]:
-    rows = tables.read_rows(path)
+def _from_cells(path: Path, encoding: str, vocabulary: Vocabulary) -> Iterator[Statement]:
+    rows = tables.read_rows(path, encoding)
     for top, (_, header) in enumerate(rows[:TITLE_ROWS]):
         if label_studio.is_flat(header):
             body = {line: dict(zip(header, row, strict=False)) for line, row in rows[top + 1 :]}
@@ -51,16 +51,16 @@ def _from_objects(path: Path, found: dict[int, Any], vocabulary: Vocabulary) -> 
     return table.statements(path, rows, vocabulary.format)
 
 
-def _statements(path: Path, vocabulary: Vocabulary) -> Iterator[Statement]:
+def _statements(path: Path, encoding: str, vocabulary: Vocabulary) -> Iterator[Statement]:
     folder, suffix = path.parent if path.name == "labels.json" else path, path.suffix.lower()
     if not path.exists():
         raise DlprioError(f"{path} does not exist. Check the path.")
     if described.FIFTYONE.matches(folder):
-        return _from_fiftyone(folder)
+        return _from_fiftyone(folder, encoding)
     if path.is_file() and suffix in tables.SUFFIXES:
-        return _from_cells(path, vocabulary)
+        return _from_cells(path, encoding, vocabulary)
     if path.is_file() and suffix in jsonl.SUFFIXES:
-        return _from_objects(path, jsonl.read_objects(path), vocabulary)
+        return _from_objects(path, jsonl.read_objects(path, encoding), vocabulary)
     if path.is_file() and suffix == ".parquet":
         found = dict(enumerate(parquet.read_table(path).to_pylist(), start=1))
         return _from_objects(path, found, vocabulary)
@@ -80,8 +80,14 @@ def _check_sizes(statement: Statement) -> None:
         raise refusal(statement.where, problem)
 
 
-def read(path: Path, vocabulary: Vocabulary) -> list[Statement]:
-    statements = list(_statements(path, vocabulary))
+def guesses(path: Path, encoding: str) -> list[str]:
+    """Say what had to be guessed to read the file."""
+    is_table = path.is_file() and path.suffix.lower() in (*tables.SUFFIXES, *jsonl.SUFFIXES)
+    return tables.notices(path, encoding) if is_table else []
+
+
+def read(path: Path, encoding: str, vocabulary: Vocabulary) -> list[Statement]:
+    statements = list(_statements(path, encoding, vocabulary))
     for statement in statements:
         _check_sizes(statement)
     return statements

@@ -38,7 +38,7 @@ def _written(text: str, old: str, table: tables.Cells) -> str:
 
 
 def edited(path: Path, edits: Edits) -> bytes:
-    file, table = TextFile.read(path), tables.read_cells(path)
+    file, table = TextFile.read(path, edits.encoding), tables.read_cells(path, edits.encoding)
     body = file.text.rstrip("\x1a")
     commas = {c for c in edits.columns if edits.are_values and _has_decimal_commas(table, c)}
     lines = []

@@ -31,6 +31,9 @@ class Edits:
     dropped: set[int]
     are_values: bool
     """The labels are numbers."""
+    encoding: str = ""
+    sheet: str = ""
+    """With `encoding`, the settings under which the table was read."""
 
     @property
     def columns(self) -> set[int]:
@@ -67,8 +70,8 @@ def edits_of(request: Request) -> Edits:
     split, items = request.split, request.items()
     header, lines = split.layout["header"], split.items["line"].to_numpy()
     places = split.layout["label_columns"] or [len(header)]
-    form, first = label_format(request.dataset.task), request.dataset.settings.first_label
-    write = form.cell_writer(split, request.dataset.classes, first)
+    form, reading = label_format(request.dataset.task), request.dataset.settings.source(split.name)
+    write = form.cell_writer(split, request.dataset.classes, reading.first_label)
     # Labels that came from another file are in no cell of this one.
     written = [""] * len(items) if "joined" in split.layout else items["given_label"].tolist()
     cells = {}
@@ -85,4 +88,6 @@ def edits_of(request: Request) -> Edits:
         cells,
         set(lines[items["status"].isin(DROPPED)].tolist()),
         form.numeric,
+        reading.encoding,
+        reading.sheet,
     )

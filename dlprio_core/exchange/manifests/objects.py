@@ -35,8 +35,9 @@ def _with_value(item: str, name: str, value: str) -> str:
 
 
 def edited(path: Path, edits: Edits) -> bytes:
-    file, items = TextFile.read(path), jsonl.read_objects(path).values()
-    text, escaped = file.text, file.text.isascii() or file.encoding == "cp1252"
+    file = TextFile.read(path, edits.encoding)
+    items = jsonl.read_objects(path, edits.encoding).values()
+    text, escaped = file.text, file.text.isascii() or not file.encoding.startswith("utf")
     examples = {c: example_of(item.get(edits.header[c]) for item in items) for c in edits.columns}
 
     def corrected(line: int, item: str) -> str:

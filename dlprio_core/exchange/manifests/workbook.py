@@ -138,16 +138,14 @@ def _edited_sheet(sheet: str, edits: Edits, anchored: bool) -> str:
     return _without_links(_DIMENSION.sub("", sheet), edits.dropped)
 
 
-def _sheet_part(path: Path) -> str:
+def _sheet_part(path: Path, sheet: str) -> str:
     """Return where in the archive the sheet lies that is read as the table."""
     from openpyxl.reader.excel import ExcelReader
 
     with path.open("rb") as file:
         reader = ExcelReader(file, read_only=True, data_only=True)
         reader.read()
-        for sheet in reader.wb.worksheets:
-            sheet.reset_dimensions()
-        title = workbooks.first_sheet(reader.wb).title
+        title = workbooks.table_sheet(reader.wb, sheet, path).title
         return next(str(part.target) for s, part in reader.parser.find_sheets() if s.name == title)
 
 
@@ -156,7 +154,7 @@ def edited(path: Path, edits: Edits) -> bytes:
         return path.read_bytes()
     with zipfile.ZipFile(path) as archive:
         parts = {name: archive.read(name) for name in archive.namelist()}
-    name = _sheet_part(path)
+    name = _sheet_part(path, edits.sheet)
     sheets = (content for part, content in parts.items() if "/worksheets/" in part)
     anchored = any(map(_REFERS.search, sheets)) or bool(_PINNED.search(parts[name].decode()))
     parts[name] = _edited_sheet(parts[name].decode(), edits, anchored).encode()

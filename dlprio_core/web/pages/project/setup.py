@@ -109,6 +109,7 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
             input_column=("Column(s) of files or text", "detected"),
             label_column=("Column(s) of labels or targets", "detected"),
             id_column=("Id column", "detected"),
+            sheet=("Sheet of a workbook", "the first"),
             labels=("A separate file of labels", "id, label"),
         )
 
@@ -121,6 +122,26 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
         return {split: typed | paths | {"labels": _stored(server, typed["labels"], now.labels)}}
 
     return read
+
+
+def _reading_fields(now: Settings, key: str) -> Reader:
+    with st.expander("Numbered labels, missing labels and encoding"):
+        left, middle, right = st.columns(3)
+        first = left.selectbox(
+            "Numbered labels start at", (0, 1), now.first_label, key=f"{key}-first_label"
+        )
+        with middle:
+            hint = "for example nan, no_label"
+            typed = _text_fields(now, key, unlabelled=("Labels that mean no label", hint))
+        with right:
+            hint = "guessed; for example cp1251 or gbk"
+            typed |= _text_fields(now, key, encoding=("Encoding, if not Unicode", hint))
+    words = [word.strip() for word in typed["unlabelled"].split(",") if word.strip()]
+    return lambda: {
+        "first_label": first,
+        "unlabelled": words,
+        "encoding": typed["encoding"].strip(),
+    }
 
 
 def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
@@ -219,6 +240,7 @@ def form(server: Server) -> None:
             help="A pretrained encoder: auto, timm:NAME or hf:NAME. With none, or with no "
             "network, the model's own features serve.",
         )
+        readers.append(_reading_fields(now, key))
         busy = server.work.busy
         submitted = st.form_submit_button("Load and preview", type="primary", disabled=busy)
     if submitted:
