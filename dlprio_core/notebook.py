@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from dlprio_core.core.errors import DlprioError, describe
+from dlprio_core.core.settings import Loader
 from dlprio_core.data import columns
 from dlprio_core.data.records import names_file
 
@@ -64,8 +65,13 @@ def _cell(value: Any, name: str) -> dict[str, Any]:
         if pixels.dtype != np.uint8 or pixels.ndim not in (2, 3):
             raise DlprioError(f"`{name}` must give images or texts, not arrays of {pixels.shape}.")
         value = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
-    value = value if value.mode in ("L", "RGB", "RGBA", "I;16") else value.convert("RGB")
-    value.save(buffer := io.BytesIO(), "png", compress_level=1)
+    buffer = io.BytesIO()
+    if value.mode in ("I", "F", "I;16B", "I;16L"):  # PNG cannot hold these
+        Image.fromarray(np.asarray(value)).save(buffer, "tiff")
+    else:
+        if value.mode not in ("L", "RGB", "RGBA", "I;16"):
+            value = value.convert("RGBA" if value.has_transparency_data else "RGB")
+        value.save(buffer, "png", compress_level=1)
     return {"image": buffer.getvalue()}
 
 
@@ -75,6 +81,29 @@ def _origins(dataset: Any) -> tuple[Any, list[int]]:
         inner, indices = _origins(dataset.dataset)
         return inner, [indices[index] for index in dataset.indices]
     return dataset, list(range(len(dataset)))
+
+
+def _is_image_folder(dataset: Any) -> bool:
+    return type(dataset).__name__ == "ImageFolder"
+
+
+def _loads_as_torchvision(dataset: Any) -> bool:
+    """Return whether it is an ImageFolder with torchvision's own loader, which dlprio has too."""
+    if not _is_image_folder(dataset):
+        return False
+    from torchvision.datasets import folder
+
+    return dataset.loader in (folder.default_loader, folder.pil_loader)
+
+
+def loader_of(*sources: Any) -> Loader:
+    """Return how the model's images are loaded: as the last of these data sets does it."""
+    live = [source for source in sources if not isinstance(source, str | Path | Mapping | None)]
+    if not live or not _is_image_folder(folder := _origins(live[-1])[0]):
+        return "upright"
+    # Another loader's results are stored, and need only stay RGB on their way to the transform.
+    first = folder.loader(folder.samples[0][0])
+    return "torchvision" if getattr(first, "mode", "") == "RGB" else "upright"
 
 
 def class_names(dataset: Any) -> list[str]:
@@ -98,11 +127,24 @@ def _row(item: Any, name: str) -> dict[str, Any]:
 def _with_whole_paths(frame: pd.DataFrame) -> pd.DataFrame:
     """Make a table's paths absolute, since it will be kept in another folder."""
     for column in frame:
-        cells = frame[column].astype(str)
-        if any(names_file(cell) and Path(cell).is_file() for cell in cells[:50]):
-            has_id = columns.matching("id", list(map(str, frame)), "", Path()) is not None
-            whole = {column: [str(Path(cell).absolute()) for cell in cells]}
-            return frame.assign(**whole, **({} if has_id else {"id": cells}))
+        cells = frame[column].astype("string").fillna("")
+        if any(names_file(cell) and Path(cell).is_file() for cell in cells[cells != ""].head(50)):
+            frame = frame.copy()
+            if columns.matching("id", list(map(str, frame)), "", Path()) is None:
+                frame["id"] = [cell or f"row {row}" for row, cell in enumerate(cells)]
+            frame[column] = [cell and str(Path(cell).absolute()) for cell in cells]
+            break
+    return frame
+
+
+def _with_one_type_each(frame: pd.DataFrame) -> pd.DataFrame:
+    """Turn into text the columns that Parquet cannot hold, such as numbers among words."""
+    frame = frame.copy()
+    for column in frame:
+        try:
+            pa.array(frame[column])
+        except pa.ArrowException:
+            frame[column] = frame[column].astype("string")
     return frame
 
 
@@ -110,8 +152,9 @@ def keep_dataset(dataset: Any, name: str, folder: Path) -> Path:
     """Write a data set's inputs and any labels as Parquet. An ImageFolder's files stay put."""
     path = folder / f"{name}.parquet"
     if hasattr(dataset, "to_parquet"):  # Hugging Face's, or a DataFrame
-        table = _with_whole_paths(dataset) if isinstance(dataset, pd.DataFrame) else dataset
-        table.to_parquet(path)
+        if isinstance(dataset, pd.DataFrame):
+            dataset = _with_one_type_each(_with_whole_paths(dataset))
+        dataset.to_parquet(path)
         return path
     if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
         raise DlprioError(
@@ -121,10 +164,13 @@ def keep_dataset(dataset: Any, name: str, folder: Path) -> Path:
     inner, indices = _origins(dataset)
     classes, rows = class_names(dataset), []
     for position, index in enumerate(indices):
-        if type(inner).__name__ == "ImageFolder" and classes:
+        if _is_image_folder(inner) and classes:
             file, label = Path(inner.samples[index][0]), inner.samples[index][1]
-            row = {"id": file.relative_to(inner.root).as_posix(), "path": str(file.absolute())}
-            rows.append(row | {"label": label})
+            row = {"id": file.relative_to(inner.root).as_posix(), "label": label}
+            if _loads_as_torchvision(inner):
+                rows.append(row | {"path": str(file.absolute())})
+            else:
+                rows.append(row | _cell(inner.loader(str(file)), name))
         else:
             rows.append({"id": str(index)} | _row(dataset[position], name))
         if type(label := rows[-1].get("label")) is int and classes:  # each split numbers its own

@@ -10,6 +10,7 @@ import pandas as pd
 from dlprio_core import notebook
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.queue_kinds import FAILURES, queue_kind
+from dlprio_core.core.settings import SPLITS, Loader
 from dlprio_core.models.loading.spec import OBJECTS
 from dlprio_core.monitors.jobs import export_guard
 from dlprio_core.ranking.registry import check_available
@@ -55,6 +56,8 @@ class Project:
         mean: float | Sequence[float] = (),
         std: float | Sequence[float] = (),
         transform: Any = None,
+        loader: Loader | None = None,
+        pixel_range: float | Sequence[float] = (),
         feature_layer: str = "",
         tokenizer: Any = None,
         loss: Any = None,
@@ -77,6 +80,9 @@ class Project:
             changes["train"]["sheet"], changes["pool"]["sheet"] = sheet, pool_sheet or sheet
             changes["model"] |= {"size": size, "mean": mean, "std": std, "trust": trust}
             changes["model"] |= {"feature_layer": feature_layer}
+            changes["model"]["loader"] = loader or notebook.loader_of(train, pool)
+            for split in SPLITS:
+                changes[split]["pixel_range"] = pixel_range
             changes["classes"] = named if classes is None else list(classes)
             changes |= {"embedder": {"name": embedder}} if embedder else {}
             return cls(Session.create(root, changes, device=device))

@@ -23,12 +23,12 @@ from dlprio_core.cli.output import ProgressLine, print_table, say
 from dlprio_core.core.files import write_atomically
 from dlprio_core.core.progress import duration
 from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS, queue_kind
-from dlprio_core.core.settings import SPLITS
+from dlprio_core.core.settings import SPLITS, Loader
 from dlprio_core.core.task import tasks
 from dlprio_core.data.columns import NoSuchColumn
 from dlprio_core.exchange import exporters_of
 from dlprio_core.insights import preflight
-from dlprio_core.insights.checks import warnings_for
+from dlprio_core.insights.checks import notices_for, warnings_for
 from dlprio_core.insights.status import split_status
 from dlprio_core.ranking.registry import DEFAULT_METHOD, rankers_of
 from dlprio_core.review.queues.tables import ranking_table
@@ -89,7 +89,7 @@ def _summarise(signals: SignalStore) -> None:
         line = f"{name}: {facts.items:,} items ({split.format}), {facts.labelled:,} labelled"
         if facts.agreement is not None:
             line += f"; predictions agree with {facts.agreement:.1%} of {facts.compared:,} labels"
-        say("\n  ".join([line, *split.notices]))
+        say("\n  ".join([line, *notices_for(signals, name)]))
     if classes := signals.dataset.classes:
         shown = ", ".join(f"{index}={name}" for index, name in enumerate(classes[:20]))
         say(f"{len(classes)} classes: {shown}{', ...' if len(classes) > 20 else ''}")
@@ -127,6 +127,12 @@ def init(
     transform: Annotated[
         str | None, option("SPEC", "file.py:name, from PIL image to tensor")
     ] = None,
+    loader: Annotated[
+        Loader, Option(help="torchvision reads images as ImageFolder does, without EXIF rotation")
+    ] = "upright",
+    pixel_range: Annotated[
+        Numbers, option("[BLACK,]WHITE", "of images of more than 8 bits", parser=_numbers)
+    ] = None,
     feature_layer: Annotated[
         str, option("NAME", "the layer whose output is the features; default: the last one's input")
     ] = "",
@@ -157,6 +163,8 @@ def init(
         changes["unlabelled"] = [word.strip() for word in unlabelled.split(",") if word.strip()]
         for split in SPLITS:
             changes[split] |= columns
+            changes[split]["pixel_range"] = pixel_range or []
+        changes["model"]["loader"] = loader
         changes["train"]["sheet"], changes["pool"]["sheet"] = sheet, pool_sheet or sheet
         changes["model"] |= {"size": size or [], "mean": mean or [], "std": std or []}
         changes["model"] |= {"feature_layer": feature_layer, "trust": trust}

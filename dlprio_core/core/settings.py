@@ -47,6 +47,7 @@ def _known_encoding(name: str) -> str:
 
 TaskName = Annotated[str, AfterValidator(_known_task)]
 Layer = Literal["input", "hidden", "output"]
+Loader = Literal["upright", "torchvision"]
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
 
@@ -68,6 +69,22 @@ class SourceSettings(Section):
     input_column: str = ""
     label_column: str = ""
     sheet: str = ""
+    pixel_range: list[Annotated[float, Field(allow_inf_nan=False)]] = []
+
+    @field_validator("pixel_range", mode="before")
+    @classmethod
+    def _white_alone(cls, value: Any) -> Any:
+        return [value] if isinstance(value, int | float) else value
+
+    @field_validator("pixel_range")
+    @classmethod
+    def _black_below_white(cls, values: list[float]) -> list[float]:
+        values = [0.0, *values] if len(values) == 1 else values
+        if values and (len(values) > 2 or values[0] >= values[1]):
+            raise PydanticCustomError(
+                "range", "Give the value of black, then a larger one of white"
+            )
+        return values
 
 
 class Reading(SourceSettings):
@@ -85,6 +102,7 @@ class ModelSettings(Section):
     search_path: str = ""
     trust: bool = False
     transform: str = ""
+    loader: Loader = "upright"
     feature_layer: str = ""
     tokenizer: str = ""
     loss: str = ""

@@ -18,6 +18,8 @@ from dlprio_core.data.identity.roster import Roster
 from dlprio_core.data.indexing import build_index, drop_other_indexes, index_folder
 from dlprio_core.data.label_format import ModelHead, label_format
 from dlprio_core.data.locating import locate
+from dlprio_core.data.modalities import depth
+from dlprio_core.data.modalities.images import EncodedImages
 from dlprio_core.data.seals import check_seal
 from dlprio_core.data.split import Split
 
@@ -77,6 +79,8 @@ class Dataset:
                 name, path, settings, folder, partial(self.progress, phase=Phase.READING)
             )
         split.follow = self.follow
+        if isinstance(split.inputs, EncodedImages) and split.survey["extremes"]:
+            split.inputs.ranges = partial(self.pixel_ranges, name)
         return split
 
     def reread(self, name: str) -> Split:
@@ -120,6 +124,29 @@ class Dataset:
     @property
     def channels(self) -> int:
         return max(split.channels for split in self.splits)
+
+    def pixel_ranges(self, name: str) -> depth.Ranges:
+        """Return black and white for a split's images of over 8 bits. Like splits share them."""
+        ranges: depth.Ranges = {}
+        for kind, own in self.split(name).survey.get("extremes", {}).items():
+            every = {s.name: s.survey.get("extremes", {}).get(kind) for s in self.splits}
+            alike = {
+                n: found for n, found in every.items() if found and depth.are_alike(own, found)
+            }
+            chosen = (self.settings.source(each).pixel_range for each in (name, *alike))
+            fitting = depth.black_and_white(kind, *depth.spanning([own, *alike.values()]))
+            ranges[kind] = tuple(map(float, next(filter(None, chosen), fitting)))
+        return ranges
+
+    @property
+    def pixel_scales(self) -> list[depth.Ranges]:
+        """The splits' ranges, for the keys of what is made of pixels.
+
+        It is empty if all are their number types' own, since stored keys were made without those.
+        """
+        every = [self.pixel_ranges(split.name) for split in self.splits]
+        extremes = (split.survey.get("extremes", {}) for split in self.splits)
+        return [] if all(map(depth.are_standard, every, extremes)) else every
 
     @property
     def common_size(self) -> tuple[int, int] | None:

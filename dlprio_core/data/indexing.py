@@ -27,7 +27,7 @@ from dlprio_core.data.seals import check_seal, write_seal
 from dlprio_core.data.source import LABEL_ARRAY, RowNumbers, Source
 from dlprio_core.data.split import ROUGH_PREDICTIONS, Split
 
-VERSION = 9
+VERSION = 10
 
 
 def index_folder(path: Path, settings: Reading, cache: Path) -> Path:
@@ -202,6 +202,7 @@ def _write(source: Source, task: Task, facts: list[Facts], path: Path, folder: P
         "modality": source.inputs.modality if source.inputs else "",
         "side": int(items[["width", "height"]].max(axis=1).median()),
         "rate": Counter(fact.rate for fact in kept).most_common(1)[0][0],
+        "survey": source.inputs.survey(kept) if source.inputs else {},
         "given": list(given),
         "inputs_key": key_of(columns["hash" if source.inputs else "id"]),
         "labels_key": key_of(columns["label"], source.label_kind, given_keys.get(LABEL_ARRAY)),

@@ -52,6 +52,8 @@ class Split:
         self.rate: int = facts["rate"]
         """The commonest sample rate."""
         self.modality: str = facts["modality"]
+        self.survey: dict[str, Any] = facts["survey"]
+        """What is unusual about its inputs, in their modality's terms."""
         self.inputs_key: str = facts["inputs_key"]
         self.labels_key: str = facts["labels_key"]
         self.key: str = facts["key"]

@@ -7,6 +7,7 @@ import numpy as np
 from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.plugins import ListSlot, Slot
+from dlprio_core.insights import pixels
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.preview import PREVIEW
 from dlprio_core.signals.store import SignalStore
@@ -53,6 +54,11 @@ def device_notice(signals: SignalStore) -> str:
     return next((preview.notice for preview in previews if preview), "")
 
 
+def notices_for(signals: SignalStore, split: str) -> list[str]:
+    """Return what a person should know about how the split was read."""
+    return [*signals.dataset.split(split).notices, *pixels.notices(signals.dataset, split)]
+
+
 def warnings_for(signals: SignalStore) -> list[str]:
     found = []
     for split in signals.dataset.split_names:
@@ -62,6 +68,7 @@ def warnings_for(signals: SignalStore) -> list[str]:
             found.append(f"{split}: {len(aside):,} set aside: {named}{more}.")
         if reason := signals.obstacle(OUTPUTS, split):
             found.append(f"{split} cannot be ranked: {reason}.")
+        found += pixels.warnings(signals.dataset, split)
         checks = CHECKS_SLOT.parts(signals.dataset.task.plugin)
         found += filter(None, (check(signals, split) for check in checks))
     return found

@@ -46,7 +46,11 @@ class ModelRunner:
     def key(self) -> str:
         """Names the model together with what it is fed."""
         dataset = self.dataset
-        return key_of(self.edition_key, dataset.channels, dataset.splits[0].rate, dataset.task.mark)
+        fed: list[object] = [dataset.channels, dataset.splits[0].rate, dataset.task.mark]
+        fed += dataset.pixel_scales
+        if any(split.survey.get("transparent") for split in dataset.splits):
+            fed.append("transparent")  # a cache may hold their outputs on white
+        return key_of(self.edition_key, *fed)
 
     def _load(self) -> bool:
         """Load the model, and return whether it has changed although its files have not."""

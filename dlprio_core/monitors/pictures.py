@@ -19,9 +19,9 @@ FORMS = (
 def to_tensor(given: Any) -> Tensor:
     """Turn images of any form into float NCHW in 0..1. An array of four axes is NHWC."""
     if isinstance(given, Image.Image):
-        from dlprio_core.data.modalities.images import plain
+        from dlprio_core.data.modalities.decoding import GREY_MODES, in_mode, upright
 
-        given = np.asarray(plain(given))
+        given = np.asarray(in_mode(upright(given, {}), "L" if given.mode in GREY_MODES else "RGB"))
     is_array = isinstance(given, np.ndarray) and given.ndim in (2, 3, 4)
     if is_array and (given.dtype.kind == "f" or given.dtype == np.uint8):
         array = given[..., None] if given.ndim == 2 else given

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import file_key, key_of, write_atomically
 from dlprio_core.data.modalities import MODALITIES
 from dlprio_core.data.modalities.contents import Files
+from dlprio_core.data.modalities.images import EncodedImages
 from dlprio_core.monitors.boxes import MONITOR_VERDICTS
 from dlprio_core.monitors.encoding import encoded
 from dlprio_core.monitors.reports import Shown
@@ -51,6 +53,8 @@ def try_input(signals: SignalStore, file: Path) -> None:
     inputs = MODALITIES[dataset.modality](Files([str(file)]))
     if problem := inputs.examine(0).problem:
         raise DlprioError(f"{file.name} cannot be used: {problem}.")
+    if isinstance(inputs, EncodedImages):
+        inputs.ranges = partial(dataset.pixel_ranges, dataset.split_names[-1])
     network = signals.model.network()
     (raw,) = network.read_raw(inputs, np.zeros(1, np.int64))
     if dataset.modality == "image":

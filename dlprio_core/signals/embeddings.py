@@ -62,11 +62,12 @@ class EmbeddingsSignal(RowWise[FloatArray]):
     def recipe(self, signals: SignalStore, split: str) -> object:
         if "embeddings" in signals.dataset.split(split).given:
             return signals.dataset.split(split).key
-        settings = signals.settings
+        settings, size = signals.settings, input_size(signals.dataset)
+        scales = signals.dataset.pixel_scales
         if settings.embedder.name != BYOL:
-            return embedder_name(signals.dataset), input_size(signals.dataset)
+            return embedder_name(signals.dataset), size, *scales
         inputs = [signals.dataset.split(name).inputs_key for name in signals.dataset.split_names]
-        return BYOL, input_size(signals.dataset), inputs, settings.embedder.epochs, settings.seed
+        return BYOL, size, inputs, settings.embedder.epochs, settings.seed, *scales
 
     def spreads(self, signals: SignalStore) -> bool:
         return embedder_name(signals.dataset) != BYOL

@@ -21,7 +21,8 @@ class SketchSignal(RowWise[FloatArray]):
         return None if signals.dataset.split(split).inputs else "it has outputs alone"
 
     def recipe(self, signals: SignalStore, split: str) -> object:
-        return signals.dataset.modality, signals.dataset.channels
+        dataset = signals.dataset
+        return dataset.modality, dataset.channels, *dataset.pixel_scales
 
     def work(self, signals: SignalStore, split: str) -> Work:
         inputs = signals.dataset.split(split).inputs

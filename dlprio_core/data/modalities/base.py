@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.core.errors import DlprioError
@@ -24,6 +24,8 @@ class Facts(NamedTuple):
     channels: int = 0
     rate: int = 0
     problem: str = ""
+    traits: dict[str, Any] | None = None
+    """What is unusual about it, for its modality's `survey`. JSON must be able to hold it."""
 
 
 class Inputs(ABC):
@@ -50,6 +52,10 @@ class Inputs(ABC):
     @abstractmethod
     def original(self, row: int) -> tuple[bytes, str]:
         """Return the input as a file's content, and the suffix that goes with that."""
+
+    def survey(self, facts: Sequence[Facts]) -> dict[str, Any]:
+        """Sum up the traits of a split's inputs."""
+        return {}
 
     @property
     def paths(self) -> Sequence[str]:

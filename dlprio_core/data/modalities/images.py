@@ -1,60 +1,41 @@
-"""The image modality: decoding, and the two ways in which a split holds its images."""
+"""The image modality: the two ways in which a split holds its images."""
 
 import io
-import warnings
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image
 
 from dlprio_core.core.arrays import FloatArray, IntArray, Pixels
 from dlprio_core.core.files import digest, save_array
-from dlprio_core.core.settings import DEFAULT_EMBEDDER
+from dlprio_core.core.settings import DEFAULT_EMBEDDER, Loader
+from dlprio_core.data.modalities import depth
 from dlprio_core.data.modalities.base import Encoded, Facts, Inputs
+from dlprio_core.data.modalities.decoding import (
+    GREY_MODES,
+    deep_values,
+    in_mode,
+    is_transparent,
+    loaded,
+    opened,
+    orientation,
+    shown,
+)
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff"}
     | {".ppm", ".pgm"}
 )
-# Named, so that a file is never handed to a decoder that runs another program (EPS).
-DECODERS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "AVIF", "TIFF", "PPM")
-GREY_MODES = frozenset({"1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F"})
 SHOWN_SIDES = {"tile": 256, "large": 768}
 SKETCH_SIDES = {1: 24, 3: 16}
 """By the number of channels."""
-# Once for all, since threads decode. Pillow still refuses an image of twice its limit.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-def _open(content: bytes) -> Image.Image:
-    return Image.open(io.BytesIO(content), formats=DECODERS)
-
-
-def decode(content: bytes) -> Image.Image:
-    return plain(_open(content))
-
-
-def plain(image: Image.Image) -> Image.Image:
-    """Convert to an upright 8-bit image in mode L or RGB, with transparency shown on white."""
-    image.load()
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I") or image.mode == "F":
-        values = np.asarray(image, dtype=np.float32)
-        float_white = 1 if values.max() <= 1 else 255
-        white = float_white if image.mode == "F" else 65535
-        return Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
-    mode = "L" if image.mode in GREY_MODES else "RGB"
-    if image.has_transparency_data:
-        paper = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(paper, image.convert("RGBA"))
-    return _in_mode(image, mode)
-
-
-def _in_mode(image: Image.Image, mode: str) -> Image.Image:
-    return image if image.mode == mode else image.convert(mode)
+def decode(content: bytes, ranges: depth.Ranges | None = None) -> Image.Image:
+    return shown(opened(content), ranges or {}, content)
 
 
 class Images(Inputs):
@@ -62,7 +43,12 @@ class Images(Inputs):
     default_embedder = DEFAULT_EMBEDDER
 
     @abstractmethod
-    def open(self, row: int) -> Image.Image: ...
+    def open(self, row: int) -> Image.Image:
+        """Return the image as a person sees it, in mode L or RGB."""
+
+    def load(self, row: int, loader: Loader) -> Image.Image:
+        """Return the image as a model's loader gives it, in mode L, RGB or RGBA."""
+        return self.open(row)
 
     def sketch(self, rows: IntArray, channels: int) -> FloatArray:
         side = SKETCH_SIDES[channels]
@@ -78,12 +64,20 @@ class Images(Inputs):
         return buffer.getvalue(), f"image/{kind}"
 
     def pixels(
-        self, rows: IntArray, channels: int, size: tuple[int, int] | None = None
+        self,
+        rows: IntArray,
+        channels: int,
+        size: tuple[int, int] | None = None,
+        loader: Loader | None = None,
     ) -> Sequence[Pixels] | Pixels:
-        """Return one HWC array per row, resized to `size` (height, width) if that is given."""
+        """Return one HWC array per row, resized to `size` (height, width) if that is given.
+
+        They are as a model's `loader` gives them, without alpha; or else as a person sees them.
+        """
         arrays = []
         for row in rows:
-            image = _in_mode(self.open(int(row)), "L" if channels == 1 else "RGB")
+            image = self.load(int(row), loader) if loader else self.open(int(row))
+            image = in_mode(image, "L" if channels == 1 else "RGB")
             if size and image.size != size[::-1]:
                 image = image.resize(size[::-1], Image.Resampling.BILINEAR)
             arrays.append(np.asarray(image).reshape(image.height, image.width, channels))
@@ -112,35 +106,61 @@ class ArrayImages(Images):
         save_array(folder / "images.npy", self.array if whole else self.array[rows])
 
     def pixels(
-        self, rows: IntArray, channels: int, size: tuple[int, int] | None = None
+        self,
+        rows: IntArray,
+        channels: int,
+        size: tuple[int, int] | None = None,
+        loader: Loader | None = None,
     ) -> Sequence[Pixels] | Pixels:
         if channels == self.array.shape[3] and size in (None, self.array.shape[1:3]):
             return np.asarray(self.array[rows])
-        return super().pixels(rows, channels, size)
+        return super().pixels(rows, channels, size, loader)
 
 
 class EncodedImages(Encoded, Images):
     suffixes = SUFFIXES
+    ranges: Callable[[], depth.Ranges] = dict
+    """Gives black and white for its images of more than 8 bits."""
 
     def open(self, row: int) -> Image.Image:
-        return self.decoded(row, decode)
+        return self.decoded(row, lambda content: decode(content, self.ranges()))
+
+    def load(self, row: int, loader: Loader) -> Image.Image:
+        ranges = self.ranges()
+        return self.decoded(row, lambda content: loaded(opened(content), loader, ranges, content))
 
     def suffix_of(self, content: bytes) -> str:
-        kind = str(_open(content).format).lower()
+        kind = str(opened(content).format).lower()
         return ".jpg" if kind in ("jpeg", "mpo") else f".{kind}"
 
     def examine_content(self, content: bytes) -> Facts:
         try:
-            image = _open(content)
+            image = opened(content)
             (width, height), channels = image.size, 1 if image.mode in GREY_MODES else 3
             image.draft(None, (1, 1))  # JPEG then decodes at an eighth of the size, damage and all
-            image.load()
-            if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+            traits: dict[str, Any] = {}
+            if (turn := orientation(image)) != 1:
+                traits["rotated"] = True
+            if turn in (5, 6, 7, 8):
                 width, height = height, width
+            if (values := deep_values(image, content)) is not None:
+                traits[depth.kind_of(values)] = depth.extremes(values)
+            elif is_transparent(image):
+                traits["transparent"] = True
         except Image.DecompressionBombError:
             return Facts(problem=f"it has more than {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels")
         except Image.UnidentifiedImageError:
             return Facts(problem="it is not an image in a known format")
         except (OSError, ValueError, SyntaxError, EOFError) as error:
             return Facts(problem=f"it is damaged ({error})")
-        return Facts(digest(content), width, height, channels)
+        return Facts(digest(content), width, height, channels, traits=traits or None)
+
+    def survey(self, facts: Sequence[Facts]) -> dict[str, Any]:
+        """Count the `rotated` and the `transparent` images, and find the deep ones' `extremes`."""
+        traits = [fact.traits for fact in facts if fact.traits]
+        deep = {k: [each[k] for each in traits if k in each] for k in (depth.WHOLE, depth.FLOAT)}
+        return {
+            "rotated": sum("rotated" in each for each in traits),
+            "transparent": sum("transparent" in each for each in traits),
+            "extremes": {kind: depth.spanning(found) for kind, found in deep.items() if found},
+        }

@@ -68,6 +68,8 @@ class ModelSpec:
         """Name the model's version: its code, weights and preprocessing."""
         code = [part.key() for part in (self.code, self.tokenizer, self.transform) if part]
         elsewhere = {*FORMS, "weights", "search_path", "trust"}
+        if self.settings.loader == "upright":  # stored keys were made without it
+            elsewhere.add("loader")
         preprocessing = self.settings.model_dump(exclude=elsewhere)
         return key_of(code, self.weights and file_key(self.weights), preprocessing)
 

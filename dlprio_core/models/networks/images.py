@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, Pixels, chunks
+from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, Pixels
 from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data.modalities.base import Inputs
-from dlprio_core.data.modalities.images import Images
+from dlprio_core.data.modalities.images import EncodedImages, Images
 from dlprio_core.data.split import Split
 from dlprio_core.models.loading.code import load_function
 from dlprio_core.models.loading.spec import ModelSpec
@@ -58,6 +58,12 @@ class ImageNetwork(Network):
             raise DlprioError("Give a transform, or a size, mean and std; not both.")
         own_way = None if by_hand else self.loaded.prepare
         self._transform = load_function(spec.transform) if spec.transform else own_way
+        # An ImageFolder hands its transform RGB, whatever the model takes.
+        wants_rgb = self.channels == 3 or (spec.transform and settings.loader == "torchvision")
+        self._mode = "RGB" if wants_rgb else "L"
+        last = splits[-1].inputs
+        self.ranges = last.ranges() if isinstance(last, EncodedImages) else {}
+        """Black and white, for deep images from outside the project."""
         # Threads read ahead, and a user's own transform may keep state.
         self._in_turn = threading.Lock() if spec.transform else nullcontext()
         if self._transform:
@@ -67,12 +73,12 @@ class ImageNetwork(Network):
                 raise DlprioError("The transform is random. Give the one that you evaluate with.")
             self.size = tries[0].shape[:2]
 
-    def _transformed(self, image: Image.Image) -> FloatArray:
+    def _transformed(self, image: Image.Image, mode: str = "") -> FloatArray:
         """Apply the transform, and return the result as HWC."""
         assert self._transform is not None
         try:
             with self._in_turn:
-                result = self._transform(image.convert("L" if self.channels == 1 else "RGB"))
+                result = self._transform(image.convert(mode or self._mode))
                 if isinstance(result, Image.Image):
                     return np.atleast_3d(np.asarray(result, np.float32)) / 255
                 return np.moveaxis(np.asarray(result, np.float32).copy(), 0, 2)
@@ -109,12 +115,22 @@ class ImageNetwork(Network):
     def read(self, split: Split, rows: IntArray) -> Batch:
         if not self._transform:
             return super().read(split, rows)
-        read_one = super().read  # so that only one image is at its full size at a time
-        return [read_one(split, row)[0] for row in chunks(rows, 1)]
+        assert isinstance(split.inputs, Images)
+        images = (split.inputs.load(row, self.settings.loader) for row in rows.tolist())
+        return list(map(self._transformed_with_alpha, images))
+
+    def _transformed_with_alpha(self, image: Image.Image) -> FloatArray:
+        """Let the transform deal with transparency if it can. Otherwise alpha is dropped first."""
+        if image.mode == "RGBA":
+            with suppress(DlprioError):
+                if (result := self._transformed(image, "RGBA")).shape[2:] == (self.channels,):
+                    return result
+        return self._transformed(image)
 
     def read_raw(self, inputs: Inputs | None, rows: IntArray) -> Batch:
         assert isinstance(inputs, Images)
-        return inputs.pixels(rows, self.channels, None if self._transform else self.size)
+        size = None if self._transform else self.size
+        return inputs.pixels(rows, self.channels, size, self.settings.loader)
 
     def prepared(self, raw: Batch) -> Batch:
         if not self._transform:
@@ -125,7 +141,8 @@ class ImageNetwork(Network):
     def feeding(self) -> dict[str, Any]:
         size, needs = (None, "transform") if self._transform else (self.size, "")
         scaling = {"mean": self.settings.mean, "std": self.settings.std}
-        return {"channels": self.channels, "size": size, **scaling, "needs": needs}
+        loading = {"loader": self.settings.loader, "ranges": self.ranges}
+        return {"channels": self.channels, "size": size, **scaling, **loading, "needs": needs}
 
     def noise(self, like: Batch, count: int, generator: np.random.Generator) -> Batch:
         noise = generator.integers(0, 256, (count, *like[0].shape), dtype=np.uint8)

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.data.modalities.decoding import loaded
 from dlprio_core.monitors import pictures
 from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.monitors.manipulations import manipulation_named
@@ -76,6 +77,9 @@ class Inputs:
         return functional.pad(torch.tensor(clip)[None], (0, length - len(clip)))
 
     def _images(self, given: Any) -> Tensor:
+        if isinstance(given, Image.Image):
+            loader, ranges = self.feeding.get("loader", "upright"), self.feeding.get("ranges", {})
+            given = loaded(given, loader, ranges)
         images, channels = pictures.to_tensor(given), self.feeding["channels"]
         height, width = self.feeding["size"] or images.shape[2:]
         if images.shape[1:] == (channels, height, width):

@@ -125,7 +125,7 @@ def _preview(server: Server, signals: SignalStore, name: str) -> None:
         values = {"label": label, "⚠ model" if differs else "model": guess}
         lines.append({key: text for key, text in values.items() if text})
     gallery.draw(server, gallery.cards(server, name, rows.tolist(), lines))
-    for notice in split.notices:
+    for notice in checks.notices_for(signals, name):
         markup.muted(notice)
     if aside := checks.set_aside(signals, name):
         with st.expander(f"{len(aside):,} set aside"):

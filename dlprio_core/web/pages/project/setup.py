@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import streamlit as st
 from pydantic import BaseModel
@@ -10,7 +10,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import key_of
-from dlprio_core.core.settings import ModelSettings, Settings, SourceSettings, stored_path
+from dlprio_core.core.settings import Loader, ModelSettings, Settings, SourceSettings, stored_path
 from dlprio_core.core.task import tasks
 from dlprio_core.models.loading.spec import stored_code
 from dlprio_core.web.server import uploads
@@ -112,13 +112,18 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
             sheet=("Sheet of a workbook", "the first"),
             labels=("A separate file of labels", "id, label"),
         )
+    with st.expander("Images of more than 8 bits"):
+        scale = _text_fields(
+            now, key, pixel_range=("Black, white", "detected; for example 0, 4095")
+        )
 
     def read() -> dict[str, Any]:
         folder, files = read_folder(), read_files()
         uploaded = folder or files
         _only_one(title, path, now.source, folder, files)
         source = str(uploads.save_source(server.folder, _contents(uploaded))) if uploaded else path
-        paths = {"source": _stored(server, source, now.source)}
+        paths: dict[str, Any] = {"source": _stored(server, source, now.source)}
+        paths["pixel_range"] = _numbers(scale["pixel_range"], f"{split}.pixel_range")
         return {split: typed | paths | {"labels": _stored(server, typed["labels"], now.labels)}}
 
     return read
@@ -176,6 +181,14 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
             mean=("Mean", "for example 0.485, 0.456, 0.406"),
             std=("Standard deviation", "for example 0.229, 0.224, 0.225"),
         )
+        loaders = get_args(Loader)
+        loader = st.selectbox(
+            "Image loader",
+            loaders,
+            loaders.index(now.loader),
+            key=f"{key}-loader",
+            help="torchvision reads images as ImageFolder does: as RGB, without EXIF rotation.",
+        )
     with st.expander("Text, audio and loss"):
         code |= _text_fields(now, key, tokenizer=("Tokenizer", "net.py:tokenize or hf:NAME"))
         losses = "cross-entropy or squared error; or net.py:loss"
@@ -202,6 +215,7 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
         model: dict[str, Any] = {f: _numbers(text, f"model.{f}") for f, text in numbers.items()}
         model |= {"trust": trust, "feature_layer": layer["feature_layer"].strip()}
         model |= {field: value or 0 for field, value in audio.items()}
+        model["loader"] = loader
         for field, text in {"spec": given, **code}.items():
             text = uploads.typed_path(text)
             if text != getattr(now, field):

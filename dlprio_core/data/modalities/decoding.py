@@ -1,0 +1,97 @@
+"""An image file's pixels: as a person should see them, and as a model's loader gives them."""
+
+import io
+import struct
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, PngImagePlugin
+
+from dlprio_core.core.settings import Loader
+from dlprio_core.data.modalities.depth import Ranges, in_eight_bits
+
+# Named, so that a file is never handed to a decoder that runs another program (EPS).
+DECODERS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "AVIF", "TIFF", "PPM")
+GREY_MODES = frozenset({"1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F"})
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""By EXIF orientation. ImageOps.exif_transpose also rewrites the EXIF, and fails on odd tags."""
+LOW_BYTES = {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B", "RGB;16N": "RGB;16B"}
+"""Pillow keeps only the high bytes of 16-bit colour. Read in the other order, it keeps the low."""
+# Once for all, since threads decode. Pillow still refuses an image of twice its limit.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Colour profiles and editors' histories often pass Pillow's 1 MB.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, 2**24)
+
+
+def opened(content: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(content), formats=DECODERS)
+
+
+def orientation(image: Image.Image) -> int:
+    """Return the EXIF orientation that is still to be applied; 1 if it is none, or unreadable."""
+    image.load()
+    try:
+        found = image.getexif().get(ExifTags.Base.Orientation, 1)
+    except (OSError, ValueError, SyntaxError, TypeError, struct.error):
+        return 1
+    return int(found) if found in TURNS else 1
+
+
+def deep_values(image: Image.Image, content: bytes = b"") -> NDArray[Any] | None:
+    """Return the values of an image of more than 8 bits. Colour needs its file's `content`."""
+    if image.mode.startswith("I") or image.mode == "F":
+        return np.asarray(image)
+    if not content or image.mode != "RGB" or image.format not in ("PNG", "TIFF"):
+        return None
+    low: Any = opened(content)
+    for index, tile in enumerate(low.tile):
+        raw_mode, *others = [tile.args] if isinstance(tile.args, str) else tile.args
+        if raw_mode not in LOW_BYTES:
+            return None
+        swapped = LOW_BYTES[raw_mode]
+        low.tile[index] = tile._replace(args=(swapped, *others) if others else swapped)
+    return np.asarray(image, np.uint16) << 8 | np.asarray(low, np.uint16)
+
+
+def upright(image: Image.Image, ranges: Ranges, content: bytes = b"") -> Image.Image:
+    """Convert to an upright 8-bit image in mode L or RGB; or RGBA, if it can be transparent."""
+    turn = TURNS.get(orientation(image))
+    if (values := deep_values(image, content)) is not None:
+        image = Image.fromarray(in_eight_bits(values, ranges))
+    opaque = "L" if image.mode in GREY_MODES else "RGB"
+    image = in_mode(image, "RGBA" if image.has_transparency_data else opaque)
+    return image if turn is None else image.transpose(turn)
+
+
+def loaded(image: Image.Image, loader: Loader, ranges: Ranges, content: bytes = b"") -> Image.Image:
+    """Convert as a model's loader does. torchvision's neither rotates nor scales."""
+    return image.convert("RGB") if loader == "torchvision" else upright(image, ranges, content)
+
+
+def shown(image: Image.Image, ranges: Ranges, content: bytes = b"") -> Image.Image:
+    """Convert to an upright 8-bit image in mode L or RGB, with any transparency on white."""
+    result = upright(image, ranges, content)
+    if result.mode != "RGBA":
+        return result
+    on_white = Image.alpha_composite(Image.new("RGBA", result.size, "white"), result)
+    return on_white.convert("L" if image.mode in GREY_MODES else "RGB")
+
+
+def is_transparent(image: Image.Image) -> bool:
+    if not image.has_transparency_data:
+        return False
+    return bool(np.asarray(in_mode(image, "RGBA").getchannel("A")).min() < 255)
+
+
+def in_mode(image: Image.Image, mode: str) -> Image.Image:
+    return image if image.mode == mode else image.convert(mode)
