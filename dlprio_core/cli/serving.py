@@ -3,12 +3,13 @@
 import os
 import shlex
 import socket
+import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Exit, Option, Typer
 
 from dlprio_core import demo as demo_project
 from dlprio_core.cli.options import (
@@ -83,10 +84,17 @@ def _launch(
     os.environ["DLPRIO_PROJECT"] = str(session.folder)
     os.environ["DLPRIO_ROOTS"] = os.pathsep.join(map(str, roots))
     os.environ["DLPRIO_DEVICE"] = session.device or ""
-    # The server takes over this process, so that whoever stops the command stops the server.
-    os.execv(
-        sys.executable, [sys.executable, "-P", "-m", "streamlit", "run", str(app_file()), *flags]
-    )
+    _become([sys.executable, "-P", "-m", "streamlit", "run", str(app_file()), *flags])
+
+
+def _become(command: list[str]) -> None:
+    """Let the server take over this process, so that whoever stops the command stops the server.
+
+    On Windows, `execv` would return to the prompt at once, and split any path at its spaces.
+    """
+    if sys.platform == "win32":
+        raise Exit(subprocess.call(command))
+    os.execv(command[0], command)
 
 
 @app.command()

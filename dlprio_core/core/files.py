@@ -14,6 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+MAPS_FILES = os.name != "nt"
+"""Windows can neither replace nor delete a file while any process has it mapped."""
+
 
 def inner_parts(name: str) -> tuple[str, ...]:
     """Return the parts of a name that someone else chose; none if it would leave its folder."""
@@ -83,3 +86,15 @@ def file_key(path: Path) -> str:
 def _file_key(path: Path, _stamp: object) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+def load_array(path: Path) -> NDArray[Any]:
+    """Open an `.npy` file read-only: through a memory map, where that does not lock the file."""
+    array: NDArray[Any] = np.load(path, mmap_mode="r" if MAPS_FILES else None)
+    array.flags.writeable = False
+    return array
+
+
+def load_bytes(path: Path) -> NDArray[np.uint8]:
+    """Open any file as an array of bytes, in the same way."""
+    return np.memmap(path, np.uint8, "r") if MAPS_FILES else np.fromfile(path, np.uint8)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from dlprio_core.core.arrays import Arrays, IntArray
 from dlprio_core.core.errors import NotReadyError
+from dlprio_core.core.files import load_array
 from dlprio_core.data.identity import evidence
 from dlprio_core.data.identity.roster import Roster, Rows
 from dlprio_core.data.modalities import load_inputs
@@ -60,9 +61,7 @@ class Split:
         """Covers ids, labels and given arrays as well as the inputs."""
         self.items = pd.read_parquet(folder / "items.parquet")
         self.inputs = load_inputs(self.modality, folder)
-        self.given: Arrays = {
-            name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in facts["given"]
-        }
+        self.given: Arrays = {name: load_array(folder / f"{name}.npy") for name in facts["given"]}
 
     def __len__(self) -> int:
         return len(self.items)

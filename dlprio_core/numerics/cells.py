@@ -7,18 +7,12 @@ waits on memory; here all the queries of a cell meet it in one matrix product.
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray, by_blocks, unit_rows
+from dlprio_core.numerics.searching import exact_search, result_heap
 
 TRIAL_QUERIES = 400
 RECALL = 0.975
 """On the trial queries. It leaves room above 0.95 for their luck."""
 PER_CENTRE, ROUNDS = 30, 6
-
-
-def exact_search(reference: FloatArray, queries: FloatArray, k: int) -> tuple[FloatArray, IntArray]:
-    """Return each query's k largest inner products with the reference, and those rows."""
-    import faiss
-
-    return faiss.knn(queries, reference, k, faiss.METRIC_INNER_PRODUCT)
 
 
 def _closest(centres: FloatArray, vectors: FloatArray) -> IntArray:
@@ -59,8 +53,6 @@ class Cells:
         return 2 + int(np.quantile(needed, RECALL))
 
     def search(self, queries: FloatArray, k: int, probes: int) -> tuple[FloatArray, IntArray]:
-        import faiss
-
         probes = min(probes, len(self.centres))
 
         def near(part: slice) -> IntArray:
@@ -70,7 +62,7 @@ class Cells:
         wanted = by_blocks(near, len(queries), 512).ravel()
         order = np.argsort(wanted, kind="stable")
         ends = np.searchsorted(wanted[order], np.arange(len(self.centres) + 1))
-        best = faiss.ResultHeap(len(queries), k, keep_max=True)
+        best = result_heap(len(queries), k)
         for cell in np.flatnonzero(np.diff(ends) * np.diff(self.starts)).tolist():
             members = slice(self.starts[cell], self.starts[cell + 1])
             size = max(1, 2**18 // (members.stop - members.start))

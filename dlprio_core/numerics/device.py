@@ -1,9 +1,11 @@
 """The one place that decides where numeric code runs: CUDA, then MPS, then the CPU."""
 
+import logging
 import platform
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,12 +13,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import Arrays
-from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.errors import DlprioError, describe
 
 if TYPE_CHECKING:
     import torch
 
+log = logging.getLogger("dlprio")
+
 Result = TypeVar("Result")
+
+
+@cache
+def _fault_of(name: str) -> str | None:
+    """Try a GPU once. torch also lists those for which it has no kernels, such as older cards."""
+    import torch
+
+    try:
+        pixels = torch.ones(1, 1, 4, 4, device=name)
+        torch.nn.functional.conv2d(pixels @ pixels, pixels).relu().cpu()
+    except RuntimeError as error:
+        return (
+            f'The device "{name}" cannot be used ({describe(error).rstrip(".")}). Install a build '
+            "of PyTorch that supports it."
+        )
+    return None
+
+
+@cache
+def _first_working(*gpus: str) -> str:
+    for name in gpus:
+        if not (fault := _fault_of(name)):
+            return name
+        log.warning("%s Going on without it.", fault)
+    return "cpu"
 
 
 def choose(setting: str) -> "torch.device":
@@ -24,11 +53,13 @@ def choose(setting: str) -> "torch.device":
 
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     if setting == "auto":
-        return torch.device(next((name for name, there in available.items() if there), "cpu"))
+        return torch.device(_first_working(*(name for name, there in available.items() if there)))
     device = torch.device(setting)
     beyond = device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count()
     if beyond or not available.get(device.type, True):
         raise DlprioError(f'The device "{setting}" is not available here. Use "auto" or "cpu".')
+    if device.type != "cpu" and (fault := _fault_of(setting)):
+        raise DlprioError(f'{fault} Or use the device "cpu".')
     return device
 
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, by_blocks, unit_rows
-from dlprio_core.numerics.cells import TRIAL_QUERIES, Cells, exact_search
+from dlprio_core.numerics.cells import TRIAL_QUERIES, Cells
 from dlprio_core.numerics.device import Shrinking, accelerator, to_device
+from dlprio_core.numerics.searching import as_inner_products, exact_search, search_threads
 
 if TYPE_CHECKING:
     import torch
@@ -72,10 +73,9 @@ def _blocks(count: int, threads: int) -> list[slice]:
 
 def _in_threads(fill: Callable[[slice], None], count: int) -> None:
     """Run a thread per block: NumPy's threads and faiss's would take turns, and wait."""
-    import faiss
     from threadpoolctl import threadpool_limits
 
-    threads, alone = faiss.omp_get_max_threads(), partial(faiss.omp_set_num_threads, 1)
+    threads, alone = search_threads()
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, initializer=alone) as workers:
         list(workers.map(fill, _blocks(count, threads)))  # reading the results raises any error
 
@@ -114,11 +114,7 @@ def closeness(crowd: FloatArray, queries: FloatArray, k: int) -> FloatArray:
 
 def closest(reference: FloatArray, queries: FloatArray, device: str = "cpu") -> IntArray:
     """Return each query's nearest reference row by Euclidean distance: (queries,)."""
-    # The nearest r maximises q.r - |r|^2 / 2, which is one inner product with a column added.
-    centre = reference.mean(axis=0)
-    known, asked = reference - centre, queries - centre
-    known = np.column_stack([known, -np.square(known).sum(axis=1) / 2]).astype(np.float32)
-    asked = np.column_stack([asked, np.ones(len(asked))]).astype(np.float32)
+    known, asked = as_inner_products(reference, queries)
     return _exact(known, 1, device)(asked)[1][:, 0]
 
 

@@ -13,7 +13,7 @@ import psutil
 from numpy.typing import ArrayLike, NDArray
 
 from dlprio_core.core.arrays import Arrays, BoolArray, IntArray, chunks
-from dlprio_core.core.files import key_of, replacing, save_array, write_atomically
+from dlprio_core.core.files import key_of, load_array, replacing, save_array, write_atomically
 from dlprio_core.data import seals
 from dlprio_core.signals.array_file import ArrayFile
 
@@ -94,7 +94,7 @@ class Entry:
                     written.write(f"{name}\n")
 
     def get(self, name: str) -> NDArray[Any]:
-        return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
+        return np.asarray(load_array(self.folder / f"{name}.npy"))
 
     def arrays(self) -> Arrays:
         return {path.stem: self.get(path.stem) for path in sorted(self.folder.glob("[a-z]*.npy"))}

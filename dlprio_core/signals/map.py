@@ -4,6 +4,7 @@ import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, chunks
 from dlprio_core.core.progress import Progress
+from dlprio_core.numerics.searching import nearest_by_distance
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.store import SignalStore
 from dlprio_core.signals.views import OfViews
@@ -15,7 +16,6 @@ PERPLEXITY = 30
 
 def flat_map(vectors: FloatArray, seed: int, progress: Progress) -> FloatArray:
     """Place items on a plane: a sample by t-SNE, and the rest beside their neighbours."""
-    import faiss
     from openTSNE import TSNE
     from openTSNE.affinity import PerplexityBasedNN
     from openTSNE.nearest_neighbors import PrecomputedNeighbors
@@ -34,8 +34,8 @@ def flat_map(vectors: FloatArray, seed: int, progress: Progress) -> FloatArray:
         progress("Drawing the map", done, EARLY_STEPS + STEPS)
 
     perplexity = min(PERPLEXITY, (len(known) - 1) // 3)
-    squares, near = faiss.knn(known, known, 3 * perplexity + 1)
-    index = PrecomputedNeighbors(near[:, 1:], np.sqrt(squares[:, 1:].clip(0), dtype=np.float64))
+    distances, near = nearest_by_distance(known, known, 3 * perplexity + 1)
+    index = PrecomputedNeighbors(near[:, 1:], distances[:, 1:])
     tsne = TSNE(
         early_exaggeration_iter=EARLY_STEPS,
         n_iter=STEPS,
@@ -51,7 +51,7 @@ def flat_map(vectors: FloatArray, seed: int, progress: Progress) -> FloatArray:
     for rows in chunks(others, PROJECTED):
         progress("Placing the other items", int(rows[0]), len(vectors))
         # The median, because a mean would fall into the gap between two clusters.
-        middle = np.median(placed[faiss.knn(vectors[rows], known, 5)[1]], axis=1)
+        middle = np.median(placed[nearest_by_distance(vectors[rows], known, 5)[1]], axis=1)
         places[rows] = middle + generator.normal(0, 0.01 * placed.std(), middle.shape)
     return places
 

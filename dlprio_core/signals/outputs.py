@@ -147,10 +147,12 @@ class OutputsSignal(RowWise[Outputs]):
         scores = task.output_form(outputs).scores(outputs)
         finite = by_blocks(lambda part: np.isfinite(features[part]).all(axis=1), *features.shape)
         broken = ~(finite & np.isfinite(scores).all(axis=1))
-        if broken.any():
-            entry.put(features=np.where(broken[:, None], np.float32(0), features))
+        if entry.has("broken"):  # an interrupted run may have set their features to 0 already
+            broken |= entry.get("broken")
         scores = np.where(broken[:, None], np.float32(0), scores)
         entry.put(**{task.outputs_name: scores}, broken=broken)
+        if broken.any():
+            entry.put(features=np.where(broken[:, None], np.float32(0), features))
 
     def _stand_in(self, signals: SignalStore, split: str, teacher: str) -> FloatArray:
         space, fit = (

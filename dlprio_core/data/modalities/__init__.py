@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
+from dlprio_core.core.files import load_array
 from dlprio_core.data.modalities.audio import Clips
 from dlprio_core.data.modalities.base import Encoded, Inputs
 from dlprio_core.data.modalities.contents import load_contents
@@ -31,5 +30,5 @@ def commonest(names: Iterable[str]) -> type[Encoded] | None:
 
 def load_inputs(modality: str, folder: Path) -> Inputs | None:
     if (folder / "images.npy").exists():
-        return ArrayImages(np.load(folder / "images.npy", mmap_mode="r"))
+        return ArrayImages(load_array(folder / "images.npy"))
     return MODALITIES[modality](load_contents(folder)) if modality else None

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dlprio_core.core.arrays import IntArray, Pixels
-from dlprio_core.core.files import save_array
+from dlprio_core.core.files import load_bytes, save_array
 
 
 class Contents(ABC):
@@ -57,5 +57,5 @@ def load_contents(folder: Path) -> Contents:
     if (folder / "inputs.paths").exists():
         text = (folder / "inputs.paths").read_bytes().decode(errors="surrogateescape")
         return Files(text.split("\0"))
-    buffer = np.memmap(folder / "inputs.packed", dtype=np.uint8, mode="r")
+    buffer = load_bytes(folder / "inputs.packed")
     return Packed(buffer, np.load(folder / "inputs.ends.npy"))
