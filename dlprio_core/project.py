@@ -48,6 +48,7 @@ class Project:
         task: str = "auto",
         train_labels: PathLike | None = None,
         pool_labels: PathLike | None = None,
+        class_folder: str = "auto",
         unlabelled: Sequence[str] = (),
         encoding: str = "",
         sheet: str = "",
@@ -77,6 +78,7 @@ class Project:
             kept, named = notebook.keep(given, own, any(map(np.size, (size, mean, std))))
             changes = source_changes(root, kept)
             changes |= {"task": task, "unlabelled": unlabelled, "encoding": encoding}
+            changes["train"]["class_folder"] = changes["pool"]["class_folder"] = class_folder
             changes["train"]["sheet"], changes["pool"]["sheet"] = sheet, pool_sheet or sheet
             changes["model"] |= {"size": size, "mean": mean, "std": std, "trust": trust}
             changes["model"] |= {"feature_layer": feature_layer}

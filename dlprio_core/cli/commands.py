@@ -23,7 +23,7 @@ from dlprio_core.cli.output import ProgressLine, print_table, say
 from dlprio_core.core.files import write_atomically
 from dlprio_core.core.progress import duration
 from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS, queue_kind
-from dlprio_core.core.settings import SPLITS, Loader
+from dlprio_core.core.settings import SPLITS, ClassFolder, Loader
 from dlprio_core.core.task import tasks
 from dlprio_core.data.columns import NoSuchColumn
 from dlprio_core.exchange import exporters_of
@@ -139,6 +139,9 @@ def init(
     id_column: Annotated[str, option("NAME", "a table's column of ids; default: detected")] = "",
     input_column: Annotated[str, option("A,B,...", "of files or text; default: detected")] = "",
     label_column: Annotated[str, option("A,B,...", "of labels or targets; default: detected")] = "",
+    class_folder: Annotated[
+        ClassFolder, Option(help="which of a file's nested folders names its class")
+    ] = "auto",
     unlabelled: Annotated[str, option("A,B,...", "labels that mean no label, such as nan")] = "",
     encoding: Annotated[str, option("NAME", "of text that is not Unicode; default: guessed")] = "",
     sheet: Annotated[str, option("NAME", "a workbook's sheet; default: the first")] = "",
@@ -162,7 +165,7 @@ def init(
         changes |= {"task": task, "first_label": first_label, "encoding": encoding}
         changes["unlabelled"] = [word.strip() for word in unlabelled.split(",") if word.strip()]
         for split in SPLITS:
-            changes[split] |= columns
+            changes[split] |= columns | {"class_folder": class_folder}
             changes[split]["pixel_range"] = pixel_range or []
         changes["model"]["loader"] = loader
         changes["train"]["sheet"], changes["pool"]["sheet"] = sheet, pool_sheet or sheet

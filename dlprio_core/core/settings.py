@@ -46,6 +46,7 @@ def _known_encoding(name: str) -> str:
 
 
 TaskName = Annotated[str, AfterValidator(_known_task)]
+ClassFolder = Literal["auto", "outer", "inner", "path"]
 Layer = Literal["input", "hidden", "output"]
 Loader = Literal["upright", "torchvision"]
 Count = Annotated[int, Field(gt=0)]
@@ -69,6 +70,7 @@ class SourceSettings(Section):
     input_column: str = ""
     label_column: str = ""
     sheet: str = ""
+    class_folder: ClassFolder = "auto"
     pixel_range: list[Annotated[float, Field(allow_inf_nan=False)]] = []
 
     @field_validator("pixel_range", mode="before")

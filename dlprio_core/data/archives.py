@@ -17,6 +17,7 @@ from dlprio_core.core.files import inner_parts, key_of
 from dlprio_core.core.progress import Progress
 from dlprio_core.data.limits import check_size
 from dlprio_core.data.seals import check_seal, write_seal
+from dlprio_core.data.zip_names import member_names
 
 SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 FILES = "files"
@@ -29,9 +30,9 @@ def archive_in(path: Path) -> Path | None:
     return next((part for part in inside if part.is_file()), None)
 
 
-def folder_for(archive: Path, cache: Path) -> Path:
+def folder_for(archive: Path, cache: Path, encoding: str) -> Path:
     status = archive.stat()
-    return cache / key_of(archive.name, status.st_size, status.st_mtime_ns)
+    return cache / key_of(archive.name, status.st_size, status.st_mtime_ns, encoding)
 
 
 def _checked(archive: Path, name: str, plain: bool) -> tuple[str, ...]:
@@ -42,15 +43,7 @@ def _checked(archive: Path, name: str, plain: bool) -> tuple[str, ...]:
     return parts
 
 
-def _zip_name(member: zipfile.ZipInfo) -> str:
-    """Decode a member's name, which many tools write in UTF-8 without saying so."""
-    try:
-        return member.filename.encode("cp437").decode()
-    except UnicodeError:
-        return member.filename
-
-
-def _members(archive: Path) -> Iterator[tuple[tuple[str, ...], int, IO[bytes]]]:
+def _members(archive: Path, encoding: str) -> Iterator[tuple[tuple[str, ...], int, IO[bytes]]]:
     """Yield each file's path, size and content. A zip is checked whole before the first."""
     if zipfile.is_zipfile(archive) and archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
@@ -58,12 +51,12 @@ def _members(archive: Path) -> Iterator[tuple[tuple[str, ...], int, IO[bytes]]]:
             check_size(archive, sum(member.file_size for member in files), len(files))
             if any(member.flag_bits & 1 for member in files):
                 raise DlprioError(f"{archive} has a password. Unpack it yourself.")
-            names = [
-                _checked(archive, _zip_name(m), not stat.S_ISLNK(m.external_attr >> 16))
-                for m in files
+            named = list(zip(member_names(archive, files, encoding), files, strict=True))
+            paths = [
+                _checked(archive, n, not stat.S_ISLNK(m.external_attr >> 16)) for n, m in named
             ]
-            for parts, member in zip(names, files, strict=True):
-                if not member.filename.endswith("\\"):  # a folder, as some Windows tools write it
+            for parts, (name, member) in zip(paths, named, strict=True):
+                if not name.endswith("\\"):  # a folder, as some Windows tools write it
                     with zipped.open(member) as content:
                         yield parts, member.file_size, content
         return
@@ -74,7 +67,7 @@ def _members(archive: Path) -> Iterator[tuple[tuple[str, ...], int, IO[bytes]]]:
                 yield parts, entry.size, opened
 
 
-def unpack(archive: Path, folder: Path, progress: Progress) -> None:
+def unpack(archive: Path, folder: Path, progress: Progress, encoding: str) -> None:
     """Unpack all of it into `folder / FILES`, or nothing. Earlier archives are dropped."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.parent / "lock"):
@@ -85,7 +78,7 @@ def unpack(archive: Path, folder: Path, progress: Progress) -> None:
             shutil.rmtree(other)
         (files := draft / FILES).mkdir(parents=True)
         try:
-            for count, (parts, size, content) in enumerate(_members(archive), start=1):
+            for count, (parts, size, content) in enumerate(_members(archive, encoding), 1):
                 progress(f"Unpacking {archive.name}", count, 0)
                 check_size(archive, total := total + size, count)
                 files.joinpath(*parts).parent.mkdir(parents=True, exist_ok=True)

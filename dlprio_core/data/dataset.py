@@ -14,6 +14,7 @@ from dlprio_core.core.memo import Memo
 from dlprio_core.core.progress import Phase, Progress, silent
 from dlprio_core.core.settings import GENERATED, SPLITS, Settings, resolved_path
 from dlprio_core.core.task import DEFAULT_TASK, Task, tasks
+from dlprio_core.data import pool_folders
 from dlprio_core.data.identity.roster import Roster
 from dlprio_core.data.indexing import build_index, drop_other_indexes, index_folder
 from dlprio_core.data.label_format import ModelHead, label_format
@@ -21,6 +22,7 @@ from dlprio_core.data.locating import locate
 from dlprio_core.data.modalities import depth
 from dlprio_core.data.modalities.images import EncodedImages
 from dlprio_core.data.seals import check_seal
+from dlprio_core.data.source import FOLDER_LABELS
 from dlprio_core.data.split import Split
 
 
@@ -61,8 +63,9 @@ class Dataset:
         return [self.split(name) for name in self.split_names]
 
     def source_path(self, name: str) -> Path:
-        path = resolved_path(self.settings.source(name).source, self.folder)
-        return locate(path, self.cache / "archives" / name, self.progress, self.passive)
+        settings, cache = self.settings.source(name), self.cache / "archives" / name
+        path = resolved_path(settings.source, self.folder)
+        return locate(path, cache, self.progress, self.passive, settings.encoding)
 
     def _read(self, name: str) -> Split:
         settings, path = self.settings.source(name), self.source_path(name)
@@ -180,10 +183,29 @@ class Dataset:
             )
         return max(heads.values(), key=lambda head: len(head.namings), default=None)
 
+    def settle_pool_folders(self) -> None:
+        """Take the pool for unlabelled if its folders are not labels, which a model may tell."""
+        pool = self.split("pool") if "pool" in self.split_names else None
+        if pool is None or not (pool.layout.get(FOLDER_LABELS) and pool.label_names):
+            return
+
+        def settle() -> None:
+            folders, numeric = pool.label_names, label_format(self.task).numeric
+            if numeric:
+                are_labels = pool_folders.are_numbers(folders)
+            else:
+                known = self.settings.classes, self.splits, self._head()
+                are_labels = pool_folders.are_classes(pool, *known)
+            if folders and not are_labels:
+                pool.drop_labels(pool_folders.notice(folders, numeric))
+
+        self._memo.get("pool folders", self.splits, settle)
+
     @property
     def classes(self) -> list[str]:
         """The class names, in the order of the model's outputs. A task may have none."""
         splits, head = self.splits, self._head()
+        self.settle_pool_folders()
         infer = partial(label_format(self.task).classes, self.settings.classes, splits, head)
         return self._memo.get("classes", (splits, head), infer)
 

@@ -18,16 +18,17 @@ from dlprio_core.core.files import array_key, digest, key_of, save_array, stamp,
 from dlprio_core.core.progress import Progress
 from dlprio_core.core.settings import Reading
 from dlprio_core.core.task import Task
+from dlprio_core.data import pool_folders
 from dlprio_core.data.columns import NO_COLUMN, no_label_notice
 from dlprio_core.data.formats import format_of
 from dlprio_core.data.joining import join_labels
 from dlprio_core.data.label_format import label_format
 from dlprio_core.data.modalities.base import Facts
 from dlprio_core.data.seals import check_seal, write_seal
-from dlprio_core.data.source import LABEL_ARRAY, RowNumbers, Source
+from dlprio_core.data.source import FOLDER_LABELS, LABEL_ARRAY, RowNumbers, Source
 from dlprio_core.data.split import ROUGH_PREDICTIONS, Split
 
-VERSION = 10
+VERSION = 11
 
 
 def index_folder(path: Path, settings: Reading, cache: Path) -> Path:
@@ -81,7 +82,13 @@ def _read(split: str, path: Path, settings: Reading) -> Source:
         source.note(no_label_notice([guessed]), "labels")
     elif settings.label_column == NO_COLUMN:
         source.drop_labels()
-    label_format(source.task(settings)).settle_labels(source, path, settings)
+    form = label_format(source.task(settings))
+    if split == "pool" and form.numeric and source.layout.get(FOLDER_LABELS):
+        folders = sorted(set(filter(None, source.labels)))
+        if not pool_folders.are_numbers(folders):
+            source.drop_labels()
+            source.note(pool_folders.notice(folders, numeric=True), "labels")
+    form.settle_labels(source, path, settings)
     return source
 
 
@@ -195,6 +202,7 @@ def _write(source: Source, task: Task, facts: list[Facts], path: Path, folder: P
         "label_kind": source.label_kind,
         "label_names": sorted(set(filter(None, columns["label"]))),
         "notices": [notice.text for notice in source.notices],
+        "other_notices": [notice.text for notice in source.notices if notice.kind != "labels"],
         "set_aside": [(source.ids[row], problems[row]) for row in sorted(problems)],
         "numbered": isinstance(source.ids, RowNumbers),
         "nan_outputs": nan_outputs,

@@ -9,7 +9,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
 from dlprio_core.data import tables
 from dlprio_core.data.exported import DIGITS, FINGERPRINT, SNAPSHOT, key_in
-from dlprio_core.data.formats.folder import SPLIT_NAMES
+from dlprio_core.data.formats.split_names import SPLIT_NAMES
 from dlprio_core.data.identity.evidence import counts_rows
 from dlprio_core.data.source import Source
 from dlprio_core.data.truth import read_truth

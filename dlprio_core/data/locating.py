@@ -7,14 +7,16 @@ from dlprio_core.core.progress import Progress
 from dlprio_core.core.settings import Reading
 from dlprio_core.data import archives
 from dlprio_core.data.columns import NAMES, plain
-from dlprio_core.data.formats import format_of, idx
+from dlprio_core.data.formats import described, format_of, idx, parquet
 from dlprio_core.data.formats.folder import FORMAT as FOLDER
-from dlprio_core.data.formats.folder import is_clutter
+from dlprio_core.data.formats.walking import children
 from dlprio_core.data.modalities import by_name
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.records import names_file
 from dlprio_core.data.seals import check_seal
 from dlprio_core.data.tables import SUFFIXES, read_rows
+
+_WRAPPED = (parquet.SAVED_DATASET, parquet.FORMAT, described.FIFTYONE)
 
 
 def _describes_items(file: Path) -> bool:
@@ -27,17 +29,36 @@ def _describes_items(file: Path) -> bool:
     return file.suffix not in (".txt", ".json") and not (is_idx and "labels" in file.name)
 
 
-def _children(folder: Path) -> list[Path]:
-    return sorted(child for child in folder.iterdir() if not is_clutter(child.name))
+def unwrapped(path: Path) -> Path:
+    """Return the Parquet, saved or FiftyOne folder that is all that `path` holds; else `path`.
+
+    Class folders find their own way through wrappers, so that an id is a path from the source.
+    """
+    inner = path
+    while inner.is_dir() and not any(by_name(f.name) not in (None, Texts) for f in inner.iterdir()):
+        if described.metadata_in(inner):
+            break
+        if any(form.matches(inner) for form in _WRAPPED):
+            return inner
+        if len(folders := list(filter(Path.is_dir, children(inner)))) != 1:
+            break
+        if inner.resolve().is_relative_to(folders[0].resolve()):  # a link upwards
+            break
+        inner = folders[0]
+    return path
 
 
 def source_among(root: Path, what: str) -> Path:
     """Return the one table or array at the top, else the folder, once inside any lone wrapper."""
-    if len(children := _children(root)) == 1 and (children[0].is_dir() or _is_source(children[0])):
-        root = children[0]
-    if root.is_file() or format_of(root) is not FOLDER:
+    if len(inside := children(root)) == 1 and (inside[0].is_dir() or _is_source(inside[0])):
+        root = inside[0]
+    if (
+        root.is_file()
+        or any(form.matches(root) for form in _WRAPPED)
+        or described.metadata_in(root)
+    ):
         return root
-    tables = [child for child in _children(root) if child.is_file() and _describes_items(child)]
+    tables = [child for child in children(root) if child.is_file() and _describes_items(child)]
     if any(by_name(file.name) is not Texts for file in FOLDER.files(root, Reading())):
         tables = [table for table in tables if _lists_files(table)]  # others are notes on the data
     if len(tables) > 1:
@@ -58,21 +79,21 @@ def _is_source(file: Path) -> bool:
     return _describes_items(file) or file.suffix in (".txt", ".json")
 
 
-def locate(path: Path, cache: Path, progress: Progress, passive: bool) -> Path:
-    """Return the path itself; or, if it names an archive or leads into one, its unpacked copy."""
+def locate(path: Path, cache: Path, progress: Progress, passive: bool, encoding: str) -> Path:
+    """Return the source at a path; if that names an archive or leads into one, once unpacked."""
     archive = archives.archive_in(path)
     if archive is None:
-        return path
-    folder = archives.folder_for(archive, cache)
+        return unwrapped(path)
+    folder = archives.folder_for(archive, cache, encoding)
     if not check_seal(folder):
         if passive:
             raise NotReadyError(f"{archive.name} is not unpacked as it is now, and needs a scan.")
-        archives.unpack(archive, folder, progress)
+        archives.unpack(archive, folder, progress, encoding)
     folder /= archives.FILES
     if path == archive:
-        return source_among(folder, str(archive))
+        return unwrapped(source_among(folder, str(archive)))
     inside = path.relative_to(archive)
-    for root in (folder, *_children(folder)[:1]):
+    for root in (folder, *children(folder)[:1]):
         if (root / inside).exists():
-            return root / inside
+            return unwrapped(root / inside)
     raise DlprioError(f"{archive} holds no {inside}. Check the path.")

@@ -16,6 +16,8 @@ NoticeKind = Literal["labels", "other"]
 """One about the labels says where they come from, and is withdrawn if they are replaced."""
 LABEL_ARRAY = "targets"
 """The name of a source's `label_array` in its split. Stored keys are made from it."""
+FOLDER_LABELS = "folder_labels"
+"""The key of a source's `layout` that is true if its labels are the names of its folders."""
 
 
 class Notice(NamedTuple):
@@ -64,6 +66,7 @@ class Source:
     def drop_labels(self) -> None:
         """Forget the labels, what was said of them, and a task that only they gave away."""
         self.labels, self.label_array = [None] * len(self.ids), None
+        self.layout.pop(FOLDER_LABELS, None)
         self.notices = [notice for notice in self.notices if notice.kind != "labels"]
         if self.guessed_column:
             self.guessed_column, self.layout["label_columns"] = "", []

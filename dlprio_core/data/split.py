@@ -40,6 +40,7 @@ class Split:
         self.label_kind: LabelKind = facts["label_kind"]
         self.label_names: list[str] = facts["label_names"]
         self.notices: list[str] = facts["notices"]
+        self._other_notices: list[str] = facts["other_notices"]
         self.set_aside: list[tuple[str, str]] = [tuple(pair) for pair in facts["set_aside"]]
         self.nan_outputs: int = facts["nan_outputs"]
         """How many of those were set aside because the model's outputs are not numbers."""
@@ -66,9 +67,19 @@ class Split:
     def __len__(self) -> int:
         return len(self.items)
 
-    @cached_property
+    def drop_labels(self, notice: str) -> None:
+        """Go on as if the source had no class names. Its index, and so its `key`, keep them."""
+        self.items = self.items.assign(label="")
+        self.label_names, self.labels_key = [], ""
+        self.notices = [*self._other_notices, notice]
+
+    @property
     def has_labels(self) -> bool:
-        return bool(self.label_names) or not np.isnan(self.given.get(LABEL_ARRAY, np.nan)).all()
+        return bool(self.label_names) or self._has_label_array
+
+    @cached_property
+    def _has_label_array(self) -> bool:
+        return not np.isnan(self.given.get(LABEL_ARRAY, np.nan)).all()
 
     @cached_property
     def ids(self) -> pd.Index:

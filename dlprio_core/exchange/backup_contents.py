@@ -10,6 +10,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import SPLITS, Settings, resolved_path
 from dlprio_core.data.archives import archive_in
 from dlprio_core.data.formats import format_of
+from dlprio_core.data.locating import unwrapped
 from dlprio_core.models.loading import spec
 
 
@@ -22,6 +23,7 @@ def _parts(project: Settings, folder: Path) -> Iterator[tuple[str, str, list[Pat
             files = [archive_in(path) or path]
             if folder in path.parents and not archive_in(path):  # a table may name outside files
                 with suppress(DlprioError):
+                    path = unwrapped(path)
                     files = list(format_of(path).files(path, reading))
             yield f"the {split} data", reading.source, files
         if reading.labels:

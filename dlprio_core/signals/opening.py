@@ -53,6 +53,7 @@ def try_model(signals: SignalStore) -> None:
     """Run the model on a few items, unless that has been done. The classes depend on it."""
     for split in signals.dataset.split_names:
         signals.lookup(PREVIEW, split, compute=True)
+    signals.dataset.settle_pool_folders()
 
 
 def refresh(signals: SignalStore) -> None:

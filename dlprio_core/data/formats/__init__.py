@@ -3,10 +3,20 @@
 from pathlib import Path
 
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.data.formats import described, folder, idx, jsonl, manifest, npz, parquet
+from dlprio_core.data.formats import (
+    described,
+    folder,
+    idx,
+    jsonl,
+    manifest,
+    npz,
+    other_tasks,
+    parquet,
+)
 from dlprio_core.data.source import Format
 
 FORMATS = (
+    parquet.SAVED_DATASET,
     described.HUGGING_FACE,
     described.FIFTYONE,
     npz.FORMAT,
@@ -21,6 +31,7 @@ FORMATS = (
 def format_of(path: Path) -> Format:
     if not path.exists():
         raise DlprioError(f"{path} does not exist. Check the path.")
+    other_tasks.check_file(path)
     for candidate in FORMATS:
         if candidate.matches(path):
             return candidate

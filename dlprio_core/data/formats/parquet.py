@@ -1,4 +1,7 @@
-"""Parquet, in Hugging Face's layout or with a column of encoded files, paths or text."""
+"""Parquet, in Hugging Face's layout or with a column of encoded files, paths or text.
+
+A folder that the datasets library saved holds the same tables, in Arrow's own format.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -10,7 +13,11 @@ from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.core.settings import Reading
 from dlprio_core.data import json_text, modalities, records
 from dlprio_core.data.columns import Table
+from dlprio_core.data.formats import saved_dataset
 from dlprio_core.data.formats.parquet_sizes import check_shards
+from dlprio_core.data.formats.split_names import shard_splits
+from dlprio_core.data.formats.walking import children
+from dlprio_core.data.modalities.audio import is_audio
 from dlprio_core.data.modalities.contents import Packed
 from dlprio_core.data.source import Format, Source, row_numbers
 
@@ -18,18 +25,58 @@ SUFFIXES = (".parquet", ".pq")
 
 
 def _shards(path: Path) -> list[Path]:
-    files = sorted(path.glob("*.parquet")) if path.is_dir() else [path]
-    return [file for file in files if file == path or not file.name.startswith(".")]
+    if not path.is_dir():
+        return [path]
+    files = (file for suffix in SUFFIXES for file in path.glob(f"*{suffix}"))
+    return sorted(file for file in files if not file.name.startswith("."))
+
+
+def _class_names(table: pa.Table) -> dict[str, Any]:
+    features = features_of(table).items()
+    return {name: f["names"] for name, f in features if isinstance(f, dict) and "names" in f}
+
+
+def _loosened(table: pa.Table) -> pa.Table:
+    """Drop the types that a writer picks by what one shard holds: of blanks, and of categories."""
+    for index, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        if column.null_count == len(column):
+            table = table.set_column(index, name, pa.nulls(len(column)))
+        elif pa.types.is_dictionary(column.type):
+            table = table.set_column(index, name, column.cast(column.type.value_type))
+    return table
+
+
+def _joined(shards: list[Path], parts: list[pa.Table]) -> pa.Table:
+    """Return the shards as one table, unless their columns mean different things."""
+    first = parts[0]
+    for shard, part in zip(shards[1:], parts[1:], strict=True):
+        if odd := sorted({*part.column_names} ^ {*first.column_names}):
+            problem = f'only one has the column "{odd[0]}"'
+        elif _class_names(part) != _class_names(first):
+            problem = "they number their classes differently"
+        else:
+            continue
+        raise DlprioError(
+            f"{shards[0]} and {shard.name} are not shards of one table: {problem}. Give one "
+            "file, or a folder with the shards of one table."
+        )
+    if all(part.schema == first.schema for part in parts):
+        return pa.concat_tables(parts)
+    return pa.concat_tables(map(_loosened, parts), promote_options="permissive")
 
 
 def read_table(path: Path) -> pa.Table:
+    if saved_dataset.matches(path):
+        return saved_dataset.read_table(path)
     shards = _shards(path)
-    groups = {shard.name.split("-")[0].removesuffix(".parquet") for shard in shards}
-    if len(groups & {"train", "test", "validation"}) > 1:
-        raise DlprioError(f"{path} holds several splits ({', '.join(sorted(groups))}). Give one.")
+    if len(splits := shard_splits(shard.stem for shard in shards)) > 1:
+        raise DlprioError(
+            f"{path} holds {len(splits)} splits ({', '.join(splits)}). Give one file, or a folder "
+            "with the shards of one split."
+        )
     try:
         check_shards(path, shards)
-        return pa.concat_tables([pq.ParquetFile(shard).read() for shard in shards])
+        return _joined(shards, [pq.ParquetFile(shard).read() for shard in shards])
     except (pa.ArrowException, OSError) as error:
         raise DlprioError(f"{path} cannot be read as Parquet ({describe(error)}).") from None
 
@@ -75,8 +122,8 @@ def _embedded(table: pa.Table, text: Table, chosen: str) -> tuple[Source, list[i
     if not any(contents):
         return None
     names, head = text.cells[column], next(filter(None, contents))
-    is_audio = head.startswith((b"fLaC", b"OggS", b"ID3")) or head[8:12] == b"WAVE"
-    kind = modalities.commonest(names) or modalities.MODALITIES["audio" if is_audio else "image"]
+    by_content = modalities.MODALITIES["audio" if is_audio(head) else "image"]
+    kind = modalities.commonest(names) or by_content
     ids = names if all(names) and len(set(names)) == len(names) else row_numbers(len(names))
     return Source(ids, [None] * len(ids), inputs=kind(Packed.of(contents))), [column]
 
@@ -127,12 +174,18 @@ def _files(path: Path, settings: Reading) -> list[Path]:
     return [*shards, *map(Path, read(path, settings).paths)]
 
 
+def _saved_files(path: Path, settings: Reading) -> list[Path]:
+    own = saved_dataset.files(path)
+    if any(map(_is_embedded, saved_dataset.schema(path).types)):
+        return own
+    return [*own, *map(Path, read(path, settings).paths)]
+
+
 def _matches(path: Path) -> bool:
     if path.is_dir():
-        return bool(_shards(path)) and not any(
-            child.is_dir() and not child.name.startswith(".") for child in path.iterdir()
-        )
+        return bool(_shards(path)) and not any(map(Path.is_dir, children(path)))
     return path.suffix.lower() in SUFFIXES
 
 
 FORMAT = Format("Parquet", _matches, read, _files)
+SAVED_DATASET = Format("saved dataset", saved_dataset.matches, read, _saved_files)

@@ -16,6 +16,12 @@ MODALITIES: dict[str, type[Encoded]] = {
     kind.modality: kind for kind in (EncodedImages, Clips, Texts)
 }
 _BY_SUFFIX = {suffix: kind for kind in MODALITIES.values() for suffix in kind.suffixes}
+UNSUPPORTED = frozenset(
+    """.heic .heif .jxl .jp2 .j2k .svg .psd .tga .pbm .pnm .exr .hdr .pdf .eps .dng .cr2 .cr3 .nef
+    .arw .raw .dcm .dicom .nii .nrrd .mha .mhd .svs .ndpi .czi .nd2 .fits .m4a .aac .wma .amr .au
+    .sph .ape .wv .mid .mp4 .m4v .mov .avi .mkv .webm .wmv .mpg .3gp""".split()
+)
+"""The suffixes of images, clips and videos that no modality decodes."""
 
 
 def by_name(name: str) -> type[Encoded] | None:

@@ -16,6 +16,21 @@ SKETCHED_SECONDS = 60
 DECIBELS = 60
 WAVEFORM_SIZES = {"tile": (192, 128), "large": (768, 256)}
 WAVEFORM_COLOUR = (109, 102, 245)
+SIGNATURES = {
+    b"RIFF": ".wav",
+    b"RF64": ".wav",
+    b"riff": ".w64",
+    b"fLaC": ".flac",
+    b"OggS": ".ogg",
+    b"FORM": ".aiff",
+    b"caff": ".caf",
+}
+
+
+def is_audio(content: bytes) -> bool:
+    """Return whether a file starts as a clip does. An MP3 starts with a tag or with a frame."""
+    is_mp3 = content.startswith((b"ID3", b"\xff\xfb", b"\xff\xf3", b"\xff\xf2", b"\xff\xe3"))
+    return is_mp3 or (content[:4] in SIGNATURES and content[8:12] != b"WEBP")
 
 
 def decode(content: bytes) -> tuple[FloatArray, int]:
@@ -65,7 +80,7 @@ def waveform(samples: FloatArray, width: int, height: int) -> Image.Image:
 class Clips(Encoded):
     modality = "audio"
     default_embedder = "hf:openai/whisper-tiny"
-    suffixes = frozenset({".wav", ".flac", ".ogg", ".mp3"})
+    suffixes = frozenset({".mp3", ".oga", ".opus", ".aif", ".aifc", *SIGNATURES.values()})
 
     def samples(self, row: int, rate: int, seconds: float | None = None) -> FloatArray:
         """Return a clip at `rate`, cut to at most `seconds`."""
@@ -73,7 +88,7 @@ class Clips(Encoded):
         return resampled(samples[: round(seconds * own) if seconds else None], own, rate)
 
     def suffix_of(self, content: bytes) -> str:
-        return {b"RIFF": ".wav", b"fLaC": ".flac", b"OggS": ".ogg"}.get(content[:4], ".mp3")
+        return SIGNATURES.get(content[:4], ".mp3")
 
     def examine_content(self, content: bytes) -> Facts:
         import soundfile

@@ -10,7 +10,14 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import key_of
-from dlprio_core.core.settings import Loader, ModelSettings, Settings, SourceSettings, stored_path
+from dlprio_core.core.settings import (
+    ClassFolder,
+    Loader,
+    ModelSettings,
+    Settings,
+    SourceSettings,
+    stored_path,
+)
 from dlprio_core.core.task import tasks
 from dlprio_core.models.loading.spec import stored_code
 from dlprio_core.web.server import uploads
@@ -111,6 +118,14 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
             id_column=("Id column", "detected"),
             sheet=("Sheet of a workbook", "the first"),
             labels=("A separate file of labels", "id, label"),
+        )
+        levels = get_args(ClassFolder)
+        typed["class_folder"] = st.selectbox(
+            "Class, among nested folders",
+            levels,
+            levels.index(now.class_folder),
+            key=f"{key}-class_folder",
+            help="The outer folder, the inner one that holds the file, or the whole path.",
         )
     with st.expander("Images of more than 8 bits"):
         scale = _text_fields(

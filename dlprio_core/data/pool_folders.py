@@ -1,0 +1,61 @@
+"""Whether a pool's folders are its labels, or only group its items, as by day or by camera."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from dlprio_core.data.classes import is_index, positions, spelling
+from dlprio_core.data.label_format import ModelHead
+from dlprio_core.data.numbers import parse
+from dlprio_core.data.split import Split
+
+MOST_COMPARED = 20
+
+
+def _resemble(folders: Sequence[str], classes: Sequence[str]) -> bool:
+    """Return whether most folders are classes in another form, as cats and cat, or neg."""
+    known, tried = list(map(spelling, classes)), list(map(spelling, folders[:MOST_COMPARED]))
+    alike = [
+        name
+        for name in tried
+        if get_close_matches(name, known, 1, 0.8) or any(k.startswith(name) for k in known)
+    ]
+    return 2 * len(alike) > len(tried)
+
+
+def are_classes(
+    pool: Split, configured: Sequence[str], splits: Sequence[Split], head: ModelHead | None
+) -> bool:
+    """Return whether the pool's folders are meant as classes, by all else that names or counts any.
+
+    One folder that is a class is enough, so that a misspelt one beside it is refused by name.
+    """
+    folders = pool.label_names
+    width, namings = head or (None, [])
+    given = [name for split in splits if split is not pool for name in split.label_names]
+    offered = [configured] if configured else [*namings, *(s.classes for s in splits), given]
+    known = [names for names in offered if names]
+    if any(positions(folders, names) or _resemble(folders, names) for names in known):
+        return True
+    if configured or namings or any(split.classes for split in splits):
+        return False
+    if width is None:
+        return not given or all(map(is_index, (*given, *folders)))
+    are_indices = any(is_index(name) and int(name) < width for name in folders)
+    return are_indices or len(given) + len(folders) == width
+
+
+def are_numbers(folders: Sequence[str]) -> bool:
+    return any(map(parse, folders))
+
+
+def notice(folders: Sequence[str], numeric: bool) -> str:
+    shown = ", ".join(folders[:5]) + (", ..." if len(folders) > 5 else "")
+    text = (
+        f"The folders ({shown}) are not {'numbers' if numeric else 'among the classes'}, so the "
+        'pool is read as unlabelled, with "Folder" as a slice.'
+    )
+    remedy = (
+        " If they are classes, list them in `classes` (--classes). If the folders inside them "
+        'are, set class_folder = "inner" (--class-folder inner).'
+    )
+    return text if numeric else text + remedy
