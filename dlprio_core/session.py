@@ -23,6 +23,7 @@ from dlprio_core.data.dataset import Dataset
 from dlprio_core.exchange import report
 from dlprio_core.exchange.importing import Imported, import_answers
 from dlprio_core.exchange.request import Request
+from dlprio_core.insights import preflight
 from dlprio_core.insights.checks import warnings_for
 from dlprio_core.learning import versions
 from dlprio_core.learning.repair import Repair, repair
@@ -42,6 +43,7 @@ from dlprio_core.review.storage.store import Batch, Store
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.signals import scanning
 from dlprio_core.signals.cluster import connected
+from dlprio_core.signals.embeddings import is_named
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.opening import open_signals, refresh, try_model
 from dlprio_core.signals.outputs import OUTPUTS
@@ -340,6 +342,8 @@ def _adopt(folder: Path, settings: Settings, progress: Progress, device: str | N
     refresh(trial)
     for split in trial.dataset.split_names:
         trial.lookup(OUTPUTS, split)  # checks any outputs that the source brings
+    if is_named(trial.dataset):
+        preflight.time_embedder(trial)
     settings_file.save(folder, settings)
     trial.dataset.tidy()
 

@@ -17,9 +17,10 @@ from dlprio_core.cli.options import (
     option,
 )
 from dlprio_core.cli.output import CheckFailed, print_table, say
-from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.errors import DlprioError, NotReadyError
 from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS, QueueKind
 from dlprio_core.insights import gate
+from dlprio_core.insights.checks import embedder_notice
 from dlprio_core.insights.outlook import outlook
 from dlprio_core.learning import versions as model_versions
 from dlprio_core.review.audits import exposure
@@ -103,6 +104,9 @@ def status(
         and (split == kind.splits[0] or session.store.batches(kind.name, split))
     ]
     print_table(pd.DataFrame(rows, columns=COLUMNS, dtype=object), as_json)
+    with suppress(NotReadyError):
+        if notice := embedder_notice(session.signals):
+            say(f"warning: {notice}")
     if fail_under is not None:
         _gate(session, rows, fail_under, strict)
 

@@ -8,8 +8,10 @@ from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.plugins import ListSlot, Slot
 from dlprio_core.insights import pixels
+from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.preview import PREVIEW
+from dlprio_core.signals.space import origin
 from dlprio_core.signals.store import SignalStore
 
 FEWEST_LABELS = 20
@@ -52,6 +54,18 @@ def device_notice(signals: SignalStore) -> str:
     """Return why the model was kept off the GPU when it was first tried; mostly nothing."""
     previews = (signals.lookup(PREVIEW, split) for split in signals.dataset.split_names)
     return next((preview.notice for preview in previews if preview), "")
+
+
+def embedder_notice(signals: SignalStore) -> str:
+    """Return why the default embedder is not in use, and what serves instead; mostly nothing."""
+    for split in signals.dataset.split_names:
+        if not EMBEDDINGS.obstacle(signals, split) and (why := signals.obstacle(EMBEDDINGS, split)):
+            instead = "sketches" if origin(signals, split) == "sketch" else "the model's features"
+            return (
+                f"There are no embeddings, since {why}. Until a scan loads it, {instead} serve "
+                "instead, and the queues may be weaker."
+            )
+    return ""
 
 
 def notices_for(signals: SignalStore, split: str) -> list[str]:

@@ -20,10 +20,18 @@ if TYPE_CHECKING:
 BYOL = "byol"
 
 
+def is_named(dataset: Dataset) -> bool:
+    """Return whether the user chose the embedder, so that no other view may take its place."""
+    return dataset.settings.embedder.name != "auto"
+
+
 def embedder_name(dataset: Dataset) -> str:
-    name = dataset.settings.embedder.name
+    """Return the embedder that was named; or the default, unless a split needs another."""
     kind = MODALITIES.get(dataset.modality)
-    return kind.default_embedder if name == "auto" and kind else name
+    if is_named(dataset) or not kind:
+        return dataset.settings.embedder.name
+    suited = (split.inputs.embedder(split.survey) for split in dataset.splits if split.inputs)
+    return next((name for name in suited if name != kind.default_embedder), kind.default_embedder)
 
 
 def input_size(dataset: Dataset) -> int:
@@ -65,7 +73,9 @@ class EmbeddingsSignal(RowWise[FloatArray]):
         settings, size = signals.settings, input_size(signals.dataset)
         scales = signals.dataset.pixel_scales
         if settings.embedder.name != BYOL:
-            return embedder_name(signals.dataset), size, *scales
+            # A cache may hold what one of the hub's other encoders gave with the wrong pooling.
+            from_hub = "/" in settings.embedder.name or settings.embedder.name.startswith("hf:")
+            return embedder_name(signals.dataset), size, *scales, *(["pooled"] if from_hub else [])
         inputs = [signals.dataset.split(name).inputs_key for name in signals.dataset.split_names]
         return BYOL, size, inputs, settings.embedder.epochs, settings.seed, *scales
 
@@ -73,7 +83,7 @@ class EmbeddingsSignal(RowWise[FloatArray]):
         return embedder_name(signals.dataset) != BYOL
 
     def work(self, signals: SignalStore, split: str) -> Work:
-        from dlprio_core.models.embedders import DownloadError, load_embedder
+        from dlprio_core.models.embedders import LoadError, load_embedder
 
         signals.progress("Loading the embedder", 0, 0)
         name, chosen = embedder_name(signals.dataset), device.choose(signals.device)
@@ -88,8 +98,10 @@ class EmbeddingsSignal(RowWise[FloatArray]):
                     name, input_size(signals.dataset), chosen, signals.dataset.modality
                 )
             )
-        except DownloadError as error:
-            raise SkipSignal(f"the{str(error).removeprefix('The')}") from error
+        except LoadError as error:
+            if is_named(signals.dataset):
+                raise
+            raise SkipSignal(f"the embedder {name} could not be loaded ({error.cause})") from error
         inputs = signals.dataset.split(split).inputs
         assert inputs is not None
         return Work(

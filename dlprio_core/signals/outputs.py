@@ -16,6 +16,7 @@ from dlprio_core.data.dataset import Dataset
 from dlprio_core.numerics.probe import PROBE_WIDTH, Projection
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import EMBEDDINGS
+from dlprio_core.signals.levels import level_helps, with_level
 from dlprio_core.signals.rowwise import RowWise, Work
 from dlprio_core.signals.sketch import SKETCH
 from dlprio_core.signals.store import Needs, Signal, SignalStore
@@ -82,6 +83,17 @@ def _stand_in_space(signals: SignalStore, teacher: str) -> Signal[FloatArray]:
     return SKETCH if any(signals.obstacle(EMBEDDINGS, name) for name in splits) else EMBEDDINGS
 
 
+def _levels(signals: SignalStore, split: str) -> FloatArray | None:
+    inputs = signals.dataset.split(split).inputs
+    return inputs.levels(signals.get(SKETCH, split)) if inputs else None
+
+
+def _stand_in_recipe(signals: SignalStore, split: str, teacher: str) -> tuple[object, ...]:
+    dataset = signals.dataset
+    spaces = [signals.key(_stand_in_space(signals, teacher), name) for name in (split, teacher)]
+    return spaces, dataset.split(teacher).key, dataset.classes, signals.settings.seed
+
+
 class OutputsSignal(RowWise[Outputs]):
     """Projects store keys that are made from its name and its recipe, so those must not change."""
 
@@ -129,8 +141,8 @@ class OutputsSignal(RowWise[Outputs]):
             return signals.model.key
         if (teacher := teacher_of(dataset, split)) is None:
             return dataset.split(split).key, dataset.classes
-        spaces = [signals.key(_stand_in_space(signals, teacher), name) for name in (split, teacher)]
-        return spaces, dataset.split(teacher).key, dataset.classes, signals.settings.seed
+        recipe = _stand_in_recipe(signals, split, teacher)
+        return (*recipe, "levels") if _stand_in_space(signals, teacher) is SKETCH else recipe
 
     def work(self, signals: SignalStore, split: str) -> Work:
         network, data = signals.model.network(), signals.dataset.split(split)
@@ -161,11 +173,19 @@ class OutputsSignal(RowWise[Outputs]):
         )
         known, others = signals.get(space, teacher), signals.get(space, split)
         signals.progress(f"Fitting a stand-in model for {split}", 0, 0)
-        projection = Projection.fit(known, PROBE_WIDTH)
-        queries = None if split == teacher else projection.apply(others)
         assert fit is not None
-        labels = signals.dataset.labels(teacher)
-        return fit(projection.apply(known), labels, queries, signals.settings.seed)
+        dataset, seed = signals.dataset, signals.settings.seed
+        projection, labels = Projection.fit(known, PROBE_WIDTH), dataset.labels(teacher)
+        vectors = projection.apply(known)
+        queries = None if split == teacher else projection.apply(others)
+        levels = _levels(signals, teacher) if space is SKETCH else None
+        if levels is not None and level_helps(
+            vectors, levels, labels, dataset.task, lambda some, own: fit(some, own, None, seed)
+        ):
+            vectors = with_level(vectors, levels, levels)
+            if queries is not None and (theirs := _levels(signals, split)) is not None:
+                queries = with_level(queries, theirs, levels)
+        return fit(vectors, labels, queries, seed)
 
 
 OUTPUTS = OutputsSignal()
@@ -173,5 +193,8 @@ OUTPUTS = OutputsSignal()
 
 def model_version(signals: SignalStore, split: str) -> str:
     """Name where the split's outputs come from, as batches record it."""
+    if teacher := teacher_of(signals.dataset, split):  # as stored, without the cache's own mark
+        inputs = signals.dataset.split(split).inputs_key
+        return key_of(key_of(OUTPUTS.name, _stand_in_recipe(signals, split, teacher), inputs))
     edition = signals.model.edition_key if signals.dataset.runs_model(split) else None
     return edition or key_of(signals.key(OUTPUTS, split))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dlprio_core.numerics import device
 from dlprio_core.signals.cache import Entry
-from dlprio_core.signals.embeddings import BYOL, EMBEDDINGS, embedder_name, input_size
+from dlprio_core.signals.embeddings import BYOL, EMBEDDINGS, embedder_name, input_size, is_named
 from dlprio_core.signals.preview import sample_rows
 from dlprio_core.signals.store import Signal, SignalStore
 
@@ -13,7 +13,7 @@ VERSION = 2
 
 
 class Pace(NamedTuple):
-    """The embedder's seconds per item and its width; both 0 if it could not be fetched."""
+    """The embedder's seconds per item and its width; both 0 if it could not be loaded."""
 
     seconds: float = 0
     width: int = 0
@@ -34,10 +34,17 @@ class PaceSignal(Signal[Pace]):
         return signals.obstacle(EMBEDDINGS, split)
 
     def recipe(self, signals: SignalStore, split: str) -> object:
-        return embedder_name(signals.dataset), input_size(signals.dataset), signals.device, VERSION
+        dataset = signals.dataset
+        return (
+            embedder_name(dataset),
+            is_named(dataset),
+            input_size(dataset),
+            signals.device,
+            VERSION,
+        )
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
-        from dlprio_core.models.embedders import DownloadError, load_embedder
+        from dlprio_core.models.embedders import LoadError, load_embedder
 
         signals.progress("Trying the embedder", 0, 0)
         data, chosen = signals.dataset.split(split), device.choose(signals.device)
@@ -45,7 +52,9 @@ class PaceSignal(Signal[Pace]):
         try:
             name, size = embedder_name(signals.dataset), input_size(signals.dataset)
             embedder = load_embedder(name, size, chosen, signals.dataset.modality)
-        except DownloadError:
+        except LoadError:
+            if is_named(signals.dataset):
+                raise
             entry.put(seconds=0.0, width=0)
             return
         rows = sample_rows(len(data))[: embedder.batch_size]

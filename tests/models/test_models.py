@@ -161,7 +161,7 @@ def test_without_a_network_features_serve_and_the_next_scan_tries_again(scan, mo
         raise ConnectionError("no route")
 
     monkeypatch.setitem(embedders.LOADERS, ("image", "timm"), offline)
-    session = scan(embedder="resnet18")
+    session = scan(embedder="auto")
     signals = session.signals
     assert "Going on without embeddings" in caplog.text
     features = signals.get(OUTPUTS, "train").features

@@ -108,6 +108,11 @@ class Clips(Encoded):
         clips = (self.samples(row, SKETCH_RATE, SKETCHED_SECONDS) for row in rows.tolist())
         return np.stack([coarse_spectrogram(clip).ravel() for clip in clips])
 
+    def levels(self, sketches: FloatArray) -> FloatArray:
+        """Return each clip's power in bels. A sketch is relative to its own loudest part."""
+        clips = (self.decoded(row, decode)[0] for row in range(len(sketches)))
+        return np.log10([np.square(clip).mean() + 1e-10 for clip in clips], dtype=np.float32)
+
     def render(self, row: int, form: str) -> tuple[bytes, str]:
         """Return a waveform; or in full, 16-bit WAV, which every browser plays."""
         import soundfile

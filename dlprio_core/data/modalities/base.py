@@ -34,6 +34,10 @@ class Inputs(ABC):
     modality: ClassVar[str]
     default_embedder: ClassVar[str]
 
+    def embedder(self, survey: dict[str, Any]) -> str:
+        """Return the embedder that suits a split with this survey."""
+        return self.default_embedder
+
     @abstractmethod
     def examine(self, row: int) -> Facts: ...
 
@@ -52,6 +56,10 @@ class Inputs(ABC):
     @abstractmethod
     def original(self, row: int) -> tuple[bytes, str]:
         """Return the input as a file's content, and the suffix that goes with that."""
+
+    def levels(self, sketches: FloatArray) -> FloatArray | None:
+        """Return how bright or loud each input is, given all their sketches; if that applies."""
+        return None
 
     def survey(self, facts: Sequence[Facts]) -> dict[str, Any]:
         """Sum up the traits of a split's inputs."""

@@ -55,6 +55,9 @@ class Images(Inputs):
         pixels = np.stack(list(self.pixels(rows, channels, (side, side))))
         return pixels.reshape(len(rows), -1) / 255
 
+    def levels(self, sketches: FloatArray) -> FloatArray:
+        return np.asarray(sketches.mean(axis=1, dtype=np.float32))
+
     def render(self, row: int, form: str) -> tuple[bytes, str]:
         picture, buffer = self.open(row), io.BytesIO()
         if side := SHOWN_SIDES.get(form):

@@ -1,6 +1,8 @@
 """The text modality."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,15 @@ from dlprio_core.data.modalities.contents import Packed
 
 SKETCH_WIDTH = 1024
 SKETCHED_CHARACTERS = 4000
+MULTILINGUAL_EMBEDDER = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+OTHER_LETTER = re.compile(r"[^\W\d_a-zA-Z]")
+OTHER_LETTERS, OTHER_TEXTS = 0.01, 0.05
+"""A text is not English if this share of it is letters beyond A to Z; nor a split, of its texts."""
+
+
+def _is_english(text: str) -> bool:
+    start = text[:1000]
+    return start.isascii() or len(OTHER_LETTER.findall(start)) < OTHER_LETTERS * len(start)
 
 
 class Texts(Encoded):
@@ -40,7 +51,16 @@ class Texts(Encoded):
             text = self._decode(content)
         except UnicodeDecodeError:
             return Facts(problem="it is not text in Unicode or a Windows code page")
-        return Facts(digest(content), len(text)) if text.strip() else Facts(problem="it is empty")
+        if not text.strip():
+            return Facts(problem="it is empty")
+        traits = None if _is_english(text) else {"other_language": True}
+        return Facts(digest(content), len(text), traits=traits)
+
+    def survey(self, facts: Sequence[Facts]) -> dict[str, Any]:
+        return {"multilingual": sum(bool(f.traits) for f in facts) >= OTHER_TEXTS * len(facts)}
+
+    def embedder(self, survey: dict[str, Any]) -> str:
+        return MULTILINGUAL_EMBEDDER if survey["multilingual"] else self.default_embedder
 
     def sketch(self, rows: IntArray, channels: int) -> FloatArray:
         """Count hashed runs of characters, which need no spaces between words."""

@@ -16,8 +16,15 @@ LOADERS: dict[tuple[str, str], Callable[[str, int, torch.device], Embedder]] = {
 }
 
 
-class DownloadError(DlprioError):
-    """The embedder's weights could not be fetched."""
+class LoadError(DlprioError):
+    """The embedder could not be fetched, or its files could not be read."""
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(
+            f"The embedder {name} could not be loaded ({cause}). Mend that, or set embedder.name "
+            "(--embedder) to another, auto or none."
+        )
+        self.cause = cause
 
 
 def _is_unknown_name(error: BaseException | None) -> bool:
@@ -46,6 +53,4 @@ def load_embedder(name: str, size: int, device: torch.device, modality: str = "i
     except Exception as error:  # the hub's clients share no base class for a network's faults
         if _is_unknown_name(error):
             raise DlprioError(f'There is no embedder called "{name}". Check its name.') from error
-        raise DownloadError(
-            f"The embedder {name} could not be fetched ({describe(error)})"
-        ) from error
+        raise LoadError(name, describe(error)) from error

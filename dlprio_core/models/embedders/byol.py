@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dlprio_core.core.arrays import IntArray, Pixels
-from dlprio_core.models.embedders.images import ImageEmbedder
+from dlprio_core.models.embedders.images import ImageEmbedder, Quarters
 from dlprio_core.models.networks.images import as_tensor
 from dlprio_core.models.training.finetune import load_checkpoint, save_tensors
 from dlprio_core.numerics.device import reduced_precision
@@ -29,7 +29,7 @@ def _encoder() -> nn.Sequential:
     for before, width in zip((3, *WIDTHS), WIDTHS, strict=False):
         convolution = nn.Conv2d(before, width, 3, stride=1 if before == 3 else 2, padding=1)
         layers += [convolution, nn.BatchNorm2d(width), nn.ReLU()]
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(2), nn.Flatten())
+    return nn.Sequential(*layers, Quarters(), nn.Flatten())
 
 
 def _head(width: int) -> nn.Module:
@@ -51,7 +51,9 @@ def random_view(images: Tensor) -> Tensor:
     offset = uniform(-1, 1, 2) * (1 - scale)
     crops = torch.cat([scale.diag_embed(), offset[:, :, None]], dim=2)
     grid = functional.affine_grid(crops, list(images.shape), align_corners=False)
-    view = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    # Keeping to the outer pixels' centres is border padding, which MPS lacks.
+    reach = 1 - 1 / grid.new_tensor([images.shape[3], images.shape[2]])
+    view = functional.grid_sample(images, grid.clamp(-reach, reach), align_corners=False)
     grey = view.mean(dim=1, keepdim=True)
     coloured = grey + (view - grey) * uniform(0.6, 1.4, 1, 1, 1)
     view = torch.where(uniform(0, 1, 1, 1, 1) > 0.2, coloured, grey)

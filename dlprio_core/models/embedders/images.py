@@ -1,6 +1,7 @@
 """Pretrained image encoders from timm and Hugging Face."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, normalize
+from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from dlprio_core.core.arrays import IntArray, Pixels
 from dlprio_core.core.errors import DlprioError
@@ -20,7 +21,7 @@ from dlprio_core.models.loading.hub import backbone, library
 from dlprio_core.models.networks.images import as_tensor, images_per_batch
 from dlprio_core.numerics.device import reduced_precision
 
-IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+CLASS_TOKENS = ("cls_token", "class_embedding")
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,24 @@ class ImageEmbedder(Embedder):
             return self.encode((as_tensor(pixels, self.device) - mean) / std).flatten(1)
 
 
+class Quarters(nn.Module):
+    """AdaptiveAvgPool2d(2), which MPS lacks for a side that is odd."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        height, width = maps.shape[2:]
+        window = (math.ceil(height / 2), math.ceil(width / 2))
+        rows, columns = ((slice(n), slice(-n, None)) for n in window)
+        means = [maps[:, :, down, across].mean(dim=(2, 3)) for down in rows for across in columns]
+        return torch.stack(means, dim=2)
+
+
 def _two_stages(net: Any, pixels: Tensor) -> Tensor:
     """Join a ResNet's last two stages. The earlier is free, and less tied to ImageNet's classes."""
     earlier, last = net.forward_intermediates(pixels, indices=2, intermediates_only=True)
+    earlier = earlier.float()
     averages = [
-        adaptive_avg_pool2d(last.float(), 1),
-        adaptive_avg_pool2d(earlier.float(), 2 if earlier.shape[1] <= 256 else 1),
+        last.float().mean(dim=(2, 3)),
+        Quarters()(earlier) if earlier.shape[1] <= 256 else earlier.mean(dim=(2, 3)),
     ]
     return torch.cat([normalize(stage.flatten(1).clamp_min(0).sqrt()) for stage in averages], dim=1)
 
@@ -70,18 +83,30 @@ def from_timm(name: str, size: int, device: torch.device) -> Embedder:
     return ImageEmbedder(encode, config["mean"], config["std"], size, device)
 
 
+def _pooled(net: Any, pixels: Tensor) -> Tensor:
+    """Return the encoder's own summary of each image; else its class token, else its mean state."""
+    result = net(pixel_values=pixels)
+    own: Tensor | None = getattr(result, "pooler_output", None)
+    # ViT's kind has a dense pooler that its classifiers skip, so that it is often untrained.
+    if own is not None and not hasattr(getattr(net, "pooler", None), "dense"):
+        return own
+    states: Tensor = result.last_hidden_state
+    if states.ndim == 4:
+        return states.mean(dim=(2, 3))
+    has_class_token = any(name.endswith(CLASS_TOKENS) for name, _ in net.named_parameters())
+    return states[:, 0] if has_class_token else states.mean(dim=1)
+
+
 def from_hub(name: str, size: int, device: torch.device) -> Embedder:
     net = backbone(name, "images", device)
-    processor = library().AutoImageProcessor.from_pretrained(name)
-    patch = getattr(net.config, "patch_size", 1)
+    config, processor = net.config, library().AutoImageProcessor.from_pretrained(name)
+    if hasattr(config, "mask_ratio"):  # a masked autoencoder would drop patches at random
+        config.mask_ratio = 0.0
+    patch = int(np.max(getattr(config, "patch_size", None) or 1))
     # Most transformers have position embeddings for one size; DINOv2 interpolates its own.
-    fixed = patch > 1 and not net.config.model_type.startswith("dino")
-    size = net.config.image_size if fixed else patch * max(1, round(size / patch))
-
-    def encode(pixels: Tensor) -> Tensor:
-        result = net(pixel_values=pixels)
-        tokens: Tensor = result.last_hidden_state
-        return tokens[:, 0] if tokens.ndim == 3 else tokens.mean(dim=(2, 3))
-
-    mean = getattr(processor, "image_mean", IMAGENET[0])
-    return ImageEmbedder(encode, mean, getattr(processor, "image_std", IMAGENET[1]), size, device)
+    fixed = patch > 1 and hasattr(config, "image_size") and not config.model_type.startswith("dino")
+    size = int(np.max(config.image_size)) if fixed else patch * max(1, round(size / patch))
+    if not getattr(processor, "do_normalize", False):
+        return ImageEmbedder(partial(_pooled, net), [0.0], [1.0], size, device)
+    mean, std = processor.image_mean, processor.image_std
+    return ImageEmbedder(partial(_pooled, net), mean, std, size, device)

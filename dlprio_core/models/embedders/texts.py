@@ -1,4 +1,4 @@
-"""Sentence encoders from Hugging Face: the mean of their last hidden states."""
+"""Sentence encoders from Hugging Face, each with its own pooling."""
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from dlprio_core.core.arrays import IntArray, chunks
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.models.embedders.base import Embedder
+from dlprio_core.models.embedders.pooling import own_pooling
 from dlprio_core.models.loading import hub
 from dlprio_core.numerics.device import reduced_precision
 
@@ -18,19 +19,18 @@ class TextEmbedder(Embedder):
     def __init__(self, name: str, size: int, device: torch.device) -> None:
         net = hub.backbone(name, "text", device)
         self.net = net.get_encoder() if net.config.is_encoder_decoder else net
-        self.device = device
+        self.device, self.pooling = device, own_pooling(name).to(device)
         tokenizer = hub.library().AutoTokenizer.from_pretrained(name)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         self.tokenize = hub.batch_tokenizer(tokenizer, net, size or TOKENS)
 
     def vectors(self, inputs: Inputs, rows: IntArray) -> Tensor:
         assert isinstance(inputs, Texts)
-        texts, means = inputs.texts(rows), []
+        texts, pooled = inputs.texts(rows), []
         order = np.argsort([len(text) for text in texts])  # like lengths need little padding
         for part in chunks(order, 16 if self.device.type == "cpu" else len(rows)):
             tokens = self.tokenize([texts[index] for index in part]).to(self.device)
             with reduced_precision(self.device):
                 states = self.net(**tokens).last_hidden_state.float()
-            mask = tokens["attention_mask"][:, :, None]
-            means.append((states * mask).sum(dim=1) / mask.sum(dim=1).clamp_min(1))
-        return torch.cat(means)[np.argsort(order)]
+            pooled.append(self.pooling(states, tokens["attention_mask"]))
+        return torch.cat(pooled)[np.argsort(order)]

@@ -76,7 +76,7 @@ def _preprocessing(name: str, modality: str) -> tuple[Callable[..., Any] | None,
 
 def backbone(name: str, inputs: str, device: torch.device) -> Any:
     """Load a model without its head, as an embedder of these inputs."""
-    net = library().AutoModel.from_pretrained(name).eval().to(device)
+    net = library().AutoModel.from_pretrained(name, dtype=torch.float32).eval().to(device)
     if TAKES.get(net.main_input_name) != inputs:
         raise DlprioError(f'The embedder "{name}" does not take {inputs}.')
     return net

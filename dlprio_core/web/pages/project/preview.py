@@ -38,7 +38,9 @@ def draw(server: Server, asking: bool) -> None:
             return
         for warning in checks.warnings_for(signals):
             markup.notice(warning, "warning")
-        if notice := checks.device_notice(signals):
+        for notice in filter(
+            None, [checks.device_notice(signals), checks.embedder_notice(signals)]
+        ):
             markup.notice(notice, "warning")
         _cards(signals)
         markup.numbered_chips(classes)
@@ -111,6 +113,8 @@ def _cards(signals: SignalStore) -> None:
         given = "embeddings" in signals.dataset.split(names[0]).given
         name = "Your own" if given else embedder_name(signals.dataset).rpartition(":")[2]
         detail = f"No embeddings: {obstacle}" if obstacle else "A second view of each item"
+        if checks.embedder_notice(signals):
+            detail = f"{name} could not be loaded"
         markup.figure("Embedder", "None" if obstacle else name.rpartition("/")[2], detail)
 
 

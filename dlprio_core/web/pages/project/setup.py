@@ -266,8 +266,8 @@ def form(server: Server) -> None:
             "Embedder",
             now.embedder.name,
             key=f"{key}-embedder",
-            help="A pretrained encoder: auto, timm:NAME or hf:NAME. With none, or with no "
-            "network, the model's own features serve.",
+            help="A pretrained encoder: auto, timm:NAME or hf:NAME. With none, or if auto "
+            "cannot be fetched, the model's own features serve.",
         )
         readers.append(_reading_fields(now, key))
         busy = server.work.busy
