@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dlprio_core.core.answers import Answers, Said
+from dlprio_core.core.answers import WRONG, Answers, Said
 from dlprio_core.core.arrays import BoolArray, IntArray, places_of_rows
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.queue_kinds import QUEUE_KINDS
@@ -28,7 +28,7 @@ CLAIM_SQL = "CASE queue {} END".format(
 """A served item's claim, which is NULL outside the ranked queues."""
 
 
-def _foreseen(store: Store, split: Split, given: Labels, doubt: float) -> Labels:
+def _foreseen(store: Store, split: Split, given: Labels, task: Task, doubt: float) -> Labels:
     """Return the label of which the ranker was sure when it first served each item, if it was."""
     served = store.query(
         f"SELECT item_id, input_hash, chance, suggested, {CLAIM_SQL} AS claim FROM served "
@@ -38,18 +38,20 @@ def _foreseen(store: Store, split: Split, given: Labels, doubt: float) -> Labels
     served = served.assign(row=split.locate(served["item_id"], served["input_hash"]))
     served = served[served["row"] >= 0].drop_duplicates("row")
     chance = served["chance"].astype(float)
-    sure = served["claim"].where((chance > 0) & (chance < doubt), None)  # 0 is no estimate at all
+    estimated = (chance > 0) | task.gives_class_logits  # otherwise 0 stands for no estimate
+    sure = served["claim"].where(estimated & (chance < doubt), None)
     sure = sure.mask(chance > 1 - doubt, served["suggested"])
     return given.parse(sure.tolist()).take(places_of_rows(served["row"].to_numpy(), len(split)))
 
 
-def _said(log: pd.DataFrame, labels: Labels, given: Labels, task: Task) -> IntArray:
+def _said(log: pd.DataFrame, rows: IntArray, labels: Labels, given: Labels, task: Task) -> IntArray:
     """Return the kind of each verdict; Said.NOTHING for one that no longer makes sense."""
     kinds = {special.value: Said[special.name] for special in task.specials}
     said = log["kind"].map(kinds).fillna(Said.NOTHING).to_numpy(np.int64, copy=True)
     said[(log["kind"] == task.answer_kind).to_numpy() & labels.present] = Said.LABEL
-    same = labels.present & given.present & ~labels.differs(given)
-    said[(said == Said.WRONG) & (log["value"] != "").to_numpy() & ~same] = Said.NOTHING
+    # WRONG is said of one label, which the verdict holds. It lapses when the item gets another.
+    stands = (rows < 0) | (labels.present & given.present & ~labels.differs(given))
+    said[(said == Said.WRONG) & (log["value"] != "").to_numpy() & ~stands] = Said.NOTHING
     return said
 
 
@@ -107,12 +109,12 @@ class SplitVerdicts:
         split, given = dataset.split(name), dataset.labels(name)
         rows = split.locate(log["item_id"], log["input_hash"])
         labels = labels_today(store, log["value"], log["at"], given)
-        said = _said(log, labels, given.take(rows), dataset.task)
+        said = _said(log, rows, labels, given.take(rows), dataset.task)
         labels = labels.only(said == Said.LABEL)
         log.loc[labels.present, "value"] = labels.texts()[labels.present]
         foreseen = np.zeros(len(log), bool)
         if team.adaptive:
-            sure = _foreseen(store, split, given, team.doubt).take(rows)
+            sure = _foreseen(store, split, given, dataset.task, team.doubt).take(rows)
             foreseen = sure.present & labels.present & ~labels.differs(sure)
         return cls(split, log.assign(row=rows, said=said, foreseen=foreseen), labels, given, team)
 
@@ -143,6 +145,13 @@ class SplitVerdicts:
         """Verdicts whose item or class has gone. They count again if it comes back."""
         gone = self.log[(self.log["row"] < 0) | (self.log["said"] == Said.NOTHING)]
         return gone.drop_duplicates(["item_id", "input_hash", "annotator"], keep="last")
+
+    @cached_property
+    def mended(self) -> BoolArray:
+        """The items that were last called WRONG, and to which the source then gave a new label."""
+        last = self.log[self.log["row"] >= 0].drop_duplicates("row", keep="last")
+        lapsed = last["row"][(last["kind"] == WRONG.value) & (last["said"] == Said.NOTHING)]
+        return self.answers.missing & np.isin(np.arange(len(self.split)), lapsed)
 
     @cached_property
     def tally(self) -> pd.DataFrame:

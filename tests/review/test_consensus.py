@@ -330,3 +330,13 @@ def test_overlap_keeps_audits_and_never_calls_disputes_clean(tmp_path, careless,
     if not careless:
         assert seen[1].yields[["ranked", "audit"]].to_numpy().tolist() == [[45, 5]]
         assert seen[1].audited == 5
+
+
+def test_a_model_that_is_quite_sure_spares_a_second_opinion(tmp_path):
+    pool = write_npz(tmp_path / "pool.npz", logits=40 * np.eye(3, dtype="f4")[np.arange(9) % 3])
+    project = dp.Project.create(tmp_path / "p", pool=pool, embedder="none")
+    project._session.set({"team": ADAPTIVE})
+    queue = project.queue("failures", "deepgini")
+    batch = queue.next_batch("p")
+    queue.record(dict(zip(batch["id"], batch["predicted"], strict=True)), "p")
+    assert queue.next_batch("q").empty and project.accuracy().value == 1

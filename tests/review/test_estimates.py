@@ -230,3 +230,26 @@ def test_batches_from_before_audits_stay_whole(project, tmp_path, monkeypatch):
     reopened.queue("failures").record({"7": "1"}, "ana")
     assert list(seen(reopened).yields["ranked"]) == [1]
     assert review(reopened).estimate().high > 0
+
+
+@pytest.mark.parametrize("mend", ["delete", "correct"])
+def test_values_called_wrong_still_count_after_the_source_is_mended(tmp_path, mend):
+    generator, ids = np.random.default_rng(0), np.array([f"i{row}" for row in range(300)])
+    arrays = {"ids": ids, "targets": generator.random(300), "predictions": generator.random(300)}
+    np.savez(tmp_path / "train.npz", **arrays)
+    project = dp.Project.create(tmp_path / "p", tmp_path / "train.npz", embedder="none")
+    project._session.set({"review": {"batch_size": 90, "audit_share": 0.5}})
+    queue = project.queue("faults", "loss")
+    batch = queue.next_batch("ana")
+    wrong = np.isin(ids, batch["id"][::3])
+    answers = dict(zip(batch["id"], batch["label"], strict=True))
+    queue.record(answers | dict.fromkeys(ids[wrong].tolist(), dp.WRONG), "ana")
+    before = queue.estimate().remaining
+    if mend == "delete":
+        arrays = {name: array[~wrong] for name, array in arrays.items()}
+    else:
+        arrays["targets"][wrong] += 1
+    np.savez(tmp_path / "train.npz", **arrays)
+    project.scan(detach=True)
+    after = project.queue("faults", "loss").estimate().remaining
+    assert before > 40 and after == pytest.approx(before, rel=0.1)

@@ -1,6 +1,6 @@
 """What a queue's audits say of the items that nobody has judged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -201,8 +201,10 @@ class Estimates:
         if not self.audited and (not self.audited_batches or self.queue.waiting().any()):
             return None
         finds = self.queue.finds(self.queue.known())
-        if (
-            self.queue.kind.claim == "label"
-        ):  # one that the source has mended stands for others still
-            finds[self.served["row"][self.served["find"]].to_numpy()] = True
-        return self.unknown_sum(finds.astype(float), self.unknown)
+        if self.queue.kind.claim != "label":
+            return self.unknown_sum(finds.astype(float), self.unknown)
+        # A fault that the source has mended still stands for others like it.
+        finds[self.served["row"][self.served["find"]].to_numpy()] = True
+        unchecked = self.unknown & self.verdicts.mended
+        others = self.unknown_sum((finds | unchecked).astype(float), self.unknown & ~unchecked)
+        return others and replace(others, high=others.high + int(unchecked.sum()))

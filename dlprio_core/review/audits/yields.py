@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from dlprio_core.core.answers import Answers
+from dlprio_core.core.answers import Answers, Said
 from dlprio_core.core.arrays import BoolArray, FloatArray
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.queue_kinds import QueueKind
@@ -60,7 +60,8 @@ def served_items(
         last_batches,
     ).astype({"position": int, "audit": bool, "chance": float, "draw_probability": float})
     rows = verdicts.split.locate(served["item_id"], served["input_hash"])
-    served, answers = served.assign(row=rows), verdicts.answers.take(rows)
+    said = np.where(verdicts.mended, Said.WRONG, verdicts.answers.said)
+    served, answers = served.assign(row=rows), Answers(said, verdicts.answers.labels).take(rows)
     claims = labels_today(store, served["claim"], served["opened_at"], verdicts.given)
     finds = _refuted(kind, answers, claims)
     chosen = pd.Series(rows)[served["draw_probability"] > 0]  # not for a further opinion
