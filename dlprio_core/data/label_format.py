@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import Arrays, FloatArray
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.plugins import Slot
 from dlprio_core.core.settings import Reading
@@ -107,12 +108,16 @@ class LabelFormat(ABC):
     def classes(
         self, configured: Sequence[str], splits: Sequence[Split], head: ModelHead | None
     ) -> list[str]:
-        """Return the project's classes, having checked that the splits and the outputs agree."""
+        """Return the project's classes. Override it to infer them, and to check the outputs."""
+        if not configured:
+            raise DlprioError(
+                "This task needs the names of its classes. Set `classes` (--classes)."
+            )
         return list(configured)
 
     @abstractmethod
     def labels(self, split: Split, classes: Sequence[str]) -> Labels:
-        """Return the labels that a split came with."""
+        """Return the labels that a split came with. Raise DlprioError for one that is invalid."""
 
     def cell_writer(self, split: Split, classes: Sequence[str], first_label: int) -> CellWriter:
         """Return what turns a label's text into the cells of the split's own table."""

@@ -1,6 +1,7 @@
 """What every task must do, from reading to export; and a toy task that does it from one file."""
 
 import json
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,7 +71,8 @@ class Tagging(Task):
 class TagFormat(LabelFormat):
     def labels(self, split, classes):
         nothing = TagSets(np.zeros((0, len(classes)), bool), np.zeros(0, bool), classes)
-        return nothing.parse(split.items["label"].tolist())
+        cells = split.items["label"].fillna("")
+        return nothing.parse([nothing.encode(cell) if cell else None for cell in cells])
 
 
 def explain(evidence, scores, method):
@@ -278,3 +280,11 @@ def test_answers_on_the_pool_give_the_accuracy_if_the_task_has_failures(
     project.queue("failures").record({item: sample.given(item) for item in IDS}, "ana")
     assert project.queue("failures").estimate().found == 4
     assert project.accuracy().value == pytest.approx(56 / 60)
+
+
+def test_a_source_with_an_impossible_label_is_refused(sample, create, tmp_path):
+    table = pd.read_csv(tmp_path / "labels.csv", dtype=str)
+    table.loc[5, "label"] = str(sample.impossible)
+    table.to_csv(tmp_path / "labels.csv", index=False)
+    with pytest.raises(dp.DlprioError, match=re.escape(str(sample.impossible))):
+        create().scan()

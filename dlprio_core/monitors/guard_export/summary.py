@@ -38,7 +38,7 @@ def _promise(saved: Saved, basis: Basis) -> str:
 
 def _boxes(saved: Saved) -> str:
     if not saved.limits:
-        return "A regression has no boxes."
+        return "It has no boxes, since the model predicts no single class."
     if not any(limits.boxes for limits in saved.limits.values()):
         return f"It has no boxes, which take {FEWEST_FOR_BOXES} items, so it rejects only NaN."
     if len(saved.limits) == 1:

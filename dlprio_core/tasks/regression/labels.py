@@ -47,8 +47,8 @@ class Values(Labels):
         fits = array.dtype.kind in "fiu" and len(array) == width > 0
         if not fits or not np.isfinite(array).all():
             raise DlprioError(
-                f"{answer!r} is not {width} number(s). Give the right values, or WRONG, UNUSABLE "
-                "or UNSURE."
+                f"{answer!r} is not {width} number(s). Give the right values, or WRONG if you do "
+                "not know them."
             )
         return spell(widened(array))
 
