@@ -60,6 +60,9 @@ class Project:
         loader: Loader | None = None,
         pixel_range: float | Sequence[float] = (),
         feature_layer: str = "",
+        weights_key: str = "",
+        output: str | int = "",
+        pair: str = "auto",
         tokenizer: Any = None,
         loss: Any = None,
         trust: bool = False,
@@ -85,6 +88,7 @@ class Project:
             changes["model"]["loader"] = loader or notebook.loader_of(train, pool)
             for split in SPLITS:
                 changes[split]["pixel_range"] = pixel_range
+            changes["model"] |= {"weights_key": weights_key, "output": output, "pair": pair}
             changes["classes"] = named if classes is None else list(classes)
             changes |= {"embedder": {"name": embedder}} if embedder else {}
             return cls(Session.create(root, changes, device=device))

@@ -236,6 +236,8 @@ class Session:
         else:
             changes = stored_code("spec", model, self.folder) if model else {}
             changes["weights"] = stored_path(weights, self.folder) if weights else ""
+            if model:
+                changes |= {"weights_key": "", "output": ""}
             added = versions.add_model(signals, self.store, changes, title)
         if held_out:
             exposure.vouch(self.store, added)

@@ -28,7 +28,7 @@ from dlprio_core.core.task import tasks
 from dlprio_core.data.columns import NoSuchColumn
 from dlprio_core.exchange import exporters_of
 from dlprio_core.insights import preflight
-from dlprio_core.insights.checks import notices_for, warnings_for
+from dlprio_core.insights.checks import model_notes, notices_for, warnings_for
 from dlprio_core.insights.status import split_status
 from dlprio_core.ranking.registry import DEFAULT_METHOD, rankers_of
 from dlprio_core.review.queues.tables import ranking_table
@@ -93,6 +93,8 @@ def _summarise(signals: SignalStore) -> None:
     if classes := signals.dataset.classes:
         shown = ", ".join(f"{index}={name}" for index, name in enumerate(classes[:20]))
         say(f"{len(classes)} classes: {shown}{', ...' if len(classes) > 20 else ''}")
+    for note in model_notes(signals):
+        say(note)
 
 
 def _announce_mutants(signals: SignalStore, split: str) -> None:
@@ -136,6 +138,15 @@ def init(
     feature_layer: Annotated[
         str, option("NAME", "the layer whose output is the features; default: the last one's input")
     ] = "",
+    weights_key: Annotated[
+        str, option("KEY", "which of a checkpoint's sets of weights, such as model_ema")
+    ] = "",
+    output: Annotated[
+        str, option("KEY", "which of the model's results is its scores: a name, or a place from 0")
+    ] = "",
+    pair: Annotated[
+        str, choice(("auto", "yes", "no"), "give a Hugging Face tokenizer two columns as a pair")
+    ] = "auto",
     id_column: Annotated[str, option("NAME", "a table's column of ids; default: detected")] = "",
     input_column: Annotated[str, option("A,B,...", "of files or text; default: detected")] = "",
     label_column: Annotated[str, option("A,B,...", "of labels or targets; default: detected")] = "",
@@ -171,6 +182,7 @@ def init(
         changes["train"]["sheet"], changes["pool"]["sheet"] = sheet, pool_sheet or sheet
         changes["model"] |= {"size": size or [], "mean": mean or [], "std": std or []}
         changes["model"] |= {"feature_layer": feature_layer, "trust": trust}
+        changes["model"] |= {"weights_key": weights_key, "output": output, "pair": pair}
         changes["model"] |= {"sample_rate": sample_rate or 0, "seconds": seconds}
         if embedder:
             changes["embedder"] = {"name": embedder}

@@ -1,6 +1,6 @@
 """Array types, and the small formulas that several layers share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -105,3 +105,11 @@ def places_of_rows(rows: IntArray, count: int) -> IntArray:
     places = np.full(count, -1)
     places[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
     return places
+
+
+def positions_by(keys: Iterable[Hashable]) -> list[IntArray]:
+    """Return the positions of each distinct key, in the order in which the keys first occur."""
+    groups: dict[Hashable, list[int]] = {}
+    for position, key in enumerate(keys):
+        groups.setdefault(key, []).append(position)
+    return [np.array(rows) for rows in groups.values()]

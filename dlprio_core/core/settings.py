@@ -101,6 +101,9 @@ class Reading(SourceSettings):
 class ModelSettings(Section):
     spec: str = ""
     weights: str = ""
+    weights_key: str = ""
+    output: str = ""
+    pair: Literal["auto", "yes", "no"] = "auto"
     search_path: str = ""
     trust: bool = False
     transform: str = ""
@@ -324,9 +327,18 @@ def _update(table: Any, values: dict[str, Any], defaults: dict[str, Any]) -> Non
             table[name] = value
 
 
+def absolute_path(path: str | Path) -> Path:
+    """Resolve a path, except for a last link whose suffix its target lacks: that is the format."""
+    named = Path(path).expanduser()
+    real = named.resolve()
+    if named.suffix and named.suffix.lower() != real.suffix.lower() and real.is_file():
+        return named.parent.resolve() / named.name
+    return real
+
+
 def stored_path(path: str | Path, folder: Path) -> str:
     """Write a path for the settings: relative if it lies in the project, and else absolute."""
-    absolute, root = Path(path).expanduser().resolve(), folder.resolve()
+    absolute, root = absolute_path(path), folder.resolve()
     return absolute.relative_to(root).as_posix() if root in absolute.parents else str(absolute)
 
 

@@ -9,6 +9,7 @@ from dlprio_core.data import columns, modalities
 from dlprio_core.data.columns import Table
 from dlprio_core.data.label_format import label_format, recognise
 from dlprio_core.data.modalities.contents import Files
+from dlprio_core.data.modalities.pairs import Pairing
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.source import Source, row_numbers
 
@@ -119,7 +120,11 @@ def _add_inputs(source: Source, table: Table, settings: Reading) -> list[int]:
         source.note(f"The files are read from {table.named(used)}.")
     else:
         parts = zip(*(table.cells[column] for column in used), strict=True)
-        source.inputs = Texts.of("\n".join(filter(None, row)) for row in parts)
+        pairing = None
+        if len(used) == 2:
+            names = [columns.plain(table.header[column]) for column in used]
+            pairing = Pairing.of(table.cells[used[0]], names, bool(settings.input_column))
+        source.inputs = Texts.of(("\n".join(filter(None, row)) for row in parts), pairing)
         source.note(f"The text is read from {table.named(used)}.")
     return used
 

@@ -10,7 +10,7 @@ from dlprio_core.core.plugins import ListSlot, Slot
 from dlprio_core.insights import pixels
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.outputs import OUTPUTS
-from dlprio_core.signals.preview import PREVIEW
+from dlprio_core.signals.preview import PREVIEW, Preview
 from dlprio_core.signals.space import origin
 from dlprio_core.signals.store import SignalStore
 
@@ -52,8 +52,19 @@ def set_aside(signals: SignalStore, split: str) -> list[tuple[str, str]]:
 
 def device_notice(signals: SignalStore) -> str:
     """Return why the model was kept off the GPU when it was first tried; mostly nothing."""
+    preview = _first_preview(signals)
+    return preview.notice if preview else ""
+
+
+def _first_preview(signals: SignalStore) -> Preview | None:
     previews = (signals.lookup(PREVIEW, split) for split in signals.dataset.split_names)
-    return next((preview.notice for preview in previews if preview), "")
+    return next(filter(None, previews), None)
+
+
+def model_notes(signals: SignalStore) -> list[str]:
+    """Return what was found out about how to call the model."""
+    preview = _first_preview(signals)
+    return list(preview.notes) if preview else []
 
 
 def embedder_notice(signals: SignalStore) -> str:
@@ -74,7 +85,8 @@ def notices_for(signals: SignalStore, split: str) -> list[str]:
 
 
 def warnings_for(signals: SignalStore) -> list[str]:
-    found = []
+    preview = _first_preview(signals)
+    found = list(preview.warnings) if preview else []
     for split in signals.dataset.split_names:
         if aside := set_aside(signals, split):
             named = "; ".join(f'"{item_id}" ({cause})' for item_id, cause in aside[:5])

@@ -15,9 +15,11 @@ from zipfile import BadZipFile
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray
-from dlprio_core.core.files import array_key, replacing, stamp
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.files import array_key, key_of, replacing, stamp
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.outputs import as_logits, output_kind
+from dlprio_core.models.loading.other_tasks import BY_POSITION, OtherTaskError
 
 if TYPE_CHECKING:
     from dlprio_core.models.networks.base import Network
@@ -78,11 +80,21 @@ def _spread(count: int) -> list[int]:
 def _run(dataset: Dataset, network: "Network", hashes: list[str]) -> Witnesses:
     """Run the model on those of the inputs that the project still has, with no other beside it."""
     witnesses: Witnesses = {}
+    failures: list[DlprioError] = []
     for split in map(dataset.split, _splits(dataset)):
         rows = [split.row_of_hash(name) for name in hashes if name not in witnesses]
         for row in (row for row in rows if row is not None):
             twice = np.array([row, row])  # some models squeeze a batch of one away
-            witnesses[split.hashes[row]] = network.predict_rows(split, twice)["outputs"][0]
+            try:
+                witnesses[split.hashes[row]] = network.predict_rows(split, twice)["outputs"][0]
+            except DlprioError as error:
+                failures.append(error)
+    # A convolution fails on a short text alone, and yet takes it when it is padded in a batch.
+    if failures and not (witnesses and dataset.modality == "text"):
+        raise failures[0]
+    if len(widths := sorted({len(outputs) for outputs in witnesses.values()})) > 1:
+        evidence = f"it gives {widths[0]:,} outputs for one item and {widths[-1]:,} for another"
+        raise OtherTaskError(BY_POSITION[dataset.modality], evidence)
     return witnesses
 
 
@@ -105,6 +117,17 @@ def _from_cache(dataset: Dataset, earlier: EarlierOutputs) -> dict[str, Edition]
             hashes = dataset.split(name).hashes
             witnesses |= {hashes[row]: outputs[row] for row in _spread(len(hashes))}
     return {FIRST: Edition(witnesses, "")} if witnesses else {}
+
+
+def _were_padded(
+    dataset: Dataset, network: "Network", now: Witnesses, earlier: EarlierOutputs
+) -> bool:
+    """Return whether the cache holds other outputs than the same items give alone."""
+    if not (cached := _from_cache(dataset, earlier)):
+        return False
+    allowed = TOLERANCE if network.device.type == "cpu" else ACROSS_DEVICES
+    apart = _distance(cached[FIRST].witnesses, now)
+    return apart > allowed and apart > 3 * _distance(now, _run(dataset, network, list(now)))
 
 
 def recheck(
@@ -130,8 +153,10 @@ def recheck(
     name = fitting(0) if editions else FIRST
     if name is None:  # a model that is random even in evaluation differs from itself as much
         name = fitting(3 * _distance(now, _run(dataset, network, list(now))))
-    witnesses = {item: now[item] for item in fresh}
+    witnesses = {item: now[item] for item in fresh if item in now}
     name = name or array_key(np.array(list(witnesses.values())))
+    if name == was and network.minds_padding and _were_padded(dataset, network, now, outputs_of):
+        name = key_of(was, "unpadded")
     if name != was or name not in stored or stored[name].witnesses.keys() != witnesses.keys():
         editions.pop(name, None)
         _write(path, editions | {name: Edition(witnesses, device)})

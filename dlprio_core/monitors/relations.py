@@ -9,6 +9,7 @@ import numpy as np
 
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.data.modalities import pairs
 from dlprio_core.monitors import landmarks
 from dlprio_core.monitors.manipulations import manipulation_named
 from dlprio_core.monitors.policing import Relation, equal
@@ -98,8 +99,10 @@ def follow_ups(chosen: Relation, inputs: Sequence[Any], modality: str) -> list[A
     A user's own relation gets each image as a PIL image.
     """
     change = chosen.manipulate
+    if modality == "text":
+        return [pairs.like(given, change(given)) for given in inputs]
     if modality != "image":
-        return [change(given if modality == "text" else given.copy()) for given in inputs]
+        return [change(given.copy()) for given in inputs]
     from dlprio_core.monitors.pictures import to_picture, to_pixels, to_tensor
 
     if isinstance(change, BuiltIn):

@@ -1,6 +1,8 @@
 """The model on a few items: a preview, its number of outputs, and what training would cost."""
 
 import time
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from dlprio_core.numerics import device
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.store import Signal, SignalStore
 
-VERSION = 4
+VERSION = 5
 SIZE, CHECKED, SHOWN = 32, 300, 12
 CHECK_SECONDS = 20
 """A slow model is checked on fewer items, but on no fewer than SIZE."""
@@ -43,6 +45,9 @@ class Preview(NamedTuple):
     namings: list[list[str]]
     notice: str
     """Why the model was kept off the GPU, if it was."""
+    notes: Sequence[str] = ()
+    """What was found out about how to call the model."""
+    warnings: Sequence[str] = ()
     seen: Pixels | None = None
     """For images, a few as the model gets them."""
     seen_as: tuple[float, ...] = ()
@@ -63,6 +68,7 @@ class PreviewSignal(Signal[Preview]):
         return signals.model.key, signals.settings.mutants.last_layers, VERSION, gpu_is_off
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        from dlprio_core.models.networks.heads import check_task
         from dlprio_core.models.training.finetune import TrainingSet, seconds_per_item
         from dlprio_core.models.training.objective import Objective
 
@@ -82,6 +88,7 @@ class PreviewSignal(Signal[Preview]):
                 f"The model's outputs hold NaN or infinity for all {len(outputs)} items tried. "
                 "Check its weights, and model.mean and model.std."
             )
+        check_task(signals.dataset, network, outputs, partial(network.read, data, rows[:2]))
         task = signals.dataset.task
         form = task.output_form(outputs)
         scores = form.scores(outputs)
@@ -102,6 +109,8 @@ class PreviewSignal(Signal[Preview]):
             feature_width=0 if network.sealed else found[0]["features"].shape[1],
             namings=np.array(network.loaded.namings, dtype=str),
             notice=network.notice,
+            notes=np.array(network.notes, dtype=str),
+            warnings=np.array(network.warnings, dtype=str),
         )
 
     def load(self, signals: SignalStore, arrays: Arrays) -> Preview:

@@ -23,6 +23,7 @@ def traced_signals(signals: SignalStore) -> SignalStore:
         return signals
     if "traced" not in signals.companions:
         model = {"spec": other.model, "weights": other.weights, "feature_layer": ""}
+        model |= {"weights_key": "", "output": ""}
         changes = {"model": model, "traces": {"model": "", "weights": ""}}
         signals.companions["traced"] = with_settings(signals, changes)
     return signals.companions["traced"]

@@ -10,6 +10,7 @@ from dlprio_core.data.modalities.audio import Clips
 from dlprio_core.data.modalities.base import Encoded, Inputs
 from dlprio_core.data.modalities.contents import load_contents
 from dlprio_core.data.modalities.images import ArrayImages, EncodedImages
+from dlprio_core.data.modalities.pairs import Pairing
 from dlprio_core.data.modalities.texts import Texts
 
 MODALITIES: dict[str, type[Encoded]] = {
@@ -37,4 +38,6 @@ def commonest(names: Iterable[str]) -> type[Encoded] | None:
 def load_inputs(modality: str, folder: Path) -> Inputs | None:
     if (folder / "images.npy").exists():
         return ArrayImages(load_array(folder / "images.npy"))
+    if pairing := Pairing.load(folder):
+        return Texts(load_contents(folder), pairing)
     return MODALITIES[modality](load_contents(folder)) if modality else None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from dlprio_core.core.arrays import FloatArray, IntArray, unit_rows
 from dlprio_core.core.files import digest
 from dlprio_core.data.decoding import codec_for
 from dlprio_core.data.modalities.base import Encoded, Facts
-from dlprio_core.data.modalities.contents import Packed
+from dlprio_core.data.modalities.contents import Contents, Packed
+from dlprio_core.data.modalities.pairs import Pairing
 
 SKETCH_WIDTH = 1024
 SKETCHED_CHARACTERS = 4000
@@ -30,9 +32,19 @@ class Texts(Encoded):
     default_embedder = "hf:sentence-transformers/all-MiniLM-L6-v2"
     suffixes = frozenset({".txt"})
 
+    def __init__(self, contents: Contents, pairing: Pairing | None = None) -> None:
+        super().__init__(contents)
+        self.pairing = pairing
+
     @classmethod
-    def of(cls, texts: Iterable[str]) -> "Texts":
-        return cls(Packed.of([text.replace("\0", "").encode(errors="replace") for text in texts]))
+    def of(cls, texts: Iterable[str], pairing: Pairing | None = None) -> "Texts":
+        encoded = [text.replace("\0", "").encode(errors="replace") for text in texts]
+        return cls(Packed.of(encoded), pairing)
+
+    def save(self, folder: Path, rows: IntArray) -> None:
+        super().save(folder, rows)
+        if self.pairing:
+            self.pairing.save(folder, rows)
 
     def _decode(self, content: bytes) -> str:
         return content.decode(codec_for(content) if self.paths else "utf-8-sig")

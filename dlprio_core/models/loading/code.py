@@ -6,6 +6,7 @@ import sys
 import types
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from dlprio_core.core.files import key_of
 from dlprio_core.models.loading import hub, zoo
 from dlprio_core.models.loading.saved import is_sealed, load_saved
 from dlprio_core.models.loading.spec import Code, ModelSpec
-from dlprio_core.models.loading.weights import load_state, read_state
+from dlprio_core.models.loading.weights import load_state, read_checkpoint
 
 SIBLING = "__imported_by_a_model__"
 TOKENIZERS = ("tokenize", "tokenizer", "tokenise", "tokeniser")
@@ -25,23 +26,24 @@ TOKENIZERS = ("tokenize", "tokenizer", "tokenise", "tokeniser")
 
 def load_model(spec: ModelSpec, modality: str) -> zoo.Loaded:
     """Load the model in evaluation mode, on the CPU."""
-    code = spec.code
-    state = read_state(spec.weights) if spec.weights else None
+    code, settings = spec.code, spec.settings
+    checkpoint = read_checkpoint(spec.weights, settings.weights_key) if spec.weights else None
+    state = checkpoint.state if checkpoint else None
     if code.library in ("timm", "torchvision") and modality != "image":
         raise DlprioError(f"A {code.library} model takes images, but the inputs are {modality}.")
     _forget_siblings()
     with _importable(code.search_path), torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         if code.hub:
-            loaded = hub.classifier(code.name, modality, state)
+            loaded = hub.classifier(code.name, modality, checkpoint, settings)
         elif code.library == "timm":
-            loaded = zoo.from_timm(code.name, state)
+            loaded = zoo.from_timm(code.name, state, settings)
         elif code.library:
-            loaded = zoo.from_torchvision(code.name, state)
+            loaded = zoo.from_torchvision(code.name, state, settings)
         else:
             loaded = zoo.Loaded(_build(code))
-    if spec.weights and state is not None:
-        load_state(loaded.module, state, spec.weights)
+    if checkpoint and not code.hub:
+        loaded = replace(loaded, doubt=checkpoint.doubt(load_state(loaded.module, checkpoint)))
     if not code.name and not is_sealed(loaded.module):
         loaded.module.float()  # it may have been saved in half precision
     loaded.module.eval()

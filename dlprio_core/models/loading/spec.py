@@ -27,6 +27,8 @@ FORMS = {
     "loss": ("loss", "file.py:name or package.module:name"),
 }
 """The settings that name code: what each is, and how it is written."""
+KEYED_IF_SET = ("weights_key", "output", "pair")
+"""Settings that stay out of a model's key at their defaults, since projects store those keys."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class ModelSpec:
         elsewhere = {*FORMS, "weights", "search_path", "trust"}
         if self.settings.loader == "upright":  # stored keys were made without it
             elsewhere.add("loader")
+        elsewhere |= {n for n in KEYED_IF_SET if getattr(self.settings, n) in ("", "auto")}
         preprocessing = self.settings.model_dump(exclude=elsewhere)
         return key_of(code, self.weights and file_key(self.weights), preprocessing)
 

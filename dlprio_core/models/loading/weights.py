@@ -2,19 +2,24 @@
 
 import pickle
 import textwrap
+import zipfile
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
+from torch import _weights_only_unpickler as unpickler
 from torch import nn
 
 from dlprio_core.core.errors import DlprioError
 
 WRAPPERS = ("state_dict", "model_state_dict", "model_state", "weights", "model", "net")
 PREFIXES = ("module.", "_orig_mod.", "model.", "net.")
+DEEPEST = 3
+HOW_TO_CHOOSE = "Set model.weights_key (--weights-key) to the one that you evaluate with."
 State = Mapping[str, Any]
 
 
@@ -45,14 +50,22 @@ def _unpickled(path: Path) -> Any:
         torch.serialization.add_safe_globals(allowed)
 
 
+def _other_objects(path: Path) -> Collection[str]:
+    """Name the classes and functions in a checkpoint that torch does not know to be safe."""
+    if zipfile.is_zipfile(path):
+        return torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    with path.open("rb") as file:  # torch's older format: three pickles of header, then the content
+        names = [unpickler.get_globals_in_pkl(file) for _ in range(4)][-1]
+    return names - unpickler._get_allowed_globals().keys()
+
+
 def _with_stand_ins(path: Path) -> Any:
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         if "GLOBAL" not in str(error):
             raise
-    names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    stand_ins: list[Any] = [(_stand_in(name), name) for name in names]
+    stand_ins: list[Any] = [(_stand_in(name), name) for name in _other_objects(path)]
     try:
         with torch.serialization.safe_globals(stand_ins):
             return torch.load(path, map_location="cpu", weights_only=True)
@@ -60,15 +73,74 @@ def _with_stand_ins(path: Path) -> Any:
         return _Inert()
 
 
-def read_state(path: Path) -> State:
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    state: State
+    """The weights to load, which may still have a prefix."""
+    whole: State
+    """All that the file holds, with the keys of nested parts joined by dots."""
+
+    def copies_of(self, state: State) -> dict[str, State]:
+        """Return by its key each set of these weights that the file holds."""
+        first = next(iter(state), "")
+        prefixes = [key.removesuffix(first) for key in self.whole if key.endswith(f".{first}")]
+        parts = {p[:-1].removesuffix(".module"): _under(self.whole, p) for p in prefixes}
+        return {name: part for name, part in parts.items() if part.keys() >= state.keys()}
+
+    def doubt(self, loaded: State) -> str:
+        """Return a warning if the file holds other weights that fit as well as those loaded."""
+        copies, first = self.copies_of(loaded), next(iter(loaded), "")
+        taken = [name for name, part in copies.items() if part[first] is loaded[first]]
+        if len(copies) < 2 or not taken:
+            return ""
+        return f"{_several(self.path, copies)}, and {taken[0]} is loaded. {HOW_TO_CHOOSE}"
+
+    def misfit(self, expected: State, causes: str) -> DlprioError:
+        """Return the error for weights that did not load."""
+        copies = self.copies_of(expected)
+        if len(copies) > 1 and own_part(self.state, expected).keys() != expected.keys():
+            return DlprioError(f"{_several(self.path, copies)}. {HOW_TO_CHOOSE}")
+        return DlprioError(f"{self.path} does not fit this model. {causes}")
+
+
+def _several(path: Path, names: Collection[str]) -> str:
+    return f"{path.name} holds {len(names)} sets of weights ({', '.join(names)})"
+
+
+def _flattened(content: Mapping[Any, Any], depth: int = DEEPEST) -> dict[str, Any]:
+    flat = {}
+    for name, part in content.items():
+        if depth and isinstance(part, Mapping) and not str(name).endswith("_extra_state"):
+            flat |= {f"{name}.{key}": value for key, value in _flattened(part, depth - 1).items()}
+        else:
+            flat[str(name)] = part
+    return flat
+
+
+def _content(path: Path) -> Any:
     try:
-        state = load_file(path) if path.suffix == ".safetensors" else _unpickled(path)
+        return load_file(path) if path.suffix.lower() == ".safetensors" else _unpickled(path)
     except Exception as error:
         if "TorchScript" not in str(error) and path.suffix != ".pt2":
             raise DlprioError(
                 f"{path} is damaged, or is neither a .safetensors file nor a PyTorch state dict."
             ) from error
-        state = _Inert()
+        return _Inert()
+
+
+def read_checkpoint(path: Path, key: str = "") -> Checkpoint:
+    """Read the weights under `key`, or else under the usual wrappers."""
+    state = content = _content(path)
+    whole = _flattened(content) if isinstance(content, Mapping) else {}
+    if key and (chosen := _under(whole, f"{key}.")):
+        return Checkpoint(path, chosen, {})
+    # A file of one set, such as repaired weights, leaves nothing to choose.
+    if key and whole and any(isinstance(part, Mapping) for part in content.values()):
+        raise DlprioError(
+            f'model.weights_key (--weights-key) is "{key}", but {path} holds only '
+            f"{', '.join(map(str, content))}."
+        )
     for wrapper in WRAPPERS:
         if isinstance(state, Mapping) and isinstance(state.get(wrapper), Mapping | _Inert):
             state = state[wrapper]
@@ -80,7 +152,8 @@ def read_state(path: Path) -> State:
         )
     if not isinstance(state, Mapping) or not all(isinstance(key, str) for key in state):
         raise DlprioError(f"{path} holds {type(state).__name__}, not a state dict.")
-    return state
+    is_nested = any(isinstance(part, Mapping) for part in state.values())
+    return Checkpoint(path, _flattened(state) if is_nested else state, whole)
 
 
 def _under(state: State, prefix: str) -> State:
@@ -104,10 +177,15 @@ def own_part(state: State, expected: State) -> State:
     return state
 
 
-def load_state(module: nn.Module, state: State, path: Path) -> None:
+def shortened(causes: list[str]) -> str:
+    return " ".join(textwrap.shorten(cause, 200, placeholder=" ...") for cause in causes)
+
+
+def load_state(module: nn.Module, checkpoint: Checkpoint) -> State:
+    """Load the module's part of the checkpoint strictly, and return that part."""
+    own = own_part(checkpoint.state, expected := module.state_dict())
     try:
-        module.load_state_dict(own_part(state, module.state_dict()), strict=True)
+        module.load_state_dict(own, strict=True)
     except RuntimeError as error:
-        lines = str(error).splitlines()[1:3]
-        causes = " ".join(textwrap.shorten(line, 200, placeholder=" ...") for line in lines)
-        raise DlprioError(f"{path} does not fit this model. {causes}") from None
+        raise checkpoint.misfit(expected, shortened(str(error).splitlines()[1:3])) from None
+    return own

@@ -5,12 +5,21 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from torch import nn
 
 from dlprio_core.core.errors import DlprioError, describe, did_you_mean
+from dlprio_core.core.settings import ModelSettings
+from dlprio_core.models.loading import other_tasks
 from dlprio_core.models.loading.weights import State, own_part
+
+TORCHVISION_TASKS = {
+    "detection": other_tasks.DETECTION,
+    "segmentation": other_tasks.SEGMENTATION,
+    "video": "video classification",
+    "optical_flow": "optical flow",
+}
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,12 @@ class Loaded:
     namings: list[list[str]] = field(default_factory=list)
     """Each way in which its classes are named, the most readable first."""
     rate: int = 0
+    scaling: dict[str, list[float]] = field(default_factory=dict)
+    """The `mean` and `std` for images, where model.size has taken the place of `prepare`."""
+    head: Literal["", "regression", "multi-label", "one output"] = ""
+    """What its own files say that it predicts, if that may not be one class."""
+    doubt: str = ""
+    """A warning that other weights may have been meant."""
 
 
 def distinct(names: list[str]) -> list[str]:
@@ -58,28 +73,42 @@ def _downloaded(name: str, build: Callable[[], nn.Module]) -> nn.Module:
         ) from error
 
 
-def from_timm(name: str, state: State | None) -> Loaded:
+def _scaling(settings: ModelSettings, mean: Any, std: Any) -> dict[str, list[float]]:
+    """Return the library's mean and std, except where the settings give their own."""
+    return {"mean": list(settings.mean or mean), "std": list(settings.std or std)}
+
+
+def from_timm(name: str, state: State | None, settings: ModelSettings) -> Loaded:
     import timm
 
     if not timm.is_model(name):
         hint = did_you_mean(name, timm.list_models())
         raise DlprioError(f'timm has no model called "{name}".{hint}')
+    build = partial(timm.create_model, name)
+    if settings.size and timm.get_pretrained_cfg_value(name.split(".")[0], "fixed_input_size"):
+        build = partial(build, img_size=(settings.size[0], settings.size[-1]))
     if state is None:
-        module = _downloaded(f"timm:{name}", lambda: timm.create_model(name, pretrained=True))
+        module = _downloaded(f"timm:{name}", partial(build, pretrained=True))
     else:
-        classes, channels = _shape_of(state, lambda: timm.create_model(name, num_classes=977), 977)
-        module = timm.create_model(name, num_classes=classes, in_chans=channels)
+        classes, channels = _shape_of(state, partial(build, num_classes=977), 977)
+        module = build(num_classes=classes, in_chans=channels)
     config = timm.data.resolve_model_data_config(module)
     if state is not None and channels == 1:
         config |= {key: [sum(config[key]) / 3] for key in ("mean", "std")}
     namings = _imagenet_namings() if state is None and module.num_classes == 1000 else []
-    return Loaded(module, timm.data.create_transform(**config), namings)
+    scaling = _scaling(settings, config["mean"], config["std"])
+    if settings.size:
+        return Loaded(module, None, namings, scaling=scaling)
+    return Loaded(module, timm.data.create_transform(**config | scaling), namings)
 
 
-def from_torchvision(name: str, state: State | None) -> Loaded:
+def from_torchvision(name: str, state: State | None, settings: ModelSettings) -> Loaded:
     from torchvision import models
 
     name, _, version = name.partition(".")
+    for package, task in TORCHVISION_TASKS.items():
+        if name in models.list_models(getattr(models, package)):
+            raise other_tasks.OtherTaskError(task, f"{name} is in torchvision.models.{package}")
     if name not in (known := models.list_models(models)):
         hint = did_you_mean(name, known)
         raise DlprioError(f'torchvision has no classifier called "{name}".{hint}')
@@ -88,13 +117,16 @@ def from_torchvision(name: str, state: State | None) -> Loaded:
         offered = ", ".join(versions)
         raise DlprioError(f"torchvision:{name} has the weights {offered}, not {version}.")
     weights = versions[version or "DEFAULT"]
+    usual = weights.transforms()
+    scaling = _scaling(settings, usual.mean, usual.std)
+    prepare, scaling = (None, scaling) if settings.size else (weights.transforms(**scaling), {})
     if state is None:
         module = _downloaded(f"torchvision:{name}", lambda: models.get_model(name, weights=weights))
-        return Loaded(module, weights.transforms(), _imagenet_namings())
+        return Loaded(module, prepare, _imagenet_namings(), scaling=scaling)
     options = {}
     if name in ("googlenet", "inception_v3"):  # as their pretrained forms are built
         has_aux = any("aux" in key.lower() for key in state)
         options = {"aux_logits": has_aux, "init_weights": False, "transform_input": True}
     build = partial(models.get_model, name, **options)
     classes = _shape_of(state, partial(build, num_classes=977), 977)[0]
-    return Loaded(build(num_classes=classes), weights.transforms())
+    return Loaded(build(num_classes=classes), prepare, scaling=scaling)

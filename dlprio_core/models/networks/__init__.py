@@ -30,6 +30,7 @@ def open_network(spec: ModelSpec, splits: Sequence[Split], setting: str, flatten
     def on(device: torch.device) -> Network:
         network = NETWORKS[splits[0].modality](spec, splits, device)
         network.flattens = flattens
+        network.adapt(splits)
         return network
 
     def tried(network: Network) -> Network:

@@ -24,6 +24,9 @@ class AudioNetwork(Network):
         super().__init__(spec, "audio", device)
         self.rate = spec.settings.sample_rate or self.loaded.rate or splits[0].rate
         self.length = round(spec.settings.seconds * self.rate)
+        self._with_channel = False
+
+    def adapt(self, splits: Sequence[Split]) -> None:
         # Tried on two clips: a convolution would take one flat clip for one channel.
         pair = np.stack([self.read(splits[0], np.zeros(1, np.int64))[0]] * 2)
         for self._with_channel in (False, True):

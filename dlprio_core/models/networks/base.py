@@ -1,7 +1,8 @@
 """A user's model with its preprocessing: inputs in, outputs and features out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from dlprio_core.core.arrays import Arrays, FloatArray, IntArray
+from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, positions_by
 from dlprio_core.core.errors import DlprioError, did_you_mean
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.split import Split
 from dlprio_core.models.loading.code import load_model
 from dlprio_core.models.loading.saved import is_sealed
 from dlprio_core.models.loading.spec import ModelSpec
-from dlprio_core.models.networks import tapping
+from dlprio_core.models.networks import results, tapping
 from dlprio_core.numerics.device import Shrinking
 
 RECURRENT = (nn.RNNBase, nn.RNNCellBase)
@@ -24,13 +25,6 @@ Batch = Sequence[Any] | NDArray[Any]
 """One entry per item: pixels, samples or a text."""
 Groups = list[tuple[IntArray, Any]]
 """The parts of a batch that can each go through the model at once, with their positions in it."""
-
-
-def positions_by(keys: Iterable[Hashable]) -> list[IntArray]:
-    groups: dict[Hashable, list[int]] = {}
-    for position, key in enumerate(keys):
-        groups.setdefault(key, []).append(position)
-    return [np.array(rows) for rows in groups.values()]
 
 
 def by_shape(batch: Batch) -> Groups:
@@ -52,6 +46,8 @@ class Network(ABC):
 
     rate = length = 0
     """For audio: the samples per second, and per clip if the model takes only one length."""
+    minds_padding = False
+    """Its outputs would change if inputs of different lengths shared a batch."""
 
     def __init__(self, spec: ModelSpec, modality: str, device: torch.device) -> None:
         self.loaded = load_model(spec, modality)
@@ -69,6 +65,15 @@ class Network(ABC):
         self.flattens, self.shrinking = False, Shrinking()
         self.notice = ""
         """Why it is not on the GPU, if there is one."""
+        self.modality = modality
+        self.part = self.settings.output or None
+        """Which of its results holds the scores: "" for the usual, None until it has run."""
+        self.notes: list[str] = []
+        """What was found out about how to call the model."""
+        self.warnings = [self.loaded.doubt] if self.loaded.doubt else []
+
+    def adapt(self, splits: Sequence[Split]) -> None:  # noqa: B027 (images need no trial)
+        """Try the model, to find how inputs must reach it."""
 
     @abstractmethod
     def batch_size(self, split: Split) -> int:
@@ -167,4 +172,24 @@ class Network(ABC):
             self.module.eval()
 
     def scores(self, result: Any, count: int) -> Tensor:
-        return tapping.scores_of(result, count, self.flattens)
+        """Take (items, width) from whatever the model returned for `count` items."""
+        if self.part is None:
+            found = results.choose_part(result, count, self.flattens, self.module, self.modality)
+            self.part, note = found
+            self.notes += [note] if note else []
+        part = results.part_named(result, self.part)
+        return results.scores_of(part, count, self.flattens, self.modality)
+
+    @torch.no_grad()
+    def ends_in_sigmoid(self, batch: Batch) -> bool:
+        """Return whether the outputs are the sigmoid of what a linear layer gives."""
+        (rows, group), *_ = self.groups(batch)
+        given: list[Tensor] = []
+        with ExitStack() as hooks:
+            for layer in self.module.modules():
+                if isinstance(layer, nn.Linear):
+                    hook = layer.register_forward_hook(lambda *call: given.append(call[2]))
+                    hooks.enter_context(hook)
+            outputs = self.scores(self.run(group), len(rows))
+        alike = (each for each in given if each.shape == outputs.shape)
+        return any(torch.allclose(each.sigmoid().float(), outputs.float()) for each in alike)

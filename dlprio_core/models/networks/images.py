@@ -37,7 +37,7 @@ def as_tensor(pixels: Pixels, device: torch.device) -> Tensor:
 class ImageNetwork(Network):
     def __init__(self, spec: ModelSpec, splits: Sequence[Split], device: torch.device) -> None:
         super().__init__(spec, "image", device)
-        settings = spec.settings
+        settings = self.settings = spec.settings.model_copy(update=self.loaded.scaling)
         first = next((p for p in self.module.parameters() if p.ndim in (2, 4)), None)
         wanted = first.shape[1] if first is not None and first.ndim == 4 else 0
         own = max(split.channels for split in splits)
@@ -56,7 +56,7 @@ class ImageNetwork(Network):
         by_hand = settings.size or settings.mean or settings.std
         if spec.transform and by_hand:
             raise DlprioError("Give a transform, or a size, mean and std; not both.")
-        own_way = None if by_hand else self.loaded.prepare
+        own_way = self.loaded.prepare
         self._transform = load_function(spec.transform) if spec.transform else own_way
         # An ImageFolder hands its transform RGB, whatever the model takes.
         wants_rgb = self.channels == 3 or (spec.transform and settings.loader == "torchvision")

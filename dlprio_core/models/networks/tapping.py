@@ -1,14 +1,12 @@
-"""Reading a model's scores from what it returns, and its features as it runs."""
+"""Reading a model's features as it runs."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
-
-from dlprio_core.core.errors import DlprioError
 
 _thread = threading.local()
 """The hooks are plain functions that write here, so a tapped model can still be copied, and run
@@ -52,24 +50,3 @@ def features_of(received: list[Tensor], scores: Tensor) -> Tensor:
     last = received[0] if received else scores
     last = last if last.ndim > 1 and len(last) == len(scores) else scores
     return last.reshape(len(scores), -1, last.shape[-1]).mean(dim=1)
-
-
-def scores_of(result: Any, count: int | None, flattens: bool) -> Tensor:
-    """Take (items, width) from whatever a model returned for `count` items, if that is known."""
-    if isinstance(result, Mapping) and "logits" in result:
-        result = result["logits"]
-    result = getattr(result, "logits", result)
-    if isinstance(result, tuple | list) and result:
-        result = result[0]
-    if not isinstance(result, Tensor):
-        raise DlprioError(f"The model returned {type(result).__name__}, not a tensor of scores.")
-    count = count or len(result)
-    if count == 1 and result.ndim <= 1:  # a model that ends in .squeeze()
-        return result.reshape(1, -1)
-    flat = flattens or all(size == 1 for size in result.shape[2:])
-    if result.shape[:1] != (count,) or not flat:
-        raise DlprioError(
-            f"For {count} items the model returned shape {tuple(result.shape)}, "
-            "not one row of class scores or values per item."
-        )
-    return result.reshape(count, -1)

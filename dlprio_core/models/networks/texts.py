@@ -6,35 +6,98 @@ from typing import Any
 import numpy as np
 import torch
 
-from dlprio_core.core.arrays import IntArray
+from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.split import Split
 from dlprio_core.models.loading.code import load_tokenizer
 from dlprio_core.models.loading.spec import ModelSpec
+from dlprio_core.models.networks import padding
 from dlprio_core.models.networks.base import Batch, Groups, Network
-from dlprio_core.models.networks.tokens import Tokens
+from dlprio_core.models.networks.padding import Sharing
+from dlprio_core.models.networks.tokens import Tokens, takes_pairs
 
 CHARACTERS_PER_BATCH = 2**14
+SHORTEST = 3
+
+
+def _probes(splits: Sequence[Split]) -> list[tuple[Split, IntArray]]:
+    """Choose each split's shortest texts, which are padded most, and its median one."""
+    orders = (np.argsort(split.items["width"].to_numpy(), kind="stable") for split in splits)
+    rows = (np.unique(np.r_[order[:SHORTEST], order[len(order) // 2]]) for order in orders)
+    return list(zip(splits, rows, strict=True))
 
 
 class TextNetwork(Network):
     def __init__(self, spec: ModelSpec, splits: Sequence[Split], device: torch.device) -> None:
         super().__init__(spec, "text", device)
         tokenizer = load_tokenizer(spec)
+        self._sharing: Sharing = "any"
+        self._pairs = self._reads_pairs(splits, takes_pairs(tokenizer))
         (example,) = self.read(splits[0], np.zeros(1, np.int64))
-        self._tokenize = Tokens(tokenizer, example, self.module) if tokenizer else None
+        self._tokenize = Tokens(tokenizer, example, self.module, self._pairs) if tokenizer else None
+
+    def _reads_pairs(self, splits: Sequence[Split], able: bool) -> bool:
+        setting = self.settings.pair
+        each = [split.inputs.pairing for split in splits if isinstance(split.inputs, Texts)]
+        if setting == "yes" and not (able and all(each)):
+            raise DlprioError(
+                'model.pair (--pair) is "yes", which needs a Hugging Face tokenizer and two '
+                "columns of text. Name them with input_column (--input-column)."
+            )
+        if setting == "no" or not able or not all(each):
+            return False
+        if setting == "auto" and any(pairing and pairing.titled for pairing in each):
+            self.notes.append(
+                'The title and the text are joined; model.pair (--pair) "yes" makes them a pair.'
+            )
+            return False
+        self.notes.append(
+            'The two columns reach the model as a pair; model.pair (--pair) "no" joins them.'
+        )
+        return True
+
+    def adapt(self, splits: Sequence[Split]) -> None:
+        texts = [text for split, rows in _probes(splits) for text in self.read(split, rows)]
+        texts.append(" ".join([max(texts, key=len)] * 2))  # so that all the others are padded
+        tolerance = padding.TOLERANCE if self.device.type == "cpu" else padding.ON_A_GPU
+        sharing = padding.find_sharing(self._tried, texts, tolerance)
+        self._sharing = sharing or "any"
+        self.minds_padding = self._sharing != "any"
+        if sharing is None:
+            self.warnings.append(
+                "The model's outputs depend on how texts are padded, but it fails on some texts "
+                "alone, so they are still padded. Have the tokenizer pad them as in training."
+            )
+        elif sharing == "equal lengths" and self._tokenize:
+            self.notes.append(
+                "Padding changes the model's outputs, so only texts of equal length share a batch."
+            )
+        elif self.minds_padding:
+            self.notes.append("The model's outputs depend on the batch, so each text runs alone.")
+
+    @torch.no_grad()
+    def _tried(self, texts: list[str]) -> FloatArray | None:
+        try:
+            return self.scores(self.run(texts), len(texts)).float().cpu().numpy()
+        except DlprioError:
+            return None
 
     def batch_size(self, split: Split) -> int:
         return int(np.clip(CHARACTERS_PER_BATCH // split.side, 8, 128))
 
     def read_raw(self, inputs: Inputs | None, rows: IntArray) -> Batch:
         assert isinstance(inputs, Texts)
-        return inputs.texts(rows)
+        texts = inputs.texts(rows)
+        if not self._pairs or inputs.pairing is None:
+            return texts
+        return list(map(inputs.pairing.pair, texts, rows.tolist()))
 
     def feeding(self) -> dict[str, Any]:
-        return {"needs": "tokenizer" if self._tokenize else ""}
+        feeding: dict[str, Any] = {"needs": "tokenizer" if self._tokenize else ""}
+        feeding |= {"pairs": True} if self._pairs else {}
+        return feeding | ({"sharing": self._sharing} if self.minds_padding else {})
 
     def noise(self, like: Batch, count: int, generator: np.random.Generator) -> Batch:
         """Draw words evenly from those that occur."""
@@ -44,7 +107,8 @@ class TextNetwork(Network):
         return [" ".join(generator.choice(known, length)) for _ in range(count)]
 
     def groups(self, batch: Batch) -> Groups:
-        return [(np.arange(len(batch)), list(batch))]
+        parts = padding.sharing_batches(list(batch), self._sharing, self._tokenize)
+        return [(rows, [batch[row] for row in rows]) for rows in parts]
 
     def run(self, group: list[str]) -> Any:
         arguments, named = self._tokenize(group, self.device) if self._tokenize else ([group], {})

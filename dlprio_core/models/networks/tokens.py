@@ -10,12 +10,18 @@ from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
 from dlprio_core.core.errors import DlprioError, describe
+from dlprio_core.data.modalities.pairs import halves_of
 from dlprio_core.models.loading import hub
+
+
+def takes_pairs(tokenizer: Callable[..., Any] | None) -> bool:
+    """Return whether it is one of Hugging Face's, which all take a second text."""
+    return hasattr(tokenizer, "model_max_length")
 
 
 def _for_batches(
     tokenizer: Callable[..., Any], example: str, module: nn.Module
-) -> Callable[[list[str]], Any]:
+) -> Callable[..., Any]:
     """Make a user's tokenizer take a list of texts, even if it was written for one text."""
     if hasattr(tokenizer, "model_max_length"):
         return hub.batch_tokenizer(tokenizer, module)
@@ -40,8 +46,11 @@ def _collated(each: list[Any]) -> Any:
 class Tokens:
     """Collates and pads as well. `example` is any text that the tokenizer can take."""
 
-    def __init__(self, tokenizer: Callable[..., Any], example: str, module: nn.Module) -> None:
+    def __init__(
+        self, tokenizer: Callable[..., Any], example: str, module: nn.Module, pairs: bool = False
+    ) -> None:
         self._tokenize = _for_batches(tokenizer, example, module)
+        self._pairs = pairs
         tables = (m for m in module.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag))
         self._padding = getattr(next(tables, None), "padding_idx", None) or 0
 
@@ -51,12 +60,21 @@ class Tokens:
             value = pad_sequence(rows, batch_first=True, padding_value=self._padding)
         return torch.as_tensor(value).to(device)
 
+    def shapes(self, text: str) -> tuple[torch.Size, ...]:
+        """Return the shape of each of the model's arguments for this text alone."""
+        arguments, named = self([text], None)
+        return tuple(tensor.shape for tensor in (*arguments, *named.values()))
+
     def __call__(
         self, texts: list[str], device: torch.device | None
     ) -> tuple[list[Any], dict[str, Any]]:
         """Return the model's positional and named arguments for these texts."""
         try:
-            tokens = self._tokenize(texts)
+            if self._pairs:
+                firsts, seconds = zip(*map(halves_of, texts), strict=True)
+                tokens = self._tokenize(list(firsts), list(seconds))
+            else:
+                tokens = self._tokenize(texts)
             if isinstance(tokens, Mapping):
                 return [], {key: self._tensor(value, device) for key, value in tokens.items()}
             parts = tokens if isinstance(tokens, tuple) else [tokens]

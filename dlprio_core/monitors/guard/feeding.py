@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from dlprio_core.core.arrays import FloatArray, log_softmax
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.outputs import OutputKind, as_logits, output_kind
-from dlprio_core.models.networks import tapping
-from dlprio_core.models.networks.tokens import Tokens
+from dlprio_core.models.networks import padding, results, tapping
+from dlprio_core.models.networks.tokens import Tokens, takes_pairs
 from dlprio_core.monitors import pictures
 from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.monitors.relations import as_array
@@ -69,14 +69,19 @@ class Feeder:
         mean = batch.new_tensor(self.feeding["mean"] or [0.0])[:, None, None]
         return (batch - mean) / batch.new_tensor(self.feeding["std"] or [1.0])[:, None, None]
 
+    def _tokenizer(self, prepare: Callable[[Any], Any], texts: list[str]) -> Tokens:
+        if self._tokens is None:
+            module = self.model if isinstance(self.model, nn.Module) else nn.Identity()
+            pairs = self.feeding.get("pairs", False) and takes_pairs(prepare)
+            self._tokens = Tokens(prepare, texts[0], module, pairs)
+        return self._tokens
+
     def _arguments(self, batch: Any) -> tuple[list[Any], dict[str, Any]]:
         modality, prepare = self.saved.modality, self.prepare
         if self.saved.feeding is None or (modality == "text" and not prepare):
             return [prepare(batch) if prepare else batch], {}
         if prepare and modality == "text":
-            module = self.model if isinstance(self.model, nn.Module) else nn.Identity()
-            self._tokens = self._tokens or Tokens(prepare, batch[0], module)
-            tokens, named = self._tokens(batch, self.device)
+            tokens, named = self._tokenizer(prepare, batch)(batch, self.device)
             return list(map(self._placed, tokens)), {k: self._placed(v) for k, v in named.items()}
         if modality == "image":
             given = self._images(batch)
@@ -114,18 +119,31 @@ class Feeder:
 
     def run(self, batch: Any) -> tuple[FloatArray, FloatArray | None]:
         """Return the model's own outputs; and its features, if they are as wide as the boxes."""
+        if "sharing" not in self.feeding:
+            return self._run_together(batch)
+        tokens = self._tokenizer(self.prepare, batch) if self.prepare else None
+        parts = padding.sharing_batches(batch, self.feeding["sharing"], tokens)
+        each = [self._run_together([batch[row] for row in rows]) for rows in parts]
+        order = np.argsort(np.concatenate(parts))
+        features = [found for _, found in each if found is not None]
+        outputs = np.vstack([found for found, _ in each])[order]
+        return outputs, np.vstack(features)[order] if len(features) == len(each) else None
+
+    def _run_together(self, batch: Any) -> tuple[FloatArray, FloatArray | None]:
         saved = self.saved
         arguments, named = self._arguments(batch)
         with torch.no_grad(), tapping.listening() as received:
             result = self.model(*arguments, **named)
-        if isinstance(result, tuple) and len(result) == 2:
+        if self.feeding.get("output") in (parts := results.parts_of(result)):
+            result = parts[self.feeding["output"]]
+        elif isinstance(result, tuple) and len(result) == 2:
             if saved.feature_width and not received:
                 received = _as_features(result[1])
             result = getattr(result, "logits", result[0])
         if isinstance(result, np.ndarray | list) or hasattr(result, "numpy"):
             result = result if isinstance(result, Tensor) else torch.tensor(np.asarray(result))
         count = len(batch) if saved.feeding is not None else None
-        outputs = tapping.scores_of(result, count, not saved.classes)
+        outputs = results.scores_of(result, count, not saved.classes)
         return outputs.float().cpu().numpy(), self._features(received, outputs)
 
     def _features(self, received: list[Tensor], outputs: Tensor) -> FloatArray | None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.data.modalities import pairs
 from dlprio_core.data.modalities.decoding import loaded
 from dlprio_core.monitors import pictures
 from dlprio_core.monitors.guard.saved import Saved
@@ -34,7 +35,8 @@ class Inputs:
         modality, shape = self.saved.modality, tuple(getattr(inputs, "shape", ()))
         listed = isinstance(inputs, list | tuple)
         if modality == "text":
-            texts = [inputs] if isinstance(inputs, str) else list(inputs)
+            inputs = self._as_pair(inputs)
+            texts = [inputs] if isinstance(inputs, str) else list(map(self._as_pair, inputs))
             if not all(isinstance(text, str) for text in texts):
                 raise DlprioError("This guard takes a text, or a list of texts.")
             groups: Groups = [(list(range(len(texts))), texts)] if texts else []
@@ -54,6 +56,11 @@ class Inputs:
             if not single and not listed and len(inputs):
                 return [(list(range(len(inputs))), self._images(inputs))], False
         return list(self._by_shape(dict(enumerate([inputs] if single else inputs)))), single
+
+    def _as_pair(self, given: Any) -> Any:
+        """Turn a tuple of two texts into one input, if the model takes pairs."""
+        is_two = isinstance(given, tuple) and [isinstance(x, str) for x in given] == [True, True]
+        return pairs.Pair.of(*given) if is_two and self.feeding.get("pairs") else given
 
     def _by_shape(self, items: Mapping[int, Any]) -> Iterator[tuple[list[int], Tensor]]:
         alike: dict[Any, dict[int, Tensor]] = {}
@@ -109,7 +116,7 @@ class Inputs:
         if self.saved.feeding is not None and modality != "text":
             yield from self._by_shape(changed)
         elif changed and modality == "text":
-            yield list(changed), list(changed.values())
+            yield list(changed), [pairs.like(batch[row], new) for row, new in changed.items()]
         elif changed:  # in the caller's own form, since the model gets them untouched
             back = [
                 pictures.like(pictures.to_tensor(new), batch[row]) if modality == "image" else new

@@ -34,6 +34,8 @@ def _saved(signals: SignalStore, store: Store) -> Saved:
     running = calibration.basis(signals)
     # First, since loading the model shows whether the scanned outputs are still its own.
     feeding = signals.model.network().feeding() if running else None
+    if feeding and (part := signals.model.network().part):
+        feeding["output"] = part
     if feeding and dataset.modality == "image" and not (feeding["size"] or feeding["needs"]):
         feeding["size"] = dataset.common_size
     calibrated = calibrate(signals, store)

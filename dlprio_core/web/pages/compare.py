@@ -1,7 +1,5 @@
 """The Compare page: replay methods against known truth, and show how each did."""
 
-from pathlib import Path
-
 import pandas as pd
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
@@ -9,6 +7,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from dlprio_core import demo
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.queue_kinds import QueueKind
+from dlprio_core.core.settings import absolute_path
 from dlprio_core.exchange import results
 from dlprio_core.ranking.registry import rankers_of, ready_rankers
 from dlprio_core.review.queues.ranked import ReviewQueue
@@ -97,7 +96,7 @@ def truth_path(server: Server, split: str, typed: str, upload: UploadedFile | No
         raise DlprioError("The truth is given twice. Clear the path, or the upload.")
     if upload:
         return str(uploads.save(server.folder, [(upload.name, upload.getvalue())])[0])
-    return str(Path(server.roots.path(typed)).expanduser().resolve()) if typed.strip() else None
+    return str(absolute_path(server.roots.path(typed))) if typed.strip() else None
 
 
 def _result(queue: ReviewQueue, result: Comparison) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import absolute_path
 from dlprio_core.models.loading.spec import place_of
 from dlprio_core.web.server.uploads import typed_path
 
@@ -15,8 +16,9 @@ class Roots:
     """Empty for someone who works alone, and may name any path."""
 
     def allows(self, path: Path) -> bool:
-        real = path.expanduser().resolve()
-        return not self.folders or any(real.is_relative_to(root) for root in self.folders)
+        """Return whether it is allowed. A link that is stored as one must be so at both ends."""
+        ends = path.expanduser().resolve(), absolute_path(path)
+        return not self.folders or all(any(map(end.is_relative_to, self.folders)) for end in ends)
 
     def path(self, typed: str) -> str:
         """Return what was typed without its quotes, or refuse it if it is not allowed."""

@@ -44,6 +44,8 @@ def draw(server: Server, asking: bool) -> None:
             markup.notice(notice, "warning")
         _cards(signals)
         markup.numbered_chips(classes)
+        for note in checks.model_notes(signals):
+            markup.notice(note)
         if seen := preflight.seen(signals):
             with st.expander("As the model sees them", expanded=server.needs_scan()):
                 markup.picture(*seen)

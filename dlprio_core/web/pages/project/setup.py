@@ -188,7 +188,13 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
     with st.expander("Preprocessing"):
         st.caption("Without any, a library's model gets its own, and yours floats from 0 to 1.")
         code = _text_fields(now, key, transform=("Transform", "net.py:transform"))
-        layer = _text_fields(now, key, feature_layer=("Feature layer", "the last's input"))
+        names = _text_fields(
+            now,
+            key,
+            feature_layer=("Feature layer", "the last's input"),
+            weights_key=("Key of the weights in a checkpoint", "for example model_ema"),
+            output=("Result that holds the scores", "a name, or a place from 0"),
+        )
         numbers = _text_fields(
             now,
             key,
@@ -206,6 +212,8 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
         )
     with st.expander("Text, audio and loss"):
         code |= _text_fields(now, key, tokenizer=("Tokenizer", "net.py:tokenize or hf:NAME"))
+        ways = ("auto", "yes", "no")
+        pair = st.selectbox("Two columns are a pair", ways, ways.index(now.pair), key=f"{key}-pair")
         losses = "cross-entropy or squared error; or net.py:loss"
         code |= _text_fields(now, key, loss=("Loss", losses))
         audio = {
@@ -228,7 +236,7 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
         given = f"{saved(code_file)}:{name.strip()}" if code_file else spec
         state = str(saved(weights_file)) if weights_file else weights
         model: dict[str, Any] = {f: _numbers(text, f"model.{f}") for f, text in numbers.items()}
-        model |= {"trust": trust, "feature_layer": layer["feature_layer"].strip()}
+        model |= {"trust": trust, "pair": pair} | {f: text.strip() for f, text in names.items()}
         model |= {field: value or 0 for field, value in audio.items()}
         model["loader"] = loader
         for field, text in {"spec": given, **code}.items():
