@@ -239,3 +239,13 @@ def hf_audio(folder):
     each = (extractor(c, sampling_rate=16_000, return_tensors="pt") for c in clips(folder / "data"))
     expected = [net(**inputs) for inputs in each]
     return Pipeline(folder / "data", saved(folder, net, extractor), expected)
+
+
+def image_folder_of_rgba(folder):
+    from torchvision.datasets import ImageFolder
+
+    _, net, names = own_code(folder, OWN_IMAGE)
+    for name in ("a", "b", "c"):
+        pictures(folder / "data" / name, "RGBA")
+    images = ImageFolder(folder / "data", names["prepare"])
+    return Pipeline(images, net, [net(pixels[None]) for pixels, _ in images])

@@ -15,6 +15,7 @@ KINDS = [
     pipelines.own_gru,
     pipelines.own_audio,
     pipelines.hf_audio,
+    pipelines.image_folder_of_rgba,
 ]
 
 
