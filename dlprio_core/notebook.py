@@ -2,7 +2,7 @@
 
 import copy
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -97,13 +97,16 @@ def _loads_as_torchvision(dataset: Any) -> bool:
 
 
 def loader_of(*sources: Any) -> Loader:
-    """Return how the model's images are loaded: as the last of these data sets does it."""
+    """Return the loader that hands a transform what the last of these data sets hands its own."""
     live = [source for source in sources if not isinstance(source, str | Path | Mapping | None)]
-    if not live or not _is_image_folder(folder := _origins(live[-1])[0]):
+    if not live or hasattr(live[-1], "to_parquet"):
         return "upright"
-    # Another loader's results are stored, and need only stay RGB on their way to the transform.
-    first = folder.loader(folder.samples[0][0])
-    return "torchvision" if getattr(first, "mode", "") == "RGB" else "upright"
+    bare, transform = without_transform(live[-1])
+    first = _input_and_label(bare[0], "")[0] if len(bare) else None
+    mode = first.mode if isinstance(first, Image.Image) else ""
+    if _is_image_folder(_origins(bare)[0]) and mode == "RGB":
+        return "torchvision"
+    return "raw" if transform and mode.startswith(("I", "F")) else "upright"
 
 
 def class_names(dataset: Any) -> list[str]:
@@ -113,14 +116,18 @@ def class_names(dataset: Any) -> list[str]:
     return [] if mapped else list(map(str, getattr(inner, "classes", None) or []))
 
 
-def _row(item: Any, name: str) -> dict[str, Any]:
+def _input_and_label(item: Any, name: str) -> Sequence[Any]:
     if isinstance(item, Mapping):
         header = list(item)
         roles = ("input", "text", "label")
         *inputs, label = (columns.matching(role, header, "", Path(name)) for role in roles)
         first = next((column for column in inputs if column is not None), 0)
         item = [item[header[column]] for column in (first, label) if column is not None]
-    value, *rest = item if isinstance(item, tuple | list) else [item]
+    return item if isinstance(item, tuple | list) else [item]
+
+
+def _row(item: Any, name: str) -> dict[str, Any]:
+    value, *rest = _input_and_label(item, name)
     return _cell(value, name) | ({"label": _array(rest[0]).squeeze().tolist()} if rest else {})
 
 

@@ -130,7 +130,7 @@ def init(
         str | None, option("SPEC", "file.py:name, from PIL image to tensor")
     ] = None,
     loader: Annotated[
-        Loader, Option(help="torchvision reads images as ImageFolder does, without EXIF rotation")
+        Loader, Option(help="torchvision: images as from ImageFolder; raw: as from Image.open")
     ] = "upright",
     pixel_range: Annotated[
         Numbers, option("[BLACK,]WHITE", "of images of more than 8 bits", parser=_numbers)

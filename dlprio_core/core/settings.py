@@ -48,7 +48,7 @@ def _known_encoding(name: str) -> str:
 TaskName = Annotated[str, AfterValidator(_known_task)]
 ClassFolder = Literal["auto", "outer", "inner", "path"]
 Layer = Literal["input", "hidden", "output"]
-Loader = Literal["upright", "torchvision"]
+Loader = Literal["upright", "torchvision", "raw"]
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
 

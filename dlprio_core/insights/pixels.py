@@ -21,13 +21,18 @@ def notices(dataset: Dataset, split: str) -> Iterator[str]:
             f"{KINDS[kind]} hold values from {least} to {most}, and are read with {black} as black "
             f"and {white} as white. To change that, set {split}.pixel_range (--pixel-range)."
         )
+    if survey.get("extremes") and model.transform and model.loader == "upright":
+        yield (
+            "The transform gets them in 8 bits. If it scales their values itself, set "
+            'model.loader = "raw" (--loader raw).'
+        )
     if dataset.runs_model(split) and (count := survey.get("transparent")):
         as_rgba = model.transform and model.loader == "upright"
         yield f"{count:,} image(s) have transparency, which is shown on white. " + (
             "The transform gets them as RGBA if it can take that. If your own loader converts to "
             f"RGB first, {AS_IMAGE_FOLDER}."
             if as_rgba
-            else "The model gets the colours beneath it, unless its own processor paints over them."
+            else "The model gets the colours beneath it, unless its preprocessing paints over them."
         )
 
 
@@ -48,10 +53,10 @@ def warnings(dataset: Dataset, split: str) -> Iterator[str]:
             "They are shown upright, and the model gets them so. If your own loader ignores it, as "
             f"ImageFolder does, {AS_IMAGE_FOLDER}."
             if is_upright
-            else "They are shown upright, but the model gets them unrotated, as from ImageFolder. "
-            'To rotate them for it too, set model.loader = "upright" (--loader upright).'
+            else "They are shown upright, but the model's loader leaves them unrotated. "
+            'To rotate them there too, set model.loader = "upright" (--loader upright).'
         )
-    if ranges and not is_upright:
+    if ranges and dataset.settings.model.loader == "torchvision":
         yield (
             f"{split}: the model gets images of more than 8 bits as ImageFolder converts them, "
             "which is not as they are shown. To scale them for it too, set "

@@ -65,6 +65,7 @@ def on_grey(image):
     return Image.alpha_composite(paper, image.convert("RGBA")).convert("RGB")
 
 
+@pytest.mark.filterwarnings("ignore:Palette images")
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
 @pytest.mark.parametrize("transform", [None, transforms.ToTensor()])
 def test_the_model_gets_what_lies_beneath_transparency_and_people_white(tmp_path, mode, transform):
@@ -172,6 +173,35 @@ def test_another_scale_changes_the_signals_and_keeps_the_items(tmp_path):
     assert after.get(SKETCH, "train")[3, 0] == pytest.approx(200 / 255, abs=1e-3)
     with pytest.raises(DlprioError, match="then a larger one"):
         Session(tmp_path / "p").configure({"train": {"pixel_range": [9, 1]}})
+
+
+def test_a_transform_that_scales_deep_images_itself_gets_their_values(tmp_path):
+    def transform(image):
+        return torch.tensor(np.asarray(image) / 4095).float()[None]
+
+    folder = write(tmp_path / "t", flat([1, 500, 1001, 4000], np.uint16))
+    own = datasets.ImageFolder(folder, transform, loader=Image.open)
+    signals = create(tmp_path, own, None, model := net(1))
+    assert_parity(signals, model, own)
+    network, images = signals.model.network(), signals.dataset.split("train").inputs
+    by_way_of_eight_bits = network.prepared(network.read_raw(images, ROWS))
+    assert by_way_of_eight_bits[2][0, 0, 0] == pytest.approx(1001 / 4095, abs=1 / 255)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("loader", ["upright", "raw"])
+def test_a_guard_reads_deep_images_as_its_project_does(tmp_path, loader):
+    def transform(image):
+        return torch.tensor(np.asarray(image) / (4095 if loader == "raw" else 255)).float()[None]
+
+    model, images = net(1), flat(np.linspace(100, 4000, 20), np.uint16)
+    torch.nn.init.constant_(model[0].weight[0], -1), torch.nn.init.constant_(model[0].weight[1], 1)
+    model[0].bias.data = torch.tensor([18.0, -18.0])
+    create(tmp_path, write(tmp_path / "t", images), None, model, transform=transform, loader=loader)
+    Session(tmp_path / "p").set({"relations": {"use": []}})
+    dp.Project.open(tmp_path / "p").export_guard(tmp_path / "g.npz")
+    guard = dp.Guard(tmp_path / "g.npz", model, prepare=transform)
+    assert [guard(Image.fromarray(images[row])).prediction for row in (5, 15)] == ["a", "b"]
 
 
 def test_a_data_sets_deep_images_are_not_clipped(tmp_path):

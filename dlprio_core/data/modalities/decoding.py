@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, PngImagePlugin
 
 from dlprio_core.core.settings import Loader
-from dlprio_core.data.modalities.depth import Ranges, in_eight_bits
+from dlprio_core.data.modalities.depth import Ranges, in_eight_bits, in_own_range
 
 # Named, so that a file is never handed to a decoder that runs another program (EPS).
 DECODERS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "AVIF", "TIFF", "PPM")
@@ -63,19 +63,30 @@ def deep_values(image: Image.Image, content: bytes = b"") -> NDArray[Any] | None
     return np.asarray(image, np.uint16) << 8 | np.asarray(low, np.uint16)
 
 
-def upright(image: Image.Image, ranges: Ranges, content: bytes = b"") -> Image.Image:
-    """Convert to an upright 8-bit image in mode L or RGB; or RGBA, if it can be transparent."""
-    turn = TURNS.get(orientation(image))
+def _eight_bits(image: Image.Image, ranges: Ranges, content: bytes) -> Image.Image:
     if (values := deep_values(image, content)) is not None:
         image = Image.fromarray(in_eight_bits(values, ranges))
     opaque = "L" if image.mode in GREY_MODES else "RGB"
-    image = in_mode(image, "RGBA" if image.has_transparency_data else opaque)
+    return in_mode(image, "RGBA" if image.has_transparency_data else opaque)
+
+
+def upright(image: Image.Image, ranges: Ranges, content: bytes = b"") -> Image.Image:
+    """Convert to an upright 8-bit image in mode L or RGB; or RGBA, if it can be transparent."""
+    turn = TURNS.get(orientation(image))
+    image = _eight_bits(image, ranges, content)
     return image if turn is None else image.transpose(turn)
 
 
 def loaded(image: Image.Image, loader: Loader, ranges: Ranges, content: bytes = b"") -> Image.Image:
-    """Convert as a model's loader does. torchvision's neither rotates nor scales."""
-    return image.convert("RGB") if loader == "torchvision" else upright(image, ranges, content)
+    """Convert to 8 bits as a model's loader does. torchvision's neither rotates nor scales."""
+    if loader == "torchvision":
+        return image.convert("RGB")
+    return (upright if loader == "upright" else _eight_bits)(image, ranges, content)
+
+
+def deepened(image: Image.Image, ranges: Ranges) -> Image.Image:
+    """Turn an 8-bit image into grey values in the range of a project's deep ones."""
+    return Image.fromarray(in_own_range(np.asarray(in_mode(image, "L")), ranges))
 
 
 def shown(image: Image.Image, ranges: Ranges, content: bytes = b"") -> Image.Image:

@@ -54,6 +54,15 @@ def are_standard(ranges: Ranges, found: Ranges) -> bool:
     )
 
 
+def in_own_range(pixels: Pixels, ranges: Ranges) -> NDArray[Any]:
+    """Undo `in_eight_bits`, but for its rounding."""
+    kind, (black, white) = next(iter(ranges.items()))
+    values = black + pixels * ((white - black) / 255)
+    if kind == FLOAT:
+        return values.astype(np.float32)
+    return values.round().astype(np.uint16 if black >= 0 and white <= 65535 else np.int32)
+
+
 def in_eight_bits(values: NDArray[Any], ranges: Ranges) -> Pixels:
     """Scale to 0..255, with NaN as black. An image that no range covers is scaled alone."""
     kind = kind_of(values)

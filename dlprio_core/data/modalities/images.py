@@ -50,6 +50,10 @@ class Images(Inputs):
         """Return the image as a model's loader gives it, in mode L, RGB or RGBA."""
         return self.open(row)
 
+    def untouched(self, row: int) -> Image.Image:
+        """Return the image as Pillow opens it, in any mode."""
+        return self.open(row)
+
     def sketch(self, rows: IntArray, channels: int) -> FloatArray:
         side = SKETCH_SIDES[channels]
         pixels = np.stack(list(self.pixels(rows, channels, (side, side))))
@@ -131,6 +135,9 @@ class EncodedImages(Encoded, Images):
     def load(self, row: int, loader: Loader) -> Image.Image:
         ranges = self.ranges()
         return self.decoded(row, lambda content: loaded(opened(content), loader, ranges, content))
+
+    def untouched(self, row: int) -> Image.Image:
+        return self.decoded(row, lambda content: opened(content).copy())
 
     def suffix_of(self, content: bytes) -> str:
         kind = str(opened(content).format).lower()

@@ -14,6 +14,7 @@ from torch import Tensor
 from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, Pixels
 from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data.modalities.base import Inputs
+from dlprio_core.data.modalities.decoding import deepened
 from dlprio_core.data.modalities.images import EncodedImages, Images
 from dlprio_core.data.split import Split
 from dlprio_core.models.loading.code import load_function
@@ -64,6 +65,8 @@ class ImageNetwork(Network):
         last = splits[-1].inputs
         self.ranges = last.ranges() if isinstance(last, EncodedImages) else {}
         """Black and white, for deep images from outside the project."""
+        self._takes_untouched = bool(spec.transform) and settings.loader == "raw"
+        self._deepens = self._takes_untouched and bool(self.ranges) and own == 1
         # Threads read ahead, and a user's own transform may keep state.
         self._in_turn = threading.Lock() if spec.transform else nullcontext()
         if self._transform:
@@ -73,12 +76,18 @@ class ImageNetwork(Network):
                 raise DlprioError("The transform is random. Give the one that you evaluate with.")
             self.size = tries[0].shape[:2]
 
-    def _transformed(self, image: Image.Image, mode: str = "") -> FloatArray:
+    def _transformed(self, image: Image.Image) -> FloatArray:
+        """Transform an 8-bit image, once it is in the form that the transform takes."""
+        if self._deepens:
+            return self._applied(deepened(image, self.ranges))
+        return self._applied(image.convert(self._mode))
+
+    def _applied(self, image: Image.Image) -> FloatArray:
         """Apply the transform, and return the result as HWC."""
         assert self._transform is not None
         try:
             with self._in_turn:
-                result = self._transform(image.convert(mode or self._mode))
+                result = self._transform(image)
                 if isinstance(result, Image.Image):
                     return np.atleast_3d(np.asarray(result, np.float32)) / 255
                 return np.moveaxis(np.asarray(result, np.float32).copy(), 0, 2)
@@ -116,6 +125,8 @@ class ImageNetwork(Network):
         if not self._transform:
             return super().read(split, rows)
         assert isinstance(split.inputs, Images)
+        if self._takes_untouched:
+            return [self._applied(split.inputs.untouched(row)) for row in rows.tolist()]
         images = (split.inputs.load(row, self.settings.loader) for row in rows.tolist())
         return list(map(self._transformed_with_alpha, images))
 
@@ -123,7 +134,7 @@ class ImageNetwork(Network):
         """Let the transform deal with transparency if it can. Otherwise alpha is dropped first."""
         if image.mode == "RGBA":
             with suppress(DlprioError):
-                if (result := self._transformed(image, "RGBA")).shape[2:] == (self.channels,):
+                if (result := self._applied(image.copy())).shape[2:] == (self.channels,):
                     return result
         return self._transformed(image)
 
@@ -141,7 +152,7 @@ class ImageNetwork(Network):
     def feeding(self) -> dict[str, Any]:
         size, needs = (None, "transform") if self._transform else (self.size, "")
         scaling = {"mean": self.settings.mean, "std": self.settings.std}
-        loading = {"loader": self.settings.loader, "ranges": self.ranges}
+        loading = {"loader": self.settings.loader, "ranges": self.ranges, "deepens": self._deepens}
         return {"channels": self.channels, "size": size, **scaling, **loading, "needs": needs}
 
     def noise(self, like: Batch, count: int, generator: np.random.Generator) -> Batch:

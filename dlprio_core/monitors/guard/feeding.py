@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 from dlprio_core.core.arrays import FloatArray, log_softmax
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.data.modalities.decoding import deepened
 from dlprio_core.data.outputs import OutputKind, as_logits, output_kind
 from dlprio_core.models.networks import padding, results, tapping
 from dlprio_core.models.networks.tokens import Tokens, takes_pairs
@@ -62,6 +64,8 @@ class Feeder:
     def _images(self, batch: Tensor) -> Tensor:
         if self.prepare:
             shown = map(pictures.to_picture, pictures.to_pixels(batch))
+            if self.feeding.get("deepens"):
+                shown = map(partial(deepened, ranges=self.feeding["ranges"]), shown)
             return torch.stack([torch.as_tensor(self.prepare(picture)) for picture in shown])
         batch = batch.to(self.device)
         if not (self.feeding["mean"] or self.feeding["std"]):

@@ -129,7 +129,9 @@ def shown_input(call: Call, split: str, digest: str, form: str) -> Response:
     if not data.inputs.still_holds(row, digest):
         raise HTTPException(410, "The file has changed since it was read. Scan again.")
     content, kind = data.inputs.render(row, form)
-    return Response(content, media_type=kind, headers=KEPT)
+    # The same content looks different once the scale of deep images changes.
+    caching = PRIVATE if data.survey.get("extremes") else {}
+    return Response(content, media_type=kind, headers=KEPT | caching)
 
 
 def _session_of(token: str) -> Session:

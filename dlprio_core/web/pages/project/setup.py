@@ -208,7 +208,8 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
             loaders,
             loaders.index(now.loader),
             key=f"{key}-loader",
-            help="torchvision reads images as ImageFolder does: as RGB, without EXIF rotation.",
+            help="torchvision reads images as ImageFolder does: as RGB, without EXIF rotation. "
+            "raw hands them to your transform as Image.open does.",
         )
     with st.expander("Text, audio and loss"):
         code |= _text_fields(now, key, tokenizer=("Tokenizer", "net.py:tokenize or hf:NAME"))
