@@ -14,10 +14,12 @@ MOST_COMPARED = 20
 def _resemble(folders: Sequence[str], classes: Sequence[str]) -> bool:
     """Return whether most folders are classes in another form, as cats and cat, or neg."""
     known, tried = list(map(spelling, classes)), list(map(spelling, folders[:MOST_COMPARED]))
+    # Among many more classes than folders, some would start with "mon" or "sun" by chance.
+    shortened = known if len(classes) <= len(folders) + 1 else []
     alike = [
         name
         for name in tried
-        if get_close_matches(name, known, 1, 0.8) or any(k.startswith(name) for k in known)
+        if get_close_matches(name, known, 1, 0.8) or any(k.startswith(name) for k in shortened)
     ]
     return 2 * len(alike) > len(tried)
 
@@ -34,10 +36,11 @@ def are_classes(
     given = [name for split in splits if split is not pool for name in split.label_names]
     offered = [configured] if configured else [*namings, *(s.classes for s in splits), given]
     known = [names for names in offered if names]
-    if any(positions(folders, names) or _resemble(folders, names) for names in known):
+    spellings = {spelling(name) for names in known for name in names}
+    if spellings.intersection(map(spelling, folders)) or any(_resemble(folders, n) for n in known):
         return True
     if configured or namings or any(split.classes for split in splits):
-        return False
+        return any(positions(folders, names) for names in known)  # as indices
     if width is None:
         return not given or all(map(is_index, (*given, *folders)))
     are_indices = any(is_index(name) and int(name) < width for name in folders)

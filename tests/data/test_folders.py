@@ -164,6 +164,12 @@ def test_a_pool_in_folders_by_day_is_unlabelled(tmp_path, project):
     assert "(mon, tue) are not" in pool_of(tmp_path, "mon tue", **project)
 
 
+def test_days_may_look_like_indices_or_like_the_starts_of_classes(tmp_path):
+    assert "(1, 2) are not" in pool_of(tmp_path / "a", "1 2", train="cat dog")
+    head = 4, [["monarch", "sundial", "cat", "dog"]]
+    assert "(mon, sun) are not" in pool_of(tmp_path / "b", "mon sun", head=head)
+
+
 @pytest.mark.parametrize(
     ("folders", "project"),
     [

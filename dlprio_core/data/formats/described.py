@@ -116,7 +116,7 @@ def _read_subfolders(path: Path, settings: Reading) -> Source:
                 'table. Add one; or, if the folders are the classes, set class_folder = "outer" '
                 "(--class-folder outer)."
             )
-    source.note(f"{len(parts):,} subfolder(s) are described by their {next(iter(parts)).name}.")
+    source.note(f"Each subfolder is described by its own table, such as {next(iter(parts)).name}.")
     if unlisted:
         source.note(f"Skipped {len(unlisted):,} files that no table lists.")
     return source

@@ -53,7 +53,8 @@ def check_not_splits(path: Path, paths: Paths) -> None:
     if not splits and len(nested) == 1 and (nested == tops or not nested & flat):
         splits = [name for name in nested if name.casefold() in SPLIT_NAMES]
     if splits:
-        example = "/".join([*wrappers, splits[0]])
+        first = next((name for name in splits if "train" in name.casefold()), splits[0])
+        example = "/".join([*wrappers, first])
         raise DlprioError(
             f"{path} holds splits ({', '.join(splits)}), not classes. Give one of those folders, "
             f"such as {example}; in an archive, as data.zip/train. If they are classes, set "
