@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.split import Split
 
+BITS = {"0": "0", "1": "1", "false": "0", "true": "1"}
+
 
 def spelling(label: str) -> str:
     """Return what two spellings of one class share: `Cat` and `cat `, `3` and `3.0`."""
@@ -18,10 +20,25 @@ def is_index(label: str) -> bool:
     return re.fullmatch(r"0|[1-9]\d{0,8}", label) is not None
 
 
+def are_bits(cells: Iterable[str]) -> bool:
+    """Return whether cells hold only 0 and 1, or False and True, where they hold anything."""
+    values = set(cells) - {""}
+    return bool(values) and all(spelling(value) in BITS for value in values)
+
+
+def without(words: Sequence[str], cells: Iterable[str | None]) -> list[str]:
+    """Empty the cells that hold one of the words, in any spelling."""
+    absent = set(map(spelling, words))
+    return ["" if not cell or (absent and spelling(cell) in absent) else cell for cell in cells]
+
+
 def positions(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
     """Return each name's position: by its exact name, else another spelling, else as an index."""
     exact = {name: position for position, name in enumerate(classes)}
     loose = {spelling(name): position for name, position in exact.items()}
+    if len(classes) == 2 and are_bits(classes):  # False is 0, and True is 1
+        bits = {BITS[word]: position for word, position in loose.items() if word}
+        loose = {word: bits[bit] for word, bit in BITS.items() if bit in bits} | loose
     numbers_are_names = any(map(is_index, classes))
     found = {}
     for name in names:

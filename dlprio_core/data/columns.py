@@ -30,6 +30,8 @@ COORDINATE = re.compile(r"[xyz]\d*|.*[\W_\d][xyz]\d*|[xyz][\W_].*", re.IGNORECAS
 class NoSuchColumn(DlprioError):
     """A setting names a column that the table lacks."""
 
+    setting = ""
+
 
 def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold()
@@ -60,10 +62,18 @@ def matching(role: str, header: Sequence[str], chosen: str, path: Path) -> int |
         return plain_header.index(plain(chosen))
     if chosen.isdecimal() and 1 <= int(chosen) <= len(header):
         return int(chosen) - 1
-    raise NoSuchColumn(
+    error = NoSuchColumn(
         f'{path} has no column "{chosen}", which {role}_column names. Its columns are '
         f"{', '.join(header)}.{did_you_mean(chosen, header)}"
     )
+    error.setting = f"{role}_column"
+    raise error
+
+
+def has(header: Sequence[str], chosen: str) -> bool:
+    """Return whether the header has every column that a setting names or numbers."""
+    known = {*map(plain, header), *(str(place + 1) for place in range(len(header))), NO_COLUMN}
+    return chosen in header or all(plain(name) in known for name in chosen.split(","))
 
 
 def repeats(cells: Sequence[str]) -> bool:

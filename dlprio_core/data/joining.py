@@ -7,12 +7,12 @@ from pathlib import Path, PurePosixPath
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
-from dlprio_core.data import tables
+from dlprio_core.data import columns, tables
 from dlprio_core.data.exported import DIGITS, FINGERPRINT, SNAPSHOT, key_in
 from dlprio_core.data.formats.split_names import SPLIT_NAMES
 from dlprio_core.data.identity.evidence import counts_rows
 from dlprio_core.data.source import Source
-from dlprio_core.data.truth import read_truth
+from dlprio_core.data.truth import NotById, read_truth
 
 LONGEST_PATH = 4096
 
@@ -66,11 +66,37 @@ def _by_content(source: Source, rows: list[int], keys: list[str]) -> list[int]:
     return rows if in_place else found
 
 
+def _read_labels(source: Source, path: Path, split: str, settings: Reading) -> Source:
+    """Read the file by the columns that the settings name, unless only the source has them."""
+    chosen = settings.model_dump(include={"id_column", "label_column"})
+    header, task = source.layout.get("header", []), source.task(settings).name
+    shared = {setting for setting, name in chosen.items() if name and columns.has(header, name)}
+    for setting, name in chosen.items():
+        if name == columns.NO_COLUMN or (setting in shared and name.isdecimal()):
+            chosen[setting] = ""
+    while True:
+        how = Reading(encoding=settings.encoding, sheet=settings.sheet, **chosen)
+        try:
+            return read_truth(path, split, task, how)
+        except columns.NoSuchColumn as error:
+            if error.setting not in shared:
+                raise
+            shared.remove(error.setting)
+            chosen[error.setting] = ""
+        except NotById as error:
+            if not shared:
+                raise DlprioError(
+                    f"{error} Or name them with id_column (--id-column) and label_column "
+                    "(--label-column)."
+                ) from None
+            chosen |= dict.fromkeys(shared, "")
+            shared.clear()
+
+
 def join_labels(source: Source, path: Path, split: str, settings: Reading) -> None:
     """Replace the source's labels with those of a separate file."""
     source.drop_labels()
-    how = Reading(encoding=settings.encoding, sheet=settings.sheet)
-    found = read_truth(path, split, source.task(settings).name, how)
+    found = _read_labels(source, path, split, settings)
     labels, row_of = source.labels, matcher(source.ids, source.paths)
     unknown, rows = [], [row_of(item) for item in found.ids]
     keys = list(map(key_in, found.metadata.get(FINGERPRINT, [])))
@@ -98,7 +124,7 @@ def join_labels(source: Source, path: Path, split: str, settings: Reading) -> No
     source.label_kind, source.layout["joined"] = found.label_kind, path.name
     source.note(f"Labels are read from {path.name}.", "labels")
     if path.suffix.lower() in tables.SUFFIXES:
-        for notice in tables.notices(path, how.encoding, how.sheet):
+        for notice in tables.notices(path, settings.encoding, settings.sheet):
             source.note(notice, "labels")
     if unknown:
         source.note(f'{len(unknown):,} of its ids match no item, such as "{unknown[0]}".', "labels")

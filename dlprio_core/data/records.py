@@ -1,12 +1,14 @@
 """From a table of text cells to a source, whichever format the table came in."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
-from dlprio_core.data import columns, modalities
+from dlprio_core.data import columns, modalities, other_tasks
 from dlprio_core.data.columns import Table
+from dlprio_core.data.file_paths import are_there, file_paths
 from dlprio_core.data.label_format import label_format, recognise
 from dlprio_core.data.modalities.contents import Files
 from dlprio_core.data.modalities.pairs import Pairing
@@ -14,6 +16,8 @@ from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.source import Source, row_numbers
 
 SAMPLE = 200
+_NESTED = re.compile(r"\{'.*\}|\[['{].*\]|\[\]|\{\}", re.DOTALL)
+"""An object or a list, as `as_cell` writes it."""
 _OTHER_ROLES = {*columns.NAMES["label"].split(), *columns.NAMES["id"].split()}
 _PARTS_OF_A_TEXT = (
     "title headline question question1 question2 sentence1 sentence2 premise hypothesis".split()
@@ -56,7 +60,10 @@ def _input_columns(table: Table, settings: Reading) -> tuple[list[int], bool]:
     header, path = table.header, table.path
     if chosen := table.listed("input", settings.input_column):
         by_name = columns.plain(header[chosen[0]]) in columns.NAMES["input"].split()
-        return chosen, len(chosen) == 1 and (by_name or _holds_files(table.cells[chosen[0]]))
+        cells = table.cells[chosen[0]]
+        return chosen, len(chosen) == 1 and (
+            by_name or _holds_files(cells) or are_there(cells, path)
+        )
     usual = table.column("input")
     files = [column for column, cells in enumerate(table.cells) if _holds_files(cells)]
     free = _free_columns(table, table.listed("label", settings.label_column))
@@ -65,7 +72,7 @@ def _input_columns(table: Table, settings: Reading) -> tuple[list[int], bool]:
     parts = [column for column, name in enumerate(plain) if name in _PARTS_OF_A_TEXT]
     if files:
         best = usual if usual is not None and usual in files else files[0]
-        there = any(Path(file).exists() for file in _file_paths(table.cells[best][:50], path))
+        there = any(Path(file).exists() for file in file_paths(table.cells[best][:50], path))
         if there or not (named or parts):
             return [best], True
     if named or parts:
@@ -80,18 +87,28 @@ def _input_columns(table: Table, settings: Reading) -> tuple[list[int], bool]:
     )
 
 
-def _file_paths(cells: list[str], table: Path) -> list[str]:
-    """Resolve paths from the table's folder, or bare names from a folder beside it."""
-    names = [cell.replace("\\", "/") for cell in cells]
-    here = table if table.is_dir() else table.parent
-    bases = [here, here / "images", here / "audio", here / table.stem]
-    base = max(bases, key=lambda base: sum((base / name).is_file() for name in names[:50]))
-    return [str(base / name) for name in names]
+def _own_settings(table: Table, settings: Reading) -> Reading:
+    """Leave out the columns that the table lacks, if they may be those of a file of labels."""
+    named = settings.model_dump(include={"id_column", "label_column"}) if settings.labels else {}
+    lacking = {name: "" for name, chosen in named.items() if not columns.has(table.header, chosen)}
+    return settings.model_copy(update=lacking)
+
+
+def _check_flat(table: Table, chosen: Iterable[int]) -> None:
+    for column in chosen:
+        sample = [cell for cell in table.cells[column][:SAMPLE] if cell]
+        if sample and all(map(_NESTED.fullmatch, sample)):
+            raise DlprioError(
+                f"{table.path}: {table.named([column])} holds nested fields or lists. Give the "
+                "input and the label a plain field each, as pandas.json_normalize does; or set "
+                "input_column (--input-column)."
+            )
 
 
 def read_inputs(table: Table, settings: Reading) -> tuple[Source, list[int]]:
     """Return a source with its inputs, scores and natural ids; and the columns that gave them."""
-    count = len(table.lines)
+    count, settings = len(table.lines), _own_settings(table, settings)
+    other_tasks.check_table(table, settings)
     source = Source(row_numbers(count), [None] * count, lines=table.lines)
     taken = table.listed("label", settings.label_column) + table.listed("id", settings.id_column)
     form = label_format(source.task(settings))
@@ -100,6 +117,7 @@ def read_inputs(table: Table, settings: Reading) -> tuple[Source, list[int]]:
         used = _add_inputs(source, table, settings)
     except _NoInputs:
         if not scores:
+            _check_flat(table, _free_columns(table, taken))
             raise
         used = []
     if scores:
@@ -113,10 +131,13 @@ def read_inputs(table: Table, settings: Reading) -> tuple[Source, list[int]]:
 
 def _add_inputs(source: Source, table: Table, settings: Reading) -> list[int]:
     used, are_files = _input_columns(table, settings)
+    if not settings.input_column:
+        _check_flat(table, used)
     if are_files:
         source.ids = table.cells[used[0]]
-        kind = modalities.commonest(source.ids) or modalities.MODALITIES["image"]
-        source.inputs = kind(Files(_file_paths(source.ids, table.path)))
+        paths = file_paths(source.ids, table.path)
+        kind = modalities.commonest(paths) or modalities.MODALITIES["image"]
+        source.inputs = kind(Files(paths))
         source.note(f"The files are read from {table.named(used)}.")
     else:
         parts = zip(*(table.cells[column] for column in used), strict=True)
@@ -131,6 +152,9 @@ def _add_inputs(source: Source, table: Table, settings: Reading) -> list[int]:
 
 def read_labels(table: Table, settings: Reading, source: Source, used: list[int]) -> None:
     """Give the source its ids, its metadata and its labels, from the columns not yet `used`."""
+    settings = _own_settings(table, settings)
+    if source.inputs and not source.paths:  # embedded files do not come by way of `read_inputs`
+        other_tasks.check_table(table, settings)
     item_id = table.column("id", settings.id_column)
     if item_id is not None:
         source.ids = table.cells[item_id]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from dlprio_core.core.arrays import Arrays, FloatArray
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
 from dlprio_core.core.task import DEFAULT_TASK, Task, tasks
 from dlprio_core.data.modalities.base import Inputs
@@ -48,6 +49,8 @@ class Source:
     """A table's `header` and `label_columns`, so that it can be written back."""
     guessed_column: str = ""
     """The column that gave the labels, if nothing but its being the only one says so."""
+    label_refusal: DlprioError | None = None
+    """Why its labels cannot be used. It is raised unless they are dropped or replaced."""
     recognised: str = ""
     """The task that claimed it, where the settings name none."""
 
@@ -67,6 +70,7 @@ class Source:
         """Forget the labels, what was said of them, and a task that only they gave away."""
         self.labels, self.label_array = [None] * len(self.ids), None
         self.layout.pop(FOLDER_LABELS, None)
+        self.label_refusal = None
         self.notices = [notice for notice in self.notices if notice.kind != "labels"]
         if self.guessed_column:
             self.guessed_column, self.layout["label_columns"] = "", []

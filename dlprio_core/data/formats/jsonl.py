@@ -2,12 +2,13 @@
 
 import io
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
-from dlprio_core.data import json_text, records
+from dlprio_core.data import json_text, other_tasks, records
 from dlprio_core.data.columns import Table
 from dlprio_core.data.decoding import guess_notices, read_text
 from dlprio_core.data.limits import CELL_BYTES, Allowance
@@ -19,6 +20,9 @@ SUFFIXES = (".jsonl", ".ndjson", ".json")
 def read_objects(path: Path, encoding: str = "") -> dict[int, Any]:
     """Return the file's values by line, or by place in its list."""
     text, line = read_text(path, encoding), 1
+    if text.lstrip().startswith("{"):
+        with suppress(json.JSONDecodeError):  # as any file of several lines is
+            other_tasks.check_coco(path, json_text.parse(text, f"{path}, line 1"))
     try:
         if text.lstrip().startswith("["):
             return dict(enumerate(json_text.parse(text, str(path)), start=1))

@@ -1,19 +1,25 @@
 """A CSV table or a workbook: one row per file or text, with an optional label and id."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
-from dlprio_core.data import columns, records, tables
+from dlprio_core.data import columns, other_tasks, records, tables
 from dlprio_core.data.columns import Table
 from dlprio_core.data.decoding import read_text
+from dlprio_core.data.formats import lines
+from dlprio_core.data.formats.lines import Rows
 from dlprio_core.data.limits import CELL_BYTES, Allowance
 from dlprio_core.data.numbers import parse
 from dlprio_core.data.source import Format, Source, has_suffix
 
-Rows = list[tuple[int, Sequence[str]]]
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?|totale|totaal|summe?|gesamt|average|mean|count"
+    r"|итого|всего|合计|合計|总计)"
+    r"[\s:]*[\d.,]*( (rows|items))?",
+    re.IGNORECASE,
+)
 
 
 def _above_files(rows: Rows, first: int) -> int | None:
@@ -72,36 +78,39 @@ def _header_and_body(rows: Rows) -> tuple[list[str] | None, Rows]:
     return (None, rows[first:]) if header is None else (list(rows[header][1]), rows[header + 1 :])
 
 
-def _lines(path: Path, encoding: str) -> Rows | None:
-    """Read a .txt file as one text per line, unless it is a table."""
-    lines = (
-        re.split(r"\r\n?|\n", read_text(path, encoding)) if path.suffix.lower() == ".txt" else []
-    )
-    numbered = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
-    first = [line for _, line in numbered[:3]]
-    cells = [cell.strip(' "') for line in first for cell in line.replace(";", ",").split(",")]
-    if not first or "\t" in first[0] or any(map(records.names_file, cells)):
-        return None
-    if all(map(columns.is_known, first[0].replace(";", ",").split(","))):
-        return None
-    if all(line.startswith("__label__") for _, line in numbered):  # as fastText writes them
-        pairs = ((n, line.removeprefix("__label__").partition(" ")[::2]) for n, line in numbered)
-        return [(0, ["label", "text"]), *pairs]
-    ends = [re.search(r"[;|]\s*([\w-]+)$", line) for _, line in numbered[:200]]
-    if all(ends) and len({end[1] for end in ends if end}) < len(ends):
-        return None
-    return [(0, ["text"]), *((number, [line]) for number, line in numbered)]
+def _rows(path: Path, settings: Reading) -> Rows:
+    suffix, rows = path.suffix.lower(), None
+    if suffix in (".txt", ".tsv", *other_tasks.CONLL_SUFFIXES):
+        text = re.split(r"\r\n?|\n", read_text(path, settings.encoding))
+        other_tasks.check_conll(path, text)
+        rows = lines.as_rows(path, text) if suffix == ".txt" else None
+    return rows or tables.read_rows(path, settings.encoding, settings.sheet)
+
+
+def _is_total(body: Rows) -> bool:
+    """Return whether the last row sums up the others: a word such as Total, and new numbers."""
+    above, last = [row for _, row in body[:-1]], body[-1][1]
+    filled = [(column, cell) for column, cell in enumerate(last) if cell]
+    words = [cell for _, cell in filled if not parse(cell.removesuffix("%"))]
+    if not above or not words or not all(map(_TOTAL.fullmatch, words)):
+        return False
+    recur = {cell: any(cell in row[i : i + 1] for row in above) for i, cell in filled}
+    if any(recur.pop(word) for word in set(words)):
+        return False
+    return not recur or not all(recur.values()) or words[0].casefold().startswith("total")
 
 
 def _read(path: Path, settings: Reading) -> Source:
-    encoding = settings.encoding
-    rows = _lines(path, encoding) or tables.read_rows(path, encoding, settings.sheet)
+    rows = _rows(path, settings)
     found, body = _header_and_body(rows) if rows else (None, [])
     if not body:
         raise DlprioError(f"{path} holds no items.")
     usual = sorted(len(row) for _, row in body)[len(body) // 2]
     header = found or [f"column {i + 1}" for i in range(usual)]
     body = [(line, row) for line, row in body if list(row) != header]
+    totals = []
+    while body and rows[0][0] and len(header) > 1 and _is_total(body):
+        totals.append(body.pop())
     for line, row in body:
         if any(row[len(header) :]):
             raise DlprioError(
@@ -112,6 +121,8 @@ def _read(path: Path, settings: Reading) -> Source:
     cells = [[row[i] if i < len(row) else "" for _, row in body] for i in range(len(header))]
     table = Table(path, header, cells, [line for line, _ in body])
     source = records.to_source(table, settings)
+    for line, row in reversed(totals):
+        source.note(f'Row {line}, "{next(filter(None, row))}", sums up the others and is skipped.')
     source.layout["header_line"] = next((n for n, row in rows if list(row) == found), 0)
     source.layout["lines"] = rows[0][0] == 0  # one text per line, with no columns to write back
     return source
@@ -128,4 +139,4 @@ def _files(path: Path, settings: Reading) -> list[Path]:
     return [path, *map(Path, _read(path, settings).paths)]
 
 
-FORMAT = Format("table", has_suffix(*tables.SUFFIXES), read, _files)
+FORMAT = Format("table", has_suffix(*tables.SUFFIXES, *other_tasks.CONLL_SUFFIXES), read, _files)

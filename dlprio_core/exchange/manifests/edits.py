@@ -8,6 +8,7 @@ from itertools import chain, count
 from typing import Any
 
 from dlprio_core.data import columns
+from dlprio_core.data.classes import BITS
 from dlprio_core.data.label_format import label_format
 from dlprio_core.exchange.request import Request
 from dlprio_core.exchange.results import DROPPED
@@ -54,8 +55,8 @@ def example_of(values: Iterable[object]) -> object:
 
 def like(text: str, example: object) -> Any:
     """Return a cell as the type that its column holds."""
-    if isinstance(example, bool) and text.casefold() in ("true", "false"):
-        return text.casefold() == "true"
+    if isinstance(example, bool) and text.casefold() in BITS:
+        return BITS[text.casefold()] == "1"
     is_numeric = isinstance(example, int | float | list) and _JSON_NUMBERS.fullmatch(text)
     return json.loads(text) if is_numeric else text
 

@@ -8,6 +8,8 @@ from dlprio_core.insights.checks import FEWEST_LABELS, labelled_predictions
 from dlprio_core.signals.outputs import uses_stand_in
 from dlprio_core.signals.store import SignalStore
 
+FEWEST_IDS = 10
+
 
 def mismatch(
     labels: IntArray, predicted: IntArray, classes: list[str], settable: bool
@@ -54,4 +56,19 @@ def check_agreement(signals: SignalStore, split: str) -> str | None:
     return warning and f"{split}: {warning}"
 
 
-CHECKS = [check_agreement]
+def check_ids_as_labels(signals: SignalStore, split: str) -> str | None:
+    """Return a warning if nearly every item has its own class, and nothing vouches for that."""
+    dataset, data = signals.dataset, signals.dataset.split(split)
+    if dataset.settings.classes or data.classes or dataset.runs_model(split):
+        return None
+    classes, items = len(data.label_names), int((data.items["label"] != "").sum())
+    if items < FEWEST_IDS or classes < 0.9 * items:
+        return None
+    return (
+        f"{split}: there are {classes:,} classes for {items:,} labelled items, so the labels seem "
+        "to be ids. Set label_column (--label-column) to the column of classes; or, for numbers "
+        'to predict, task = "regression" (--task).'
+    )
+
+
+CHECKS = [check_ids_as_labels, check_agreement]

@@ -1,39 +1,75 @@
 """Working out the project's list of classes, and each label's position in it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
 from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.errors import DlprioError, did_you_mean
-from dlprio_core.data.classes import is_index, positions, spelling
+from dlprio_core.data.classes import are_bits, is_index, positions, spelling
 from dlprio_core.data.limits import MOST_CLASSES
+from dlprio_core.data.numbers import NO_VALUE, parse
+from dlprio_core.data.other_tasks import MULTI_LABEL, unsupported
+from dlprio_core.data.several_labels import first_with_several
 from dlprio_core.data.split import Split
 
 UNLABELLED = -1
 STARTS_AT_ONE = " These labels seem to start at 1. If so, set first_label = 1."
+NO_LABEL = "If a word means no label, list it in `unlabelled` (--unlabelled)."
+_NOT_A_NUMBER = ("nan", "<na>")
+_PLACEHOLDERS = {
+    *_NOT_A_NUMBER,
+    *"- -- ? n/a #n/a null no_label nolabel no-label unlabelled unlabeled missing tbd todo".split(),
+    "no label",
+}
 MOST_UNUSED, FREE_UNUSED = 10, 1000
 """Class indices may skip this many numbers for each that they use, or this many in all."""
 
 
+def _marks_of_no_label(keys: set[str]) -> set[str]:
+    """Return the labels that mean none: nan among numbers, and -1 unless it is one of a scale."""
+    others = keys - {"", "-1", *_NOT_A_NUMBER}
+    if all(map(is_index, others)) or are_bits(others):
+        return {"", *_NOT_A_NUMBER} | (set() if others == {"1"} else {"-1"})
+    return {""} if any(map(parse, others)) else {"", "-1"}
+
+
 def unify(labels: Sequence[str | None]) -> tuple[list[str | None], list[str]]:
     """Give each class in a table's column its commonest spelling. Also returns the notices."""
+    counts = Counter(filter(None, labels))
     groups: dict[str, list[str]] = {}
-    for label, _ in Counter(filter(None, labels)).most_common():
+    for label, _ in counts.most_common():
         groups.setdefault(spelling(label), []).append(label)
-    numeric = all(is_index(key) or key == "-1" for key in groups)
+    absent = _marks_of_no_label(set(groups))
     chosen: dict[str | None, str | None] = {}
     notices = []
     for key, forms in groups.items():
         name = key if is_index(key) else forms[0].strip()
-        # Among indices, -1 is the usual mark for no label, unless the classes are -1 and 1.
-        absent = not key or (key == "-1" and numeric and set(groups) != {"-1", "1"})
-        chosen |= dict.fromkeys(forms, None if absent else name)
-        if len(forms) > 1:
+        chosen |= dict.fromkeys(forms, None if key in absent else name)
+        if key and key in absent:
+            count = sum(counts[form] for form in forms)
+            notices.append(f'"{name}" is read as no label, in {count:,} row(s).')
+        elif len(forms) > 1:
             notices.append(f'{", ".join(map(repr, forms))} are read as one class, "{name}".')
+    doubtful = [forms[0] for key, forms in groups.items() if key in _PLACEHOLDERS - absent]
+    if doubtful:
+        named = ", ".join(f'"{name}"' for name in doubtful)
+        notices.append(f"The classes include {named}. {NO_LABEL}")
     return [chosen.get(label) for label in labels], notices
+
+
+def _check_one_each(split: Split, known: Collection[str] = ()) -> None:
+    """Refuse a column whose cells list several labels, unless those are `known` classes."""
+    label = first_with_several(split.items["label"]) if split.label_kind == "text" else None
+    if label and label not in known:
+        raise unsupported(
+            f'{_place_of(label, split)} holds several labels, "{label}"',
+            MULTI_LABEL,
+            "Give one label per item. If this is one class, list the classes in `classes` "
+            '(--classes); if it is a number, set task = "regression" (--task).',
+        )
 
 
 def class_list(
@@ -56,6 +92,9 @@ def class_list(
         classes = list(configured) or max(declared, key=len)
     else:
         classes = _infer(splits, width)
+    is_vouched_for = bool(configured or declared) or len(classes) == width
+    for split in splits:
+        _check_one_each(split, classes if is_vouched_for else ())
     if len(classes) > MOST_CLASSES:
         raise DlprioError(
             f"There are {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. Check that "
@@ -120,6 +159,8 @@ def label_indices(split: Split, classes: Sequence[str]) -> IntArray:
                 f'{split.name}.label_column to "none"; '
                 'if they are numbers to predict, set task = "regression".'
             )
+            if spelling(name) in (*_PLACEHOLDERS, *NO_VALUE):
+                hint = f" Correct it, or set `classes`. {NO_LABEL}"
             if name == str(len(classes)) and "0" not in split.label_names:
                 hint = STARTS_AT_ONE
             where = _place_of(name, split)

@@ -7,7 +7,8 @@ import numpy as np
 
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.data.columns import COORDINATE, Table
+from dlprio_core.data.classes import spelling
+from dlprio_core.data.columns import COORDINATE, Table, plain
 from dlprio_core.data.numbers import parse, plain_numbers
 from dlprio_core.data.outputs import as_logits, output_kind
 
@@ -16,12 +17,16 @@ _SUFFIX = re.compile(r"(.+?)[\W_]+(prob|proba|probability|logit|score)", re.I)
 SAMPLE = 200
 NO_CLASS = "class label id idx index score max min mean sum top conf confidence prob margin".split()
 """Columns such as pred_class and prob_max describe the prediction."""
+_LONE = re.compile(
+    r"(y|pred|predicted|ypred)?(prob|proba|probs|probability|logit)(1|true|pos|positive)?|p1|yscore"
+)
+"""The plain names of a binary model's one score, which is for its second class."""
 
 
 def _numbers(cells: Sequence[str]) -> FloatArray:
     """Read each cell as one number, or else NaN. 40% is 0.4."""
-    plain = plain_numbers([cell.removesuffix("%").strip() for cell in cells])
-    parsed = [parse(cell.replace(",", ".")) or [] for cell in plain]
+    bare = plain_numbers([cell.removesuffix("%").strip() for cell in cells])
+    parsed = [parse(cell.replace(",", ".")) or [] for cell in bare]
     scales = [100 if cell.endswith("%") else 1 for cell in cells]
     return np.array([v[0] if len(v) == 1 else np.nan for v in parsed]) / scales
 
@@ -45,8 +50,38 @@ def _mostly_nan(cells: Sequence[str]) -> bool:
     return bool(given) and bool(np.isfinite(_numbers(given[:SAMPLE])).mean() > 0.5)
 
 
+def _values(cells: Sequence[str]) -> set[str]:
+    return set(map(spelling, set(cells))) - {"", "nan", "-1"}
+
+
+def _two_classes(table: Table, column: int) -> list[str]:
+    """Return the two labels, with the one that a column such as prob_spam names last."""
+    mark, label = _marked(table.header[column]), table.column("label")
+    if not mark or label is None or not _is_marked(table.header[column]):
+        return []
+    names = {spelling(name): name for name in sorted(set(table.cells[label]) - {""})}
+    named = names.pop(spelling(mark[1]), None)
+    return [*names.values(), named] if named and len(names) == 1 and not parse(named) else []
+
+
+def _lone(table: Table, free: list[int]) -> list[int]:
+    """Return the one column that holds a binary model's score, unless it is a confidence."""
+    names = list(map(plain, table.header))
+    found = [c for c in free if _LONE.fullmatch(names[c]) or _two_classes(table, c)]
+    if len(found) != 1 or not _mostly_nan(table.cells[found[0]]):
+        return []
+    label, scores = table.column("label"), _numbers(table.cells[found[0]])
+    predicted = [c for c in free if c not in found and names[c].startswith(("pred", "ypred"))]
+    if any(len(_values(table.cells[c])) > 2 for c in (label, *predicted) if c is not None):
+        return []
+    if "logit" in names[found[0]]:
+        return found
+    is_share = np.nanmin(scores) >= 0 and np.nanmax(scores) <= 1.001
+    return found if is_share and not (predicted and np.nanmin(scores) >= 0.5) else []
+
+
 def among(table: Table, free: list[int]) -> list[int]:
-    """Return the `free` columns that are named like prob_cat, else those that sum to 1."""
+    """Return the `free` columns named like prob_cat, else those that sum to 1, else one."""
     header, cells = table.header, table.cells
     free = [c for c in free if _is_marked(header[c]) or not COORDINATE.fullmatch(header[c])]
     samples = {column: _numbers(cells[column][:SAMPLE]) for column in free}
@@ -65,12 +100,16 @@ def among(table: Table, free: list[int]) -> list[int]:
         sums = np.sum([samples[column] for column in some], axis=0)
         if len(some) > 1 and soft and (np.abs(sums - 1) < 0.03).mean() > 0.6:
             return some
-    return []
+    return _lone(table, free)
 
 
 def read(table: Table, chosen: list[int]) -> tuple[list[str], FloatArray]:
     """Return the class names, and the logits."""
     names = [table.header[column] for column in chosen]
+    if len(chosen) == 1:
+        score = _numbers(table.cells[chosen[0]])[:, None]
+        logits = as_logits(score, "one logit" if "logit" in plain(names[0]) else "one prob")
+        return _two_classes(table, chosen[0]), logits
     marks = [_marked(name) for name in names]
     if all(marks):
         names = [mark[1] for mark in marks if mark]

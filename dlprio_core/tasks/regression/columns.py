@@ -9,8 +9,10 @@ import numpy as np
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
+from dlprio_core.data.classes import are_bits
 from dlprio_core.data.columns import COORDINATE, NO_COLUMN, Table, repeats
 from dlprio_core.data.numbers import NO_VALUE, is_ambiguous, is_numeric, parse, plain_numbers
+from dlprio_core.data.several_labels import first_with_several
 
 MOST_NUMBERED_CLASSES = 20
 _FAILED_NUMBER = re.compile(r"|nan|n/a|#[\w/]+[!?]?|[+-]?inf(inity)?", re.IGNORECASE)
@@ -20,7 +22,7 @@ _INTERVAL = re.compile(r"\([^,]+,[^,]+\]|\[[^,]+,[^,]+\)")
 def _resemble_targets(cells: Sequence[str]) -> bool:
     """Recognise lists of numbers, or numbers not all whole; but not a few that keep recurring."""
     filled = [cell for cell in cells if not _FAILED_NUMBER.fullmatch(cell)]
-    if any(map(_INTERVAL.fullmatch, filled[:200])):
+    if any(map(_INTERVAL.fullmatch, filled[:200])) or first_with_several(filled):
         return False
     stated = [cell for cell in filled if cell.casefold() not in NO_VALUE]
     if len(filled) - len(stated) == 1:  # "none" may be a class, but hardly of one item
@@ -52,7 +54,8 @@ def target_columns(table: Table, spare: list[int], settings: Reading) -> list[in
             chosen = [usual]
         elif wanted or len(spare) == 1:
             chosen = numeric
-    if wanted or len(chosen) > 1 or any(_resemble_targets(table.cells[c]) for c in chosen):
+    are_several = len(chosen) > 1 and not all(are_bits(table.cells[c]) for c in chosen)
+    if wanted or are_several or any(_resemble_targets(table.cells[c]) for c in chosen):
         return chosen
     return []
 

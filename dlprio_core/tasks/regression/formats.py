@@ -1,6 +1,7 @@
 """Reading a regression's targets from a source."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.settings import Reading
 from dlprio_core.core.task import Task
+from dlprio_core.data.classes import without
 from dlprio_core.data.columns import Table, is_known
 from dlprio_core.data.label_format import CellWriter, LabelFormat, ModelHead
 from dlprio_core.data.npz_arrays import as_matrix
@@ -59,6 +61,13 @@ def _as_targets(source: Source, path: Path) -> FloatArray:
     return np.array(values)
 
 
+def _emptied(table: Table, settings: Reading) -> Table:
+    """Return the table without the words that mean no label."""
+    if not settings.unlabelled:
+        return table
+    return replace(table, cells=[without(settings.unlabelled, cells) for cells in table.cells])
+
+
 class ValueFormat(LabelFormat):
     numeric = True
     label_arrays = ("targets", "labels")
@@ -67,7 +76,7 @@ class ValueFormat(LabelFormat):
         return "predictions", "logits", "probs"
 
     def claims_table(self, table: Table, spare: list[int], settings: Reading) -> bool:
-        return bool(target_columns(table, spare, settings))
+        return bool(target_columns(_emptied(table, settings), spare, settings))
 
     def claims_arrays(self, arrays: Arrays) -> bool:
         if arrays.keys() & {"logits", "probs", "classes", "labels"}:
@@ -78,6 +87,7 @@ class ValueFormat(LabelFormat):
         return not np.isin(targets, (0, 1)).all() if targets.ndim > 1 else targets.dtype.kind == "f"
 
     def read_table(self, source: Source, table: Table, spare: list[int], settings: Reading) -> None:
+        table = _emptied(table, settings)
         chosen = target_columns(table, spare, settings)
         if not chosen:
             super().read_table(source, table, spare, settings)
@@ -104,6 +114,7 @@ class ValueFormat(LabelFormat):
         return None
 
     def settle_labels(self, source: Source, path: Path, settings: Reading) -> None:
+        source.labels = [label or None for label in without(settings.unlabelled, source.labels)]
         if any(source.labels):
             source.label_array, source.labels = _as_targets(source, path), [None] * len(source.ids)
 
