@@ -97,7 +97,7 @@ def test_opus_and_aiff_are_read(tmp_path, load):
 
 
 VOC = "<annotation><size/><object><bndbox/></object></annotation>"
-COCO = json.dumps({"images": [{"id": 1}], "annotations": [{"category_id": 1}]})
+COCO = json.dumps({"images": [{"id": 1}], "annotations": [{"category_id": 1}]}, indent=1)
 YAML, BOX = "train: images/train\nnames: [cat]\n", "0 0.5 0.5 0.1 0.2\n"
 
 
@@ -123,7 +123,7 @@ YAML, BOX = "train: images/train\nnames: [cat]\n", "0 0.5 0.5 0.1 0.2\n"
 def test_other_tasks_are_refused_by_name(tmp_path, load, files, inside, name):
     folder = write(tmp_path / "d", files)
     for source in (folder, shutil.make_archive(tmp_path / "d", "zip", tmp_path, "d")):
-        with pytest.raises(DlprioError, match=f"(in|a|for) {name}.* not support"):
+        with pytest.raises(DlprioError, match=f"(in|a|for) {name}.* not do yet"):
             load(f"{source}/{inside}")
 
 
@@ -225,8 +225,12 @@ def test_subfolders_with_tables_may_be_classes_or_splits(tmp_path, load):
 def test_roboflows_table_describes_its_folder(tmp_path, load):
     table = "filename, cat, dog\n1.png, 0, 1\n2.png, 1, 0\n"
     folder = write(tmp_path / "train", {"1.png": None, "2.png": None, "_classes.csv": table})
-    assert labels_by_id(load(folder)) == labels_by_id(load(folder / "_classes.csv"))
-    assert load(folder).dataset.split("train").layout["header"] == ["filename", "cat", "dog"]
+    assert labels_by_id(load(folder)) == {"1.png": "dog", "2.png": "cat"}
+    write(tmp_path / "d/set", {"1.png": None, "2.png": None, "_classes.csv": table})
+    assert labels_by_id(load(tmp_path / "d")) == {"set/1.png": "dog", "set/2.png": "cat"}
+    write(tmp_path / "d/set", {"3.png": None, "_classes.csv": f"{table}3.png, 1, 1"})
+    with pytest.raises(DlprioError, match="multi-label"):
+        load(tmp_path / "d")
 
 
 def legacy_zip(path, names, encoding):

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.formats import (
+    annotated_images,
     described,
     folder,
     idx,
     jsonl,
     manifest,
     npz,
-    other_tasks,
     parquet,
 )
 from dlprio_core.data.source import Format
@@ -31,7 +31,7 @@ FORMATS = (
 def format_of(path: Path) -> Format:
     if not path.exists():
         raise DlprioError(f"{path} does not exist. Check the path.")
-    other_tasks.check_file(path)
+    annotated_images.check_file(path)
     for candidate in FORMATS:
         if candidate.matches(path):
             return candidate

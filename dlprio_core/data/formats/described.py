@@ -52,7 +52,8 @@ def _metadata_below(path: Path) -> list[Path]:
 
 
 def _is_labelled(source: Source) -> bool:
-    return not source.guessed_column and (any(source.labels) or source.label_array is not None)
+    has_labels = any(source.labels) or source.label_array is not None or source.label_refusal
+    return bool(has_labels) and not source.guessed_column
 
 
 def _combined(path: Path, parts: dict[Path, Source], settings: Reading) -> Source:
@@ -85,6 +86,7 @@ def _combined(path: Path, parts: dict[Path, Source], settings: Reading) -> Sourc
         inputs=type(first.inputs)(Files(paths)),
         given={name: np.concatenate([p.given[name] for p in sources]) for name in first.given},
         notices=list(dict.fromkeys(notice for part in sources for notice in part.notices)),
+        label_refusal=next(filter(None, (part.label_refusal for part in sources)), None),
         recognised=first.recognised,
     )
     if arrays := [part.label_array for part in sources if part.label_array is not None]:

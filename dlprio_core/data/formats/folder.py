@@ -9,7 +9,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
 from dlprio_core.data import modalities
 from dlprio_core.data.columns import NO_COLUMN
-from dlprio_core.data.formats import other_tasks
+from dlprio_core.data.formats import annotated_images
 from dlprio_core.data.formats.split_names import SPLIT_NAMES, split_folders
 from dlprio_core.data.formats.walking import Listing, list_files, parts_below
 from dlprio_core.data.modalities.contents import Files
@@ -124,7 +124,7 @@ def read(path: Path, settings: Reading) -> Source:
     gives_labels = not settings.labels and settings.label_column != NO_COLUMN
     if gives_labels and settings.class_folder != "outer":
         if kind.modality == "image":
-            other_tasks.check_folder(path, listing, source.ids, classes)
+            annotated_images.check_folder(path, listing, source.ids, classes)
         check_not_splits(path, paths)
     if gives_labels and settings.class_folder == "auto":
         _note_folders(source, paths)

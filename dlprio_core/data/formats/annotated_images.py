@@ -7,9 +7,9 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.formats.split_names import SPLIT_NAMES, words
 from dlprio_core.data.formats.walking import Listing, children
+from dlprio_core.data.other_tasks import DETECTION, unsupported
 
 MOST_TRIED = 20
 """Of the files with each suffix."""
@@ -52,12 +52,10 @@ def annotation_format(file: Path) -> str:
 
 
 def check_file(path: Path) -> None:
-    """Refuse a file that describes a detection data set. Tables are left to their own reader."""
-    if path.suffix.lower() not in (".txt", ".csv") and (name := annotation_format(path)):
-        raise DlprioError(
-            f"{path} is a {name} file, for object detection, which dlprio does not support yet. "
-            "To use the images alone, give their own folder."
-        )
+    """Refuse a file that describes a detection data set. Tables and JSON have their own readers."""
+    if path.suffix.lower() in (".xml", ".yaml", ".yml") and (name := annotation_format(path)):
+        advice = "To use the images alone, give their own folder."
+        raise unsupported(f"{path} is a {name} file", DETECTION, advice)
 
 
 def _annotations_beside(root: Path) -> list[Path]:
@@ -116,15 +114,12 @@ def check_folder(root: Path, listing: Listing, ids: Sequence[str], classes: set[
     # Class folders stay classes, even if their images have boxes too.
     has_classes = len(plausible) > 1 and innermost.isdisjoint({"images", "jpegimages"})
     formats = {} if has_classes else _detection_formats(root, listing, folders)
+    advice = (
+        "To use the images without labels, give a folder that holds only one split's images, or "
+        'set label_column = "none" (--label-column none).'
+    )
     if formats:
         shown = " and ".join(f"{name} format ({sign})" for name, sign in formats.items())
-        layout = f"is a data set for object detection, in {shown}"
-    elif mask := _mask_example(ids, classes):
-        layout = f"is a data set for segmentation, with masks ({mask}) beside its images"
-    else:
-        return
-    raise DlprioError(
-        f"{root} {layout}. dlprio does not support that task yet. To use the images without "
-        "labels, give a folder that holds only one split's images, or set label_column = "
-        '"none" (--label-column none).'
-    )
+        raise unsupported(f"{root} is a data set in {shown}", DETECTION, advice)
+    if mask := _mask_example(ids, classes):
+        raise unsupported(f"{root} holds images beside masks ({mask})", "segmentation", advice)
