@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from torchvision import transforms
 
 import dlprio_core as dp
@@ -70,15 +71,26 @@ def test_the_scores_are_found_among_several_results(tmp_path, result):
     pipeline.check(pipeline.scanned(tmp_path / "p"))
 
 
+@pytest.mark.slow
+def test_the_scores_of_an_exported_program_are_found_too(tmp_path):
+    pixels = torch.rand(5, 3, 4, 4).mul(255).round() / 255
+    net = own_code(
+        tmp_path, HEADS.replace("self.scores = logits", "").replace("RESULT", "features, logits")
+    )[1]
+    torch.export.save(torch.export.export(net, (pixels[:3],)), file := tmp_path / "net.pt2")
+    pipeline = Pipeline({"images": pixels}, str(file), [net(pixels)[1]], {"trust": True})
+    pipeline.check(pipeline.scanned(tmp_path / "p"))
+
+
 def test_two_heads_are_told_apart_by_a_setting(tmp_path):
     pipeline = returning(tmp_path, "{'colour': side, 'shape': logits}")
-    with pytest.raises(dp.DlprioError, match=r"colour \(\d, 4\), shape .* \(--output\)"):
+    with pytest.raises(dp.DlprioError, match=r'"colour" \(4 per item\), "shape" .*--output'):
         pipeline.scanned(tmp_path / "p")
-    with pytest.raises(dp.DlprioError, match='is "size", but the model returns colour'):
+    with pytest.raises(dp.DlprioError, match='is "size", but the model returns "colour'):
         pipeline.scanned(tmp_path / "p", output="size")
     pipeline.check(pipeline.scanned(tmp_path / "p", output="shape"))
     pipeline = returning(tmp_path, "side, logits")
-    assert "of which 0 is read" in model_notes(pipeline.scanned(tmp_path / "q"))[0]
+    assert 'of which "0" is read' in model_notes(pipeline.scanned(tmp_path / "q"))[0]
     pipeline.check(pipeline.scanned(tmp_path / "r", output=1))
 
 
@@ -99,7 +111,12 @@ def test_own_code_for_another_task_is_refused_by_that_name(tmp_path, result, tas
 
 
 @pytest.mark.parametrize(
-    ("ending", "task"), [(")", "named-entity"), (").unbind(-1)", "question answering")]
+    ("ending", "task"),
+    [
+        (")", "named-entity"),
+        (").unbind(-1)", "question answering"),
+        (").argmax(2).tolist()", "named-entity"),
+    ],
 )
 def test_own_code_that_scores_each_token_is_refused_by_name(tmp_path, ending, task):
     spec = own_code(tmp_path, GRU.replace("[:, -1])", ending))[0]

@@ -136,13 +136,8 @@ def classifier(
     config = module.config
     names = [str(config.id2label[index]) for index in range(config.num_labels)]
     unnamed = len(names) < 2 or re.fullmatch(r"LABEL_\d+", names[0])
-    head: Any = {"regression": "regression"}.get(config.problem_type, "")
-    if len(names) > 1 and config.problem_type == "multi_label_classification":
-        head = "multi-label"
-    elif len(names) == 1 and not config.problem_type:
-        head = "one output"
     namings = [] if unnamed else [distinct(names)]
-    return Loaded(module.float(), prepare, namings, rate, head=head, doubt=doubt)
+    return Loaded(module.float(), prepare, namings, rate, doubt=doubt)
 
 
 def _image_preprocessing(name: str, settings: ModelSettings) -> Callable[..., Any] | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map
 
 from dlprio_core.core.errors import DlprioError, describe
 
@@ -32,7 +33,12 @@ class Exported(nn.Module):
             return self.program(inputs)
         padded = inputs[torch.arange(-(-len(inputs) // self.batch) * self.batch) % len(inputs)]
         parts = [self.program(part) for part in padded.split(self.batch)]
-        return torch.cat([p[0] if isinstance(p, tuple | list) else p for p in parts])[: len(inputs)]
+
+        def joined(*each: Any) -> Any:
+            has_rows = isinstance(each[0], Tensor) and each[0].shape[:1] == (self.batch,)
+            return torch.cat(each)[: len(inputs)] if has_rows else each[0]
+
+        return tree_map(joined, *parts)
 
 
 def is_sealed(module: nn.Module) -> bool:

@@ -109,7 +109,7 @@ def _several(path: Path, names: Collection[str]) -> str:
 
 
 def _flattened(content: Mapping[Any, Any], depth: int = DEEPEST) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, part in content.items():
         if depth and isinstance(part, Mapping) and not str(name).endswith("_extra_state"):
             flat |= {f"{name}.{key}": value for key, value in _flattened(part, depth - 1).items()}

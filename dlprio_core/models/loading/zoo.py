@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from torch import nn
 
@@ -32,8 +32,6 @@ class Loaded:
     rate: int = 0
     scaling: dict[str, list[float]] = field(default_factory=dict)
     """The `mean` and `std` for images, where model.size has taken the place of `prepare`."""
-    head: Literal["", "regression", "multi-label", "one output"] = ""
-    """What its own files say that it predicts, if that may not be one class."""
     doubt: str = ""
     """A warning that other weights may have been meant."""
 

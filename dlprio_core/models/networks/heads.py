@@ -11,6 +11,15 @@ from dlprio_core.models.networks.base import Batch, Network
 SEVERAL_LABELS = 0.1
 """The share of items for which sigmoids must choose several classes, to be taken as meaning it."""
 IF_ONE_CLASS = "If each item has exactly one class, set task (--task) to classification."
+UNSAID = "unsaid"
+
+
+def _problem_type(network: Network) -> str | None:
+    """Return what a Hugging Face model's config says that it predicts; None for another model."""
+    config = getattr(network.module, "config", None)
+    if config is None or not hasattr(config, "problem_type"):
+        return None
+    return str(config.problem_type or UNSAID)
 
 
 def check_task(
@@ -19,12 +28,12 @@ def check_task(
     """Refuse a model that is taken for a classifier only because nobody named its task."""
     if dataset.settings.task != "auto" or not dataset.task.gives_class_logits:
         return
-    head = network.loaded.head
-    if head == "multi-label":
+    declared, width = _problem_type(network), outputs.shape[1]
+    if declared == "multi_label_classification" and width > 1:
         raise OtherTaskError(MULTI_LABEL, "the problem_type in its config says so", IF_ONE_CLASS)
     names = {name for split in dataset.splits for name in split.label_names}
     is_binary = len(dataset.settings.classes or names) == 2
-    if head == "regression" or (head == "one output" and not is_binary):
+    if declared == "regression" or (declared == UNSAID and width == 1 and not is_binary):
         raise DlprioError(
             "The model has a regression's head, but no label says that this is a regression. Give "
             "--task regression; or --task classification, if its outputs are scores of classes. "

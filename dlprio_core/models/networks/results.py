@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from dlprio_core.core.errors import DlprioError
@@ -37,11 +38,14 @@ def parts_of(result: Any) -> dict[str, Any]:
     return dict(vars(result)) if is_dataclass(result) else {}
 
 
+def _size_of(part: Any) -> str:
+    if not isinstance(part, Tensor):
+        return type(part).__name__
+    return f"{part.shape[1:].numel():,} per item" if part.ndim else "one number"
+
+
 def _listed(parts: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{name} {tuple(part.shape) if isinstance(part, Tensor) else type(part).__name__}"
-        for name, part in list(parts.items())[:8]
-    )
+    return ", ".join(f'"{name}" ({_size_of(part)})' for name, part in list(parts.items())[:8])
 
 
 def part_named(result: Any, name: str) -> Any:
@@ -71,11 +75,17 @@ def _refuse_by_parts(result: Any) -> None:
             raise OtherTaskError(TASKS_BY_PART[name], f'it returns "{name}"')
 
 
+def _holds_tags(values: list[Any]) -> bool:
+    return all(isinstance(value, int | str) for value in values)
+
+
 def scores_of(result: Any, count: int | None, flattens: bool, modality: str = "") -> Tensor:
-    """Take (items, width) from what a model returned for `count` items, if that is known."""
-    result = part_named(result, "")
+    """Take (items, width) from that part of a result, for `count` items if that is known."""
     if isinstance(result, str) and modality:
         raise OtherTaskError(other_tasks.GENERATION, "it returns text, and no scores")
+    is_ids = isinstance(result, Tensor) and result.ndim == 2 and result.dtype == torch.int64
+    if modality == "text" and (is_ids or (isinstance(result, list) and _holds_tags(result))):
+        raise OtherTaskError(TASKS_BY_DIMENSIONS["text", 3], "it returns ids or tags, not scores")
     if not isinstance(result, Tensor):
         raise DlprioError(f"The model returned {type(result).__name__}, not a tensor of scores.")
     count = count or len(result)
@@ -133,8 +143,8 @@ def choose_part(
         is_final = first in widths and widths[first] not in taken
         chosen = first if is_final or not ends else ends[0]
     else:
-        usual = [name for name in USUAL_NAMES if name in (ends or tensors)]
-        likely = usual[:1] or ends or list(tensors)
+        usual = [name for name in USUAL_NAMES if name in (ends or widths or tensors)]
+        likely = usual[:1] or ends or list(widths) or list(tensors)[:1]
         if len(likely) > 1:
             raise DlprioError(
                 f"The model returns {_listed(parts)}. Set model.output (--output) to the name of "
@@ -142,7 +152,7 @@ def choose_part(
             )
         chosen = likely[0]
     note = (
-        f"The model returns {_listed(parts)}, of which {chosen} is read as its scores; "
+        f'The model returns {_listed(parts)}, of which "{chosen}" is read as its scores; '
         "model.output (--output) can name another."
     )
     is_default = chosen == first and isinstance(result, tuple | list)

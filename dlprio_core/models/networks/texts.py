@@ -41,12 +41,9 @@ class TextNetwork(Network):
     def _reads_pairs(self, splits: Sequence[Split], able: bool) -> bool:
         setting = self.settings.pair
         each = [split.inputs.pairing for split in splits if isinstance(split.inputs, Texts)]
-        if setting == "yes" and not (able and all(each)):
-            raise DlprioError(
-                'model.pair (--pair) is "yes", which needs a Hugging Face tokenizer and two '
-                "columns of text. Name them with input_column (--input-column)."
-            )
-        if setting == "no" or not able or not all(each):
+        if setting == "yes" and not able:
+            raise DlprioError('model.pair (--pair) is "yes", which needs a Hugging Face tokenizer.')
+        if setting == "no" or not able or (setting == "auto" and not any(each)):
             return False
         if setting == "auto" and any(pairing and pairing.titled for pairing in each):
             self.notes.append(
@@ -54,7 +51,7 @@ class TextNetwork(Network):
             )
             return False
         self.notes.append(
-            'The two columns reach the model as a pair; model.pair (--pair) "no" joins them.'
+            'Two texts reach the model as a pair; model.pair (--pair) "no" joins them.'
         )
         return True
 

@@ -147,7 +147,7 @@ class Feeder:
         if isinstance(result, np.ndarray | list) or hasattr(result, "numpy"):
             result = result if isinstance(result, Tensor) else torch.tensor(np.asarray(result))
         count = len(batch) if saved.feeding is not None else None
-        outputs = results.scores_of(result, count, not saved.classes)
+        outputs = results.scores_of(results.part_named(result, ""), count, not saved.classes)
         return outputs.float().cpu().numpy(), self._features(received, outputs)
 
     def _features(self, received: list[Tensor], outputs: Tensor) -> FloatArray | None:
