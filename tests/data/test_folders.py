@@ -190,6 +190,7 @@ def test_a_misspelt_folder_of_a_pool_is_refused(tmp_path, folders, wrong):
         pool_of(tmp_path, folders, classes=["cat", "dog"])
 
 
+@pytest.mark.slow
 def test_a_pool_by_day_is_unlabelled_whenever_its_project_is_opened(tmp_path):
     pool = write_images(tmp_path / "pool", ["mon/1.png", "tue/2.png"])
     dp.Project.create(tmp_path / "p", None, pool, write_net(tmp_path), embedder="none").scan()
