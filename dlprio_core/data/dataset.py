@@ -21,6 +21,7 @@ from dlprio_core.data.label_format import ModelHead, label_format
 from dlprio_core.data.locating import locate
 from dlprio_core.data.modalities import depth
 from dlprio_core.data.modalities.images import EncodedImages
+from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.seals import check_seal
 from dlprio_core.data.source import FOLDER_LABELS
 from dlprio_core.data.split import Split
@@ -82,6 +83,8 @@ class Dataset:
                 name, path, settings, folder, partial(self.progress, phase=Phase.READING)
             )
         split.follow = self.follow
+        if isinstance(split.inputs, Texts):
+            split.inputs.encoding = settings.encoding
         if isinstance(split.inputs, EncodedImages) and split.survey["extremes"]:
             split.inputs.ranges = partial(self.pixel_ranges, name)
         return split

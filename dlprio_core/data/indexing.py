@@ -24,6 +24,7 @@ from dlprio_core.data.formats import format_of
 from dlprio_core.data.joining import join_labels
 from dlprio_core.data.label_format import label_format
 from dlprio_core.data.modalities.base import Facts
+from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.seals import check_seal, write_seal
 from dlprio_core.data.source import FOLDER_LABELS, LABEL_ARRAY, RowNumbers, Source
 from dlprio_core.data.split import ROUGH_PREDICTIONS, Split
@@ -50,8 +51,13 @@ def build_index(
             source = _read(name, path, settings)
             _check_ids(source, path)
             facts = [Facts()] * len(source.ids)
+            if isinstance(source.inputs, Texts):
+                source.inputs.encoding = settings.encoding
             if source.inputs:
                 facts = _examine(source, folder.parent, step, progress)
+            if isinstance(source.inputs, Texts):
+                for notice in source.inputs.guess_notices(facts):
+                    source.note(notice)
             draft = folder.with_name("draft")
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
@@ -118,7 +124,8 @@ def _examine(source: Source, cache: Path, step: str, progress: Progress) -> list
     """Decode and hash every input. A file that has not changed since last time is not read."""
     memo_path, inputs, count = cache / f"files-{VERSION}.json", source.inputs, len(source.ids)
     assert inputs is not None
-    keys = [f"{path}|{stamp(Path(path))}" for path in source.paths]
+    encoding = inputs.encoding if isinstance(inputs, Texts) else ""
+    keys = [f"{path}|{stamp(Path(path))}{encoding}" for path in source.paths]
     memo = _read_memo(memo_path) if keys else {}
 
     def examine(row: int) -> Facts:
@@ -192,6 +199,7 @@ def _write(source: Source, task: Task, facts: list[Facts], path: Path, folder: P
     if source.inputs:
         source.inputs.save(folder, rows)
     given_keys = {name: array_key(array) for name, array in given.items()}
+    decoding = source.inputs.decoding_key(kept) if isinstance(source.inputs, Texts) else []
     summary = {
         "source": path.name,
         "format": format_of(path).name,
@@ -212,7 +220,7 @@ def _write(source: Source, task: Task, facts: list[Facts], path: Path, folder: P
         "rate": Counter(fact.rate for fact in kept).most_common(1)[0][0],
         "survey": source.inputs.survey(kept) if source.inputs else {},
         "given": list(given),
-        "inputs_key": key_of(columns["hash" if source.inputs else "id"]),
+        "inputs_key": key_of(columns["hash" if source.inputs else "id"], *decoding),
         "labels_key": key_of(columns["label"], source.label_kind, given_keys.get(LABEL_ARRAY)),
         "key": key_of(columns, source.classes, source.label_kind, given_keys),
     }

@@ -37,11 +37,11 @@ def parse(text: str) -> list[float] | None:
 
 
 def plain_numbers(cells: Sequence[str]) -> list[str]:
-    """Rid a column of a spreadsheet's decimal commas, thousands marks and bracketed negatives.
+    """Rid a column of a spreadsheet's decimal commas, thousands marks and negatives like (5) or 5-.
 
     A cell such as 1,200 follows the rest of its column, and is left alone if that says nothing.
     """
-    cells = [re.sub(r"^\(([\d.,]+)\)$", r"-\1", cell) for cell in cells]
+    cells = [re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", cell) for cell in cells]
     fits = {mark: [bool(form.fullmatch(cell)) for cell in cells] for mark, form in _FORMS.items()}
     if fits["."] == fits[","]:
         return cells

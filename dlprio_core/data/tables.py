@@ -17,6 +17,7 @@ from dlprio_core.data.decoding import guess_notices, read_text
 SUFFIXES = (".csv", ".tsv", ".txt", *workbooks.SUFFIXES)
 DELIMITERS = ",;\t|"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_FENCE = re.compile(r"```\w*")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
 
 
@@ -119,5 +120,7 @@ def read_rows(path: Path, encoding: str = "", sheet: str = "") -> list[tuple[int
     return [
         (line, row)
         for line, row in enumerate(rows, start=1)
-        if any(row) and not (line == 1 and re.fullmatch("sep=.?", "".join(row)))
+        if any(row)
+        and not (line == 1 and re.fullmatch("sep=.?", "".join(row)))
+        and not (len(row) == 1 and _FENCE.fullmatch(row[0]))
     ]

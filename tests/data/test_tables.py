@@ -280,6 +280,29 @@ def test_ids_as_labels_are_caught_by_the_check(tmp_path):
     assert "12 classes for 12 labelled items" in warnings_for(project(path).signals)[0]
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "```csv\ntext,target\n{}```\n",
+        "Details,Values\ntext,target\n{}",
+        "text,target\n,kg\n{}",
+        "text,target\n{}Sum,1.25\nMean,0.625\n",
+    ],
+)
+def test_rows_around_a_table_are_no_items(tmp_path, form):
+    (path := tmp_path / "t.csv").write_text(form.format("a small cat,3.5\na lost dog,2.25-\n"))
+    assert labels(project(path)) == ["3.5", "-2.25"]
+
+
+def test_files_of_text_follow_the_encoding_setting(tmp_path):
+    text = "сегодня мы гуляли в парке"
+    (folder := tmp_path / "texts").mkdir()
+    (folder / "a.txt").write_bytes(text.encode("cp1251"))
+    assert f'guessed to be in cp1251: "{text}"' in notices(project(folder))
+    (folder / "a.txt").write_bytes(text.encode("koi8-r"))
+    assert project(folder, encoding="koi8-r").signals.dataset.split("train").inputs.text(0) == text
+
+
 def test_a_row_of_totals_is_no_item(tmp_path):
     path = write(tmp_path / "t.csv", text=[*SENTENCES, "Total"], label=[*[0, 1] * 6, 6])
     session = project(path)

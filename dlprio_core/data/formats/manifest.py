@@ -11,11 +11,11 @@ from dlprio_core.data.decoding import read_text
 from dlprio_core.data.formats import lines
 from dlprio_core.data.formats.lines import Rows
 from dlprio_core.data.limits import CELL_BYTES, Allowance
-from dlprio_core.data.numbers import parse
+from dlprio_core.data.numbers import NO_VALUE, is_numeric, parse, plain_numbers
 from dlprio_core.data.source import Format, Source, has_suffix
 
 _TOTAL = re.compile(
-    r"((grand |sub)?totals?|totale|totaal|summe?|gesamt|average|mean|count"
+    r"((grand |sub)?totals?|totale|totaal|sum|summe|gesamt|average|mean|count"
     r"|итого|всего|合计|合計|总计)"
     r"[\s:]*[\d.,]*( (rows|items))?",
     re.IGNORECASE,
@@ -58,6 +58,7 @@ def _under_headings(rows: Rows, first: int) -> int:
     """Skip a row of merged cells that only groups the columns, which the next row names."""
     above, below = rows[first][1], rows[first + 1][1] if first + 1 < len(rows) else []
     grouping = sum(map(bool, above)) < sum(map(bool, below))
+    grouping = grouping or not any(map(columns.is_known, above))
     named = sum(len(cell) > 1 and columns.is_known(cell) for cell in below)
     if not grouping or named <= max(1, sum(map(columns.is_known, above))):
         return first
@@ -100,6 +101,32 @@ def _is_total(body: Rows) -> bool:
     return not recur or not all(recur.values()) or words[0].casefold().startswith("total")
 
 
+def _is_units(body: Rows) -> bool:
+    """Return whether the first row has only dashes, or words above columns of numbers."""
+    below = [row for _, row in body[1:200]]
+    filled = [(column, cell) for column, cell in enumerate(body[0][1]) if cell]
+    return bool(below) and all(
+        not cell.strip("-")
+        or (
+            not parse(cell)
+            and cell.casefold() not in NO_VALUE
+            and is_numeric(plain_numbers([v for row in below for v in row[column : column + 1]]))
+        )
+        for column, cell in filled
+    )
+
+
+def _pop_summaries(body: Rows) -> list[str]:
+    """Take a row of units and any rows of totals out of the body. Returns a notice for each."""
+    notices = []
+    if body and _is_units(body):
+        notices.append(f"Row {body.pop(0)[0]} gives units, and is skipped.")
+    while body and _is_total(body):
+        line, row = body.pop()
+        notices.append(f'Row {line}, "{next(filter(None, row))}", sums up others, and is skipped.')
+    return notices
+
+
 def _read(path: Path, settings: Reading) -> Source:
     rows = _rows(path, settings)
     found, body = _header_and_body(rows) if rows else (None, [])
@@ -108,9 +135,7 @@ def _read(path: Path, settings: Reading) -> Source:
     usual = sorted(len(row) for _, row in body)[len(body) // 2]
     header = found or [f"column {i + 1}" for i in range(usual)]
     body = [(line, row) for line, row in body if list(row) != header]
-    totals = []
-    while body and rows[0][0] and len(header) > 1 and _is_total(body):
-        totals.append(body.pop())
+    skipped = _pop_summaries(body) if rows[0][0] and len(header) > 1 else []
     for line, row in body:
         if any(row[len(header) :]):
             raise DlprioError(
@@ -121,8 +146,8 @@ def _read(path: Path, settings: Reading) -> Source:
     cells = [[row[i] if i < len(row) else "" for _, row in body] for i in range(len(header))]
     table = Table(path, header, cells, [line for line, _ in body])
     source = records.to_source(table, settings)
-    for line, row in reversed(totals):
-        source.note(f'Row {line}, "{next(filter(None, row))}", sums up the others and is skipped.')
+    for notice in skipped:
+        source.note(notice)
     source.layout["header_line"] = next((n for n, row in rows if list(row) == found), 0)
     source.layout["lines"] = rows[0][0] == 0  # one text per line, with no columns to write back
     return source

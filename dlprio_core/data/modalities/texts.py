@@ -9,7 +9,7 @@ import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray, unit_rows
 from dlprio_core.core.files import digest
-from dlprio_core.data.decoding import codec_for
+from dlprio_core.data.decoding import UNICODE, codec_for, guess_notices
 from dlprio_core.data.modalities.base import Encoded, Facts
 from dlprio_core.data.modalities.contents import Contents, Packed
 from dlprio_core.data.modalities.pairs import Pairing
@@ -35,6 +35,8 @@ class Texts(Encoded):
     def __init__(self, contents: Contents, pairing: Pairing | None = None) -> None:
         super().__init__(contents)
         self.pairing = pairing
+        self.encoding = ""
+        """The setting for files that are not in Unicode."""
 
     @classmethod
     def of(cls, texts: Iterable[str], pairing: Pairing | None = None) -> "Texts":
@@ -46,11 +48,11 @@ class Texts(Encoded):
         if self.pairing:
             self.pairing.save(folder, rows)
 
-    def _decode(self, content: bytes) -> str:
-        return content.decode(codec_for(content) if self.paths else "utf-8-sig")
+    def _codec(self, content: bytes) -> str:
+        return codec_for(content, self.encoding) if self.paths else "utf-8-sig"
 
     def text(self, row: int) -> str:
-        return self.decoded(row, self._decode)
+        return self.decoded(row, lambda content: content.decode(self._codec(content)))
 
     def texts(self, rows: IntArray) -> list[str]:
         return [self.text(row) for row in rows.tolist()]
@@ -60,16 +62,28 @@ class Texts(Encoded):
 
     def examine_content(self, content: bytes) -> Facts:
         try:
-            text = self._decode(content)
+            text = content.decode(codec := self._codec(content))
         except UnicodeDecodeError:
-            return Facts(problem="it is not text in Unicode or a Windows code page")
+            return Facts(problem=f"it is not text in {codec}")
         if not text.strip():
             return Facts(problem="it is empty")
-        traits = None if _is_english(text) else {"other_language": True}
-        return Facts(digest(content), len(text), traits=traits)
+        found = {"other_language": not _is_english(text), "code_page": codec not in UNICODE}
+        traits = {name: True for name, holds in found.items() if holds}
+        return Facts(digest(content), len(text), traits=traits or None)
 
     def survey(self, facts: Sequence[Facts]) -> dict[str, Any]:
-        return {"multilingual": sum(bool(f.traits) for f in facts) >= OTHER_TEXTS * len(facts)}
+        others = sum("other_language" in (fact.traits or {}) for fact in facts)
+        return {"multilingual": others >= OTHER_TEXTS * len(facts)}
+
+    def decoding_key(self, facts: Sequence[Facts]) -> list[str]:
+        """Return what decides the texts, beside their bytes: nothing if all are in Unicode."""
+        return [self.encoding] if any("code_page" in (f.traits or {}) for f in facts) else []
+
+    def guess_notices(self, facts: Sequence[Facts]) -> list[str]:
+        """Return a notice about the first file whose code page is a guess, and count them."""
+        rows = [row for row, fact in enumerate(facts) if "code_page" in (fact.traits or {})]
+        first = guess_notices(Path(self.paths[rows[0]]), self.encoding) if rows else []
+        return [f"{notice} Files that are guessed at: {len(rows):,}." for notice in first]
 
     def embedder(self, survey: dict[str, Any]) -> str:
         return MULTILINGUAL_EMBEDDER if survey["multilingual"] else self.default_embedder

@@ -34,7 +34,7 @@ def _resemble_targets(cells: Sequence[str]) -> bool:
     fractions = any(not value.is_integer() for row in lists for value in row)
     if len({len(row) for row in lists}) == 1 and len(lists[0]) > 1:
         return len(lists) > MOST_NUMBERED_CLASSES or 2 * len(lists) > len(filled)
-    return fractions and (len(lists) > MOST_NUMBERED_CLASSES or len(lists) == len(filled))
+    return fractions and (len(lists) > MOST_NUMBERED_CLASSES or len(parsed) == len(filled))
 
 
 def target_columns(table: Table, spare: list[int], settings: Reading) -> list[int]:
