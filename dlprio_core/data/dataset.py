@@ -18,7 +18,7 @@ from dlprio_core.data import pool_folders
 from dlprio_core.data.identity.roster import Roster
 from dlprio_core.data.indexing import build_index, drop_other_indexes, index_folder
 from dlprio_core.data.label_format import ModelHead, label_format
-from dlprio_core.data.locating import locate
+from dlprio_core.data.locating import locate, naming_archive
 from dlprio_core.data.modalities import depth
 from dlprio_core.data.modalities.images import EncodedImages
 from dlprio_core.data.modalities.texts import Texts
@@ -69,6 +69,11 @@ class Dataset:
         return locate(path, cache, self.progress, self.passive, settings.encoding)
 
     def _read(self, name: str) -> Split:
+        given = resolved_path(self.settings.source(name).source, self.folder)
+        with naming_archive(given, self.cache / "archives" / name):
+            return self._indexed(name)
+
+    def _indexed(self, name: str) -> Split:
         settings, path = self.settings.source(name), self.source_path(name)
         if settings.labels:
             labels = str(resolved_path(settings.labels, self.folder))

@@ -1,5 +1,9 @@
 """Picking out the source among files that came together, in an archive or an upload."""
 
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from dlprio_core.core.errors import DlprioError, NotReadyError
@@ -97,3 +101,16 @@ def locate(path: Path, cache: Path, progress: Progress, passive: bool, encoding:
         if (root / inside).exists():
             return unwrapped(root / inside)
     raise DlprioError(f"{archive} holds no {inside}. Check the path.")
+
+
+@contextmanager
+def naming_archive(given: Path, cache: Path) -> Iterator[None]:
+    """Make errors name a place in the user's archive, instead of its unpacked copy in `cache`."""
+    try:
+        yield
+    except DlprioError as error:
+        if archive := archives.archive_in(given):
+            separator = re.escape(os.sep)
+            copy = re.escape(str(cache)) + f"{separator}[^{separator}]+{separator}{archives.FILES}"
+            error.args = (re.sub(copy, lambda _: str(archive), str(error)),)
+        raise

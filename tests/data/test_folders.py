@@ -264,3 +264,11 @@ def test_a_zips_code_page_is_asked_for(tmp_path, encoding, classes):
 def test_a_western_or_unicode_zip_needs_no_setting(tmp_path, load, encoding):
     path = legacy_zip(tmp_path / "d.zip", ["café/1.png", "thé/1.png"], encoding)
     assert load(path).dataset.classes == ["café", "thé"]
+
+
+def test_a_refusal_names_the_archive_and_not_its_unpacked_copy(tmp_path):
+    write(tmp_path / "d", {"JPEGImages/1.png": None})
+    archive = shutil.make_archive(tmp_path / "voc", "zip", tmp_path, "d")
+    with pytest.raises(DlprioError, match="Pascal VOC") as refusal:
+        dp.Project.create(tmp_path / "p", archive)
+    assert str(refusal.value).startswith(f"{archive}/d is")
