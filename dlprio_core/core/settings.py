@@ -94,6 +94,8 @@ class Reading(SourceSettings):
 
     task: TaskName = "auto"
     first_label: int = 0
+    marks_as_classes: list[str] = []
+    """The usual marks of no label that `classes` lists. Other classes have no bearing."""
     unlabelled: list[str] = []
     encoding: str = ""
 
@@ -260,7 +262,8 @@ class Settings(Section):
             return Reading(source=GENERATED, label_column="none", task=DEFAULT_TASK)
         source = {"train": self.train, "pool": self.pool}[split]
         shared = self.model_dump(include={"task", "first_label", "unlabelled", "encoding"})
-        return Reading(**source.model_dump(), **shared)
+        marks = [name for name in self.classes if name.casefold() in ("-1", "nan")]
+        return Reading(**source.model_dump(), **shared, marks_as_classes=marks)
 
     def bearing_on_results(self) -> dict[str, Any]:
         """Return all settings but those that say only where work runs and how it is shared."""

@@ -132,6 +132,13 @@ def test_marks_of_no_label(tmp_path, given, wanted):
     assert labels(project(write(tmp_path / "t.csv", text=SENTENCES, label=given * 4))) == wanted * 4
 
 
+def test_minus_one_is_a_class_if_it_is_listed(tmp_path):
+    scale = ["-1", "0", "1"]
+    path = write(tmp_path / "t.csv", text=SENTENCES, label=scale * 4)
+    assert '"-1" is read as no label, in 4 row(s)' in notices(project(path))
+    assert labels(project(path, classes=scale)) == scale * 4
+
+
 def test_other_words_for_no_label_are_pointed_out_and_can_be_set(tmp_path):
     path = write(tmp_path / "t.csv", text=SENTENCES, label=["cat", "dog", "?", "n/a"] * 3)
     assert 'include "?", "n/a". If a word means no label' in notices(project(path))

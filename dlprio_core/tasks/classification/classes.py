@@ -36,13 +36,18 @@ def _marks_of_no_label(keys: set[str]) -> set[str]:
     return {""} if any(map(parse, others)) else {"", "-1"}
 
 
-def unify(labels: Sequence[str | None]) -> tuple[list[str | None], list[str]]:
-    """Give each class in a table's column its commonest spelling. Also returns the notices."""
+def unify(
+    labels: Sequence[str | None], kept: Sequence[str] = ()
+) -> tuple[list[str | None], list[str]]:
+    """Give each class in a table's column its commonest spelling. Also returns the notices.
+
+    `kept` are classes, though they look like marks of no label.
+    """
     counts = Counter(filter(None, labels))
     groups: dict[str, list[str]] = {}
     for label, _ in counts.most_common():
         groups.setdefault(spelling(label), []).append(label)
-    absent = _marks_of_no_label(set(groups))
+    absent = _marks_of_no_label(set(groups)) - set(map(spelling, kept))
     chosen: dict[str | None, str | None] = {}
     notices = []
     for key, forms in groups.items():
@@ -50,7 +55,10 @@ def unify(labels: Sequence[str | None]) -> tuple[list[str | None], list[str]]:
         chosen |= dict.fromkeys(forms, None if key in absent else name)
         if key and key in absent:
             count = sum(counts[form] for form in forms)
-            notices.append(f'"{name}" is read as no label, in {count:,} row(s).')
+            notices.append(
+                f'"{name}" is read as no label, in {count:,} row(s). If it is a class, list the '
+                "classes in `classes` (--classes)."
+            )
         elif len(forms) > 1:
             notices.append(f'{", ".join(map(repr, forms))} are read as one class, "{name}".')
     doubtful = [forms[0] for key, forms in groups.items() if key in _PLACEHOLDERS - absent]

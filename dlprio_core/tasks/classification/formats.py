@@ -117,7 +117,7 @@ class ClassFormat(LabelFormat):
             source.labels = [_from_zero(label, path) for label in source.labels]
         if source.label_kind == "text":
             _check_plain(source, path)
-            source.labels, notices = unify(source.labels)
+            source.labels, notices = unify(source.labels, settings.marks_as_classes)
             for notice in notices:
                 source.note(notice, "labels")
 
