@@ -245,3 +245,24 @@ def test_a_data_frames_row_without_a_path_is_set_aside(tmp_path):
     frame = pd.DataFrame({"path": [*files, np.nan, np.nan], "label": list("aabbab")})
     split = create(tmp_path, frame).dataset.split("train")
     assert (len(split), len(split.set_aside)) == (4, 2)
+
+
+@pytest.mark.parametrize("transform", [None, transforms.Compose([on_grey, transforms.ToTensor()])])
+def test_relations_and_guards_treat_transparency_as_the_scan_does(tmp_path, transform):
+    images, model = noise("RGBA"), net()
+    signals = create(tmp_path, write(tmp_path / "t", images), None, model, transform=transform)
+    network, split = signals.model.network(), signals.dataset.split("train")
+    raw = network.prepared(network.read_raw(split.inputs, ROWS))
+    assert np.array_equal(raw, network.read(split, ROWS))
+    dp.Project.open(tmp_path / "p").export_guard(tmp_path / "g.npz")
+    guard, seen = dp.Guard(tmp_path / "g.npz", model, prepare=transform), []
+    model.register_forward_hook(lambda _, given, outputs: seen.append(outputs[0]))
+    guard(images[0])
+    np.testing.assert_allclose(seen[0], signals.get(OUTPUTS, "train").raw[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("mark", [-9999, -3.4e38, 9.97e36])
+def test_pixels_without_data_do_not_widen_the_scale(tmp_path, mark):
+    images = np.float32([0.2, 0.4, 0.6, 1.0])[:, None, None] * np.ones((6, 6), np.float32)
+    images[0, 0, 0] = mark
+    assert shades(create(tmp_path, write(tmp_path / "t", images, "tif"))) == [51, 102, 153, 255]

@@ -15,6 +15,7 @@ from dlprio_core.data.modalities.depth import Ranges, in_eight_bits, in_own_rang
 # Named, so that a file is never handed to a decoder that runs another program (EPS).
 DECODERS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "AVIF", "TIFF", "PPM")
 GREY_MODES = frozenset({"1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F"})
+WHITE = 255
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -91,11 +92,15 @@ def deepened(image: Image.Image, ranges: Ranges) -> Image.Image:
 
 def shown(image: Image.Image, ranges: Ranges, content: bytes = b"") -> Image.Image:
     """Convert to an upright 8-bit image in mode L or RGB, with any transparency on white."""
-    result = upright(image, ranges, content)
-    if result.mode != "RGBA":
-        return result
-    on_white = Image.alpha_composite(Image.new("RGBA", result.size, "white"), result)
-    return on_white.convert("L" if image.mode in GREY_MODES else "RGB")
+    on_white = on_backdrop(upright(image, ranges, content), WHITE)
+    return in_mode(on_white, "L" if image.mode in GREY_MODES else "RGB")
+
+
+def on_backdrop(image: Image.Image, grey: int | None) -> Image.Image:
+    """Lay an RGBA image on a level of grey. With None, and for other modes, return it as it is."""
+    if grey is None or image.mode != "RGBA":
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, (grey, grey, grey)), image)
 
 
 def is_transparent(image: Image.Image) -> bool:

@@ -15,6 +15,8 @@ STANDARD: Ranges = {WHOLE: (0, 65535), FLOAT: (0, 1)}
 USUAL_WHITES = (1, *(2**bits - 1 for bits in (8, 10, 12, 14, 16, 20, 24, 31)))
 OVERSHOOT = 0.2
 """How far resampling may leave a float beyond black or white, as a share of white."""
+NO_DATA, HUGE = (-9999, -32767, -32768, -(2**31)), 1e30
+"""What rasters use for a pixel without data: one of these, or a float near its type's limit."""
 ALIKE = 8
 """Values whose largest differ by more than this factor were not recorded on one scale."""
 
@@ -24,8 +26,10 @@ def kind_of(values: NDArray[Any]) -> str:
 
 
 def extremes(values: NDArray[Any]) -> tuple[float, float]:
-    finite = values[np.isfinite(values)]
-    return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    """Return the least and the largest value, apart from those that mark missing data."""
+    data = values[~np.isin(values, NO_DATA)].astype(np.float64)
+    data = data[np.abs(data) < HUGE]
+    return (float(data.min()), float(data.max())) if data.size else (0.0, 0.0)
 
 
 def spanning(ranges: Iterable[Sequence[float]]) -> tuple[float, float]:

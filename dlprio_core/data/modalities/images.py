@@ -20,6 +20,7 @@ from dlprio_core.data.modalities.decoding import (
     in_mode,
     is_transparent,
     loaded,
+    on_backdrop,
     opened,
     orientation,
     shown,
@@ -76,15 +77,17 @@ class Images(Inputs):
         channels: int,
         size: tuple[int, int] | None = None,
         loader: Loader | None = None,
+        backdrop: int | None = None,
     ) -> Sequence[Pixels] | Pixels:
         """Return one HWC array per row, resized to `size` (height, width) if that is given.
 
-        They are as a model's `loader` gives them, without alpha; or else as a person sees them.
+        They are as a model's `loader` gives them, or else as a person sees them. Transparency is
+        laid on the grey `backdrop`; without one, alpha is dropped.
         """
         arrays = []
         for row in rows:
             image = self.load(int(row), loader) if loader else self.open(int(row))
-            image = in_mode(image, "L" if channels == 1 else "RGB")
+            image = in_mode(on_backdrop(image, backdrop), "L" if channels == 1 else "RGB")
             if size and image.size != size[::-1]:
                 image = image.resize(size[::-1], Image.Resampling.BILINEAR)
             arrays.append(np.asarray(image).reshape(image.height, image.width, channels))
@@ -118,6 +121,7 @@ class ArrayImages(Images):
         channels: int,
         size: tuple[int, int] | None = None,
         loader: Loader | None = None,
+        backdrop: int | None = None,
     ) -> Sequence[Pixels] | Pixels:
         if channels == self.array.shape[3] and size in (None, self.array.shape[1:3]):
             return np.asarray(self.array[rows])

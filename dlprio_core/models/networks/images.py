@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch import Tensor
 from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, Pixels
 from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data.modalities.base import Inputs
-from dlprio_core.data.modalities.decoding import deepened
+from dlprio_core.data.modalities.decoding import deepened, on_backdrop
 from dlprio_core.data.modalities.images import EncodedImages, Images
 from dlprio_core.data.split import Split
 from dlprio_core.models.loading.code import load_function
@@ -24,6 +25,7 @@ from dlprio_core.numerics.device import is_out_of_memory, to_device
 
 PIXELS_PER_BATCH = 2**18
 SEEN_SIDE = 128
+USUAL_BACKDROPS = (255, 0, 128, 127, 114)
 
 
 def images_per_batch(side: int) -> int:
@@ -138,10 +140,28 @@ class ImageNetwork(Network):
                     return result
         return self._transformed(image)
 
+    @cached_property
+    def _backdrop(self) -> int | None:
+        """The grey on which the transform lays transparency, if it does.
+
+        Relations and guards work on pixels without alpha, so they must lay it there themselves.
+        """
+        if not self._transform or self.settings.loader == "torchvision":
+            return None
+        clear = Image.new("RGBA", (SEEN_SIDE, SEEN_SIDE), (200, 30, 30, 0))
+        with suppress(DlprioError):  # a transform may insist on the size of the project's images
+            result = self._transformed_with_alpha(clear)
+            if np.array_equal(result, self._transformed(clear)):
+                return None
+            for grey in USUAL_BACKDROPS:
+                if np.array_equal(result, self._transformed(on_backdrop(clear, grey))):
+                    return grey
+        return None
+
     def read_raw(self, inputs: Inputs | None, rows: IntArray) -> Batch:
         assert isinstance(inputs, Images)
         size = None if self._transform else self.size
-        return inputs.pixels(rows, self.channels, size, self.settings.loader)
+        return inputs.pixels(rows, self.channels, size, self.settings.loader, self._backdrop)
 
     def prepared(self, raw: Batch) -> Batch:
         if not self._transform:
@@ -153,6 +173,7 @@ class ImageNetwork(Network):
         size, needs = (None, "transform") if self._transform else (self.size, "")
         scaling = {"mean": self.settings.mean, "std": self.settings.std}
         loading = {"loader": self.settings.loader, "ranges": self.ranges, "deepens": self._deepens}
+        loading["backdrop"] = self._backdrop
         return {"channels": self.channels, "size": size, **scaling, **loading, "needs": needs}
 
     def noise(self, like: Batch, count: int, generator: np.random.Generator) -> Batch:

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.modalities import pairs
-from dlprio_core.data.modalities.decoding import loaded
+from dlprio_core.data.modalities.decoding import WHITE, loaded, on_backdrop
 from dlprio_core.monitors import pictures
 from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.monitors.manipulations import manipulation_named
@@ -86,7 +86,8 @@ class Inputs:
     def _images(self, given: Any) -> Tensor:
         if isinstance(given, Image.Image):
             loader, ranges = self.feeding.get("loader", "upright"), self.feeding.get("ranges", {})
-            given = loaded(given, loader, ranges)
+            backdrop = self.feeding.get("backdrop", WHITE)  # as files of format 1 were calibrated
+            given = on_backdrop(loaded(given, loader, ranges), backdrop)
         images, channels = pictures.to_tensor(given), self.feeding["channels"]
         height, width = self.feeding["size"] or images.shape[2:]
         if images.shape[1:] == (channels, height, width):
