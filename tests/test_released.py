@@ -110,5 +110,16 @@ def test_verdicts_survive_every_migration(tmp_path, monkeypatch, version):
     assert said.to_numpy().tolist() == [["ana", "a", "cat"]]
 
 
+def test_a_released_project_goes_on_reading_its_text_as_windows_1252(tmp_path):
+    table = tmp_path / "train.csv"
+    table.write_bytes("id,text,label\n1,Привет всем,да\n2,Доброе утро,нет\n".encode("cp1251"))
+    dp.Project.create(folder := tmp_path / "p", table, embedder="none")
+    assert Session(folder).dataset.classes == ["да", "нет"]
+    file = folder / settings.FILE_NAME
+    file.write_text(file.read_text().replace("format = 2", "format = 1"))
+    Session(folder).set({"seed": 1})
+    assert "format = 2" in file.read_text() and Session(folder).dataset.classes == ["äà", "íåò"]
+
+
 if __name__ == "__main__":
     write_todays()

@@ -23,7 +23,7 @@ from dlprio_core.core.files import write_atomically
 from dlprio_core.core.task import DEFAULT_TASK, tasks
 
 FILE_NAME = "project.toml"
-FORMAT = 1
+FORMAT = 2
 SPLITS = ("train", "pool")
 GENERATED = "finds"
 """The folder of what guided testing found. It is read and reviewed like a split, but not ranked."""
@@ -306,7 +306,15 @@ def load(folder: Path) -> Settings:
         raise DlprioError(f"{path} is not valid TOML in UTF-8: {error}.") from None
     if isinstance(values.get("format"), int) and values["format"] > FORMAT:
         raise DlprioError(f"{path} was written by a newer dlprio. Upgrade dlprio to open it.")
-    return _validate(values, str(path))
+    return _validate(_migrated(values), str(path))
+
+
+def _migrated(values: dict[str, Any]) -> dict[str, Any]:
+    """Bring the values of an earlier format up to date."""
+    if values.get("format") == 1:
+        # Its texts were read as Windows-1252. Any other guess would part them from their verdicts.
+        return {"encoding": "cp1252"} | values | {"format": 2}
+    return values
 
 
 def save(folder: Path, settings: Settings) -> None:

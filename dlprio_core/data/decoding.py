@@ -39,9 +39,9 @@ def read_text(path: Path, encoding: str = "") -> str:
         ) from None
 
 
-def guess_notices(path: Path, encoding: str) -> list[str]:
-    """Return a notice that shows the text, if the file's code page is a guess."""
-    if encoding or (codec := codec_for(content := path.read_bytes())) in UNICODE:
+def code_page_notices(path: Path, encoding: str) -> list[str]:
+    """Return a notice that shows the text, if the file is read in a code page."""
+    if (codec := codec_for(content := path.read_bytes(), encoding)) in UNICODE:
         return []
     text = content.decode(codec, errors="replace")
     line = next((line for line in text.splitlines() if not line.isascii()), "")
@@ -49,7 +49,8 @@ def guess_notices(path: Path, encoding: str) -> list[str]:
     if first is None:
         return []
     sample = line[max(0, first - SAMPLE_CHARACTERS // 3) :][:SAMPLE_CHARACTERS]
+    how = "read as" if encoding else "guessed to be in"
     return [
-        f'{path.name} is not in Unicode, and is guessed to be in {codec}: "{sample}". If that '
+        f'{path.name} is not in Unicode, and is {how} {codec}: "{sample}". If that '
         "is garbled, set encoding (--encoding)."
     ]

@@ -56,7 +56,7 @@ def build_index(
             if source.inputs:
                 facts = _examine(source, folder.parent, step, progress)
             if isinstance(source.inputs, Texts):
-                for notice in source.inputs.guess_notices(facts):
+                for notice in source.inputs.code_page_notices(facts):
                     source.note(notice)
             draft = folder.with_name("draft")
             shutil.rmtree(draft, ignore_errors=True)

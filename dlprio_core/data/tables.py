@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.data import workbooks
-from dlprio_core.data.decoding import guess_notices, read_text
+from dlprio_core.data.decoding import code_page_notices, read_text
 
 SUFFIXES = (".csv", ".tsv", ".txt", *workbooks.SUFFIXES)
 DELIMITERS = ",;\t|"
@@ -106,7 +106,7 @@ def notices(path: Path, encoding: str = "", sheet: str = "") -> list[str]:
     """Say what had to be guessed to read a table: its sheet, or its code page."""
     if path.suffix.lower() in workbooks.SUFFIXES:
         return [] if sheet else workbooks.sheet_notices(path)
-    return guess_notices(path, encoding)
+    return code_page_notices(path, encoding)
 
 
 def read_rows(path: Path, encoding: str = "", sheet: str = "") -> list[tuple[int, Sequence[str]]]:

@@ -57,6 +57,8 @@ def member_names(archive: Path, members: Sequence[ZipInfo], encoding: str) -> li
         and not member.filename.isascii()
         and member.filename.replace("\\", "/") == member.orig_filename.replace("\\", "/")
     }
+    if encoding == "cp1252":  # Western Windows saves text so, but not a zip's names
+        encoding = STANDARD
     for tried in filter(None, ("utf-8", encoding)):
         with suppress(UnicodeError):
             return [_decoded(unmarked[name], tried) if name in unmarked else name for name in names]

@@ -10,7 +10,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
 from dlprio_core.data import json_text, other_tasks, records
 from dlprio_core.data.columns import Table
-from dlprio_core.data.decoding import guess_notices, read_text
+from dlprio_core.data.decoding import code_page_notices, read_text
 from dlprio_core.data.limits import CELL_BYTES, Allowance
 from dlprio_core.data.source import Format, Source, has_suffix
 
@@ -49,7 +49,7 @@ def read(path: Path, settings: Reading) -> Source:
     Allowance(path, "give its objects the same keys").spend(CELL_BYTES * len(header) * len(objects))
     cells = [[records.as_cell(value.get(key)) for value in objects.values()] for key in header]
     source = records.to_source(Table(path, header, cells, list(objects)), settings)
-    for notice in guess_notices(path, settings.encoding):
+    for notice in code_page_notices(path, settings.encoding):
         source.note(notice)
     return source
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray, unit_rows
 from dlprio_core.core.files import digest
-from dlprio_core.data.decoding import UNICODE, codec_for, guess_notices
+from dlprio_core.data.decoding import UNICODE, code_page_notices, codec_for
 from dlprio_core.data.modalities.base import Encoded, Facts
 from dlprio_core.data.modalities.contents import Contents, Packed
 from dlprio_core.data.modalities.pairs import Pairing
@@ -79,10 +79,10 @@ class Texts(Encoded):
         """Return what decides the texts, beside their bytes: nothing if all are in Unicode."""
         return [self.encoding] if any("code_page" in (f.traits or {}) for f in facts) else []
 
-    def guess_notices(self, facts: Sequence[Facts]) -> list[str]:
+    def code_page_notices(self, facts: Sequence[Facts]) -> list[str]:
         """Return a notice about the first file whose code page is a guess, and count them."""
         rows = [row for row, fact in enumerate(facts) if "code_page" in (fact.traits or {})]
-        first = guess_notices(Path(self.paths[rows[0]]), self.encoding) if rows else []
+        first = code_page_notices(Path(self.paths[rows[0]]), self.encoding) if rows else []
         return [f"{notice} Files that are guessed at: {len(rows):,}." for notice in first]
 
     def embedder(self, survey: dict[str, Any]) -> str:
