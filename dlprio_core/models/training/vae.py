@@ -37,4 +37,5 @@ def reconstruction_error(inputs: FloatArray, seed: int, device: torch.device) ->
             random_state=seed,
             verbose=0,
         )
-        return np.asarray(detector.fit(inputs).decision_scores_, dtype=np.float32)
+        detector.fit(inputs)
+        return np.asarray(detector.decision_scores_, dtype=np.float32)
