@@ -29,7 +29,7 @@ from dlprio_core.data.seals import check_seal, write_seal
 from dlprio_core.data.source import FOLDER_LABELS, LABEL_ARRAY, RowNumbers, Source
 from dlprio_core.data.split import ROUGH_PREDICTIONS, Split
 
-VERSION = 11
+VERSION = 12
 
 
 def index_folder(path: Path, settings: Reading, cache: Path) -> Path:

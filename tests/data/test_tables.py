@@ -1,9 +1,11 @@
 """Tables as other tools and other countries write them."""
 
 import json
+from functools import partial
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 import dlprio_core as dp
@@ -316,3 +318,30 @@ def test_a_row_of_totals_is_no_item(tmp_path):
     assert labels(session) == ["0", "1"] * 6
     assert 'Row 14, "Total"' in notices(session)
     assert len(labels(project(write(path, text=[*SENTENCES, "total"], label=[*PETS, "cat"])))) == 13
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write", "read"),
+    [
+        ("csv", partial(pd.DataFrame.to_csv, index=False), pd.read_csv),
+        ("xlsx", partial(pd.DataFrame.to_excel, index=False), pd.read_excel),
+        ("parquet", pd.DataFrame.to_parquet, pd.read_parquet),
+        (
+            "jsonl",
+            partial(pd.DataFrame.to_json, orient="records", lines=True),
+            partial(pd.read_json, lines=True),
+        ),
+    ],
+)
+def test_columns_of_true_and_false_are_corrected_as_such(tmp_path, suffix, write, read):
+    def table(labels):
+        texts = [f"the text number {row}" for row in range(4)]
+        frame = pd.DataFrame({"id": list("pqrs"), "text": texts, "label": list(labels)})
+        return pd.get_dummies(frame, columns=["label"])
+
+    write(table("abca"), source := tmp_path / f"t.{suffix}")
+    project = dp.Project.create(tmp_path / "p", source, embedder="none")
+    (tmp_path / "fix.csv").write_text("id,label\ns,b\n")
+    project.import_verdicts(tmp_path / "fix.csv")
+    (written,) = project.export(tmp_path / "out", "manifest")
+    pd.testing.assert_frame_equal(read(written), table("abcb"))

@@ -173,8 +173,8 @@ class ImageNetwork(Network):
         size, needs = (None, "transform") if self._transform else (self.size, "")
         scaling = {"mean": self.settings.mean, "std": self.settings.std}
         loading = {"loader": self.settings.loader, "ranges": self.ranges, "deepens": self._deepens}
-        loading["backdrop"] = self._backdrop
-        return {"channels": self.channels, "size": size, **scaling, **loading, "needs": needs}
+        shape = {"channels": self.channels, "size": size, "backdrop": self._backdrop}
+        return {**shape, **scaling, **loading, "needs": needs}
 
     def noise(self, like: Batch, count: int, generator: np.random.Generator) -> Batch:
         noise = generator.integers(0, 256, (count, *like[0].shape), dtype=np.uint8)

@@ -133,7 +133,8 @@ class ClassFormat(LabelFormat):
     def cell_writer(self, split: Split, classes: Sequence[str], first_label: int) -> CellWriter:
         """Write classes in the table's own spelling or numbering."""
         if len(columns := split.layout["label_columns"]) > 1:
-            return one_hot.writer([split.layout["header"][column] for column in columns], classes)
+            names = [split.layout["header"][column] for column in columns]
+            return one_hot.writer(names, classes, split.layout["bits"])
         used = split.label_names
         own = {classes[index]: name for name, index in positions(used, classes).items()}
         if used and all(map(is_index, used)) and (first_label or not any(map(is_index, classes))):

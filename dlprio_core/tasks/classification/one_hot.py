@@ -33,19 +33,21 @@ def read(source: Source, table: Table, chosen: list[int]) -> None:
         source.label_refusal = unsupported(found, MULTI_LABEL, advice)
     source.labels, source.label_kind = [some[0] if some else None for some in marked], "names"
     source.layout["label_columns"] = chosen
+    spelt = {BITS.get(spelling(cell)): cell for column in chosen for cell in table.cells[column]}
+    source.layout["bits"] = [spelt.get(bit, bit) for bit in "01"]
     if not source.guessed_column:
         source.classes = source.classes or names
         source.note(f"Labels are read from the 1s in {columns}.", "labels")
 
 
-def writer(columns: Sequence[str], classes: Sequence[str]) -> CellWriter:
-    """Return what turns a class into a cell for each of these columns."""
+def writer(columns: Sequence[str], classes: Sequence[str], bits: Sequence[str]) -> CellWriter:
+    """Return what turns a class into a cell for each column. `bits` are the table's 0 and 1."""
     names = list(map(class_of, columns))
     own = {classes[position]: name for name, position in positions(names, classes).items()}
 
     def write(label: str) -> list[str]:
         if label not in own:
             raise DlprioError(f'The table has no column for "{label}". Add one, or export as csv.')
-        return [str(int(name == own[label])) for name in names]
+        return [bits[name == own[label]] for name in names]
 
     return write
