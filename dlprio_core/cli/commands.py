@@ -150,6 +150,7 @@ def init(
     id_column: Annotated[str, option("NAME", "a table's column of ids; default: detected")] = "",
     input_column: Annotated[str, option("A,B,...", "of files or text; default: detected")] = "",
     label_column: Annotated[str, option("A,B,...", "of labels or targets; default: detected")] = "",
+    pool_label_column: Annotated[str, option("A,B,...", "the pool's, if another; or none")] = "",
     class_folder: Annotated[
         ClassFolder, Option(help="which of a file's nested folders names its class")
     ] = "auto",
@@ -178,6 +179,7 @@ def init(
         for split in SPLITS:
             changes[split] |= columns | {"class_folder": class_folder}
             changes[split]["pixel_range"] = pixel_range or []
+        changes["pool"]["label_column"] = pool_label_column or label_column
         changes["model"]["loader"] = loader
         changes["train"]["sheet"], changes["pool"]["sheet"] = sheet, pool_sheet or sheet
         changes["model"] |= {"size": size or [], "mean": mean or [], "std": std or []}
@@ -191,7 +193,7 @@ def init(
         try:
             session = Session.create(project, changes, ProgressLine(), device)
         except NoSuchColumn:
-            if not (train and pool and label_column):
+            if pool_label_column or not (train and pool and label_column):
                 raise
             changes["pool"]["label_column"] = ""  # a pool need not have labels
             session = Session.create(project, changes, ProgressLine(), device)

@@ -52,5 +52,5 @@ def code_page_notices(path: Path, encoding: str) -> list[str]:
     how = "read as" if encoding else "guessed to be in"
     return [
         f'{path.name} is not in Unicode, and is {how} {codec}: "{sample}". If that '
-        "is garbled, set encoding (--encoding)."
+        "is garbled, set encoding (--encoding); utf-8 finds the stray line in a UTF-8 file."
     ]

@@ -49,7 +49,8 @@ def unsupported(found: str, task: str, advice: str = "Give one label per item.")
 def _are_tags(words: Iterable[str]) -> bool:
     """Return whether they are all like O and B-PER, with some of each."""
     kinds = set(words)
-    return "O" in kinds and len(kinds) > 1 and all(map(_TAG.fullmatch, kinds))
+    has_span = any(kind.startswith(("B-", "I-")) for kind in kinds)
+    return "O" in kinds and has_span and all(map(_TAG.fullmatch, kinds))
 
 
 def holds_tags(cells: Sequence[str]) -> bool:

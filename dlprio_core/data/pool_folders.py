@@ -24,6 +24,13 @@ def _resemble(folders: Sequence[str], classes: Sequence[str]) -> bool:
     return 2 * len(alike) > len(tried)
 
 
+def _count_on(classes: Sequence[str], folders: Sequence[str]) -> bool:
+    """Return whether the folders are numbers that go on from the classes', as dates do not."""
+    if not all(map(is_index, (*classes, *folders))):
+        return False
+    return max(map(int, folders)) <= max(map(int, classes)) + len(folders)
+
+
 def are_classes(
     pool: Split, configured: Sequence[str], splits: Sequence[Split], head: ModelHead | None
 ) -> bool:
@@ -42,7 +49,7 @@ def are_classes(
     if configured or namings or any(split.classes for split in splits):
         return any(positions(folders, names) for names in known)  # as indices
     if width is None:
-        return not given or all(map(is_index, (*given, *folders)))
+        return not given or _count_on(given, folders)
     are_indices = any(is_index(name) and int(name) < width for name in folders)
     return are_indices or len(given) + len(folders) == width
 

@@ -159,7 +159,7 @@ def read_labels(table: Table, settings: Reading, source: Source, used: list[int]
     if item_id is not None:
         source.ids = table.cells[item_id]
         source.note(f"Ids are read from {table.named([item_id])}.")
-    source.layout = {"header": table.header, "label_columns": []}
+    source.layout |= {"header": table.header, "label_columns": []}
     spare = [i for i, cells in enumerate(table.cells) if i not in (*used, item_id) and any(cells)]
     for column in spare:
         name = table.header[column] or f"column {column + 1}"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from dlprio_core.data.classes import is_index
 
-_SEPARATOR = re.compile(r"\s*[,;|#\n]\s*")
+_SEPARATOR = re.compile(r"\s*[,;|#/\n]\s*")
 _THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})+")
 _USUAL_DECIMALS = {"0", "5", "25", "75"}
 
@@ -39,7 +39,8 @@ def _of_words(labels: list[str]) -> list[str]:
     """Return those of several words, if a few words make up far more labels of varied length."""
     words = [label.split() for label in labels]
     vocabulary, lengths = {word for some in words for word in some}, set(map(len, words))
-    if len(lengths) < 3 or len(labels) <= 2 * len(vocabulary):
+    stand_alone = 2 * len(vocabulary & {*labels}) > len(vocabulary)
+    if len(lengths) < (3 if stand_alone else 5) or len(labels) <= 2 * len(vocabulary):
         return []
     return [label for label in labels if " " in label]
 

@@ -166,6 +166,7 @@ def test_a_pool_in_folders_by_day_is_unlabelled(tmp_path, project):
 
 def test_days_may_look_like_indices_or_like_the_starts_of_classes(tmp_path):
     assert "(1, 2) are not" in pool_of(tmp_path / "a", "1 2", train="cat dog")
+    assert "(20240101, 20240102) are" in pool_of(tmp_path / "c", "20240101 20240102", train="0 1")
     head = 4, [["monarch", "sundial", "cat", "dog"]]
     assert "(mon, sun) are not" in pool_of(tmp_path / "b", "mon sun", head=head)
 
@@ -272,3 +273,14 @@ def test_a_refusal_names_the_archive_and_not_its_unpacked_copy(tmp_path):
     with pytest.raises(DlprioError, match="Pascal VOC") as refusal:
         dp.Project.create(tmp_path / "p", archive)
     assert str(refusal.value).startswith(f"{archive}/d is")
+
+
+def test_a_pools_own_spelling_of_the_classes_is_pointed_out_and_can_be_ignored(tmp_path, capsys):
+    train = write_images(tmp_path / "train", ["cat/1.png", "cat/2.png", "dog/1.png", "dog/2.png"])
+    pool = write_images(tmp_path / "pool", ["cats/1.png", "dogs/1.png"])
+    flags = ["--train", str(train), "--pool", str(pool), "--embedder", "none"]
+    assert main(["init", str(tmp_path / "p"), *flags]) == 0
+    assert "no item of 2 of its classes (cats, dogs)" in "".join(capsys.readouterr())
+    assert main(["init", str(tmp_path / "q"), *flags, "--pool-label-column", "none"]) == 0
+    dataset = Session(tmp_path / "q").dataset
+    assert dataset.classes == ["cat", "dog"] and dataset.labels("train").present.all()

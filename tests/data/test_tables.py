@@ -154,6 +154,8 @@ def test_other_words_for_no_label_are_pointed_out_and_can_be_set(tmp_path):
     [
         (["joy", "fear", "fear,joy"], "fear,joy"),
         (["a|b", "b|c", "c|a"], "a|b"),
+        (["joy", "fear", "Sci/Tech", "fear/joy"], "fear/joy"),
+        (["joker", "card back", *(f"{n} of {suit}" for n in "A23456JQK" for suit in "wxyz")], None),
         (["3", "17", "3", "17", "3,17"], "3,17"),
         (["4", "1,4,7"], "1,4,7"),
         (["16 0", "5"], "16 0"),
@@ -225,9 +227,9 @@ def test_columns_beside_a_label_are_only_slices(tmp_path):
 
 
 def test_a_column_for_each_class_is_read_and_written_back(tmp_path):
-    path = write(tmp_path / "t.csv", text=SENTENCES, dog=[0, 1, 0] * 4, cat=[1, 0, 0] * 4)
+    path = write(tmp_path / "t.csv", text=SENTENCES, dog=[0, 1] * 6, cat=[*[1, 0] * 5, 0, 0])
     session = project(path)
-    assert labels(session) == ["cat", "dog", None] * 4
+    assert labels(session) == [*PETS[:10], None, "dog"]
     assert list(session.signals.dataset.classes) == ["dog", "cat"]
     session.import_answers(write(tmp_path / "a.csv", id=[0], label=["dog"]))
     dp.Project(session).export(tmp_path / "out.csv", format="manifest")
@@ -345,3 +347,30 @@ def test_columns_of_true_and_false_are_corrected_as_such(tmp_path, suffix, write
     project.import_verdicts(tmp_path / "fix.csv")
     (written,) = project.export(tmp_path / "out", "manifest")
     pd.testing.assert_frame_equal(read(written), table("abcb"))
+
+
+def test_flags_that_few_rows_have_are_not_classes(tmp_path):
+    path = write(tmp_path / "t.csv", text=SENTENCES, is_spam=[0, 1] * 6, reviewed=[0] * 12)
+    assert labels(session := project(path)) == [None] * 12
+    assert "label_column" in notices(session)
+
+
+def test_a_confidence_is_not_taken_for_a_binary_score(tmp_path):
+    shared = {"text": SENTENCES, "prob": [0.49, *np.linspace(0.6, 0.9, 11)]}
+    path = write(tmp_path / "t.csv", **shared, label=[0, 1] * 6, pred=[0, 1] * 6)
+    assert not project(path).dataset.split("train").given
+    pool = write(tmp_path / "pool.csv", **shared)
+    with pytest.raises(DlprioError, match=r'"prob" is read as .* there are 3 classes'):
+        labels(project(write(path, text=SENTENCES, label=[*"abc"] * 4), pool={"source": str(pool)}))
+
+
+def test_classes_may_look_like_some_tags(tmp_path):
+    shapes = ["O", "L-shape", "U-shape"] * 4
+    assert labels(project(write(tmp_path / "t.csv", text=SENTENCES, label=shapes))) == shapes
+
+
+def test_a_tuple_of_labels_is_refused(tmp_path):
+    with pytest.raises(DlprioError, match="multi-label"):
+        labels(
+            project(write(tmp_path / "t.csv", text=SENTENCES, label=["('a', 'b')", "('a',)"] * 6))
+        )

@@ -9,6 +9,7 @@ import dlprio_core as dp
 from dlprio_core.core.arrays import softmax
 from dlprio_core.data.modalities.pairs import Pair, halves_of
 from dlprio_core.insights.checks import model_notes, warnings_for
+from dlprio_core.models.networks import results
 from dlprio_core.models.networks.texts import TextNetwork
 from dlprio_core.monitors.relations import follow_ups
 from dlprio_core.session import Session
@@ -235,3 +236,11 @@ def test_a_model_that_needs_padding_and_minds_it_is_warned_of(tmp_path):
     spec = own_code(tmp_path, GRU.replace("self.words(ids)", windows))[0]
     signals = Pipeline(table(tmp_path, text=TEXTS), spec, []).scanned(tmp_path / "p")
     assert "pad them as in training" in warnings_for(signals)[0]
+
+
+def test_a_deep_layer_as_wide_as_the_scores_does_not_make_them_features():
+    sizes = [(8, 4), (4, 8), (8, 16), (16, 4), (16, 2)]
+    module = torch.nn.ModuleList(torch.nn.Linear(*size) for size in sizes)
+    result = torch.zeros(3, 4), torch.zeros(3, 2)
+    name, _ = results.choose_part(result, 3, False, module, "image")
+    assert results.part_named(result, name) is result[0]

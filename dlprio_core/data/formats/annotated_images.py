@@ -116,7 +116,8 @@ def check_folder(root: Path, listing: Listing, ids: Sequence[str], classes: set[
     formats = {} if has_classes else _detection_formats(root, listing, folders)
     advice = (
         "To use the images without labels, give a folder that holds only one split's images, or "
-        'set label_column = "none" (--label-column none).'
+        'set label_column = "none" (--label-column, or --pool-label-column). If the folders are '
+        'classes, set class_folder = "outer" (--class-folder).'
     )
     if formats:
         shown = " and ".join(f"{name} format ({sign})" for name, sign in formats.items())

@@ -80,10 +80,10 @@ class Texts(Encoded):
         return [self.encoding] if any("code_page" in (f.traits or {}) for f in facts) else []
 
     def code_page_notices(self, facts: Sequence[Facts]) -> list[str]:
-        """Return a notice about the first file whose code page is a guess, and count them."""
+        """Return a notice about the first file that is read in a code page, and count them."""
         rows = [row for row, fact in enumerate(facts) if "code_page" in (fact.traits or {})]
         first = code_page_notices(Path(self.paths[rows[0]]), self.encoding) if rows else []
-        return [f"{notice} Files that are guessed at: {len(rows):,}." for notice in first]
+        return [f"{notice} Files that are not in Unicode: {len(rows):,}." for notice in first]
 
     def embedder(self, survey: dict[str, Any]) -> str:
         return MULTILINGUAL_EMBEDDER if survey["multilingual"] else self.default_embedder

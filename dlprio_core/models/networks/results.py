@@ -13,6 +13,7 @@ from dlprio_core.models.loading.other_tasks import OtherTaskError
 from dlprio_core.models.loading.saved import is_sealed
 
 USUAL_NAMES = "logits logit scores probs probabilities out output outputs pred preds".split()
+HEAD_LAYERS = 3
 TASKS_BY_PART = {
     "boxes": other_tasks.DETECTION,
     "pred_boxes": other_tasks.DETECTION,
@@ -114,6 +115,17 @@ def _linear_widths(module: nn.Module) -> list[tuple[int, int]]:
     ]
 
 
+def _head_inputs(layers: list[tuple[int, int]], width: int) -> list[int]:
+    """List what the last layer of this width takes, and the few layers that lead straight to it."""
+    last = max(index for index, (gives, _) in enumerate(layers) if gives == width)
+    inputs = [width]
+    for gives, takes in layers[last::-1][:HEAD_LAYERS]:
+        if gives != inputs[-1]:
+            break
+        inputs.append(takes)
+    return inputs[1:]
+
+
 def choose_part(
     result: Any, count: int, flattens: bool, module: nn.Module, modality: str
 ) -> tuple[str, str]:
@@ -140,8 +152,12 @@ def choose_part(
     ends = ends or [name for name, width in widths.items() if width in given[-1:]]
     first = next(iter(parts))
     if isinstance(result, tuple | list):
-        is_final = first in widths and widths[first] not in taken
-        chosen = first if is_final or not ends else ends[0]
+        # A layer deep in the network may take the width of the scores by chance.
+        features = {width for name in ends for width in _head_inputs(layers, widths[name])}
+        features |= {*taken} - {*given}
+        chosen = (
+            first if (first in widths and widths[first] not in features) or not ends else ends[0]
+        )
     else:
         usual = [name for name in USUAL_NAMES if name in (ends or widths or tensors)]
         likely = usual[:1] or ends or list(widths) or list(tensors)[:1]

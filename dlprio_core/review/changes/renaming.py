@@ -132,7 +132,7 @@ def doubt_about(signals: SignalStore, store: Store) -> UndecidedError | None:
         pairs = ", ".join(f'"{name}" as "{moves[name]}"' for name in sorted(keepable)[:8])
         text += f"{counts[keepable].sum():,} of them can be kept: {pairs}."
     else:
-        text += "They come back with their class. Rename one class at a time to keep them."
+        text += "They come back if `classes` lists theirs. To rename classes, do one at a time."
     if any(name in signals.dataset.classes for name in counts.index):
         text += " Otherwise, those whose class is still listed stay as they are."
     return UndecidedError(text, int(counts.sum()), int(counts[keepable].sum()))

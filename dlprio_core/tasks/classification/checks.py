@@ -71,4 +71,21 @@ def check_ids_as_labels(signals: SignalStore, split: str) -> str | None:
     )
 
 
-CHECKS = [check_ids_as_labels, check_agreement]
+def check_pool_classes(signals: SignalStore, split: str) -> str | None:
+    """Return a warning if the pool's labels add classes that nothing else knows of."""
+    dataset = signals.dataset
+    if split != "pool" or dataset.settings.classes or not uses_stand_in(dataset, split):
+        return None
+    pool, train = (
+        set(dataset.labels(name).texts()) - {None} if name in dataset.split_names else set()
+        for name in ("pool", "train")
+    )
+    if not train or not (new := sorted(pool - train)):
+        return None
+    return (
+        f"pool: train has no item of {len(new):,} of its classes ({', '.join(new[:8])}), so they "
+        "are never predicted. If they are train's under other names, spell them alike."
+    )
+
+
+CHECKS = [check_ids_as_labels, check_pool_classes, check_agreement]

@@ -80,6 +80,15 @@ def _check_one_each(split: Split, known: Collection[str] = ()) -> None:
         )
 
 
+def _check_binary(split: Split, count: int) -> None:
+    if count > 2 and (column := split.layout.get("binary_score")):
+        raise DlprioError(
+            f'{split.source}: the column "{column}" is read as the score of a binary model, but '
+            f"there are {count} classes. Give a column for each class, such as prob_cat; or, if "
+            'this is the confidence of a prediction, rename it "confidence".'
+        )
+
+
 def class_list(
     configured: Sequence[str],
     splits: Sequence[Split],
@@ -93,6 +102,8 @@ def class_list(
             "that the outputs have one row per item."
         )
     used = {name for split in splits for name in split.label_names}
+    for split in splits:
+        _check_binary(split, len(configured or set(map(spelling, used))) if width == 2 else 0)
     fitting = (names for names in namings if len(positions(used, names)) == len(used))
     configured = configured or next(fitting, [])
     declared = [split.classes for split in splits if split.classes]
@@ -115,7 +126,8 @@ def class_list(
         shown = ", ".join(classes[:12]) + (", ..." if len(classes) > 12 else "")
         raise DlprioError(
             f"The model has {width} outputs, but there are {len(classes)} classes ({shown}). "
-            "Set `classes` to the model's class names, in the order of its outputs."
+            "Set `classes` to the model's class names, in the order of its outputs. If it "
+            "returns several results, name the scores with model.output (--output)."
         )
     return classes
 

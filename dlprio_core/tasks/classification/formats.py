@@ -23,7 +23,7 @@ from dlprio_core.tasks.classification.arrays import read_indices, read_logits
 from dlprio_core.tasks.classification.classes import class_list, label_indices, unify
 from dlprio_core.tasks.classification.labels import ClassLabels
 
-_LIST = re.compile(r"""\[(['"\d].*)?\]|\{['"].*\}""")
+_LIST = re.compile(r"""\[(['"\d].*)?\]|\{['"].*\}|\(['"].*['"],?\)""")
 
 
 def _from_zero(label: str | None, path: Path) -> str | None:
@@ -61,6 +61,7 @@ class ClassFormat(LabelFormat):
     def read_scores(self, source: Source, table: Table, chosen: list[int]) -> None:
         source.classes, source.given["logits"] = score_columns.read(table, chosen)
         if len(chosen) == 1:
+            source.layout["binary_score"] = table.header[chosen[0]]
             name = f'"{source.classes[1]}"' if source.classes else "1, the second of two"
             source.note(f"{table.named(chosen)} is read as the score of the class {name}.")
 
@@ -77,7 +78,8 @@ class ClassFormat(LabelFormat):
         notices = list(source.notices)
         super().read_table(source, table, spare, settings)
         flags = [column for column in spare if are_bits(table.cells[column])]
-        if len(flags) > 1 and not settings.label_column and not source.layout["label_columns"]:
+        is_open = not settings.label_column and not source.layout["label_columns"]
+        if is_open and one_hot.are_classes(table, flags):
             source.notices = notices
             if table.path.name != one_hot.ROBOFLOW_TABLE:
                 source.guessed_column = ", ".join(table.header[column] for column in flags)

@@ -11,11 +11,24 @@ from dlprio_core.data.other_tasks import MULTI_LABEL, unsupported
 from dlprio_core.data.source import Source
 
 ROBOFLOW_TABLE = "_classes.csv"
+LEAST_MARKED = 0.9
 
 
 def class_of(column: str) -> str:
     """Return a column's class, without the prefix that pandas' `get_dummies` gives it."""
     return re.sub(r"^(label|class|category|target)_(?=.)", "", column)
+
+
+def are_classes(table: Table, flags: list[int]) -> bool:
+    """Return whether these columns of 0 and 1 are labels, and not facts that few rows have."""
+    if len(flags) < 2:
+        return False
+    names = [table.header[column] for column in flags]
+    if table.path.name == ROBOFLOW_TABLE or all(class_of(name) != name for name in names):
+        return True
+    rows = zip(*(table.cells[column] for column in flags), strict=True)
+    ones = [sum(BITS.get(spelling(cell)) == "1" for cell in row) for row in rows]
+    return max(ones) > 1 or ones.count(1) >= LEAST_MARKED * len(ones)
 
 
 def read(source: Source, table: Table, chosen: list[int]) -> None:

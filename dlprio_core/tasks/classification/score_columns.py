@@ -15,6 +15,8 @@ from dlprio_core.data.outputs import as_logits, output_kind
 _PREFIX = re.compile(r"(p|prob|proba|probs|probability|logit|score|pred)[\W_]+(.+?)\)?", re.I)
 _SUFFIX = re.compile(r"(.+?)[\W_]+(prob|proba|probability|logit|score)", re.I)
 SAMPLE = 200
+ROUNDED = 0.02
+"""The share of scores that rounding may have moved across a threshold."""
 NO_CLASS = "class label id idx index score max min mean sum top conf confidence prob margin".split()
 """Columns such as pred_class and prob_max describe the prediction."""
 _LONE = re.compile(
@@ -64,6 +66,16 @@ def _two_classes(table: Table, column: int) -> list[str]:
     return [*names.values(), named] if named and len(names) == 1 and not parse(named) else []
 
 
+def _parts_classes(scores: FloatArray, predicted: Sequence[str]) -> bool:
+    """Return whether a threshold on the scores gives the predictions, unlike on confidences."""
+    known = np.isfinite(scores) & (np.array(predicted) != "")
+    in_order = np.array(predicted)[known][np.argsort(scores[known])]
+    if len({*in_order}) < 2:
+        return bool(np.nanmin(scores) < 0.5)
+    changes = (in_order[1:] != in_order[:-1]).sum()
+    return bool(np.nanmin(scores) < 0.5 and changes <= 1 + ROUNDED * len(in_order))
+
+
 def _lone(table: Table, free: list[int]) -> list[int]:
     """Return the one column that holds a binary model's score, unless it is a confidence."""
     names = list(map(plain, table.header))
@@ -77,7 +89,8 @@ def _lone(table: Table, free: list[int]) -> list[int]:
     if "logit" in names[found[0]]:
         return found
     is_share = np.nanmin(scores) >= 0 and np.nanmax(scores) <= 1.001
-    return found if is_share and not (predicted and np.nanmin(scores) >= 0.5) else []
+    agrees = all(_parts_classes(scores, table.cells[column]) for column in predicted)
+    return found if is_share and agrees else []
 
 
 def among(table: Table, free: list[int]) -> list[int]:
