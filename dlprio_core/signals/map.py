@@ -51,7 +51,7 @@ def flat_map(vectors: FloatArray, seed: int, progress: Progress) -> FloatArray:
     for rows in chunks(others, PROJECTED):
         progress("Placing the other items", int(rows[0]), len(vectors))
         # The median, because a mean would fall into the gap between two clusters.
-        middle = np.median(placed[nearest_by_distance(vectors[rows], known, 5)[1]], axis=1)
+        middle = np.median(placed[nearest_by_distance(known, vectors[rows], 5)[1]], axis=1)
         places[rows] = middle + generator.normal(0, 0.01 * placed.std(), middle.shape)
     return places
 
