@@ -26,6 +26,7 @@ def tones(tmp_path):
 
 
 @pytest.mark.parametrize("seconds", [0, 0.3])
+@pytest.mark.slow
 def test_clips_reach_the_model_at_one_rate_and_serve_both_queues(tmp_path, tones, seconds):
     write_tone(tmp_path / "new/a.wav", 400), write_tone(tmp_path / "new/b.wav", 1000)
     model = write_net(tmp_path, AUDIO_NET)

@@ -179,6 +179,7 @@ def outcomes(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", [*SOURCES, *OTHERS])
+@pytest.mark.slow
 def test_it_is_refused_quickly_and_in_little_memory(outcomes, name):
     code, said, seconds = outcomes[name]
     assert code == 2 and (OTHERS.get(name) or SOURCES[name][1]) in said and seconds < 10

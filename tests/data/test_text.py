@@ -134,6 +134,7 @@ def tokenize(text):
 
 
 @pytest.mark.parametrize("extra", ["", FOR_BATCHES, FOR_ONE], ids=["list", "batch", "dict"])
+@pytest.mark.slow
 def test_a_model_with_its_tokenizer_serves_both_queues(tmp_path, tables, extra):
     model = write_net(tmp_path, TEXT_NET + extra)
     project = dp.Project.create(tmp_path / "p", *tables, model, embedder="none")

@@ -137,6 +137,7 @@ def opens(folder):
 
 
 @pytest.mark.parametrize("how", ["init", "create"])
+@pytest.mark.slow
 def test_creating_again_finishes_after_a_kill_at_any_point(tmp_path, run, how):
     source = write_npz(tmp_path / "pool.npz", **ARRAYS)
 
