@@ -70,7 +70,9 @@ def unify(
 
 def _check_one_each(split: Split, known: Collection[str] = ()) -> None:
     """Refuse a column whose cells list several labels, unless those are `known` classes."""
-    label = first_with_several(split.items["label"]) if split.label_kind == "text" else None
+    if split.label_kind != "text":
+        return
+    label = first_with_several(split.items["label"].tolist())  # a Series is slow to iterate
     if label and label not in known:
         raise unsupported(
             f'{_place_of(label, split)} holds several labels, "{label}"',
