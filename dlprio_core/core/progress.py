@@ -12,6 +12,8 @@ class Phase(StrEnum):
 
     READING = "reading"
     COMPUTING = "computing"
+    REFINING = "refining"
+    """Resumable work on results that can already be used, which any other job may interrupt."""
 
 
 class Progress(Protocol):
