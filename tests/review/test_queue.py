@@ -5,6 +5,8 @@ import pytest
 
 import dlprio_core as dp
 from dlprio_core.core.queue_kinds import FAILURES
+from dlprio_core.review.batches.ranked import RankedBatches
+from dlprio_core.review.batches.tiles import batch_view
 from dlprio_core.session import Session
 from tests.samples import clustered, write_images, write_net, write_npz
 
@@ -147,3 +149,17 @@ def test_the_app_serves_the_last_ranking_until_the_worker_has_refitted(tmp_path)
     assert served() == (39, "testrank", 40)
     worker.ranking()
     assert served() == (39, "testrank", 41)
+
+
+def test_an_answer_that_arrives_while_a_batch_is_read_keeps_its_tile(queue, session, monkeypatch):
+    queue.next_batch(annotator="ana")
+    batches = RankedBatches(session.queue(FAILURES, method="deepgini"))
+    batch, read = batches.held_batch("ana"), batches.verdicts
+
+    def read_and_then_answer():
+        verdicts = read()
+        queue.record({"c": "cat"}, annotator="ana")
+        return verdicts
+
+    monkeypatch.setattr(batches, "verdicts", read_and_then_answer)
+    assert [item["id"] for item in batch_view(batches, batch)["items"]] == ["c", "a"]

@@ -77,9 +77,9 @@ class Adjudication(BatchSource):
     def held_batch(self, annotator: str) -> Batch | None:
         return open_batch_of(self.store, self.dataset.split(self.split), QUEUE, annotator)
 
-    def as_they_stand(self, batch: Batch) -> pd.DataFrame:
+    def as_they_stand(self, batch: Batch, verdicts: SplitVerdicts) -> pd.DataFrame:
         """Return the batch's items with today's opinions, and whether each is `settled` by now."""
-        verdicts, items = self.verdicts(), self.items(batch)
+        items = self.items(batch)
         rows, said = items["row"].to_numpy(), verdicts.opinions
         now = self._table(verdicts, rows, batch.annotator).set_axis(items.index)
         ruled = said["row"][said["ruling"] & (said["annotator"] == batch.annotator)]
@@ -98,7 +98,7 @@ class Adjudication(BatchSource):
     def news(self, batch: Batch) -> dict[str, Any]:
         """Return who says what of each item by now, and which answers were late or undone."""
         revision = self.store.revision()  # first, so that it covers nothing that is not shown
-        items = self.as_they_stand(batch)[["reason", "suggested", "settled"]]
+        items = self.as_they_stand(batch, self.verdicts())[["reason", "suggested", "settled"]]
         undone = (
             "SELECT undoes FROM actions WHERE undoes IN (SELECT uid FROM actions WHERE batch = ?)"
         )

@@ -53,10 +53,10 @@ class BatchSource(ABC):
     def items(self, batch: Batch) -> pd.DataFrame:
         return served_items(self.store, self.dataset.split(self.split), batch)
 
-    def as_they_stand(self, batch: Batch) -> pd.DataFrame:
-        """Return the batch's items, with whether each is `settled` by now."""
+    def as_they_stand(self, batch: Batch, verdicts: SplitVerdicts) -> pd.DataFrame:
+        """Return the batch's items, with whether these verdicts have `settled` each."""
         items = self.items(batch)
-        return items.assign(settled=~self.verdicts().answers.missing[items["row"].to_numpy()])
+        return items.assign(settled=~verdicts.answers.missing[items["row"].to_numpy()])
 
     def own_answers(self, own: pd.DataFrame, batch: Batch, revisit: bool) -> pd.DataFrame:
         """Return those of the annotator's verdicts that count as answers in this batch."""

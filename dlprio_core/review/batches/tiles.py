@@ -65,7 +65,9 @@ def batch_view(source: BatchSource, batch: Batch, revisit: bool = False) -> dict
     dataset, store = source.dataset, source.store
     # Read first: the grid replays those of its own events that this list lacks.
     stored, revision = store.action_uids(batch.uid), store.revision()
-    verdicts, items = source.verdicts(), source.as_they_stand(batch)
+    # Read once: an answer that arrived between two readings would pass for somebody else's.
+    verdicts = source.verdicts()
+    items = source.as_they_stand(batch, verdicts)
     log, split = verdicts.log, verdicts.split
     own = log[(log["annotator"] == batch.annotator) & (log["said"] != Said.NOTHING)]
     own = source.own_answers(own, batch, revisit)
