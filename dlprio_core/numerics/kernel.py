@@ -39,7 +39,9 @@ class KernelRidge:
     `vectors` have a total variance of about 1. `taught` is those of `teachers` that it fits.
     """
 
-    def __init__(self, vectors: FloatArray, teachers: IntArray, seed: int) -> None:
+    def __init__(
+        self, vectors: FloatArray, teachers: IntArray, seed: int, device: str = "cpu"
+    ) -> None:
         shuffled = np.random.default_rng(seed).permutation(teachers)
         self.vectors, self.taught = vectors, np.sort(shuffled[:MOST_TEACHERS])
         self._landmarks = vectors[shuffled[:LANDMARKS]]

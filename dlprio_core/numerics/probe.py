@@ -77,7 +77,7 @@ def _log_probs(queries: FloatArray, slopes: FloatArray, bias: FloatArray) -> Flo
 
 
 def probe_log_probs(
-    known: FloatArray, labels: IntArray, queries: FloatArray, classes: int
+    known: FloatArray, labels: IntArray, queries: FloatArray, classes: int, device: str = "cpu"
 ) -> FloatArray:
     """Score by a class-balanced logistic regression on projected vectors: (queries, classes)."""
     (slopes,), (bias,) = _probes(known, labels, np.ones((len(known), 1), bool), classes)
@@ -92,7 +92,12 @@ def stratified_folds(labels: IntArray, seed: int) -> IntArray:
 
 
 def out_of_fold_log_probs(
-    vectors: FloatArray, labels: IntArray, classes: int, folds: IntArray, rows: IntArray
+    vectors: FloatArray,
+    labels: IntArray,
+    classes: int,
+    folds: IntArray,
+    rows: IntArray,
+    device: str = "cpu",
 ) -> FloatArray:
     """Score `rows`, each by a probe that never saw its fold. Items labelled -1 teach nothing."""
     result = np.empty((len(rows), classes), np.float32)

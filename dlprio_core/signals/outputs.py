@@ -21,8 +21,8 @@ from dlprio_core.signals.rowwise import RowWise, Work
 from dlprio_core.signals.sketch import SKETCH
 from dlprio_core.signals.store import Needs, Signal, SignalStore
 
-StandIn = Callable[[FloatArray, Labels, FloatArray | None, int], FloatArray]
-"""Takes vectors, their labels, other vectors and a seed, and returns the scores of the others.
+StandIn = Callable[[FloatArray, Labels, FloatArray | None, int, str], FloatArray]
+"""Takes vectors, their labels, others, a seed and a device, and returns the scores of the others.
 
 Where there are no others, it scores each of the first without looking at its own label.
 """
@@ -174,18 +174,22 @@ class OutputsSignal(RowWise[Outputs]):
         known, others = signals.get(space, teacher), signals.get(space, split)
         signals.progress(f"Fitting a stand-in model for {split}", 0, 0)
         assert fit is not None
-        dataset, seed = signals.dataset, signals.settings.seed
+        dataset, seed, device = signals.dataset, signals.settings.seed, signals.device
         projection, labels = Projection.fit(known, PROBE_WIDTH), dataset.labels(teacher)
         vectors = projection.apply(known)
         queries = None if split == teacher else projection.apply(others)
         levels = _levels(signals, teacher) if space is SKETCH else None
         if levels is not None and level_helps(
-            vectors, levels, labels, dataset.task, lambda some, own: fit(some, own, None, seed)
+            vectors,
+            levels,
+            labels,
+            dataset.task,
+            lambda some, own: fit(some, own, None, seed, device),
         ):
             vectors = with_level(vectors, levels, levels)
             if queries is not None and (theirs := _levels(signals, split)) is not None:
                 queries = with_level(queries, theirs, levels)
-        return fit(vectors, labels, queries, seed)
+        return fit(vectors, labels, queries, seed, device)
 
 
 OUTPUTS = OutputsSignal()

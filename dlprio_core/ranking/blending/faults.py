@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, pick
+from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, pick, places_of_rows
 from dlprio_core.ranking.blending import blend
 from dlprio_core.ranking.blending.blend import Table
 from dlprio_core.ranking.blending.clues import Clue, laid_out, prior_of, weighed
@@ -60,15 +60,19 @@ def true_classes(
 
     Each (label, true class) pair has a bias, which learns the mistakes that the labellers make.
     """
+    # Labels that nobody has reviewed share a row of zeros, or there would be classes squared.
+    reviewed_labels = np.unique(table.candidates[known >= 0, 0])
+    starts = (1 + places_of_rows(reviewed_labels, classes)) * classes
+    pair_count = (1 + len(reviewed_labels)) * classes
 
     def pairs(some: IntArray | slice) -> IntArray:
-        return table.candidates[some, :1] * np.int64(classes) + table.candidates[some]
+        return starts[table.candidates[some, :1]] + table.candidates[some]
 
     credit = np.log((1 - NOISE) / NOISE * (classes - 1))
     clues = [Clue(table.values, weights, slot=None), Clue(np.ones(len(known), bool), credit, 2.0)]
     clues, rows = [*clues, *flags], np.flatnonzero(known >= 0)
     slots = table.rows(rows).slots(known[rows])
-    fitted, bias = _fit(pairs(rows), classes**2, classes, clues, rows, slots)
+    fitted, bias = _fit(pairs(rows), pair_count, classes, clues, rows, slots)
     if len(rows) and peers.shape[1]:
         reviewed = [replace(clue, values=clue.values[rows]) for clue in clues]
         probs = np.exp(weighed(reviewed, fitted, lambda part: bias.take(pairs(rows[part]))))
@@ -77,7 +81,7 @@ def true_classes(
         regional = regional_surprise(table, surprise, vectors, known)
         clues += [Clue(by_class, 0.5, 1.5, None), Clue(regional, 0.5, 1.5, None)]
         clues.append(Clue(by_label, 0.5, 1.5))
-        fitted, bias = _fit(pairs(rows), classes**2, classes, clues, rows, slots)
+        fitted, bias = _fit(pairs(rows), pair_count, classes, clues, rows, slots)
     return weighed(clues, fitted, lambda part: bias.take(pairs(part)))
 
 

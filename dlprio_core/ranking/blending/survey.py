@@ -39,7 +39,7 @@ class Survey:
             device,
             own,
         )[1]
-        ridge = KernelRidge(np.ascontiguousarray(vectors[:, :KERNEL_WIDTH]), taught, seed)
+        ridge = KernelRidge(np.ascontiguousarray(vectors[:, :KERNEL_WIDTH]), taught, seed, device)
         far = standardised(remoteness(raw, count, seed))
         return cls(vectors, labels, count, taught.astype(np.int32)[rows], ridge, far)
 

@@ -11,6 +11,16 @@ from dlprio_core.signals.store import SignalStore
 FEWEST_IDS = 10
 
 
+def _best_order(labels: IntArray, predicted: IntArray, count: int) -> tuple[IntArray, float]:
+    """Return the class that each output fits best, and the accuracy in that order."""
+    from scipy.optimize import linear_sum_assignment
+
+    confusion = np.bincount(predicted * count + labels, minlength=count**2).reshape(count, count)
+    # A tie keeps the present order.
+    outputs, order = linear_sum_assignment(confusion + np.eye(count) / (2 * count), maximize=True)
+    return order, confusion[outputs, order].sum() / len(labels)
+
+
 def mismatch(
     labels: IntArray, predicted: IntArray, classes: list[str], settable: bool
 ) -> str | None:
@@ -19,14 +29,10 @@ def mismatch(
     accuracy = float((labels == predicted).mean()) if len(labels) >= FEWEST_LABELS else 1.0
     if accuracy > 0.8:
         return None
-    from scipy.optimize import linear_sum_assignment
-
-    confusion = np.bincount(predicted * count + labels, minlength=count**2).reshape(count, count)
-    # A tie keeps the present order.
-    outputs, order = linear_sum_assignment(confusion + np.eye(count) / (2 * count), maximize=True)
-    best = confusion[outputs, order].sum() / len(labels)
+    enough = len(labels) >= 3 * count
+    order, best = _best_order(labels, predicted, count) if enough else (np.arange(count), accuracy)
     commonest = np.bincount(labels).max() / len(labels)
-    if len(labels) >= 3 * count and best > max(0.6, accuracy + 0.15, commonest + 0.1):
+    if best > max(0.6, accuracy + 0.15, commonest + 0.1):
         names = ", ".join(f'"{classes[index]}"' for index in order[:30])
         listed = f"[{names}, ...]" if count > 30 else f"[{names}]"
         mend = f"The outputs seem to be for {listed}: correct the source's labels or class names."

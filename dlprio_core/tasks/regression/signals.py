@@ -15,10 +15,10 @@ from dlprio_core.signals.store import SignalStore
 
 
 def _stand_in(
-    known: FloatArray, labels: Labels, others: FloatArray | None, seed: int
+    known: FloatArray, labels: Labels, others: FloatArray | None, seed: int, device: str
 ) -> FloatArray:
     both = known if others is None else np.vstack([known, others])
-    ridge = KernelRidge(both, np.flatnonzero(labels.present), seed)
+    ridge = KernelRidge(both, np.flatnonzero(labels.present), seed, device)
     predicted = ridge.left_out(labels.values[ridge.taught])
     return predicted if others is None else predicted[len(known) :]
 

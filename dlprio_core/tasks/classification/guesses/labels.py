@@ -90,7 +90,8 @@ def _second_thoughts(
     (count, classes), first = beliefs.shape, next(iter(surveys.values()))
     believed, rows = np.r_[beliefs.argmax(axis=1), first.labels[count:]], np.arange(count)
     folds = stratified_folds(believed, seed)
-    guesses = {BELIEF_PROBE: out_of_fold_log_probs(first.vectors, believed, classes, folds, rows)}
+    probed = out_of_fold_log_probs(first.vectors, believed, classes, folds, rows, device)
+    guesses = {BELIEF_PROBE: probed}
     if count >= FEWEST_ITEMS and "features" in list(surveys)[1:]:
         parts = (first.vectors, FEATURES_SHARE * surveys["features"].vectors)
         joint = np.hstack([part[:count, :NEIGHBOUR_WIDTH] for part in parts])

@@ -121,9 +121,10 @@ def consult(
         reference = vectors[:, :NEIGHBOUR_WIDTH]
         queries = reference if len(rows) == len(labels) else reference[rows]
         near = nearest(reference, queries, NEIGHBOURS, device, rows)[1]
-        add(tried, space, out_of_fold_log_probs(vectors, labels, classes, folds, rows), near)
+        probed = out_of_fold_log_probs(vectors, labels, classes, folds, rows, device)
+        add(tried, space, probed, near)
         if other:
             queries = projection.apply(other.spaces[space])
             near = nearest(reference, queries[:, :NEIGHBOUR_WIDTH], NEIGHBOURS, device)[1]
-            add(asked, space, probe_log_probs(vectors, labels, queries, classes), near)
+            add(asked, space, probe_log_probs(vectors, labels, queries, classes, device), near)
     return tried, asked

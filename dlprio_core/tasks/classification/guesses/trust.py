@@ -38,12 +38,12 @@ UNTRIED = {INDEPENDENT_PROBE: 0.8, INDEPENDENT_VOTES: 0.2}
 
 def one_sidedness(first: IntArray, second: IntArray, classes: int) -> float:
     """Rate from 0 to 1 how unevenly two sets of predictions swap each pair of classes."""
-    swaps = np.bincount(first * classes + second, minlength=classes**2).reshape(classes, classes)
-    np.fill_diagonal(swaps, 0)
-    both = swaps + swaps.T
+    first, second = first[first != second], second[first != second]
+    pairs = np.minimum(first, second) * classes + np.maximum(first, second)
+    _, places, both = np.unique(pairs, return_inverse=True, return_counts=True)
     by_chance = np.where(both > 1, np.sqrt(2 * both / np.pi), both).sum()
-    excess = np.abs(swaps - swaps.T).sum() - by_chance
-    return float(np.clip(excess / max(both.sum() - by_chance, 1), 0, 1))
+    excess = np.abs(np.bincount(places, np.sign(first - second))).sum() - by_chance
+    return float(np.clip(excess / max(both.sum() - by_chance, 0.5), 0, 1))
 
 
 def usual_weights(guesses: Guesses) -> FloatArray:

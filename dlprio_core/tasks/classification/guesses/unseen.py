@@ -9,6 +9,7 @@ CLOSE_CALL = 0.3
 """A prediction is a close call if its lead is under this share of the mean lead."""
 ERRORS_PER_CLOSE_CALL = 1.5
 """Measured on models that had memorised their training set: from 1.0 to 2.2."""
+SOLVER_STEPS = 100
 
 
 def class_shift(tried: FloatArray, labels: IntArray, asked: FloatArray) -> FloatArray:
@@ -17,14 +18,20 @@ def class_shift(tried: FloatArray, labels: IntArray, asked: FloatArray) -> Float
     It reweights train until its mean probabilities are the pool's (Lipton et al. 2018), which
     needs no calibration. A class that is rare in train is the likeliest to be commoner in use.
     """
-    classes = tried.shape[1]
-    joint = np.zeros((classes, classes))
-    np.add.at(joint, labels, tried / len(labels))
+    from scipy.sparse import csr_array
+    from scipy.sparse.linalg import lsqr
+
+    count, classes = tried.shape
+    present, places = np.unique(labels, return_inverse=True)
     shares, gap = class_shares(labels, classes), asked.mean(axis=0) - tried.mean(axis=0)
-    noise = 1 / len(labels) + 1 / len(asked) + 0.002 / classes
-    scaled = joint / np.sqrt(shares)
-    ridge = np.diag(noise / np.maximum(0.3, 1 / (classes * shares) - 1) ** 2)
-    change = np.linalg.solve(scaled @ scaled.T + ridge, scaled @ (gap / np.sqrt(shares)))
+    noise = 1 / count + 1 / len(asked) + 0.002 / classes
+    freedom = np.maximum(0.3, 1 / (classes * shares[present]) - 1) / np.sqrt(noise)
+    joint = csr_array((freedom[places] / count, (places, np.arange(count)))) @ tried
+    joint /= np.sqrt(shares)
+    # A direct solution would take the cube of the number of classes.
+    steps = lsqr(joint.T, gap / np.sqrt(shares), damp=1, iter_lim=SOLVER_STEPS)[0]
+    change = np.zeros(classes)
+    change[present] = freedom * steps
     return np.log(np.clip(1 + change, 0.2, 20))
 
 

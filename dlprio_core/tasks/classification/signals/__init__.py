@@ -18,15 +18,16 @@ from dlprio_core.tasks.classification.signals.surprise import SURPRISE
 
 
 def _stand_in(
-    known: FloatArray, labels: Labels, others: FloatArray | None, seed: int
+    known: FloatArray, labels: Labels, others: FloatArray | None, seed: int, device: str
 ) -> FloatArray:
     indices, count = labels.class_indices, len(labels.classes)
     if count < 2:
         raise DlprioError("The labels have only one class, so none can be told from another.")
     if others is not None:
-        return probe_log_probs(known[labels.present], indices[labels.present], others, count)
+        taught = labels.present
+        return probe_log_probs(known[taught], indices[taught], others, count, device)
     folds = stratified_folds(indices, seed)
-    return out_of_fold_log_probs(known, indices, count, folds, np.arange(len(indices)))
+    return out_of_fold_log_probs(known, indices, count, folds, np.arange(len(indices)), device)
 
 
 SIGNALS: list[Signal[Any]] = [STABILITY, SECOND_GUESSES, CLASS_CHECKS, SURPRISE, SEEDS, DROPOUT]
