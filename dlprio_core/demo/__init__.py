@@ -9,6 +9,7 @@ import numpy as np
 from dlprio_core.core import settings
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import replacing, write_atomically
+from dlprio_core.core.progress import Phase
 from dlprio_core.data.tables import to_csv
 from dlprio_core.demo import data
 from dlprio_core.ranking.fitting import rankings_folder
@@ -73,6 +74,7 @@ def build(session: Session) -> None:
         train(net.build, data.load("train"), folder / WEIGHTS, ("model", 5, 3e-3), *how)
     session.scan(mutants=True)
     if not has_lstm(folder):
+        session.progress("Training the demo's LSTM", 0, 0, Phase.REFINING)
         shutil.copyfile(rows.__file__, folder / "demo" / "rows.py")
         train(rows.Rows, data.load("train"), folder / LSTM["weights"], ("LSTM", 12, 1e-2), *how)
         session.set({"traces": LSTM})

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 from dlprio_core import demo
 from dlprio_core.core.plugins import ListSlot
 from dlprio_core.core.queue_kinds import queue_kind
+from dlprio_core.core.task import tasks
 from dlprio_core.insights import preflight
 from dlprio_core.session import Session
+from dlprio_core.signals.mutants import MUTANTS
+from dlprio_core.signals.rowwise import RowWise
 from dlprio_core.signals.scanning import signals_of
 
 
@@ -18,6 +21,12 @@ class JobKind(NamedTuple):
     """Takes the session, and the job's arguments by name."""
     title: str = ""
     """How a page that did not start it names it."""
+    is_long: Callable[[dict[str, Any]], bool] = lambda arguments: False
+    """Whether a newer job may interrupt it from the start. Run again, it must carry on."""
+    resumes: bool = False
+    """A newer job may interrupt it once it has reported `Phase.REFINING`."""
+    outdates_others: bool = False
+    """If it succeeds, the jobs that it interrupted are of no more use."""
 
 
 JOBS_SLOT = ListSlot[JobKind]("jobs", "JOBS")
@@ -41,6 +50,12 @@ def _compute(session: Session, signals: list[str], split: str) -> None:
         session.ready().get(signals_of(session.dataset.task)[name], split)
 
 
+def _runs_long(arguments: dict[str, Any]) -> bool:
+    known = signals_of(*tasks().values())
+    signals = [known[name] for name in arguments["signals"]]
+    return any(signal is MUTANTS or isinstance(signal, RowWise) for signal in signals)
+
+
 def _build_demo(session: Session) -> None:
     demo.build(session)
     job_kinds()["traces"].run(session)
@@ -48,13 +63,13 @@ def _build_demo(session: Session) -> None:
 
 def job_kinds() -> dict[str, JobKind]:
     generic = [
-        JobKind("configure", _configure),
-        JobKind("scan", Session.scan, "Scanning"),
-        JobKind("compute", _compute),
+        JobKind("configure", _configure, outdates_others=True),
+        JobKind("scan", Session.scan, "Scanning", resumes=True),
+        JobKind("compute", _compute, is_long=_runs_long),
         JobKind("refit", _refit),
         JobKind("simulate", Session.simulate, "Comparing methods"),
-        JobKind("repair", Session.repair, "Repairing"),
+        JobKind("repair", Session.repair, "Repairing", is_long=lambda arguments: True),
         JobKind("version", Session.add_version, "Adding a version"),
-        JobKind("demo", _build_demo, "Building the demo"),
+        JobKind("demo", _build_demo, "Building the demo", resumes=True),
     ]
     return {kind.name: kind for kind in (*generic, *JOBS_SLOT.parts())}

@@ -1,136 +1,178 @@
-"""Starting, watching and cancelling jobs from the web process."""
+"""Starting, ordering and cancelling jobs from the web process."""
 
-import json
-import os
-import subprocess
-import sys
 import threading
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
-from dlprio_core.core.progress import Tracker
+from dlprio_core.core.progress import Phase, Tracker
+from dlprio_core.jobs.kinds import JobKind, job_kinds
+from dlprio_core.jobs.process import WorkerProcess
 
 PAUSE_SECONDS = 15.0
 """After this long without a key, the annotators are taken to have stopped."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
-    name: str
+    kind: JobKind
     arguments: dict[str, Any]
+    folder: Path
+    device: str | None
+    interruptible: bool
+    """A job that is started later goes first, and this one resumes afterwards."""
+    uid: str = field(default_factory=lambda: uuid4().hex)
     tracker: Tracker = field(default_factory=Tracker)
     error: str | None = None
     cancelled: bool = False
     ended: threading.Event = field(default_factory=threading.Event)
 
     @property
+    def name(self) -> str:
+        return self.kind.name
+
+    @property
     def running(self) -> bool:
+        """Whether it has yet to end, even if it now waits for another."""
         return not self.ended.is_set()
 
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _set_session_niceness(process: "subprocess.Popen[str]", niceness: int) -> None:
-    """Linux shares the processor among sessions first, and only then by a process's niceness."""
-    if process.poll() is None:
-        with suppress(OSError):
-            Path(f"/proc/{process.pid}/autogroup").write_text(str(niceness))
+    @property
+    def order(self) -> dict[str, Any]:
+        where = {"folder": str(self.folder), "device": self.device}
+        return {"job": self.name, **where, "with": self.arguments}
 
 
 class JobRunner:
-    """Runs one job at a time in a worker process.
+    """Runs one job at a time in a worker process, and interrupts a long job for a newer one.
 
     A `warm` one keeps its process, and so its imports, from job to job. Any other starts afresh,
     and so sees edits to the user's model code.
+
+    An interrupted worker ends. One that merely slept would keep its memory, and the locks on the
+    cache that the newer job may need.
     """
 
     def __init__(self, threads: int, niceness: int, warm: bool) -> None:
         self.threads, self.niceness, self.warm = threads, niceness, warm
         self.job: Job | None = None
-        self._process: subprocess.Popen[str] | None = None
+        """The one whose outcome is of interest: the last to be started, cancelled or to fail."""
+        self.unfinished: tuple[Job, ...] = ()
+        """In the order of their turns."""
+        self.worker: WorkerProcess | None = None
+        self._on_worker: Job | None = None
         self._lock, self._keyed = threading.Lock(), threading.Event()
 
     @property
+    def current(self) -> Job | None:
+        """The job whose turn it is."""
+        return next(iter(self.unfinished), None)
+
+    @property
     def busy(self) -> bool:
-        return self.job is not None and self.job.running
+        """Whether no other job can start now."""
+        return (job := self.current) is not None and not job.interruptible
+
+    def find(self, name: str, **arguments: Any) -> Job | None:
+        """Return an unfinished job of this name that has these arguments, if there is one."""
+        named = (job for job in self.unfinished if job.name == name)
+        return next((job for job in named if arguments.items() <= job.arguments.items()), None)
 
     def start(self, name: str, folder: Path, device: str | None, **arguments: Any) -> Job | None:
-        """Start a job, and return it; or return None if another is running."""
+        """Start a job, and return it; or return None if it must wait, or is under way already."""
+        kind = job_kinds()[name]
+        job = Job(kind, arguments, folder, device, kind.is_long(arguments))
         with self._lock:
-            if self.busy:
+            twin = self.find(name, **arguments)
+            if self.busy or (twin and job.interruptible):
                 return None
-            if self._process is None or self._process.poll() is not None:
-                self._process = self._spawn()
-            self.job = job = Job(name, arguments)
-            order = {"job": name, "folder": str(folder), "device": device, "with": arguments}
-            threading.Thread(
-                target=self._run, args=(self._process, job, order), daemon=True
-            ).start()
-            threading.Thread(target=self._defer, args=(self._process, job), daemon=True).start()
-            return job
+            if twin:  # a scan that is only refining would miss what has changed since it began
+                self._drop(twin)
+            self.job, self.unfinished = job, (job, *self.unfinished)
+            self._advance()
+        return job
+
+    def cancel(self, job: Job) -> None:
+        """End one job, and go on with the others. What it had finished stays in the cache."""
+        with self._lock:
+            if job in self.unfinished:
+                self.job, job.cancelled = job, True
+                self._drop(job)
+                if self.worker and job is self._on_worker:
+                    self.worker.process.kill()
+        job.ended.wait(5)
+
+    def stop(self) -> None:
+        """End every job and the worker, and forget them."""
+        with self._lock:
+            job, worker, self.worker, self.job = self._on_worker, self.worker, None, None
+            for each in self.unfinished:
+                each.cancelled = True
+            self._drop(*self.unfinished)
+        if worker and job:
+            worker.process.kill()
+            job.ended.wait(5)
+        elif worker:
+            worker.close()
 
     def give_way(self) -> None:
         """Someone is reviewing. Were the worker always last, any other program would starve it."""
-        if self.busy:
+        if self.unfinished:
             self._keyed.set()
 
-    def _defer(self, process: "subprocess.Popen[str]", job: Job) -> None:
-        while job.running:
+    def _drop(self, *jobs: Job) -> None:
+        self.unfinished = tuple(job for job in self.unfinished if job not in jobs)
+        for job in jobs:
+            if job is not self._on_worker:
+                job.ended.set()
+
+    def _advance(self) -> None:
+        """Put the current job on the worker, or first have the one that is there make room."""
+        if (job := self.current) is None or job is self._on_worker:
+            return
+        if self._on_worker:
+            if self.worker:
+                self.worker.interrupt()
+            return
+        if self.worker is None or not self.worker.alive:
+            self.worker = WorkerProcess(self.threads, self.niceness)
+        self._on_worker, over = job, threading.Event()
+        threading.Thread(target=self._run, args=(self.worker, job, over), daemon=True).start()
+        threading.Thread(target=self._defer, args=(self.worker, over), daemon=True).start()
+
+    def _defer(self, worker: WorkerProcess, over: threading.Event) -> None:
+        while not over.is_set():
             if self._keyed.wait(1):
-                _set_session_niceness(process, self.niceness)
-                while self._keyed.is_set() and job.running:
+                worker.set_session_niceness(self.niceness)
+                while self._keyed.is_set() and not over.is_set():
                     self._keyed.clear()
-                    job.ended.wait(PAUSE_SECONDS)
-                _set_session_niceness(process, 0)
+                    over.wait(PAUSE_SECONDS)
+                worker.set_session_niceness(0)
 
-    def cancel(self) -> None:
-        """Kill the worker. What it had finished stays in the cache."""
+    def _report(
+        self, job: Job, step: str, done: int, total: int, phase: Phase = Phase.COMPUTING
+    ) -> None:
+        job.tracker(step, done, total, phase)
+        if phase == Phase.REFINING and job.kind.resumes and not job.interruptible:
+            with self._lock:
+                job.interruptible = True
+                # Somebody asked for the jobs that it interrupted, so they go first.
+                self.unfinished = tuple(sorted(self.unfinished, key=lambda other: other is job))
+                self._advance()
+
+    def _run(self, worker: WorkerProcess, job: Job, over: threading.Event) -> None:
+        error = worker.run(job.order, partial(self._report, job))
         with self._lock:
-            job, process, self._process = self.job, self._process, None
-            if job and job.running:
-                job.cancelled = True
-        if process:
-            process.kill()
-            process.wait()
-        if job:
-            job.ended.wait(5)
-
-    def _spawn(self) -> "subprocess.Popen[str]":
-        budget = {"OMP_NUM_THREADS": str(self.threads)}  # which OpenBLAS reads too
-        # Idle threads must sleep, not spin, or they take the cores from the page.
-        environment = {"OMP_WAIT_POLICY": "PASSIVE", **budget, **os.environ}
-        package = Path(__file__).parents[2]
-        start = f"import sys; sys.path.append({str(package)!r}); from {__package__}.worker import *"
-        return subprocess.Popen(
-            [sys.executable, "-P", "-c", f"{start}; main()", str(self.niceness)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=environment,
-            encoding="utf-8",
-            start_new_session=True,  # Ctrl-C is the server's; the worker ends with its pipe
-        )
-
-    def _run(self, process: "subprocess.Popen[str]", job: Job, order: dict[str, Any]) -> None:
-        assert process.stdin and process.stdout
-        with suppress(OSError):  # a worker that has died is reported below
-            print(json.dumps(order), file=process.stdin, flush=True)
-        finished = False
-        while not finished and (line := process.stdout.readline()).endswith("\n"):
-            reply = json.loads(line)
-            if finished := "finished" in reply:
-                job.error = reply["error"]
-            else:
-                job.tracker(*reply["progress"])
-        if not finished or not self.warm:
-            process.kill()
-            code = process.wait()
-            for pipe in (process.stdin, process.stdout):
-                with suppress(OSError):
-                    pipe.close()
-            if not finished and not job.cancelled:
-                job.error = f"The worker stopped (exit code {code}), perhaps for lack of memory."
-        job.ended.set()
+            over.set()
+            if not self.warm or worker.interrupted or job.cancelled:
+                worker.close()
+            self._on_worker = None
+            if job not in self.unfinished:
+                job.ended.set()
+            elif not error:
+                self._drop(*self.unfinished if job.kind.outdates_others else [job])
+            elif not worker.interrupted:
+                self.job, job.error = job, error
+                self._drop(job)
+            self._advance()

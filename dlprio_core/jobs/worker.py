@@ -17,10 +17,17 @@ from dlprio_core.session import Session
 REPORT_SECONDS = 0.2
 
 
-def _listen(orders: "queue.Queue[dict[str, Any]]", descriptor: int) -> None:
+class Interrupted(BaseException):
+    """Another job goes first. As at Ctrl-C, resumable work saves itself on the way out."""
+
+
+def _listen(orders: "queue.Queue[dict[str, Any]]", stop: threading.Event, descriptor: int) -> None:
     with os.fdopen(descriptor, encoding="utf-8") as pipe:
-        for line in pipe:
-            orders.put(json.loads(line))
+        for message in map(json.loads, pipe):
+            if "interrupt" in message:
+                stop.set()
+            else:
+                orders.put(message)
     os._exit(0)  # the server has gone, perhaps killed, and nothing may outlive it
 
 
@@ -32,13 +39,15 @@ def main() -> None:
     if hasattr(os, "nice"):
         os.nice(int(sys.argv[1]))
     orders: queue.Queue[dict[str, Any]] = queue.Queue()
-    threading.Thread(target=_listen, args=(orders, incoming), daemon=True).start()
-    last = ("", 0.0)
+    stop, last = threading.Event(), (("", Phase.COMPUTING), 0.0)
+    threading.Thread(target=_listen, args=(orders, stop, incoming), daemon=True).start()
 
     def progress(step: str, done: int, total: int, phase: Phase = Phase.COMPUTING) -> None:
         nonlocal last
-        if step != last[0] or time.monotonic() - last[1] > REPORT_SECONDS:
-            last = (step, time.monotonic())
+        if stop.is_set():
+            raise Interrupted
+        if (step, phase) != last[0] or time.monotonic() - last[1] > REPORT_SECONDS:
+            last = ((step, phase), time.monotonic())
             print(json.dumps({"progress": [step, done, total, phase]}), file=replies)
 
     while True:
@@ -46,6 +55,8 @@ def main() -> None:
         try:
             session = Session(order["folder"], progress, order["device"])
             job_kinds()[order["job"]].run(session, **order["with"])
+        except Interrupted:
+            error = "Interrupted."
         except (DlprioError, OSError) as mistake:
             error = explain(mistake)
         except Exception as fault:

@@ -12,6 +12,7 @@ import numpy as np
 
 from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, IntArray, chunks, class_members
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.progress import Phase
 from dlprio_core.core.settings import Layer
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.modalities.images import Images
@@ -131,7 +132,8 @@ class MutantsSignal(Signal[Mutants]):
         work = {layer: int(kept[layer].sum()) * settings.mutants.epochs for layer in LAYERS}
 
         def report(before: int, items: int) -> None:
-            signals.progress("Fine-tuning three mutants", before + items, sum(work.values()))
+            done, total = before + items, sum(work.values())
+            signals.progress("Fine-tuning three mutants", done, total, Phase.REFINING)
 
         if signals.cluster:
             waiting = [layer for layer in LAYERS if not entry.has(f"outputs_{layer}")]
@@ -169,7 +171,7 @@ def _vae_error(signals: SignalStore, split: str, labels: IntArray) -> FloatArray
     errors, done, device = np.zeros(len(labels), np.float32), 0, signals.model.network().device
     for rows in class_members(labels):
         inputs = _vae_inputs(signals, split, rows)
-        signals.progress("Finding unusual inputs", done, len(labels))
+        signals.progress("Finding unusual inputs", done, len(labels), Phase.REFINING)
         errors[rows] = reconstruction_error(inputs, signals.settings.seed, device)
         done += len(rows)
     return errors

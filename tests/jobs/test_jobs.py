@@ -6,6 +6,8 @@ import psutil
 import pytest
 
 import dlprio_core as dp
+from dlprio_core.core.progress import silent
+from dlprio_core.jobs.process import WorkerProcess
 from dlprio_core.jobs.runner import JobRunner
 from dlprio_core.session import Session
 from dlprio_core.signals.scanning import needs_scan
@@ -17,7 +19,7 @@ from tests.samples import NET, write_images, write_net
 def runner():
     runner = JobRunner(threads=1, niceness=0, warm=True)
     yield runner
-    runner.cancel()
+    runner.stop()
 
 
 def wait_for(condition):
@@ -47,7 +49,7 @@ def test_a_job_can_be_cancelled_and_run_again(runner, tmp_path):
     job = runner.start("scan", tmp_path / "p", None)
     wait_for(lambda: job.tracker.step == "Loading the model")
     assert runner.start("scan", tmp_path / "p", None) is None
-    runner.cancel()
+    runner.cancel(job)
     assert (job.running, job.cancelled, job.error) == (False, True, None)
     stall.unlink()
     job = runner.start("scan", tmp_path / "p", None)
@@ -55,9 +57,21 @@ def test_a_job_can_be_cancelled_and_run_again(runner, tmp_path):
     assert job.error is None and not needs_scan(Session(tmp_path / "p", passive=True).signals)
 
 
+@pytest.mark.parametrize(("grace", "ending"), [(120, "Interrupted."), (0, "The worker stopped")])
+def test_an_interrupted_worker_ends_at_a_report_or_is_killed(session, monkeypatch, grace, ending):
+    monkeypatch.setattr("dlprio_core.jobs.process.GRACE_SECONDS", grace)
+    refit = {"queue": "faults", "split": "train", "method": "fused"}
+    order = {"job": "refit", "folder": str(session.folder), "device": None, "with": refit}
+    worker = WorkerProcess(threads=1, niceness=0)
+    worker.interrupt()
+    error = worker.run(order, silent)
+    worker.close()
+    assert error.startswith(ending)
+
+
 def test_a_worker_that_dies_is_reported(runner, session):
     job = runner.start("scan", session.folder, None)
-    psutil.Process(runner._process.pid).kill()
+    psutil.Process(runner.worker.process.pid).kill()
     wait_for(job.ended.is_set)
     assert "The worker stopped" in job.error
 
@@ -93,7 +107,7 @@ def test_the_worker_gives_way_only_while_someone_reviews(runner, tmp_path, monke
     monkeypatch.setattr("dlprio_core.jobs.runner.PAUSE_SECONDS", 0.5)
     runner.niceness = 3
     runner.start("scan", tmp_path / "p", None)
-    group = Path(f"/proc/{runner._process.pid}/autogroup")
+    group = Path(f"/proc/{runner.worker.process.pid}/autogroup")
     if not group.read_text() or not os.access(group, os.W_OK):
         pytest.skip("no autogroups")
     assert group.read_text().endswith("nice 0\n")

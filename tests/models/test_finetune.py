@@ -41,6 +41,7 @@ def tune(tmp_path):
         chosen = MutantSettings(**{"epochs": 2, "batch_size": 8} | settings)
         path = tmp_path / "checkpoint.safetensors"
         tuned = finetune.fine_tune(signals.model.network(), training_set, chosen, 0, path, report)
+        path.unlink()
         return tuned.module.state_dict()
 
     run.original = copy.deepcopy(signals.model.network().module.state_dict())
@@ -48,18 +49,24 @@ def tune(tmp_path):
 
 
 @pytest.mark.parametrize("optimiser", ["sgd", "adamw"])
-def test_an_interrupted_run_resumes_to_the_same_weights(tune, monkeypatch, optimiser):
+def test_an_interrupted_run_resumes_to_the_same_weights(tune, optimiser):
     whole, reports = tune(optimiser=optimiser), []
 
     def interrupt(done):
         if done == 32:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(finetune, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         tune(interrupt, optimiser=optimiser)
     torch.testing.assert_close(tune(reports.append, optimiser=optimiser), whole)
     assert reports == [40, 48]
+
+
+def test_a_run_saves_itself_as_it_goes(tune, tmp_path, monkeypatch):
+    monkeypatch.setattr(finetune, "CHECKPOINT_SECONDS", 0)
+    saved = []
+    tune(lambda done: saved.append((tmp_path / "checkpoint.safetensors").exists()), epochs=1)
+    assert saved == [False, True, True]
 
 
 def test_only_the_layers_that_run_last_change(tune):

@@ -157,7 +157,7 @@ def fine_tune(
     start = _resume(state, twin.module, optimiser) if (state := load_checkpoint(checkpoint)) else 0
     epochs = (generator.permutation(training_set.rows) for _ in range(settings.epochs))
     steps = (rows for epoch in epochs for rows in chunks(epoch, settings.batch_size))
-    done, saved = 0, time.monotonic()
+    done, total, saved = 0, settings.epochs * len(training_set.rows), time.monotonic()
     with torch.random.fork_rng([]):
         for step, rows in enumerate(steps):
             done += len(rows)
@@ -168,10 +168,16 @@ def fine_tune(
             _backward(twin, training_set, rows)
             nn.utils.clip_grad_norm_(parameters, LARGEST_GRADIENT)
             optimiser.step()
-            if time.monotonic() - saved >= CHECKPOINT_SECONDS:
-                _save(checkpoint, twin.module, optimiser, step + 1)
-                saved = time.monotonic()
-            report(done)
+            is_due = time.monotonic() - saved >= CHECKPOINT_SECONDS or done == total
+            try:
+                report(done)
+            except BaseException:  # it is interrupted, and between steps nothing need be lost
+                is_due = True
+                raise
+            finally:
+                if is_due:
+                    _save(checkpoint, twin.module, optimiser, step + 1)
+                    saved = time.monotonic()
     twin.module.eval()
     return twin
 

@@ -44,7 +44,7 @@ def _obstacle(server: Server) -> str | None:
 
 def _build(server: Server) -> None:
     with st.container(border=True):
-        if server.work.busy:
+        if server.work.busy or (server.is_demo and server.is_scanning):
             job_panel.watch(server.work)
             return
         job_panel.outcome(server.work)

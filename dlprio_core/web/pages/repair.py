@@ -21,7 +21,7 @@ def draw() -> None:
         return
     signals = server.session.signals
     with st.container(border=True), frame.showing_errors():
-        if server.work.busy:
+        if server.work.busy or server.work.find("repair"):
             job_panel.watch(server.work)
         elif reason := repair.obstacle(signals, server.session.store):
             markup.notice(reason)

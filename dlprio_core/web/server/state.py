@@ -18,7 +18,8 @@ from dlprio_core.core.errors import DlprioError, NotReadyError
 from dlprio_core.core.files import key_of
 from dlprio_core.core.queue_kinds import FAILURES, FAULTS, QueueKind
 from dlprio_core.exchange.backup import serving_lock
-from dlprio_core.jobs.runner import Job, JobRunner, cores
+from dlprio_core.jobs.process import cores
+from dlprio_core.jobs.runner import Job, JobRunner
 from dlprio_core.review.queues.availability import first_queue
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.session import Session
@@ -97,8 +98,7 @@ class Server:
 
     def stop_jobs(self) -> None:
         for runner in (self.work, self.refits):
-            runner.cancel()
-            runner.job = None
+            runner.stop()
 
     def switch(self, folder: Path) -> None:
         """Open another project, making it if the folder has none."""
@@ -117,7 +117,7 @@ class Server:
 
     def reset_demo(self) -> None:
         with self._lock:
-            self.refits.cancel()
+            self.refits.stop()
             demo.reset(self.session)
             self._session = self._refitted = None
             self.scopes = QueueScopes()
@@ -128,6 +128,10 @@ class Server:
 
     def scan(self) -> None:
         self.start("demo" if self.is_demo else "scan")
+
+    @property
+    def is_scanning(self) -> bool:
+        return bool(self.work.find("demo" if self.is_demo else "scan"))
 
     def needs_scan(self) -> bool:
         if self.is_demo and not (demo.is_built(self.folder) and demo.has_lstm(self.folder)):

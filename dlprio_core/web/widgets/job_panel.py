@@ -9,7 +9,6 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import key_of
 from dlprio_core.core.progress import duration
 from dlprio_core.core.task import tasks
-from dlprio_core.jobs.kinds import job_kinds
 from dlprio_core.jobs.runner import Job, JobRunner
 from dlprio_core.signals.mutants import MUTANTS, expected_seconds
 from dlprio_core.signals.scanning import is_pending, signals_of
@@ -22,23 +21,34 @@ def _title(job: Job) -> str:
     """Name a job, since a page may show one that another page started."""
     known = signals_of(*tasks().values())
     signals = " and ".join(known[name].title for name in job.arguments.get("signals", ()))
-    return f"Computing the {signals}" if signals else job_kinds()[job.name].title
+    return f"Computing the {signals}" if signals else job.kind.title
 
 
-@st.fragment(run_every=1)
 def watch(
     runner: JobRunner, ready: Callable[[], bool] = lambda: False, cancel: bool = True
 ) -> None:
-    """Show progress, time left and Cancel. Rerun the page when the job ends, or when `ready`."""
-    job = runner.job
-    if job is None or not job.running or ready():
+    """Show the current job's progress, time left and Cancel.
+
+    Rerun the page when that job ends or makes room for others, or when `ready`.
+    """
+    _progress(runner, runner.current, runner.busy, ready, cancel)
+
+
+@st.fragment(run_every=1)
+def _progress(
+    runner: JobRunner, job: Job | None, busy: bool, ready: Callable[[], bool], cancel: bool
+) -> None:
+    if job is None or (runner.current, runner.busy) != (job, busy) or ready():
         st.rerun()
     with markup.row():
         text = " · ".join(filter(None, (_title(job), str(job.tracker))))
         markup.bar(text, job.tracker.share if job.tracker.total else None)
-        if cancel and st.button("Cancel", icon=":material/close:"):
-            runner.cancel()
+        # With the job in its key, a double click cannot cancel the next job too.
+        if cancel and st.button("Cancel", f"cancel-{job.uid}", icon=":material/close:"):
+            runner.cancel(job)
             st.rerun()
+    if waiting := runner.unfinished[1:]:
+        markup.muted(f"Paused until this is done: {'; '.join(map(_title, waiting))}.")
 
 
 def outcome(runner: JobRunner) -> None:
@@ -60,7 +70,7 @@ def scan_button(server: Server, label: str = "Scan", **options: Any) -> None:
 def await_scan(server: Server, purpose: str, ready: Callable[[], bool] = lambda: False) -> None:
     """Show the job that is running, or else offer a scan."""
     with st.container(border=True):
-        if server.work.busy:
+        if server.work.busy or server.is_scanning:
             watch(server.work, ready)
         else:
             outcome(server.work)
@@ -68,11 +78,16 @@ def await_scan(server: Server, purpose: str, ready: Callable[[], bool] = lambda:
             scan_button(server, type="primary")
 
 
+def _trains_mutants(server: Server) -> bool:
+    asked = (job.arguments.get("signals", ()) for job in server.work.unfinished)
+    return any(MUTANTS.name in names for names in asked) or (server.is_demo and server.is_scanning)
+
+
 def offer_mutants(server: Server, split: str) -> None:
     """Offer to train DFauLo's mutants, with the expected time, if they could be trained now."""
     try:
         signals = server.session.signals
-        if not is_pending(signals, MUTANTS, split):
+        if not is_pending(signals, MUTANTS, split) or _trains_mutants(server):
             return
         time = duration(expected_seconds(signals, split))
     except DlprioError:
@@ -88,16 +103,16 @@ def offer_mutants(server: Server, split: str) -> None:
 
 
 def run_once(server: Server, name: str, order: dict[str, Any], ready: Callable[[], bool]) -> None:
-    """Start a job as soon as the worker is free, and show it. After a failure, ask first."""
+    """Start a job as soon as the worker takes it, and show it. After a failure, ask first."""
     job = server.work.job
     failed = job is not None and bool(job.cancelled or (job.error and job.arguments == order))
     with st.container(border=True):
         if failed:
             outcome(server.work)
         if not failed or st.button("Try again", f"again-{key_of(order)}"):
-            if job and job.running and (job.name, job.arguments) != (name, order):
-                markup.muted("This waits for another job to finish:")
             server.start(name, **order)
+            if (current := server.work.current) and current is not server.work.find(name, **order):
+                markup.muted("This waits for another job to finish:")
             watch(server.work, ready)
 
 

@@ -56,17 +56,17 @@ def draw(server: Server, asking: bool) -> None:
 
 
 def _scan_panel(server: Server, asking: bool) -> None:
-    job = server.work.job
-    if job and job.running and job.name != "configure":
+    if (job := server.work.current) and job.name != "configure":
         job_panel.watch(server.work)
-        return
+        if server.work.busy:
+            return
     if asking:
         job_panel.scan_button(server, "Scan again")
         return
     job_panel.outcome(server.work)
     with markup.row():
         try:
-            waiting = server.needs_scan()
+            waiting = server.needs_scan() and not server.is_scanning
         except Exception:
             job_panel.scan_button(server)
             raise

@@ -120,14 +120,18 @@ def _wait(server: Server, kind: QueueKind) -> None:
 
 
 def _jobs(server: Server, queue: ReviewQueue) -> None:
-    if server.work.busy:
+    if server.work.current:
         job_panel.watch(server.work)
+    if server.work.busy:
         return
     if server.work.job and server.work.job.error:
         job_panel.outcome(server.work)
     waiting = pending_signals(queue.signals, queue.split, queue.ranker)
     if MUTANTS in (*queue.ranker.requires, *queue.ranker.optional) and waiting in ([], [MUTANTS]):
         job_panel.offer_mutants(server, queue.split)
-    elif waiting and st.button(f"Compute what {queue.ranker.title} needs"):
-        server.start("compute", signals=[signal.name for signal in waiting], split=queue.split)
+        return
+    order = {"signals": [signal.name for signal in waiting], "split": queue.split}
+    is_needed = waiting and not server.work.find("compute", **order)
+    if is_needed and st.button(f"Compute what {queue.ranker.title} needs"):
+        server.start("compute", **order)
         st.rerun()
