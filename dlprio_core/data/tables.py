@@ -114,12 +114,11 @@ def read_rows(path: Path, encoding: str = "", sheet: str = "") -> list[tuple[int
     if path.suffix.lower() in workbooks.SUFFIXES:
         rows = workbooks.read_sheet(path, sheet)
     else:
-        rows = [
-            [unprotect(cell.strip()) for cell in row] for row in read_cells(path, encoding).rows
-        ]
+        written = enumerate(read_cells(path, encoding).rows, start=1)
+        rows = [(line, [unprotect(cell.strip()) for cell in row]) for line, row in written]
     return [
         (line, row)
-        for line, row in enumerate(rows, start=1)
+        for line, row in rows
         if any(row)
         and not (line == 1 and re.fullmatch("sep=.?", "".join(row)))
         and not (len(row) == 1 and _FENCE.fullmatch(row[0]))

@@ -1,11 +1,12 @@
 """Excel workbooks, as tables of text."""
 
+import math
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -32,21 +33,38 @@ def load(path: Path, **options: bool) -> Any:
         ) from None
 
 
+def _stored_rows(sheet: Any) -> Iterator[tuple[int, list[dict[str, Any]]]]:
+    """Yield the number and the cells of each row that the file holds.
+
+    openpyxl's public readers make up every row and cell before a far one, even if it is empty.
+    """
+    from openpyxl.worksheet._reader import WorkSheetParser
+
+    book = sheet.parent
+    dates = {"date_formats": book._date_formats, "timedelta_formats": book._timedelta_formats}
+    with sheet._get_source() as source:
+        yield from WorkSheetParser(source, sheet._shared_strings, True, book.epoch, **dates).parse()
+
+
+def _values(sheet: Any, last: float = math.inf) -> Iterator[list[Any]]:
+    """Yield the values in each row, as far as row `last`."""
+    for _, cells in takewhile(lambda row: row[0] <= last, _stored_rows(sheet)):
+        yield [cell["value"] for cell in cells if cell["value"] is not None]
+
+
 def _filled_sheets(workbook: Any) -> list[Any]:
     """Return those that are visible and hold anything."""
-    for sheet in workbook.worksheets:
-        sheet.reset_dimensions()  # some writers state them wrongly
     shown = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
-    return [sheet for sheet in shown if any(v is not None for row in sheet.values for v in row)]
+    return [sheet for sheet in shown if any(_values(sheet))]
 
 
 def _has_header(sheet: Any) -> bool:
-    top = islice(sheet.values, TITLE_ROWS)
+    top = _values(sheet, TITLE_ROWS)
     return any(sum(isinstance(v, str) and is_known(v) for v in row) > 1 for row in top)
 
 
 def _length(sheet: Any) -> int:
-    return sum(any(row) for row in islice(sheet.values, COUNTED_ROWS))
+    return sum(map(any, _values(sheet, COUNTED_ROWS)))
 
 
 def _titles(sheets: Iterable[Any]) -> str:
@@ -98,12 +116,23 @@ def _text(cell: Any) -> str:
     return str(value).strip()
 
 
-def read_sheet(path: Path, name: str = "") -> list[list[str]]:
+def read_sheet(path: Path, name: str = "") -> list[tuple[int, list[str]]]:
+    """Return the rows that hold text, with their numbers, as far as the last column that does."""
+    from openpyxl.cell.read_only import ReadOnlyCell
+
+    # A few bytes can name a far cell, or one long text again and again.
+    allowance, filled = Allowance(path, "save it as CSV"), []
     with closing(load(path, read_only=True, data_only=True)) as workbook:
-        # A few bytes can name a far cell, or one long text again and again.
-        allowance, rows = Allowance(path, "save it as CSV"), []
-        for cells in table_sheet(workbook, name, path).iter_rows():
-            rows.append(row := ["" if cell.value is None else _text(cell) for cell in cells])
-            allowance.spend(CELL_BYTES * len(row) + len("".join(row)))
-            allowance.check_rows(len(rows))
-        return rows
+        sheet = table_sheet(workbook, name, path)
+        for line, cells in _stored_rows(sheet):
+            valued = (ReadOnlyCell(sheet, **cell) for cell in cells if cell["value"] is not None)
+            if texts := {cell.column: text for cell in valued if (text := _text(cell))}:
+                filled.append((line, max(cell["column"] for cell in cells), texts))
+                allowance.spend(sum(map(len, texts.values())))
+                allowance.check_rows(len(filled))
+    width = max((max(texts) for _, _, texts in filled), default=0)
+    allowance.spend(CELL_BYTES * sum(min(last, width) for _, last, _ in filled))
+    return [
+        (line, [texts.get(column, "") for column in range(1, min(last, width) + 1)])
+        for line, last, texts in filled
+    ]

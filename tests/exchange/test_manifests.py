@@ -2,6 +2,7 @@
 
 import csv
 import io
+import tracemalloc
 import zipfile
 
 import openpyxl
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dlprio_core as dp
-from dlprio_core.data.tables import Cells
+from dlprio_core.data.tables import Cells, read_rows
 from dlprio_core.exchange.manifests.delimited import _raw_rows
 from dlprio_core.session import Session
 
@@ -138,6 +139,23 @@ def test_a_workbook_keeps_its_formulas_their_results_and_every_digit(tmp_path):
     sheet = openpyxl.load_workbook(out).active
     assert [sheet["C3"].value, sheet["C4"].value] == ["=LEN(A3)", "=LEN(A4)"]
     assert sheet["B3"].data_type == "s"
+
+
+def test_far_empty_cells_of_a_workbook_cost_no_memory_and_are_kept(tmp_path):
+    sheet = openpyxl.Workbook().active
+    for row in (["text", "label"], *([f"item {i}", "xy"[i % 2], i] for i in range(100))):
+        sheet.append(row)
+    for line in (*range(1, 102), 1_000_000):
+        sheet[f"XFD{line}"].number_format = "0.0"
+    sheet.parent.save(path := tmp_path / "t.xlsx")
+    tracemalloc.start()
+    rows, (_, peak) = read_rows(path), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 3e6 and len(rows) == 101
+    assert rows[:2] == [(1, ["text", "label", ""]), (2, ["item 0", "x", "0"])]
+    out = manifest(project_of(tmp_path, "t.xlsx", path.read_bytes()), tmp_path, {"0": "y"})
+    sheet = openpyxl.load_workbook(out).active
+    assert (sheet["B2"].value, sheet["XFD1000000"].number_format) == ("y", "0.0")
 
 
 def test_a_workbook_gains_a_label_column(tmp_path):
