@@ -1,19 +1,26 @@
-"""Time and memory from 100,000 to a million items, and at 1,000 classes; then every page.
+"""Time and memory from 100,000 to a million items, and at 1,000 classes; pages; manifests.
 
-python -m benchmarks.scale [--part scans|pages] [--cases NAME ...]
+python -m benchmarks.scale [--part scans|pages|manifests] [--cases NAME ...]
 """
 
 import argparse
 import shutil
+import tempfile
 import time
+from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from playwright.sync_api import Page, expect, sync_playwright
 
 from benchmarks import synthetic
 from benchmarks.measuring import apart, peak_gigabytes
 from benchmarks.reviewing import answer_rows
+from dlprio_core import UNUSABLE
 from dlprio_core.review.public import Queue
+from dlprio_core.review.recording import record
+from dlprio_core.session import Session
 from dlprio_core.signals.scanning import scan
 from dlprio_core.web.server.access import PAGES
 from tests.browser.harness import CHROMIUM_FLAGS, TOKEN, ShellApp, find_chromium, tiles
@@ -26,6 +33,12 @@ CASES = {
     "classes": ("failures", 50_000, 128, 1000),
 }
 BATCHES, WAIT = 3, 300_000
+MANIFEST_ROWS = 10_000, 40_000
+WRITERS = {
+    ".csv": partial(pd.DataFrame.to_csv, index=False),
+    ".jsonl": partial(pd.DataFrame.to_json, orient="records", lines=True),
+    ".parquet": pd.DataFrame.to_parquet,
+}
 
 
 def scan_and_review(name: str) -> tuple[float, float, int]:
@@ -46,18 +59,23 @@ def scan_and_review(name: str) -> tuple[float, float, int]:
 
 
 def _visit(page: Page, title: str, grid: bool) -> float:
-    """From a click on its link until it is drawn, with any job that it starts."""
+    """From a click on its link until it is drawn. A job that it starts is then waited for."""
     started = time.perf_counter()
     page.get_by_role("link", name=title, exact=True).click()
     page.locator("h1").filter(has_text="synthetic" if title == "Project" else title).wait_for()
     app = page.get_by_test_id("stApp")
     expect(app).to_have_attribute("data-test-script-state", "notRunning", timeout=WAIT)
-    expect(page.get_by_role("button", name="Cancel")).to_have_count(0, timeout=WAIT)
     if grid:
         tiles(page)
+    if title == "Regions":
+        page.locator(".js-plotly-plot .nsewdrag").wait_for()
+    drawn, cancel = time.perf_counter() - started, page.get_by_role("button", name="Cancel")
+    if cancel.count():
+        expect(cancel).to_have_count(0, timeout=WAIT)
+        print(f"{title}: its job ended after {time.perf_counter() - started:.1f} s")
     if page.get_by_test_id("stException").count():
         raise RuntimeError(page.get_by_test_id("stException").inner_text())
-    return time.perf_counter() - started
+    return drawn
 
 
 def pages(name: str) -> None:
@@ -75,18 +93,55 @@ def pages(name: str) -> None:
         print(f"{name}: the server's peak is {peak_gigabytes(app.process.pid):.2f} GB", flush=True)
 
 
+def manifest(suffix: str, rows: int) -> tuple[float, float]:
+    """CPU seconds to read a table of texts, and to export it with a fifth of its rows changed.
+
+    Each row of a workbook has an empty cell in the last column, and so has the last row of all.
+    """
+    table = pd.DataFrame({"text": [f"text {row}" for row in range(rows)]})
+    table["label"] = np.resize(["x", "y"], rows)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"table{suffix}")
+        if suffix == ".xlsx":
+            with pd.ExcelWriter(path, engine="openpyxl") as writer:
+                table.to_excel(writer, index=False)
+                for line in (*range(1, rows + 2), 2**20):
+                    writer.book.active[f"XFD{line}"].number_format = "0.0"
+        else:
+            WRITERS[suffix](table, path)
+        started = time.process_time()
+        session = Session.create(path.with_name("project"), {"train": {"source": str(path)}})
+        read = time.process_time() - started
+        session.set({"embedder": {"name": "none"}})
+        answers = {str(row): "x" if row % 2 else UNUSABLE for row in range(0, rows, 5)}
+        record(session.signals, session.store, "train", answers, "simulation", "simulated")
+        started = time.process_time()
+        session.export(path.with_name("out"), "manifest")
+        return read, time.process_time() - started
+
+
+def manifests() -> None:
+    for suffix in (".xlsx", *WRITERS):
+        for rows in MANIFEST_ROWS:
+            (read, exported), peak = apart(manifest, suffix, rows)
+            times = f"read {read:.1f} s, export {exported:.1f} s"
+            print(f"{rows:,} rows of {suffix}: {times}, {peak:.2f} GB", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--part", choices=("scans", "pages"))
+    parser.add_argument("--part", choices=("scans", "pages", "manifests"))
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     arguments = parser.parse_args()
-    if arguments.part != "pages":
+    if arguments.part in (None, "manifests"):
+        manifests()
+    if arguments.part in (None, "scans"):
         for name in arguments.cases:
             apart(synthetic.sources, *CASES[name])
             (scanned, batch, found), peak = apart(scan_and_review, name)
             times = f"scan {scanned:.0f} s, next batch {batch:.2f} s"
             print(f"{name}: {times}, {peak:.2f} GB, {found} finds", flush=True)
-    if arguments.part != "scans":
+    if arguments.part in (None, "pages"):
         for name in arguments.cases:
             pages(name)
 

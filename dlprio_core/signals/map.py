@@ -4,6 +4,7 @@ import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, chunks
 from dlprio_core.core.progress import Progress
+from dlprio_core.numerics.hierarchy import Tree
 from dlprio_core.numerics.searching import nearest_by_distance
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.store import SignalStore
@@ -12,6 +13,27 @@ from dlprio_core.signals.views import OfViews
 PROJECTED, FEWEST = 10_000, 10
 EARLY_STEPS, STEPS, REPORT_EVERY = 125, 250, 25
 PERPLEXITY = 30
+GAP = 0.1
+"""The share of a rectangle that the rough map leaves empty at each cut."""
+
+
+def rough_map(tree: Tree) -> FloatArray:
+    """Place items on a plane at once, by their groups alone: (items, 2).
+
+    Each node's rectangle is cut across its longer side, and shared between its two children by
+    their sizes. A leaf's items are scattered about the middle of its own.
+    """
+    sizes, leaves = tree.sums(np.ones(len(tree.leaves))), len(tree.merges) + 1
+    middles, sides = np.zeros((len(sizes), 2), np.float32), np.ones((len(sizes), 2), np.float32)
+    for node in reversed(range(leaves, len(sizes))):
+        axis = sides[node].argmax()
+        for child, towards in zip(tree.merges[node - leaves], (-1, 1), strict=True):
+            share = sizes[child] / max(sizes[node], 1)
+            middles[child], sides[child] = middles[node], sides[node]
+            middles[child, axis] += towards * sides[node, axis] * (1 - share) / 2
+            sides[child, axis] *= share * (1 - GAP)
+    scatter = np.random.default_rng(0).standard_normal((len(tree.leaves), 2), np.float32)
+    return middles[tree.leaves] + sides[tree.leaves] * scatter / 5
 
 
 def flat_map(vectors: FloatArray, seed: int, progress: Progress) -> FloatArray:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from filelock import FileLock
 from playwright.sync_api import expect
 
 import dlprio_core as dp
@@ -34,7 +35,12 @@ def shown(page):
 def test_a_click_shows_an_item_and_a_lasso_sends_its_items_to_review(page, served):
     app, project = served
     queue = project._session.queue(FAILURES)
-    page.goto(f"{app.url}/regions")
+    stalled = queue.signals.entry(MAP, "pool").folder
+    stalled.mkdir(parents=True)
+    with FileLock(stalled / "lock"):
+        page.goto(f"{app.url}/regions")
+        page.get_by_text("Items lie roughly").wait_for()
+        page.locator(".nsewdrag").wait_for()
     page.get_by_text("Similar items lie together").wait_for()
     places = queue.signals.lookup(MAP, "pool")
     gaps = np.linalg.norm(places[:, None] - places, axis=2) + 1e9 * np.eye(len(places))

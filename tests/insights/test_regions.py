@@ -148,6 +148,18 @@ def test_the_map_keeps_clusters_apart_beyond_its_sample(count, monkeypatch):
     assert (sides[gaps.argmin(axis=1)] == sides).all()
 
 
+@pytest.mark.parametrize("count", [1, 5, 400])
+def test_the_rough_map_keeps_groups_apart_and_hides_no_item(count):
+    sides = np.arange(count) % 4
+    vectors = 9.0 * np.eye(4)[sides] + np.random.default_rng(0).normal(size=(count, 4))
+    places = flat.rough_map(Tree.grow(vectors, 0))
+    assert len(np.unique(places, axis=0)) == count
+    if count > 5:
+        middles = np.array([places[sides == side].mean(axis=0) for side in range(4)])
+        nearest = np.linalg.norm(places[:, None] - middles, axis=2).argmin(axis=1)
+        assert (nearest == sides).mean() > 0.95
+
+
 def test_a_replaced_model_stays_as_a_version(small, session, tmp_path):
     small.scan()  # it predicts cat, dog, unusable, unusable, cat; and `e` is labelled cat
     small.queue("failures").record({"a": "dog", "b": "dog", "c": "cat"}, "ana")

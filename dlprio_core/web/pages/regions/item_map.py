@@ -15,7 +15,7 @@ from dlprio_core.insights.wording import shares
 from dlprio_core.review.queues.badges import badges_of
 from dlprio_core.review.queues.tables import ranking_table
 from dlprio_core.signals.groups import GROUPS
-from dlprio_core.signals.map import MAP
+from dlprio_core.signals.map import MAP, rough_map
 from dlprio_core.web import static_text
 from dlprio_core.web.pages.regions import found, map_figure, panel
 from dlprio_core.web.server.state import Server
@@ -53,11 +53,23 @@ def _clear(key: str) -> None:
     st.session_state["map-turn"] = st.session_state.get("map-turn", 0) + 1
 
 
+def _places(server: Server, rates: Rates) -> tuple[FloatArray, bool]:
+    """Return each item's place, and whether it is only rough while the map is computed."""
+    queue = rates.queue
+    with st.container(key="jobs"):  # always there, so that the map below keeps its place
+        if job_panel.ensure(server, MAP, queue.split):
+            return queue.signals.get(MAP, queue.split), False
+    server.work.give_way()  # to the drawing of this page
+    if "rough map" not in rates.memory:
+        rates.memory["rough map"] = rough_map(queue.signals.get(GROUPS, queue.split)[0])
+    return rates.memory["rough map"], True
+
+
 def draw(server: Server, rates: Rates) -> None:
     queue, key = rates.queue, found.picked_key(rates)
-    if not all(job_panel.ensure(server, signal, queue.split) for signal in (GROUPS, MAP)):
+    if not job_panel.ensure(server, GROUPS, queue.split):
         return
-    places, groups = queue.signals.get(MAP, queue.split), regions(rates)
+    (places, is_rough), groups = _places(server, rates), regions(rates)
     if "drawn" not in rates.memory:
         rates.memory["drawn"] = lasso.drawn_rows(rates.counted, rates.known)
     rows, picked = rates.memory["drawn"], st.session_state.get(key)
@@ -72,7 +84,8 @@ def draw(server: Server, rates: Rates) -> None:
             name = st.selectbox("Colour by", names, label_visibility="collapsed", width=190)
             total = int(rates.counted.sum())
             sampled = f" It shows {len(rows):,} of {total:,} items." if len(rows) < total else ""
-            markup.muted(f"Similar items lie together. Click one, or drag round many.{sampled}")
+            about = "Items lie roughly, by group." if is_rough else "Similar items lie together."
+            markup.muted(f"{about} Click one, or drag round many.{sampled}")
             st.button("Clear", on_click=_clear, args=(key,), disabled=not picked)
         if picked and picked.marked:
             st.session_state[f"{key}-marked"] = st.session_state.get("map-turn"), picked.rows
@@ -80,7 +93,8 @@ def draw(server: Server, rates: Rates) -> None:
         turn, marked = st.session_state.get(f"{key}-marked", (None, None))
         marked = marked if picked and turn == st.session_state.get("map-turn") else None
         figure = map_figure.figure(rates, places, rows, colourings[name], groups[:LABELLED], marked)
-        chart = f"map-{st.session_state.get('map-turn', 0)}"
+        # The zoom and the lasso of the rough map would mean nothing on the final one.
+        chart = f"map-{st.session_state.get('map-turn', 0)}{'-rough' if is_rough else ''}"
         pick = partial(_pick, chart, key, places)
         st.plotly_chart(figure, height=HEIGHT, key=chart, on_select=pick, config=TOOLS)
         _clicks()(data={"chart": chart}, key="map-clicks", on_point_change=partial(_click, key))
