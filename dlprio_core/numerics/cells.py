@@ -7,7 +7,8 @@ waits on memory; here all the queries of a cell meet it in one matrix product.
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray, by_blocks, unit_rows
-from dlprio_core.numerics.searching import exact_search, result_heap
+from dlprio_core.numerics.searching import exact_search, faiss_alone, result_heap
+from dlprio_core.numerics.threads import by_threads
 
 TRIAL_QUERIES = 400
 RECALL = 0.975
@@ -16,7 +17,7 @@ PER_CENTRE, ROUNDS = 30, 6
 
 
 def _closest(centres: FloatArray, vectors: FloatArray) -> IntArray:
-    return by_blocks(lambda p: (vectors[p] @ centres.T).argmax(axis=1), len(vectors), 256)
+    return by_threads(lambda p: (vectors[p] @ centres.T).argmax(axis=1), len(vectors), 256)
 
 
 def _centres(units: FloatArray, count: int) -> FloatArray:
@@ -45,13 +46,14 @@ class Cells:
             units[:, start : start + 16] = units[self.rows, start : start + 16]
         self.units = units
 
-    def probes_for(self, queries: FloatArray, k: int) -> int:
-        """Count the cells that must be read to reach RECALL of these queries' neighbours."""
+    def probes_for(self, queries: FloatArray, k: int, recall: float) -> int:
+        """Count the cells that must be read to find this share of these queries' neighbours."""
         true = exact_search(self.units, queries, k)[1]
         places = (-(queries @ self.centres.T)).argsort(axis=1).argsort(axis=1)
         needed = np.take_along_axis(places, self.cells[true], axis=1)
-        return 2 + int(np.quantile(needed, RECALL))
+        return 2 + int(np.quantile(needed, recall))
 
+    @faiss_alone()
     def search(self, queries: FloatArray, k: int, probes: int) -> tuple[FloatArray, IntArray]:
         probes = min(probes, len(self.centres))
 

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray, IntArray, by_blocks, pick, unit_rows
+from dlprio_core.core.arrays import FloatArray, IntArray, pick, unit_rows
 from dlprio_core.numerics.neighbours import closeness, nearest
 from dlprio_core.numerics.probe import Projection
+from dlprio_core.numerics.threads import by_threads, every_core
 
 CANDIDATES, PROBES = 4, 4
-SEARCH_WIDTH = 64
+SEARCH_WIDTH, AXES_SAMPLE = 64, 2000
 CROWD, CROWD_RANK, MOST_COPIES = 1000, 5, 50
 NEARNESS = 0.3
 """Near-copies are closer than this share of the distance from either to its look-alikes."""
@@ -29,6 +30,16 @@ def _yardstick(crowd: FloatArray, units: FloatArray) -> FloatArray:
     return pick(distances, np.minimum(copies + CROWD_RANK, distances.shape[1]) - 1)
 
 
+def _longest_yardstick(crowd: FloatArray, units: FloatArray) -> FloatArray:
+    """Bound `_yardstick` from above, knowing only each item's mean similarity to the crowd.
+
+    Members that it may pass over have a similarity of at most 1, and none of the rest is nearer.
+    """
+    passed = min(MOST_COPIES + CROWD_RANK, len(crowd)) - 1
+    return _distances((units @ crowd.sum(axis=0) - passed) / (len(crowd) - passed))
+
+
+@every_core()
 def near_pairs(vectors: FloatArray, device: str = "cpu") -> IntArray:
     """Pair near-copies, whatever their brightness (their mean): (items, width) -> (pairs, 2).
 
@@ -42,20 +53,28 @@ def near_pairs(vectors: FloatArray, device: str = "cpu") -> IntArray:
     def centred(part: slice) -> FloatArray:
         return unit_rows(vectors[part] - vectors[part].mean(1, keepdims=True, dtype=np.float32))
 
-    units = by_blocks(centred, len(rows), width)
-    reduced = units @ Projection.fit(units, SEARCH_WIDTH).axes
+    units = by_threads(centred, len(rows), width)
+    axes = Projection.fit(units[:: 1 + len(rows) // AXES_SAMPLE], SEARCH_WIDTH).axes
+    reduced = by_threads(lambda part: units[part] @ axes, len(rows), 256)
     others = nearest(reduced, reduced, CANDIDATES, device, rows, PROBES)[1]
     crowd = np.unique(units[np.random.default_rng(0).permutation(rows)[:CROWD]], axis=0)
-    usual = by_blocks(lambda part: _yardstick(crowd, units[part]), len(rows), 16)
+    pairs = np.column_stack([rows.repeat(others.shape[1]), others.ravel()])
+    pairs = pairs[units.any(axis=1)[pairs[:, 0]]]
 
-    def gap(part: slice) -> FloatArray:
-        apart = units[part, None] - units[others[part]]
-        return np.sqrt(np.einsum("ijk,ijk->ij", apart, apart))
+    def close(space: FloatArray, usual: FloatArray) -> IntArray:
+        def gap(part: slice) -> FloatArray:
+            apart = space[pairs[part, 0]] - space[pairs[part, 1]]
+            return np.sqrt(np.einsum("ij,ij->i", apart, apart))
 
-    gaps = by_blocks(gap, len(rows), CANDIDATES * width)
-    close = gaps < NEARNESS * np.minimum(usual[:, None], usual[others])
-    items, columns = np.nonzero(close & units.any(axis=1, keepdims=True))
-    return np.column_stack([items, others[items, columns]])
+        gaps = by_threads(gap, len(pairs), space.shape[1])
+        return pairs[gaps < NEARNESS * usual[pairs].min(axis=1)]
+
+    # A projection only shortens gaps, so this loses no pair, and spares most items their yardstick.
+    usual = _longest_yardstick(crowd, units)
+    pairs = close(reduced, usual)
+    left = np.unique(pairs)
+    usual[left] = by_threads(lambda part: _yardstick(crowd, units[left[part]]), len(left), 128)
+    return close(units, usual)
 
 
 def groups_of(pairs: IntArray, count: int) -> IntArray:

@@ -1,12 +1,17 @@
 """Kernel ridge regression whose leave-one-out predictions cost no more than one fit."""
 
+from functools import partial
+
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray, IntArray, by_blocks, chunks, row_blocks
+from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.numerics.means import refined_centres
+from dlprio_core.numerics.processors import Array, Processor, on_device
 
-LANDMARKS = 1500
-MOST_TEACHERS, TRIAL_ITEMS = 40_000, 2000
+LANDMARKS, PER_LANDMARK, ROUNDS = 1500, 10, 2
+MOST_TEACHERS, TRIAL_ITEMS, TRIAL_COLUMNS = 40_000, 2000, 256
 RIDGES = (0.003, 0.03, 0.3, 3.0)
+PANEL = 192
 
 
 def squared_distances(a: FloatArray, b: FloatArray) -> FloatArray:
@@ -26,64 +31,104 @@ def _inverse_root(matrix: FloatArray, ridge: float) -> FloatArray:
     return lapack.strtri(root, lower=True, overwrite_c=True)[0]
 
 
-def _turned(rows: FloatArray, root: FloatArray) -> FloatArray:
-    """Return rows @ root.T, at half the cost, since the root is a triangle."""
-    from scipy.linalg import blas
+def _turn(rows: Array, root: Array, result: Array) -> Array:
+    """Set the result to rows @ root.T, in panels that skip most of the triangle's zeros."""
+    for start in range(0, len(root), PANEL):
+        end = start + PANEL
+        result[:, start:end] = rows[:, :end] @ root[start:end, :end].T
+    return result
 
-    return blas.strmm(1.0, root, rows.T, lower=True).T
+
+def _kernel(processor: Processor, vectors: FloatArray, landmarks: Array) -> Array:
+    there = processor.put(vectors)
+    exponents = (1.4 * there) @ landmarks.T
+    exponents -= 0.7 * (there * there).sum(1)[:, None]
+    exponents -= 0.7 * (landmarks * landmarks).sum(1)
+    return processor.library.exp(exponents, out=exponents)
 
 
 class KernelRidge:
-    """A Gaussian kernel through a sample of landmarks (Williams and Seeger 2001).
+    """A Gaussian kernel through landmarks (Williams and Seeger 2001).
 
+    Centres of clusters serve as well as about twice as many items (Zhang et al. 2008).
     `vectors` have a total variance of about 1. `taught` is those of `teachers` that it fits.
     """
 
     def __init__(
-        self, vectors: FloatArray, teachers: IntArray, seed: int, device: str = "cpu"
+        self,
+        vectors: FloatArray,
+        teachers: IntArray,
+        seed: int,
+        device: str = "cpu",
+        landmarks: int = LANDMARKS,
     ) -> None:
         shuffled = np.random.default_rng(seed).permutation(teachers)
         self.vectors, self.taught = vectors, np.sort(shuffled[:MOST_TEACHERS])
-        self._landmarks = vectors[shuffled[:LANDMARKS]]
-        self._axes = _inverse_root(self._kernel(self._landmarks), 1e-3)
-        self._features = by_blocks(self._features_of, len(self.taught), 128)
-        self._products = self._features.T @ self._features
+        sample, self._device = vectors[shuffled[: PER_LANDMARK * landmarks]], device
+        rounds = ROUNDS if len(sample) > landmarks else 0
+        self._landmarks = refined_centres(sample, sample[:landmarks], rounds)
+        self._kept: dict[Processor, tuple[FloatArray, Array, FloatArray]] = {}
 
-    def _features_of(self, part: slice) -> FloatArray:
-        return _turned(self._kernel(self.vectors[self.taught[part]]), self._axes)
+    def _features(self, processor: Processor) -> tuple[FloatArray, Array, FloatArray]:
+        """Return the axes that whiten the kernel, the taught items on them, and their products."""
+        landmarks, count = processor.put(self._landmarks), len(self.taught)
+        axes = _inverse_root(processor.fetch(_kernel(processor, self._landmarks, landmarks)), 1e-3)
+        root, features = processor.put(axes), processor.zeros(count, len(axes))
 
-    def _kernel(self, vectors: FloatArray) -> FloatArray:
-        exponents = vectors @ (1.4 * self._landmarks.T)
-        exponents -= 0.7 * np.square(vectors).sum(axis=1)[:, None]
-        exponents -= 0.7 * np.square(self._landmarks).sum(axis=1)
-        return np.exp(exponents, out=exponents)
+        def products(part: slice) -> Array:
+            near = _kernel(processor, self.vectors[self.taught[part]], landmarks)
+            turned = _turn(near, root, features[part])
+            return turned.T @ turned
+
+        return axes, features, processor.fetch(sum(processor.each_block(products, count, 512)))
+
+    def _left_out(self, centred: FloatArray, processor: Processor) -> FloatArray:
+        if processor not in self._kept:
+            self._kept = {processor: self._features(processor)}
+        (axes, features, products), targets = self._kept[processor], processor.put(centred)
+        each_block, (count, width) = partial(processor.each_block, width=512), centred.shape
+        along = sum(each_block(lambda part: features[part].T @ targets[part], count))
+
+        def alone(known: Array, given: Array, root: Array, slopes: Array, part: slice) -> Array:
+            turned = _turn(known[part], root, processor.zeros(*known[part].shape))
+            leverage = processor.library.einsum("ij,ij->i", turned, turned).clip(0, 0.999)[:, None]
+            return (known[part] @ slopes - leverage * given[part]) / (1 - leverage)
+
+        rows = slice(None, None, 1 + count // TRIAL_ITEMS)
+        columns = processor.put(np.arange(0, width, 1 + width // TRIAL_COLUMNS))
+        tried, wanted = features[rows], targets[rows][:, columns]
+
+        def trial(ridge: float) -> tuple[float, Array]:
+            root = processor.put(_inverse_root(products, ridge))
+            predict = partial(alone, tried, wanted, root, root.T @ (root @ along[:, columns]))
+            errors = each_block(lambda p: ((predict(p) - wanted[p]) ** 2).sum(), len(tried))
+            return float(sum(errors)), root
+
+        root = min(map(trial, RIDGES), key=lambda fit: fit[0])[1]
+        slopes = root.T @ (root @ along)
+        result = np.empty((len(self.vectors), width), np.float32)
+        untaught = np.delete(np.arange(len(result)), self.taught)
+        landmarks, by_landmark = processor.put(self._landmarks), processor.put(axes).T @ slopes
+
+        def fill_taught(part: slice) -> None:
+            predicted = alone(features, targets, root, slopes, part)
+            result[self.taught[part]] = processor.fetch(predicted)
+
+        def fill_untaught(part: slice) -> None:
+            near = _kernel(processor, self.vectors[untaught[part]], landmarks)
+            result[untaught[part]] = processor.fetch(near @ by_landmark)
+
+        list(each_block(fill_taught, count))
+        list(each_block(fill_untaught, len(untaught)))
+        return result
 
     def left_out(self, targets: FloatArray) -> FloatArray:
         """Predict each item from the others alone: (taught, width) -> (items, width).
 
         The ridge is the one whose predictions come closest to the targets, on a sample.
         """
-        mean = targets.mean(axis=0)
-        centred = (targets - mean).astype(np.float32, copy=False)
-        along = self._features.T @ centred
-
-        def alone(root: FloatArray, slopes: FloatArray, part: slice) -> FloatArray:
-            turned = _turned(self._features[part], root)
-            leverage = np.minimum(np.einsum("ij,ij->i", turned, turned), 0.999)[:, None]
-            return (self._features[part] @ slopes - leverage * centred[part]) / (1 - leverage)
-
-        trial, fits = slice(None, None, 1 + len(centred) // TRIAL_ITEMS), []
-        for ridge in RIDGES:
-            root = _inverse_root(self._products, ridge)
-            slopes = root.T @ (root @ along)
-            error = np.square(alone(root, slopes, trial) - centred[trial]).sum()
-            fits.append((error, root, slopes))
-        _, root, slopes = min(fits, key=lambda fit: fit[0])
-        result = np.empty((len(self.vectors), targets.shape[1]), np.float32)
-        for part in row_blocks(len(centred), 128):
-            result[self.taught[part]] = alone(root, slopes, part) + mean
-        slopes, untaught = self._axes.T @ slopes, np.ones(len(result), bool)
-        untaught[self.taught] = False
-        for rows in chunks(np.flatnonzero(untaught), 1024):
-            result[rows] = self._kernel(self.vectors[rows]) @ slopes + mean
+        mean, varied = targets.mean(axis=0), np.flatnonzero(np.ptp(targets, axis=0))
+        centred = np.float32(targets[:, varied] - mean[varied])
+        result = np.tile(np.float32(mean), (len(self.vectors), 1))
+        result[:, varied] += on_device(self._device, partial(self._left_out, centred))
         return result

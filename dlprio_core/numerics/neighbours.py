@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, by_blocks, unit_rows
-from dlprio_core.numerics.cells import TRIAL_QUERIES, Cells
+from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, unit_rows
+from dlprio_core.numerics.cells import RECALL, TRIAL_QUERIES, Cells
 from dlprio_core.numerics.device import Shrinking, accelerator, to_device
-from dlprio_core.numerics.searching import as_inner_products, exact_search, search_threads
+from dlprio_core.numerics.searching import as_inner_products, exact_search
+from dlprio_core.numerics.threads import by_threads, every_core, side_by_side
 
 if TYPE_CHECKING:
     import torch
@@ -35,19 +35,21 @@ def nearest(
     device: str = "cpu",
     own_rows: IntArray | None = None,
     probes: int | None = None,
+    recall: float = RECALL,
 ) -> tuple[FloatArray, IntArray]:
     """Return cosine similarities and reference rows, both (queries, k), nearest first.
 
     `own_rows` gives each query's own row in the reference, or -1; a query is never its own
     neighbour. k shrinks to what the reference holds. An approximate search reads as many cells as
-    a recall of 0.95 takes, or else `probes`, for a caller who wants only the very near.
+    it takes to find the share `recall`; or `probes`, for a caller who wants only the very near.
     """
     spare, count = int(own_rows is not None), len(queries)
     k = max(0, min(k, len(reference) - spare))
     similarities, rows = np.zeros((count, k), np.float32), np.zeros((count, k), np.int32)
     if k == 0 or count == 0:
         return similarities, rows
-    search, side_by_side = _way_to_search(unit_rows(reference), queries, k + spare, device, probes)
+    units = unit_rows(reference)
+    search, by_cells = _way_to_search(units, queries, k + spare, device, probes, recall)
 
     def fill(part: slice) -> None:
         products, near = search(unit_rows(queries[part]))
@@ -57,11 +59,9 @@ def nearest(
             kept[kept.all(axis=1), -1] = False
         similarities[part], rows[part] = (a[kept].reshape(-1, k) for a in (products, near))
 
-    if side_by_side:
-        _in_threads(fill, count)
-    else:
-        for block in _blocks(count, 1):
-            fill(block)
+    with every_core() as threads:
+        blocks = _blocks(count, threads if by_cells else 1)
+        list(side_by_side(fill, blocks) if by_cells else map(fill, blocks))
     return similarities, rows
 
 
@@ -71,25 +71,17 @@ def _blocks(count: int, threads: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
-def _in_threads(fill: Callable[[slice], None], count: int) -> None:
-    """Run a thread per block: NumPy's threads and faiss's would take turns, and wait."""
-    from threadpoolctl import threadpool_limits
-
-    threads, alone = search_threads()
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, initializer=alone) as workers:
-        list(workers.map(fill, _blocks(count, threads)))  # reading the results raises any error
-
-
+@every_core()
 def _way_to_search(
-    units: FloatArray, queries: FloatArray, k: int, device: str, probes: int | None
+    units: FloatArray, queries: FloatArray, k: int, device: str, probes: int | None, recall: float
 ) -> tuple[Search, bool]:
-    """Choose the search, and whether it should be run on several blocks at once."""
+    """Choose the search, and say whether it reads cells. An exact one brings its own threads."""
     gpu, sizes = accelerator(device), (len(units), len(queries))
     if min(sizes) <= EXACT_UP_TO or (gpu and math.prod(sizes) <= GPU_PAIRS[gpu.type]):
         return _exact(units, k, device), False
     cells = Cells(units)
     trial = np.random.default_rng(0).choice(len(queries), min(TRIAL_QUERIES, len(queries)), False)
-    probes = probes or cells.probes_for(unit_rows(queries[np.sort(trial)]), k)
+    probes = probes or cells.probes_for(unit_rows(queries[np.sort(trial)]), k, recall)
     if probes <= MOST_READ * len(cells.centres):
         return partial(cells.search, k=k, probes=probes), True
     whole = _exact(cells.units, k, device)
@@ -109,7 +101,7 @@ def closeness(crowd: FloatArray, queries: FloatArray, k: int) -> FloatArray:
         products = np.partition(unit_rows(queries[part]) @ units.T, -k, axis=1)
         return np.sort(products[:, -k:], axis=1)[:, ::-1]
 
-    return by_blocks(largest, len(queries), 512)
+    return by_threads(largest, len(queries), 512)
 
 
 def closest(reference: FloatArray, queries: FloatArray, device: str = "cpu") -> IntArray:

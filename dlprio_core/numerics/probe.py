@@ -8,13 +8,13 @@ from dlprio_core.core.arrays import (
     BoolArray,
     FloatArray,
     IntArray,
-    by_blocks,
-    chunks,
     class_members,
     log_softmax,
     unit_rows,
 )
+from dlprio_core.numerics.axes import principal_axes
 from dlprio_core.numerics.logistic import fit_logistic
+from dlprio_core.numerics.threads import by_threads
 
 FOLDS = 5
 SAMPLE = 10_000
@@ -39,13 +39,8 @@ class Projection:
         sample = unit_rows(vectors[np.sort(rows)])
         centre = sample.mean(axis=0)
         sample -= centre
-        if len(sample) < sample.shape[1]:
-            _, lengths, across = np.linalg.svd(sample, full_matrices=False)
-            variances, axes = lengths**2, across.T
-        else:
-            variances, axes = (part[..., ::-1] for part in np.linalg.eigh(sample.T @ sample))
-        kept = np.maximum(variances[:width] / len(sample), 1e-12)
-        return cls(centre, np.ascontiguousarray(axes[:, :width]), kept)
+        variances, axes = principal_axes(sample, width)
+        return cls(centre, axes, np.maximum(variances, 1e-12))
 
     def apply(self, vectors: FloatArray) -> FloatArray:
         """Project to a total variance of 1: (items, any) -> (items, width).
@@ -54,12 +49,31 @@ class Projection:
         """
         spread = np.sqrt(self.variances)
         axes = self.axes / np.sqrt(spread * spread.sum())
-        return by_blocks(lambda p: (unit_rows(vectors[p]) - self.centre) @ axes, len(vectors), 128)
+        return by_threads(lambda p: (unit_rows(vectors[p]) - self.centre) @ axes, len(vectors), 256)
+
+
+@dataclass(frozen=True)
+class _Probe:
+    """Slopes (width, seen) and a bias for only the classes `seen`, which may be few of them."""
+
+    slopes: FloatArray
+    bias: FloatArray
+    seen: IntArray
+    classes: int
+
+    def log_probs(self, vectors: FloatArray, rows: IntArray) -> FloatArray:
+        def scored(part: slice) -> FloatArray:
+            result = np.full((len(rows[part]), self.classes), UNSEEN, np.float32)
+            logits = vectors[rows[part]] @ self.slopes + self.bias
+            result[:, self.seen] = np.maximum(log_softmax(logits), UNSEEN)
+            return result
+
+        return by_threads(scored, len(rows), int(np.clip(self.classes, 128, 1024)))
 
 
 def _probes(
-    vectors: FloatArray, labels: IntArray, teaching: BoolArray, classes: int
-) -> tuple[FloatArray, FloatArray]:
+    vectors: FloatArray, labels: IntArray, teaching: BoolArray, classes: int, device: str
+) -> list[_Probe]:
     """Fit a class-balanced logistic regression for each column of `teaching` (items, probes)."""
     rows = np.flatnonzero(teaching.any(axis=1))
     if len(rows) > MOST_TAUGHT:  # rare classes keep all of theirs
@@ -69,19 +83,18 @@ def _probes(
             place[members] = np.arange(len(members))
         rows = np.sort(rows[np.argsort(place, kind="stable")[:MOST_TAUGHT]])
     known = vectors if len(rows) == len(vectors) else vectors[rows]
-    return fit_logistic(known, labels[rows], teaching[rows], classes)
-
-
-def _log_probs(queries: FloatArray, slopes: FloatArray, bias: FloatArray) -> FloatArray:
-    return np.maximum(log_softmax(queries @ slopes + bias), np.float32(UNSEEN))
+    seen = np.unique(labels[rows]) if len(rows) else np.arange(classes)
+    places = np.searchsorted(seen, labels[rows])
+    fits = fit_logistic(known, places, teaching[rows], len(seen), device)
+    return [_Probe(slopes, bias, seen, classes) for slopes, bias in zip(*fits, strict=True)]
 
 
 def probe_log_probs(
     known: FloatArray, labels: IntArray, queries: FloatArray, classes: int, device: str = "cpu"
 ) -> FloatArray:
     """Score by a class-balanced logistic regression on projected vectors: (queries, classes)."""
-    (slopes,), (bias,) = _probes(known, labels, np.ones((len(known), 1), bool), classes)
-    return by_blocks(lambda part: _log_probs(queries[part], slopes, bias), len(queries), classes)
+    (probe,) = _probes(known, labels, np.ones((len(known), 1), bool), classes, device)
+    return probe.log_probs(queries, np.arange(len(queries)))
 
 
 def stratified_folds(labels: IntArray, seed: int) -> IntArray:
@@ -105,7 +118,7 @@ def out_of_fold_log_probs(
     if not len(held):
         return result
     teaching = (folds[:, None] != held) & (labels >= 0)[:, None]
-    for fold, slopes, bias in zip(held, *_probes(vectors, labels, teaching, classes), strict=True):
-        for part in chunks(np.flatnonzero(folds[rows] == fold), 2048):
-            result[part] = _log_probs(vectors[rows[part]], slopes, bias)
+    for fold, probe in zip(held, _probes(vectors, labels, teaching, classes, device), strict=True):
+        places = np.flatnonzero(folds[rows] == fold)
+        result[places] = probe.log_probs(vectors, rows[places])
     return result

@@ -4,15 +4,15 @@ On macOS and Windows, faiss and torch each bring their own OpenMP, and a process
 aborted (pytorch#149201). So there faiss is never imported.
 """
 
-import os
 import sys
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import cast
 
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray, row_blocks
+from dlprio_core.numerics.threads import every_core, side_by_side
 
 USES_FAISS = sys.platform == "linux"
 
@@ -25,15 +25,23 @@ def _largest(products: FloatArray, k: int) -> tuple[FloatArray, IntArray]:
     return np.take_along_axis(products, columns, 1), columns
 
 
+@every_core()
 def exact_search(reference: FloatArray, queries: FloatArray, k: int) -> tuple[FloatArray, IntArray]:
     """Return each query's k largest inner products with the reference, and those rows."""
-    if USES_FAISS:
+    products, rows = np.zeros((len(queries), k), np.float32), np.zeros((len(queries), k), np.int64)
+
+    def by_numpy(part: slice) -> None:
+        products[part], rows[part] = _largest(queries[part] @ reference.T, k)
+
+    def by_faiss(part: slice) -> None:
         import faiss
 
-        return faiss.knn(queries, reference, k, faiss.METRIC_INNER_PRODUCT)
-    products, rows = np.zeros((len(queries), k), np.float32), np.zeros((len(queries), k), np.int64)
-    for part in row_blocks(len(queries), len(reference) // 64):
-        products[part], rows[part] = _largest(queries[part] @ reference.T, k)
+        with faiss_alone():
+            found = faiss.knn(queries[part], reference, k, faiss.METRIC_INNER_PRODUCT)
+        products[part], rows[part] = found
+
+    fill, width = (by_faiss, 1024) if USES_FAISS else (by_numpy, len(reference) // 16)
+    list(side_by_side(fill, row_blocks(len(queries), width)))
     return products, rows
 
 
@@ -81,10 +89,13 @@ def result_heap(count: int, k: int) -> BestSoFar:
     return cast(BestSoFar, faiss.ResultHeap(count, k, keep_max=True))
 
 
-def search_threads() -> tuple[int, Callable[[], None] | None]:
-    """Return how many threads may search at once, and what each must call first to use no more."""
-    if not USES_FAISS:
-        return os.cpu_count() or 1, None
-    import faiss
+@contextmanager
+def faiss_alone() -> Iterator[None]:
+    """Keep faiss from starting threads within this one, since others search beside it."""
+    with ExitStack() as stack:
+        if USES_FAISS:
+            import faiss
 
-    return faiss.omp_get_max_threads(), partial(faiss.omp_set_num_threads, 1)
+            stack.callback(faiss.omp_set_num_threads, faiss.omp_get_max_threads())
+            faiss.omp_set_num_threads(1)
+        yield

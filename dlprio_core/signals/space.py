@@ -12,6 +12,7 @@ from dlprio_core.signals.sketch import SKETCH
 from dlprio_core.signals.store import Needs, Signal, SignalStore
 from dlprio_core.signals.training_set import feature_obstacle
 
+VERSION = 2
 WIDTH = 128
 SpaceName = Literal["embeddings", "sketch", "features", "scores"]
 SOURCES: dict[SpaceName, Signal[Any]] = {"embeddings": EMBEDDINGS, "sketch": SKETCH}
@@ -66,7 +67,8 @@ class SpaceSignal(Signal[Space]):
 
     def recipe(self, signals: SignalStore, split: str) -> object:
         source = SOURCES.get(space := origin(signals, split), OUTPUTS)
-        return space, [signals.key(source, name) for name in (split, anchor(signals, split))]
+        keys = [signals.key(source, name) for name in (split, anchor(signals, split))]
+        return VERSION, space, keys
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         space = origin(signals, split)

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 import dlprio_core as dp
 from dlprio_core.core import arrays
 from dlprio_core.core.arrays import softmax, unit_rows
 from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.monitors.boxes import MonitorBoxes
-from dlprio_core.numerics import kernel, neighbours, probe
+from dlprio_core.numerics import axes, copies, kernel, means, neighbours, probe
 from dlprio_core.numerics.copies import near_pairs
 from dlprio_core.session import Session
 from dlprio_core.tasks.classification.rankers import testrank_networks
@@ -38,8 +39,8 @@ def test_approximate_neighbours_find_95_percent(monkeypatch, spread, threads):
     own, units = np.arange(4000), unit_rows(vectors)
     true = neighbours.nearest(vectors, vectors, 10, own_rows=own)[0]
     monkeypatch.setattr(neighbours, "EXACT_UP_TO", 100)
-    monkeypatch.setattr("faiss.omp_get_max_threads", lambda: threads)
-    similarities, rows = neighbours.nearest(vectors, vectors, 10, own_rows=own)
+    with threadpool_limits(threads, "blas"):
+        similarities, rows = neighbours.nearest(vectors, vectors, 10, own_rows=own)
     assert (similarities >= true[:, -1:] - 1e-6).mean() >= 0.95 and (rows != own[:, None]).all()
     np.testing.assert_allclose(similarities, (units[:, None] * units[rows]).sum(axis=2), atol=1e-5)
     assert neighbours.nearest(vectors, vectors, 900, probes=1)[1].min() >= 0
@@ -52,8 +53,50 @@ def test_an_approximate_search_finds_the_near_copies(monkeypatch):
     assert {tuple(sorted(pair)) for pair in near_pairs(vectors)} == {(k, k + 50) for k in range(50)}
 
 
+def test_the_bound_on_the_yardstick_loses_no_pair_and_spares_most_items(monkeypatch):
+    vectors = GENERATOR(0).normal(size=(1500, 200))
+    noise = np.linspace(0, 0.6, 100)[:, None] * GENERATOR(1).normal(size=(100, 200))
+    vectors[:100] = vectors[100:200] + noise
+    measured, yardstick = [], copies._yardstick
+    monkeypatch.setattr(copies, "_yardstick", lambda *a: measured.extend(a[1]) or yardstick(*a))
+    found = near_pairs(vectors)
+    assert 100 < len(found) < 180 and len(measured) < 500
+    monkeypatch.setattr(copies, "_longest_yardstick", lambda _, units: np.full(len(units), np.inf))
+    np.testing.assert_array_equal(found, near_pairs(vectors))
+
+
+@pytest.mark.parametrize(
+    ("shape", "exact_up_to"),
+    [((300, 40), 1024), ((40, 300), 1024), ((300, 250), 0)],
+    ids=["tall", "wide", "by iteration"],
+)
+def test_principal_axes_are_those_of_a_full_decomposition(monkeypatch, shape, exact_up_to):
+    monkeypatch.setattr(axes, "EXACT_UP_TO", exact_up_to)
+    sample = np.float32(GENERATOR(0).normal(size=shape) / np.arange(1, shape[1] + 1))
+    variances, found = axes.principal_axes(sample, 8)
+    _, lengths, expected = np.linalg.svd(sample.astype(float))
+    np.testing.assert_allclose(variances, lengths[:8] ** 2 / shape[0], rtol=1e-3)
+    np.testing.assert_allclose(np.abs(expected[:8] @ found), np.eye(8), atol=0.01)
+
+
+def test_an_axis_that_the_sample_does_not_fill_magnifies_no_other_item():
+    known, others = GENERATOR(0).normal(size=(2, 20, 50))
+    assert np.linalg.norm(probe.Projection.fit(known, 50).apply(others), axis=1).max() < 1
+
+
+def test_rough_means_find_a_small_remote_cluster():
+    vectors = np.float32(GENERATOR(0).normal(size=(1000, 8)))
+    vectors[:10] += 12
+    centres = means.refined_centres(vectors, means.spread_centres(vectors, 4, 0), 5)
+    owners = means.closest_centres(vectors, centres)
+    assert list(np.flatnonzero(owners == owners[0])) == list(range(10))
+    np.testing.assert_allclose(centres[owners[0]], vectors[:10].mean(axis=0), rtol=1e-5)
+
+
 @pytest.mark.parametrize("columns", [512, 4], ids=["together", "one by one"])
-def test_the_probes_are_scikit_learns(monkeypatch, columns):
+@pytest.mark.parametrize("first_axes", [64, 2], ids=["at once", "in two stages"])
+def test_the_probes_are_scikit_learns(monkeypatch, columns, first_axes):
+    monkeypatch.setattr("dlprio_core.numerics.logistic.FIRST_AXES", first_axes)
     monkeypatch.setattr("dlprio_core.numerics.logistic.MOST_COLUMNS", columns)
     given, truth = clustered(400, seed=0)
     vectors = probe.Projection.fit(given["embeddings"], 12).apply(given["embeddings"])

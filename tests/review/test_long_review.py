@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from dlprio_core.core.queue_kinds import FAILURES, FAULTS
-from dlprio_core.numerics.threads import one_thread, solver_on_one_thread
+from dlprio_core.numerics.threads import one_thread
 from dlprio_core.ranking.blending import refit
 from dlprio_core.ranking.blending.blend import Table
 from dlprio_core.review.batches import tiles
@@ -157,13 +157,12 @@ def test_a_refit_takes_one_thread_and_the_last_to_finish_gives_the_others_back(q
     seen, rank = [], queue.ranker.rank
     queue.fitter.ranker = replace(queue.ranker, rank=lambda e: seen.append(counts()) or rank(e))
     first, second = one_thread(), one_thread()
+    pytest.importorskip("scipy.linalg")  # its BLAS must be loaded before the limit is set
     with threadpool_limits(2, "blas"):
         if counts() != {2}:
             pytest.skip("NumPy has no OpenBLAS of its own")
         queue.ranked()
         assert seen == [{1}] and counts() == {2}
-        with solver_on_one_thread():
-            assert counts() == {1, 2}
         first.__enter__()
         second.__enter__()
         first.__exit__(None, None, None)

@@ -5,12 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray, by_blocks
-from dlprio_core.numerics.kernel import KernelRidge
+from dlprio_core.numerics.kernel import LANDMARKS, KernelRidge
 from dlprio_core.numerics.neighbours import closeness, nearest
 from dlprio_core.numerics.probe import Projection
+from dlprio_core.numerics.threads import every_core
 
 KERNEL_WIDTH, NEIGHBOUR_WIDTH = 256, 128
 NEIGHBOURS, FEWEST_ITEMS = 20, 30
+FEWEST_LANDMARKS, PER_CLASS = 768, 8
+"""The kernel's cost grows with the square of its landmarks, and it is one guess among several."""
+RECALL = 0.85
+"""Of a large split's nearest neighbours. The next nearest vote as well as those that are missed."""
 CROWD, REACHES = 1000, (0.003, 0.02, 0.1)
 
 
@@ -26,6 +31,7 @@ class Survey:
     remoteness: FloatArray
 
     @classmethod
+    @every_core()
     def of(
         cls, raw: FloatArray, labels: IntArray, count: int, width: int, seed: int, device: str
     ) -> "Survey":
@@ -38,8 +44,10 @@ class Survey:
             NEIGHBOURS,
             device,
             own,
+            recall=RECALL,
         )[1]
-        ridge = KernelRidge(np.ascontiguousarray(vectors[:, :KERNEL_WIDTH]), taught, seed, device)
+        landmarks = int(np.clip(PER_CLASS * (1 + labels.max()), FEWEST_LANDMARKS, LANDMARKS))
+        ridge = KernelRidge(vectors[:, :KERNEL_WIDTH], taught, seed, device, landmarks)
         far = standardised(remoteness(raw, count, seed))
         return cls(vectors, labels, count, taught.astype(np.int32)[rows], ridge, far)
 
