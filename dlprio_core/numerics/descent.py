@@ -43,7 +43,7 @@ def descend(
 ) -> Array:
     """Minimise a convex loss, which returns its value and its gradient, starting from a point.
 
-    It stops once two steps gain less than `tolerance` of the loss. A curvature near 1 suits it best.
+    It stops once two steps gain less than `tolerance` of the loss. It suits a curvature near 1.
     """
     history = deque[tuple[Array, Array, float]](maxlen=REMEMBERED)
     (value, gradient), reach, last_gain = loss(point), math.inf, math.inf

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, chunks
+from dlprio_core.numerics.axes import principal_axes
 from dlprio_core.numerics.probe import SAMPLE
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.sketch import SKETCH
@@ -16,9 +17,10 @@ def _axes(vectors: FloatArray, width: int, weight: float, whiten: float) -> Floa
     sample = np.array(vectors[:: 1 + len(vectors) // SAMPLE], np.float64)
     centre = sample.mean(axis=0)
     sample -= centre
-    variances, axes = (part[..., ::-1][..., :width] for part in np.linalg.eigh(sample.T @ sample))
-    axes = axes * (variances.clip(0) + 1e-4 * variances[0] + 1e-12) ** (-whiten / 2)
-    axes *= weight / (np.sqrt(np.square(sample @ axes).sum(axis=1).mean()) + 1e-12)
+    scale = np.abs(sample).max() or 1.0  # so that no square overflows in single precision
+    variances, axes = principal_axes((sample / scale).astype(np.float32), width)
+    axes = axes * (variances + 1e-4 * variances[0] + 1e-12) ** (-whiten / 2)
+    axes = axes * weight / (np.sqrt(np.square(sample @ axes).sum(axis=1).mean()) + 1e-12)
     parts = chunks(np.arange(len(vectors)), SAMPLE)
     return np.concatenate([((vectors[rows] - centre) @ axes).astype(np.float32) for rows in parts])
 
