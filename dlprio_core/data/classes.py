@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.split import Split
@@ -32,14 +33,20 @@ def without(words: Sequence[str], cells: Iterable[str | None]) -> list[str]:
     return ["" if not cell or (absent and spelling(cell) in absent) else cell for cell in cells]
 
 
-def positions(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
-    """Return each name's position: by its exact name, else another spelling, else as an index."""
+@lru_cache(8)
+def _lookups(classes: tuple[str, ...]) -> tuple[dict[str, int], dict[str, int], bool]:
+    """Return the positions by name and by spelling, and whether any name is a number."""
     exact = {name: position for position, name in enumerate(classes)}
     loose = {spelling(name): position for name, position in exact.items()}
     if len(classes) == 2 and are_bits(classes):  # False is 0, and True is 1
         bits = {BITS[word]: position for word, position in loose.items() if word}
         loose = {word: bits[bit] for word, bit in BITS.items() if bit in bits} | loose
-    numbers_are_names = any(map(is_index, classes))
+    return exact, loose, any(map(is_index, classes))
+
+
+def positions(names: Iterable[str], classes: Sequence[str]) -> dict[str, int]:
+    """Return each name's position: by its exact name, else another spelling, else as an index."""
+    exact, loose, numbers_are_names = _lookups(tuple(classes))
     found = {}
     for name in names:
         if name in exact or spelling(name) in loose:

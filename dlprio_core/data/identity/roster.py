@@ -110,8 +110,12 @@ class Roster:
         lone = starts[~starts.index.duplicated(keep=False)]
         return np.asarray(lone.reindex(list(keys), fill_value=-1).to_numpy(), np.int64)
 
+    @cached_property
+    def _all_fingerprints(self) -> pd.Index:
+        return pd.Index(self.entries["fingerprint"])
+
     def rows_of(self, fingerprints: IntArray) -> IntArray:
-        return self._rows[pd.Index(self.entries["fingerprint"]).get_indexer(fingerprints)]
+        return self._rows[self._all_fingerprints.get_indexer(fingerprints)]
 
     @cached_property
     def doubted(self) -> BoolArray:

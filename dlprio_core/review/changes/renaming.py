@@ -5,6 +5,7 @@ renamed, even if its old name is still in use.
 """
 
 import time
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -77,19 +78,21 @@ def _moves(signals: SignalStore, store: Store) -> dict[str, str]:
         if (split, by) not in claims:
             continue
         rows = signals.dataset.split(split).rows_of(np.array(fingerprints, np.int64))
-        now = pd.Series(claims[split, by][rows[rows >= 0]])
-        counts = now[now >= 0].value_counts()
-        if counts.empty:
+        now = claims[split, by][rows[rows >= 0]]
+        if not (counts := Counter(now[now >= 0].tolist())):
             emptied.append(name)
-        if counts.empty or counts.index[0] == same.get(name):
+            continue
+        ((commonest, count),) = counts.most_common(1)
+        if commonest == same.get(name):
             continue
         # A class that is still there must have moved whole, or corrections would pass for that.
-        share, enough = counts.iloc[0] / counts.sum(), counts.sum() >= FEWEST_EXAMPLES
-        if share > 0.5 if name in left else share >= 0.9 and (enough or left):
-            moves[name] = classes[counts.index[0]]
+        share, enough = count / counts.total(), counts.total() >= FEWEST_EXAMPLES
+        if share > 0.5 if name not in same else share >= 0.9 and (enough or left):
+            moves[name] = classes[commonest]
     # A class whose items have all gone must not lend its verdicts to one that takes its name.
     moves |= {name: f"{name} (removed)" for name in emptied if name in moves.values()}
-    came = [name for name in classes if name not in before and name not in moves.values()]
+    accounted_for = {*before, *moves.values()}
+    came = [name for name in classes if name not in accounted_for]
     for name in (name for name in left if name not in moves):
         in_its_place = classes[before.index(name)] if len(before) == len(classes) else None
         if in_its_place in came or len(left) == len(came) == 1:

@@ -39,11 +39,11 @@ def distance_ratios(
     return near / np.maximum(far, 1e-12)
 
 
-def centroids_of(vectors: FloatArray, labels: IntArray, classes: int) -> FloatArray:
-    """Return each class's mean vector, which is NaN for a class that has no items."""
-    rows = np.flatnonzero(labels >= 0)
+def centroids_of(vectors: FloatArray, labels: IntArray, wanted: IntArray) -> FloatArray:
+    """Return the mean vector of each wanted class, which is NaN for one that has no items."""
+    rows = np.flatnonzero(np.isin(labels, wanted))
     means = pd.DataFrame(vectors[rows]).groupby(labels[rows]).mean()
-    return np.asarray(means.reindex(range(classes)))
+    return np.asarray(means.reindex(wanted))
 
 
 @dataclass(frozen=True)
@@ -58,18 +58,20 @@ class Mistakes:
     def of(cls, rates: Rates) -> "Mistakes":
         """Place the failures. Centroids are train's, or else of the pool's likeliest classes."""
         signals, rows = rates.queue.signals, np.flatnonzero(rates.finds)
-        count, own = len(signals.dataset.classes), signals.get(OUTPUTS, "pool")
+        own = signals.get(OUTPUTS, "pool")
         layer = "logits" if feature_obstacle(signals) else signals.settings.boxes.layer
         claims = rates.claims.class_indices
         classes = rates.answers.or_else(rates.claims).labels.class_indices
-        centroids = centroids_of(own.layer(layer), np.where(rates.counted, classes, -1), count)
+        wanted, places = np.unique(np.r_[claims[rows], classes[rows]], return_inverse=True)
+        centroids = centroids_of(own.layer(layer), np.where(rates.counted, classes, -1), wanted)
         train = None if training_obstacle(signals.dataset) else signals.lookup(OUTPUTS, "train")
         if train is not None and same_model(signals.dataset):
             taught = centroids_of(
-                train.layer(layer), signals.dataset.labels("train").class_indices, count
+                train.layer(layer), signals.dataset.labels("train").class_indices, wanted
             )
             centroids = np.where(np.isnan(taught), centroids, taught)
-        ratios = distance_ratios(own.layer(layer)[rows], claims[rows], classes[rows], centroids)
+        predicted, true = places.reshape(2, -1)
+        ratios = distance_ratios(own.layer(layer)[rows], predicted, true, centroids)
         confidence = softmax(own.scores[rows]).max(axis=1)
         return cls(rows, np.nan_to_num(ratios, nan=1.0), confidence)
 

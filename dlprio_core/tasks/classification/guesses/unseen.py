@@ -26,10 +26,12 @@ def class_shift(tried: FloatArray, labels: IntArray, asked: FloatArray) -> Float
     shares, gap = class_shares(labels, classes), asked.mean(axis=0) - tried.mean(axis=0)
     noise = 1 / count + 1 / len(asked) + 0.002 / classes
     freedom = np.maximum(0.3, 1 / (classes * shares[present]) - 1) / np.sqrt(noise)
-    joint = csr_array((freedom[places] / count, (places, np.arange(count)))) @ tried
+    weights = (freedom[places] / count).astype(tried.dtype)
+    joint = csr_array((weights, (places, np.arange(count)))) @ tried
     joint /= np.sqrt(shares)
     # A direct solution would take the cube of the number of classes.
-    steps = lsqr(joint.T, gap / np.sqrt(shares), damp=1, iter_lim=SOLVER_STEPS)[0]
+    wanted = (gap / np.sqrt(shares)).astype(tried.dtype)
+    steps = lsqr(joint.T, wanted, damp=1, iter_lim=SOLVER_STEPS)[0]
     change = np.zeros(classes)
     change[present] = freedom * steps
     return np.log(np.clip(1 + change, 0.2, 20))
@@ -67,6 +69,8 @@ def as_if_unseen(
     wrong = np.average(margins <= 0, weights=counts)
     level = min(0.9, wrong + share)
     start = np.quantile(margins, level, weights=counts, method="inverted_cdf") if share else 0
-    lowered = tried - max(0, start) * (labels[:, None] == np.arange(tried.shape[1]))
+    lowered = tried.astype(np.float32)
+    lowered[np.arange(len(labels)), labels] -= max(0, start)
     scale = _leads(asked).mean() / max(np.average(_leads(lowered), weights=counts), 1e-9)
-    return log_softmax((np.clip(scale, 0.25, 4) * lowered).astype(np.float32))
+    lowered *= np.clip(scale, 0.25, 4)
+    return log_softmax(lowered)

@@ -2,12 +2,33 @@
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.arrays import FloatArray, IntArray, class_members
 from dlprio_core.numerics.neighbours import closest
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore, Stage
 from dlprio_core.signals.training_set import AgainstTraining, feature_obstacle, training_rows
+
+
+def _gaps_to_others(
+    known: FloatArray, classes: IntArray, anchors: FloatArray, own: IntArray, device: str
+) -> FloatArray:
+    """Return each anchor's distance to the nearest known row of another class than its `own`.
+
+    Each half of the classes searches the other, and is then halved. A search for each class would
+    copy all the rows as many times as there are classes.
+    """
+    gaps, present = np.full(len(anchors), np.nan), np.unique(classes)
+    if len(present) < 2:
+        return gaps
+    middle = present[len(present) // 2]
+    for side, asking in ((classes < middle, own < middle), (classes >= middle, own >= middle)):
+        if asking.any():
+            some, others = anchors[asking], known[~side]
+            across = np.linalg.norm(some - others[closest(others, some, device)], axis=1)
+            within = _gaps_to_others(known[side], classes[side], some, own[asking], device)
+            gaps[asking] = np.fmin(across, within)
+    return gaps
 
 
 def distance_surprise(
@@ -22,16 +43,15 @@ def distance_surprise(
     a is the nearest known activation of x's predicted class, and b the nearest to a of another.
     A class that was never predicted in training is as surprising as anything seen.
     """
-    surprise = np.full(len(activations), np.nan)
-    for guess in np.unique(predicted):
-        same, other = known[known_classes == guess], known[known_classes != guess]
-        if len(same) and len(other):
-            rows = np.flatnonzero(predicted == guess)
-            anchors, back = np.unique(closest(same, activations[rows], device), return_inverse=True)
-            a = same[anchors]
-            gap = np.linalg.norm(a - other[closest(other, a, device)], axis=1)
-            near = np.linalg.norm(activations[rows] - a[back], axis=1)
-            surprise[rows] = near / np.maximum(gap[back], 1e-12)
+    anchors, surprise = np.full(len(activations), -1), np.full(len(activations), np.nan)
+    for rows in class_members(predicted):
+        if len(same := np.flatnonzero(known_classes == predicted[rows[0]])):
+            anchors[rows] = same[closest(known[same], activations[rows], device)]
+    rows = np.flatnonzero(anchors >= 0)
+    distinct, back = np.unique(anchors[rows], return_inverse=True)
+    gaps = _gaps_to_others(known, known_classes, known[distinct], known_classes[distinct], device)
+    near = np.linalg.norm(activations[rows] - known[anchors[rows]], axis=1)
+    surprise[rows] = near / np.maximum(gaps[back], 1e-12)
     return np.nan_to_num(surprise, nan=np.nanmax(surprise, initial=0) + 1)
 
 
