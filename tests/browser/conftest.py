@@ -22,7 +22,7 @@ def chromium():
 def tab(chromium):
     """One tab for every test: a new one takes seconds to compile Streamlit's scripts."""
     context = chromium.new_context(
-        viewport={"width": 1366, "height": 768}, ignore_https_errors=True
+        viewport={"width": 1366, "height": 768}, ignore_https_errors=True, reduced_motion="reduce"
     )
     context.set_default_timeout(90_000)
     context.add_init_script("performance.setResourceTimingBufferSize(2000)")

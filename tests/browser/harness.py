@@ -159,6 +159,11 @@ def wait_until_drawn(page):
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
 
 
+def pause(page, milliseconds):
+    """Wait by the page's own timers, so that its shorter ones fire first on any machine."""
+    page.evaluate("time => new Promise(done => setTimeout(done, time))", milliseconds)
+
+
 def on_screen(page, points):
     """Return where the chart's points lie, once it has laid itself out again for its width."""
     chart, points = page.locator(".js-plotly-plot").first, np.asarray(points, float).tolist()
@@ -168,7 +173,7 @@ def on_screen(page, points):
     before = None
     while (places := chart.evaluate(ON_SCREEN, points)) != before:
         before = places
-        page.wait_for_timeout(300)
+        pause(page, 300)
     return places
 
 
@@ -176,5 +181,5 @@ def click_point(page, point):
     ((x, y),) = on_screen(page, [point])
     page.mouse.move(x, y, steps=3)
     page.locator(".hovertext").first.wait_for()
-    page.wait_for_timeout(500)  # a click goes to the point that was hovered last
+    pause(page, 200)  # a click goes to the point that was hovered last
     page.mouse.click(x, y, delay=50)

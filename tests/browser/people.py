@@ -1,7 +1,10 @@
 """A project with accounts, and its people over HTTP or in a browser."""
 
+from unittest.mock import patch
+
 import httpx
 import numpy as np
+from argon2 import PasswordHasher
 
 import dlprio_core as dp
 from dlprio_core.session import Session
@@ -28,8 +31,10 @@ def team_project(folder, items=60, annotators=("ana", "bo"), copies=None, **sett
     dp.Project.create(folder / "team", **splits, embedder="none").scan()
     session = Session(folder / "team")
     session.set({"review": {"batch_size": 20}, **settings})
-    for name in ("eve", *annotators):
-        Accounts(session.store).add(name, PASSWORD)
+    # A hash carries its own cost, so the server also checks these in no time.
+    with patch("dlprio_core.team.accounts._HASHER", PasswordHasher(1, 64, 1)):
+        for name in ("eve", *annotators):
+            Accounts(session.store).add(name, PASSWORD)
     return session
 
 

@@ -6,7 +6,7 @@ import dlprio_core as dp
 from dlprio_core.monitors.boxes import MONITOR_VERDICTS
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.session import Session
-from tests.browser.harness import App, tiles
+from tests.browser.harness import App, pause, tiles
 from tests.samples import clustered, write_npz
 
 pytestmark = pytest.mark.browser
@@ -64,7 +64,7 @@ def test_a_cost_for_any_true_class_is_saved(page, served):
         editor.click(position={"x": 90, "y": 52})
         page.wait_for_timeout(700)
     option.click()
-    page.wait_for_timeout(2000)  # it hands its changes to the form after a pause
+    pause(page, 1000)  # it hands its changes to the form after a pause
     page.get_by_role("button", name="Use from the next batch").click()
     expect(page.get_by_text("Saved. It applies")).to_be_visible()
     assert [rule.model_dump() for rule in session.settings.costs] == [

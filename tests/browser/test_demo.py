@@ -22,7 +22,8 @@ def built(chromium, tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo") / "demo"
     demo.prepare(folder)
     Session(folder).set({"mutants": {"epochs": 1}})
-    with ShellApp("demo", "--dir", folder) as app, chromium.new_page() as page:
+    opened = chromium.new_page(reduced_motion="reduce")
+    with ShellApp("demo", "--dir", folder) as app, opened as page:
         page.goto(app.link)
         expect(page.get_by_text("We planted 300 wrong labels")).to_be_visible()
         expect(page.get_by_role("progressbar")).to_be_visible()

@@ -16,7 +16,10 @@ from tests.browser.people import client, sign_in, team_project
 from tests.samples import CLASSES
 
 pytestmark = pytest.mark.browser
-KILLS = 10
+KILLS, EVENTS_BETWEEN_KILLS = 10, 50
+CAPTIONS = """[...document.querySelectorAll('.dlg-tile')].map(
+    tile => tile.dataset.state + tile.textContent
+).join()"""
 
 
 class Simulated:
@@ -57,7 +60,8 @@ class Simulated:
                     self.standing.append((uid, item["id"], value))
                 if self.random.random() < 0.2:
                     self.send(batch, kind="undo", undoes=self.standing.pop()[0])
-                stop.wait(0.1)
+                if stop.wait(0.1):
+                    break
             self.send(batch, kind="finish")
 
 
@@ -66,14 +70,18 @@ def stored(session, name):
     return dict(verdicts[verdicts["annotator"] == name][["id", "answer"]].to_numpy().tolist())
 
 
+def focused(tab):
+    return tab.locator("[data-focus]").get_attribute("data-item-id")
+
+
 def press(tab, key, standing):
     """Answer the focused tile, or undo; and note what should stand then."""
-    focused = tab.locator("[data-focus]").get_attribute("data-item-id")
+    item = focused(tab)
     tab.locator(".dlg-grid").press(key)
     if key == "z":
         standing.pop()
     else:
-        standing.append((focused, CLASSES[int(key)]))
+        standing.append((item, CLASSES[int(key)]))
 
 
 def test_twenty_annotators_and_three_browsers_outlast_ten_kills(chromium, tmp_path):
@@ -85,6 +93,7 @@ def test_twenty_annotators_and_three_browsers_outlast_ten_kills(chromium, tmp_pa
     with App("serve", session.folder) as app, ThreadPoolExecutor(len(names)) as threads:
         for name in browsing:
             context = chromium.new_context()
+            context.set_default_timeout(90_000)
             tabs[name] = [context.new_page() for _ in range(2 if name == "ana" else 1)]
             sign_in(tabs[name][0], name, f"{app.url}/failures")
             tiles(tabs[name][0])
@@ -94,22 +103,22 @@ def test_twenty_annotators_and_three_browsers_outlast_ten_kills(chromium, tmp_pa
         def type_a_little():
             for name, standing in typed.items():
                 for _ in range(2):
-                    undo = standing and chance.random() < 0.3
-                    press(
-                        chance.choice(tabs[name]), "z" if undo else chance.choice("012"), standing
-                    )
+                    acting = chance.choice(tabs[name])
+                    # Every key changes a tile, so that it shows when the other tab knows of it.
+                    now = dict(standing).get(focused(acting))
+                    key = str(chance.choice([k for k in range(3) if CLASSES[k] != now]))
+                    press(acting, "z" if standing and chance.random() < 0.3 else key, standing)
+                    count, shown = str(len(dict(standing))), acting.evaluate(CAPTIONS)
                     for tab in tabs[name]:
-                        expect(tab.locator(".dlg-count b").first).to_have_text(
-                            str(len(dict(standing)))
-                        )
-                    if len(tabs[name]) > 1:  # the count does not show that both know the last key
-                        tabs[name][0].wait_for_timeout(100)
+                        expect(tab.locator(".dlg-count b").first).to_have_text(count)
+                        if tab is not acting:
+                            tab.wait_for_function(f"shown => shown == {CAPTIONS}", arg=shown)
 
         people = [Simulated(app, name) for name in names]
         working = [threads.submit(person.work, stop) for person in people]
         try:
             for _ in range(KILLS):
-                enough = 100 + sum(len(person.acknowledged) for person in people)
+                enough = EVENTS_BETWEEN_KILLS + sum(len(person.acknowledged) for person in people)
                 type_a_little()
                 while sum(len(person.acknowledged) for person in people) < enough:
                     assert [work.result() for work in working if work.done()] == []
