@@ -110,9 +110,9 @@ def manifest(suffix: str, rows: int) -> tuple[float, float]:
         else:
             WRITERS[suffix](table, path)
         started = time.process_time()
-        session = Session.create(path.with_name("project"), {"train": {"source": str(path)}})
+        settings = {"train": {"source": str(path)}, "embedder": {"name": "none"}}
+        session = Session.create(path.with_name("project"), settings)
         read = time.process_time() - started
-        session.set({"embedder": {"name": "none"}})
         answers = {str(row): "x" if row % 2 else UNUSABLE for row in range(0, rows, 5)}
         record(session.signals, session.store, "train", answers, "simulation", "simulated")
         started = time.process_time()

@@ -94,6 +94,8 @@ def draw() -> None:
         with st.popover("Grid", icon=":material/grid_on:"), frame.showing_errors():
             _grid(server)
     if (job := server.work.job) and job.name == "traces":
-        show = job_panel.watch if job.running else job_panel.outcome
-        show(server.work)
+        if job.running:
+            job_panel.watch(server.work, key="grid")
+        else:
+            job_panel.outcome(server.work)
     VIEWS[view or "Chain"](server, traced_signals(session.signals))

@@ -25,26 +25,28 @@ def _title(job: Job) -> str:
 
 
 def watch(
-    runner: JobRunner, ready: Callable[[], bool] = lambda: False, cancel: bool = True
+    runner: JobRunner, ready: Callable[[], bool] = lambda: False, cancel: bool = True, key: str = ""
 ) -> None:
     """Show the current job's progress, time left and Cancel.
 
-    Rerun the page when that job ends or makes room for others, or when `ready`.
+    Rerun the page when that job ends or makes room for others, or when `ready`. The `key` tells
+    apart two of these on one page.
     """
-    _progress(runner, runner.current, runner.busy, ready, cancel)
+    job = runner.current
+    # With the job in its key, a double click on Cancel cannot reach the next job.
+    _progress(runner, job, runner.busy, ready, f"cancel-{job.uid}-{key}" if job and cancel else "")
 
 
 @st.fragment(run_every=1)
 def _progress(
-    runner: JobRunner, job: Job | None, busy: bool, ready: Callable[[], bool], cancel: bool
+    runner: JobRunner, job: Job | None, busy: bool, ready: Callable[[], bool], cancel_key: str
 ) -> None:
     if job is None or (runner.current, runner.busy) != (job, busy) or ready():
         st.rerun()
     with markup.row():
         text = " · ".join(filter(None, (_title(job), str(job.tracker))))
         markup.bar(text, job.tracker.share if job.tracker.total else None)
-        # With the job in its key, a double click cannot cancel the next job too.
-        if cancel and st.button("Cancel", f"cancel-{job.uid}", icon=":material/close:"):
+        if cancel_key and st.button("Cancel", cancel_key, icon=":material/close:"):
             runner.cancel(job)
             st.rerun()
     if waiting := runner.unfinished[1:]:
@@ -113,7 +115,7 @@ def run_once(server: Server, name: str, order: dict[str, Any], ready: Callable[[
             server.start(name, **order)
             if (current := server.work.current) and current is not server.work.find(name, **order):
                 markup.muted("This waits for another job to finish:")
-            watch(server.work, ready)
+            watch(server.work, ready, key=key_of(order))
 
 
 def ensure(server: Server, signal: Signal[Any], split: str) -> bool:
