@@ -13,7 +13,7 @@ from dlprio_core.numerics.threads import by_threads
 TRIAL_QUERIES = 400
 RECALL = 0.975
 """On the trial queries. It leaves room above 0.95 for their luck."""
-PER_CENTRE, ROUNDS = 30, 6
+PER_CENTRE, ROUNDS = 30, 4
 
 
 def _closest(centres: FloatArray, vectors: FloatArray) -> IntArray:

@@ -9,7 +9,7 @@ from dlprio_core.numerics.means import refined_centres
 from dlprio_core.numerics.processors import Array, Processor, on_device
 
 LANDMARKS, PER_LANDMARK, ROUNDS = 1500, 10, 2
-MOST_TEACHERS, TRIAL_ITEMS, TRIAL_COLUMNS = 40_000, 2000, 256
+MOST_TEACHERS, TRIAL_ITEMS, TRIAL_COLUMNS = 40_000, 1000, 256
 RIDGES = (0.003, 0.03, 0.3, 3.0)
 PANEL = 192
 

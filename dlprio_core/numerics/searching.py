@@ -1,4 +1,4 @@
-"""Exact searches on the CPU: by faiss on Linux, and by NumPy elsewhere.
+"""Exact searches on the CPU. faiss picks out the best products on Linux, and NumPy elsewhere.
 
 On macOS and Windows, faiss and torch each bring their own OpenMP, and a process that uses both is
 aborted (pytorch#149201). So there faiss is never imported.
@@ -11,10 +11,11 @@ from typing import cast
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray, IntArray, row_blocks
+from dlprio_core.core.arrays import FloatArray, IntArray, chunks, row_blocks
 from dlprio_core.numerics.threads import every_core, side_by_side
 
 USES_FAISS = sys.platform == "linux"
+TILE = 2048
 
 
 def _largest(products: FloatArray, k: int) -> tuple[FloatArray, IntArray]:
@@ -30,18 +31,17 @@ def exact_search(reference: FloatArray, queries: FloatArray, k: int) -> tuple[Fl
     """Return each query's k largest inner products with the reference, and those rows."""
     products, rows = np.zeros((len(queries), k), np.float32), np.zeros((len(queries), k), np.int64)
 
-    def by_numpy(part: slice) -> None:
-        products[part], rows[part] = _largest(queries[part] @ reference.T, k)
+    @faiss_alone()
+    def fill(part: slice) -> None:
+        asked = np.asarray(queries[part], np.float32)
+        best, asking = result_heap(len(asked), k), np.arange(len(asked))
+        for tile in chunks(np.arange(len(reference)), TILE):
+            some = np.asarray(reference[tile[0] : tile[-1] + 1], np.float32)
+            best.add_result_subset(asking, asked @ some.T, tile)
+        best.finalize()
+        products[part], rows[part] = best.D, best.I
 
-    def by_faiss(part: slice) -> None:
-        import faiss
-
-        with faiss_alone():
-            found = faiss.knn(queries[part], reference, k, faiss.METRIC_INNER_PRODUCT)
-        products[part], rows[part] = found
-
-    fill, width = (by_faiss, 1024) if USES_FAISS else (by_numpy, len(reference) // 16)
-    list(side_by_side(fill, row_blocks(len(queries), width)))
+    list(side_by_side(fill, row_blocks(len(queries), 1024)))
     return products, rows
 
 

@@ -12,11 +12,19 @@ from dlprio_core.numerics.threads import every_core
 
 KERNEL_WIDTH, NEIGHBOUR_WIDTH = 256, 128
 NEIGHBOURS, FEWEST_ITEMS = 20, 30
-FEWEST_LANDMARKS, PER_CLASS = 768, 8
-"""The kernel's cost grows with the square of its landmarks, and it is one guess among several."""
+FEWEST_LANDMARKS, PER_CLASS = 576, 8
 RECALL = 0.85
 """Of a large split's nearest neighbours. The next nearest vote as well as those that are missed."""
 CROWD, REACHES = 1000, (0.003, 0.02, 0.1)
+
+
+def _landmarks(labels: IntArray) -> int:
+    """Count the kernel's landmarks, with whose square its cost grows.
+
+    Classes also have a probe and votes. Where there are none, the kernel is the only guess.
+    """
+    classes = 1 + int(labels.max())
+    return min(max(PER_CLASS * classes, FEWEST_LANDMARKS), LANDMARKS) if classes > 1 else LANDMARKS
 
 
 @dataclass(frozen=True)
@@ -46,8 +54,7 @@ class Survey:
             own,
             recall=RECALL,
         )[1]
-        landmarks = int(np.clip(PER_CLASS * (1 + labels.max()), FEWEST_LANDMARKS, LANDMARKS))
-        ridge = KernelRidge(vectors[:, :KERNEL_WIDTH], taught, seed, device, landmarks)
+        ridge = KernelRidge(vectors[:, :KERNEL_WIDTH], taught, seed, device, _landmarks(labels))
         far = standardised(remoteness(raw, count, seed))
         return cls(vectors, labels, count, taught.astype(np.int32)[rows], ridge, far)
 
