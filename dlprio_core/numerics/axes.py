@@ -1,5 +1,7 @@
 """Principal axes, in a time that grows only in step with the width of the vectors."""
 
+from functools import reduce
+
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, row_blocks
@@ -13,7 +15,7 @@ ROUNDING = 1e-6
 def _products(rows: FloatArray) -> FloatArray:
     """Return rows.T @ rows."""
     parts = side_by_side(lambda part: rows[part].T @ rows[part], row_blocks(len(rows), 100))
-    return sum(parts, np.float32(0))
+    return reduce(np.add, parts)
 
 
 def _times(left: FloatArray, right: FloatArray) -> FloatArray:

@@ -58,8 +58,8 @@ def near_pairs(vectors: FloatArray, device: str = "cpu") -> IntArray:
     reduced = by_threads(lambda part: units[part] @ axes, len(rows), 256)
     others = nearest(reduced, reduced, CANDIDATES, device, rows, PROBES)[1]
     crowd = np.unique(units[np.random.default_rng(0).permutation(rows)[:CROWD]], axis=0)
-    pairs = np.column_stack([rows.repeat(others.shape[1]), others.ravel()])
-    pairs = pairs[units.any(axis=1)[pairs[:, 0]]]
+    nonzero = np.flatnonzero(units.any(axis=1))
+    pairs = np.column_stack([nonzero.repeat(others.shape[1]), others[nonzero].ravel()])
 
     def close(space: FloatArray, usual: FloatArray) -> IntArray:
         def gap(part: slice) -> FloatArray:

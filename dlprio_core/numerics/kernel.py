@@ -87,7 +87,7 @@ class KernelRidge:
             self._kept = {processor: self._features(processor)}
         (axes, features, products), targets = self._kept[processor], processor.put(centred)
         each_block, (count, width) = partial(processor.each_block, width=512), centred.shape
-        along = sum(each_block(lambda part: features[part].T @ targets[part], count))
+        along: Array = sum(each_block(lambda part: features[part].T @ targets[part], count))
 
         def alone(known: Array, given: Array, root: Array, slopes: Array, part: slice) -> Array:
             turned = _turn(known[part], root, processor.zeros(*known[part].shape))
@@ -128,7 +128,7 @@ class KernelRidge:
         The ridge is the one whose predictions come closest to the targets, on a sample.
         """
         mean, varied = targets.mean(axis=0), np.flatnonzero(np.ptp(targets, axis=0))
-        centred = np.float32(targets[:, varied] - mean[varied])
-        result = np.tile(np.float32(mean), (len(self.vectors), 1))
+        centred = (targets[:, varied] - mean[varied]).astype(np.float32, copy=False)
+        result = np.tile(mean.astype(np.float32), (len(self.vectors), 1))
         result[:, varied] += on_device(self._device, partial(self._left_out, centred))
         return result
