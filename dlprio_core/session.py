@@ -37,6 +37,7 @@ from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.review.batches.source import SOURCES_SLOT, BatchSource
 from dlprio_core.review.changes import renaming, rosters
 from dlprio_core.review.queues.availability import first_queue, queue_obstacle, queues_in_use
+from dlprio_core.review.queues.early import EarlyQueue
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.storage import unfinished
 from dlprio_core.review.storage.store import Batch, Store
@@ -141,12 +142,13 @@ class Session:
         if detach:
             detaching.decide(self.signals, self.store, "detach")
 
-    def scan(self, mutants: bool = False, ray: str | None = None) -> None:
+    def scan(self, mutants: bool = False, ray: str | None = None, first: str = "") -> None:
+        """Compute the signals, starting with the `first` split: by default the first queue's."""
         signals = self.signals
         if ray:
             with connected(ray) as signals.cluster:
                 try:
-                    return self.scan(mutants)
+                    return self.scan(mutants, first=first)
                 finally:
                     signals.cluster = None
         if not signals.dataset.split_names:
@@ -156,7 +158,8 @@ class Session:
         refresh(signals)
         signals.dataset.tidy()
         detaching.check_sweeping(signals, self.store)
-        scanning.scan(signals, [MUTANTS] if mutants else [])
+        first = first or first_queue(signals.dataset).splits[0]
+        scanning.scan(signals, [MUTANTS] if mutants else [], first)
         if mutants:
             signals.get(MUTANTS, "train")
         exposure.keep_own(signals, self.store)
@@ -207,7 +210,8 @@ class Session:
     def batch_source(self, batch: Batch) -> BatchSource:
         """Return what served a batch."""
         if batch.queue in QUEUE_KINDS:
-            return RankedBatches(self.queue(QUEUE_KINDS[batch.queue], batch.split))
+            queue = self.queue(QUEUE_KINDS[batch.queue], batch.split)
+            return RankedBatches(EarlyQueue.of(queue) or queue)
         return unranked_sources()[batch.queue](self.signals, self.store, batch.split)
 
     def report(self, out: PathLike | None = None) -> Path:

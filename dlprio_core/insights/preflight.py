@@ -45,7 +45,11 @@ def expected(signals: SignalStore) -> tuple[float, float]:
         size += len(split) * (OTHER_BYTES + 2 * pace.width)
         if preview := signals.lookup(PREVIEW, split.name):
             every = signals_of(dataset.task).values()
-            passes = sum(signal.model_passes(signals, split.name) for signal in every)
+            passes = sum(
+                signal.model_passes(signals, split.name)
+                for signal in every
+                if signal.is_wanted(signals)
+            )
             seconds += len(split) * passes * preview.seconds
             size += len(split) * 4 * (4 * preview.scores.shape[1] + preview.feature_width)
     return float(seconds), float(size)

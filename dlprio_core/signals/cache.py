@@ -99,11 +99,12 @@ class Entry:
     def arrays(self) -> Arrays:
         return {path.stem: self.get(path.stem) for path in sorted(self.folder.glob("[a-z]*.npy"))}
 
-    def fill(self, hashes: pd.Index, results: Results, report: Callable[[int, int], None]) -> None:
+    def fill(self, hashes: pd.Index, results: Results, report: Callable[[BoolArray], None]) -> None:
         """Fill arrays whose rows each depend on one input alone.
 
         Rows are kept from an interrupted run, and copied from entries of the same recipe that
-        hold the same input. `results` is asked only for the others.
+        hold the same input. `results` is asked only for the others, and `report` is told which
+        are there.
         """
         try:
             resuming, safe = True, np.array(self.get("_filled"))
@@ -117,19 +118,18 @@ class Entry:
             self._checkpoint(rows_of, safe)
         marks = self._live_marks(safe, resuming)
         filled = np.load(marks.path)
-        saved, count = time.monotonic(), int(filled.sum())
-        report(count, len(filled))
+        saved = time.monotonic()
+        report(filled)
         try:
             with closing(results(np.flatnonzero(~filled))) as stream:
                 for rows, values in stream:
                     rows_of.write(rows, values)
                     filled[rows] = True
                     marks.write(rows, filled[rows])
-                    count += len(rows)
                     if time.monotonic() - saved > CHECKPOINT_SECONDS:
                         self._checkpoint(rows_of, filled)
                         saved = time.monotonic()
-                    report(count, len(filled))
+                    report(filled)
         finally:
             self._checkpoint(rows_of, filled)
 

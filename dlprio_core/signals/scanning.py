@@ -1,12 +1,14 @@
 """Which signals a project has, and computing them all in a scan."""
 
 from collections.abc import Collection
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.plugins import ListSlot
 from dlprio_core.core.task import Task
 from dlprio_core.signals.copies import COPIES
+from dlprio_core.signals.early import EarlyPublisher
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.groups import GROUPS
 from dlprio_core.signals.losses import LOSSES
@@ -40,13 +42,15 @@ def _was_done(signals: SignalStore, signal: Signal[Any], split: str) -> bool:
         return False
 
 
-def _plan(signals: SignalStore, costly: Collection[Signal[Any]]) -> list[tuple[Signal[Any], str]]:
+def _plan(
+    signals: SignalStore, costly: Collection[Signal[Any]], first: str = ""
+) -> list[tuple[Signal[Any], str]]:
     return [
         (signal, split)
         for signal in signals_of(signals.dataset.task).values()
-        for split in signals.dataset.split_names
+        for split in sorted(signals.dataset.split_names, key=lambda name: name != first)
         if split in signal.splits
-        and (not signal.costly or signal in costly or _was_done(signals, signal, split))
+        and (signal.is_wanted(signals) or signal in costly or _was_done(signals, signal, split))
     ]
 
 
@@ -60,10 +64,18 @@ def is_pending(signals: SignalStore, signal: Signal[Any], split: str) -> bool:
     return not signals.obstacle(signal, split) and signals.lookup(signal, split) is None
 
 
-def scan(signals: SignalStore, costly: Collection[Signal[Any]] = ()) -> None:
-    """Compute every signal but the costly ones that nobody has asked for."""
+def scan(signals: SignalStore, costly: Collection[Signal[Any]] = (), first: str = "") -> None:
+    """Compute every signal but the costly ones that nobody has asked for.
+
+    The outputs of the `first` split come before all else, since a first batch needs only those.
+    """
     for signal, split in _plan(signals, costly):
         if not signal.obstacle(signals, split):
             signals.entry(signal, split).skip(None)
-    for signal, split in _plan(signals, costly):
-        signals.lookup(signal, split, compute=True)
+    signals.on_rows = EarlyPublisher(signals)
+    with ExitStack() as reading:
+        reading.callback(setattr, signals, "on_rows", None)
+        for data in signals.dataset.splits:
+            reading.enter_context(data.inputs.read_repeatedly() if data.inputs else nullcontext())
+        for signal, split in _plan(signals, costly, first):
+            signals.lookup(signal, split, compute=True)

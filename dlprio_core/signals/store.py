@@ -9,7 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar, cast
 
 from filelock import FileLock
 
-from dlprio_core.core.arrays import Arrays, IntArray
+from dlprio_core.core.arrays import Arrays, BoolArray, IntArray
 from dlprio_core.core.errors import DlprioError, NotReadyError
 from dlprio_core.core.files import key_of
 from dlprio_core.core.settings import SPLITS
@@ -49,6 +49,10 @@ class Signal(ABC, Generic[Value]):
     stage = Stage.FIRST_BATCH
     splits: tuple[str, ...] = SPLITS
     """The splits for which a scan computes it."""
+
+    def is_wanted(self, signals: "SignalStore") -> bool:
+        """Return whether a scan computes it without being told to."""
+        return not self.costly
 
     def obstacle(self, signals: "SignalStore", split: str) -> str | None:
         """Return why the split cannot have this signal, as a clause: "it has no labels"."""
@@ -105,6 +109,8 @@ class SignalStore:
         self.model, self.dataset, self.device = model, model.dataset, model.device
         self.settings, self.progress = self.dataset.settings, self.dataset.progress
         self.cluster: Workers | None = None
+        self.on_rows: Callable[[Signal[Any], str, BoolArray], None] | None = None
+        """Is told which rows of a split a signal has so far, while it is computed."""
         self.companions: dict[str, SignalStore] = {}
         """Stores of the same project under other settings, which are open as long as this one."""
         self._values: dict[Path, Any] = {}

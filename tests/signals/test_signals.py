@@ -33,7 +33,7 @@ def fill(folder, names, stop_at=None):
         computed.extend(rows.tolist())
         return {"length": np.array([[len(names[row])] for row in rows])}
 
-    entry.fill(pd.Index(names, dtype=object), Work(compute, 2).results, lambda done, total: None)
+    entry.fill(pd.Index(names, dtype=object), Work(compute, 2).results, lambda filled: None)
     entry.finish()
     return entry.arrays()["length"][:, 0].tolist(), computed
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -56,6 +57,10 @@ class Inputs(ABC):
     @abstractmethod
     def original(self, row: int) -> tuple[bytes, str]:
         """Return the input as a file's content, and the suffix that goes with that."""
+
+    def read_repeatedly(self) -> AbstractContextManager[None]:
+        """Return a context in which decoded inputs may be kept, for several passes over them."""
+        return nullcontext()
 
     def levels(self, sketches: FloatArray) -> FloatArray | None:
         """Return how bright or loud each input is, given all their sketches; if that applies."""

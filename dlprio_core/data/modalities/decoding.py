@@ -103,6 +103,12 @@ def on_backdrop(image: Image.Image, grey: int | None) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, (grey, grey, grey)), image)
 
 
+def is_plain(image: Image.Image, content: bytes) -> bool:
+    """Return whether its pixels say all, so that a copy of it converts as the file itself does."""
+    opaque = image.mode in ("L", "RGB") and not image.has_transparency_data
+    return opaque and orientation(image) == 1 and deep_values(opened(content), content) is None
+
+
 def is_transparent(image: Image.Image) -> bool:
     if not image.has_transparency_data:
         return False

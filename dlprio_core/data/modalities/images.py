@@ -2,7 +2,9 @@
 
 import io
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from dlprio_core.data.modalities.decoding import (
     GREY_MODES,
     deep_values,
     in_mode,
+    is_plain,
     is_transparent,
     loaded,
     on_backdrop,
@@ -25,6 +28,7 @@ from dlprio_core.data.modalities.decoding import (
     orientation,
     shown,
 )
+from dlprio_core.data.modalities.kept_images import KeptImages
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff"}
@@ -33,6 +37,8 @@ SUFFIXES = frozenset(
 SHOWN_SIDES = {"tile": 256, "large": 768}
 SKETCH_SIDES = {1: 24, 3: 16}
 """By the number of channels."""
+QUICK_SIDE = 448
+"""For sketches and embedders, a large JPEG is decoded at a fraction of its size, down to this."""
 
 
 def decode(content: bytes, ranges: depth.Ranges | None = None) -> Image.Image:
@@ -46,6 +52,10 @@ class Images(Inputs):
     @abstractmethod
     def open(self, row: int) -> Image.Image:
         """Return the image as a person sees it, in mode L or RGB."""
+
+    def open_for(self, row: int, size: tuple[int, int] | None) -> Image.Image:
+        """Return the same, but perhaps smaller if it is to be resized to `size` anyway."""
+        return self.open(row)
 
     def load(self, row: int, loader: Loader) -> Image.Image:
         """Return the image as a model's loader gives it, in mode L, RGB or RGBA."""
@@ -86,7 +96,7 @@ class Images(Inputs):
         """
         arrays = []
         for row in rows:
-            image = self.load(int(row), loader) if loader else self.open(int(row))
+            image = self.load(int(row), loader) if loader else self.open_for(int(row), size)
             image = in_mode(on_backdrop(image, backdrop), "L" if channels == 1 else "RGB")
             if size and image.size != size[::-1]:
                 image = image.resize(size[::-1], Image.Resampling.BILINEAR)
@@ -133,12 +143,44 @@ class EncodedImages(Encoded, Images):
     ranges: Callable[[], depth.Ranges] = dict
     """Gives black and white for its images of more than 8 bits."""
 
+    _kept: KeptImages | None = None
+
+    @contextmanager
+    def read_repeatedly(self) -> Iterator[None]:
+        self._kept = KeptImages()
+        try:
+            yield
+        finally:
+            self._kept = None
+
+    def _converted(
+        self, row: int, convert: Callable[..., Image.Image], least: int = 0
+    ) -> Image.Image:
+        """Decode and convert an image. A JPEG may come smaller, down to a `least` side."""
+        kept, ranges = self._kept, self.ranges()
+        if kept and (image := kept.get(row)) and not (least and min(image.size) >= 2 * least):
+            return convert(image, ranges=ranges)
+
+        def decoded(content: bytes) -> Image.Image:
+            image = opened(content)
+            whole = image.size
+            if least:
+                image.draft(None, (least, least))
+            converted = convert(image, ranges=ranges, content=content)
+            if kept and image.size == whole and is_plain(image, content):
+                kept.add(row, image)
+            return converted
+
+        return self.decoded(row, decoded)
+
     def open(self, row: int) -> Image.Image:
-        return self.decoded(row, lambda content: decode(content, self.ranges()))
+        return self._converted(row, shown)
+
+    def open_for(self, row: int, size: tuple[int, int] | None) -> Image.Image:
+        return self._converted(row, shown, max(QUICK_SIDE, *size) if size else 0)
 
     def load(self, row: int, loader: Loader) -> Image.Image:
-        ranges = self.ranges()
-        return self.decoded(row, lambda content: loaded(opened(content), loader, ranges, content))
+        return self._converted(row, partial(loaded, loader=loader))
 
     def untouched(self, row: int) -> Image.Image:
         return self.decoded(row, lambda content: opened(content).copy())

@@ -7,6 +7,7 @@ import numpy as np
 
 from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, chunks
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.settings import RelationSettings
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.monitors.manipulations import MANIPULATIONS
 from dlprio_core.monitors.matching import matching_of
@@ -51,6 +52,12 @@ def get(signals: SignalStore) -> Calibration:
     return signals.get(CALIBRATION, split)
 
 
+def are_configured(signals: SignalStore) -> bool:
+    """Return whether the settings ask for relations. Otherwise a scan leaves them out."""
+    settings = signals.settings.relations
+    return settings != RelationSettings() and settings.use != []
+
+
 def is_labelled(signals: SignalStore) -> bool:
     return basis(signals) == "train" and not training_obstacle(signals.dataset)
 
@@ -78,6 +85,10 @@ class CalibrationSignal(Signal[Calibration]):
     name = "calibration"
     title = "calibrated relations"
     stage = Stage.LATER
+    costly = True
+
+    def is_wanted(self, signals: SignalStore) -> bool:
+        return are_configured(signals)
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
         if split != basis(signals):

@@ -59,6 +59,10 @@ class ViolationsSignal(RowWise[Violations]):
     step = "Policing {}"
     value = Violations
     stage = Stage.LATER
+    costly = True
+
+    def is_wanted(self, signals: SignalStore) -> bool:
+        return calibration.are_configured(signals)
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
         if not signals.dataset.runs_model(split):

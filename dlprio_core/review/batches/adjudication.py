@@ -117,7 +117,7 @@ class Adjudication(BatchSource):
 
     def _table(self, verdicts: SplitVerdicts, rows: IntArray, engineer: str) -> pd.DataFrame:
         """List the items, each with the opinions on it and the likeliest answer but its claim."""
-        split, texts = verdicts.split, claim_texts(self.signals, self.split, rows)
+        split, texts = verdicts.split, claim_texts(self.outputs(), self.split, rows)
         scores = self.signals.get(OUTPUTS, self.split).scores
         heard = verdicts.opinions[verdicts.opinions["row"].isin(rows)]
         heard = heard[~(heard["ruling"] & (heard["annotator"] == engineer))]

@@ -16,6 +16,7 @@ from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.queues.tables import claim_texts, ranking_table
 from dlprio_core.review.storage.store import Batch
 from dlprio_core.review.verdicts import SplitVerdicts
+from dlprio_core.signals.outputs import Outputs
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class RankedBatches(BatchSource):
     def verdicts(self) -> SplitVerdicts:
         return self.queue.verdicts()
 
+    def outputs(self) -> Outputs:
+        return self.queue.outputs()
+
     def extras(self, rows: list[int], batch: Batch) -> list[dict[str, Any]]:
         badges = [] if batch.blind else badges_of(self.queue)
         return [
@@ -51,12 +55,17 @@ class RankedBatches(BatchSource):
         """Return the annotator's batch, unless the model or the classes have changed under it."""
         batches = self.store.batches(self.name, self.split)
         held = [b for b in batches if b.annotator == annotator and b.state != "closed"]
-        if not held or held[-1].model_version != self.queue.model_version():
-            return None
-        items = self.items(held[-1])
-        claims = claim_texts(self.signals, self.split, items["row"].to_numpy())
-        same = all((items[name].to_numpy() == now).all() for name, now in claims.items())
-        return held[-1] if len(items) and same else None
+        return held[-1] if held and self._still_holds(held[-1]) else None
+
+    def _still_holds(self, batch: Batch) -> bool:
+        queue, items = self.queue, self.items(batch)
+        if items.empty:
+            return False
+        if not queue.is_whole or batch.model_version != queue.model_version():
+            # A stand-in's early predictions move as the scan goes on, which must not end a batch.
+            return batch.model_version == queue.early_version()
+        claims = claim_texts(queue.outputs(), self.split, items["row"].to_numpy())
+        return all((items[name].to_numpy() == now).all() for name, now in claims.items())
 
     def open_batch(
         self,
@@ -74,7 +83,7 @@ class RankedBatches(BatchSource):
         if only:
             rows = rows[only.members[rows]]
         chances = queue.chances(fit.ranking)
-        share = audit_share(queue) if audited and not only else 0
+        share = audit_share(queue) if audited and queue.is_whole and not only else 0
         if self.split == "pool":
             exposure.meet_own(self.signals, store)
         with store.transaction():

@@ -9,6 +9,7 @@ from dlprio_core.core.plugins import ListSlot
 from dlprio_core.review.batches.leases import served_items
 from dlprio_core.review.storage.store import Batch, Store
 from dlprio_core.review.verdicts import SplitVerdicts
+from dlprio_core.signals.outputs import OUTPUTS, Outputs
 from dlprio_core.signals.store import SignalStore
 
 
@@ -45,6 +46,9 @@ class BatchSource(ABC):
 
     def verdicts(self) -> SplitVerdicts:
         return SplitVerdicts.read(self.dataset, self.store, self.split)
+
+    def outputs(self) -> Outputs:
+        return self.signals.get(OUTPUTS, self.split)
 
     def reopen(self, batch: Batch) -> None:
         """Let the annotator go on with a batch that they have finished."""

@@ -9,7 +9,6 @@ from dlprio_core.core.answers import Said
 from dlprio_core.review.batches.source import BatchSource, Manner
 from dlprio_core.review.displays import displays
 from dlprio_core.review.storage.store import Batch
-from dlprio_core.signals.outputs import OUTPUTS
 
 
 def pinned_classes(classes: list[str], chosen: list[str], common: list[str]) -> list[str | None]:
@@ -51,7 +50,7 @@ def _pinned(source: BatchSource) -> list[str | None]:
     classes = source.dataset.classes
     counts = np.zeros(len(classes), np.int64)
     if source.has_predictions:
-        predicted = source.signals.get(OUTPUTS, source.split).predicted
+        predicted = source.outputs().predicted[source.outputs().sound]
         counts = np.bincount(predicted[predicted >= 0], None, len(classes))
     common = [classes[index] for index in np.argsort(-counts, kind="stable")[:10]]
     return pinned_classes(classes, source.dataset.settings.review.pinned, common)

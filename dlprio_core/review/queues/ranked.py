@@ -8,6 +8,7 @@ import pandas as pd
 
 from dlprio_core.core.answers import Answers
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.core.files import key_of
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.memo import Memo
 from dlprio_core.ranking.contract import Ranker, Ranking
@@ -22,6 +23,9 @@ Kept = TypeVar("Kept")
 
 class ReviewQueue:
     """A kind of queue over one split, ranked by one method."""
+
+    is_whole = True
+    """Every item of the split has been scanned."""
 
     def __init__(self, signals: SignalStore, store: Store, split: str, ranker: Ranker) -> None:
         self.signals, self.dataset, self.settings = signals, signals.dataset, signals.settings
@@ -46,6 +50,10 @@ class ReviewQueue:
 
     def model_version(self) -> str:
         return model_version(self.signals, self.split)
+
+    def early_version(self) -> str:
+        """Return what stands for the model in a batch that was served midway through its scan."""
+        return key_of(self.model_version(), self.dataset.classes, self.given().key(), "early")
 
     def outputs(self) -> Outputs:
         return self.signals.get(OUTPUTS, self.split)

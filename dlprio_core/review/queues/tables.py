@@ -7,21 +7,20 @@ from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.labels import LabelTexts
 from dlprio_core.ranking.contract import Ranking
 from dlprio_core.review.queues.ranked import ReviewQueue
-from dlprio_core.signals.outputs import OUTPUTS
-from dlprio_core.signals.store import SignalStore
+from dlprio_core.signals.outputs import Outputs
 
 COLUMNS = ["id", "score", "predicted", "label", "suggested", "reason"]
 
 
-def claim_texts(signals: SignalStore, split: str, rows: IntArray) -> dict[str, LabelTexts]:
+def claim_texts(outputs: Outputs, split: str, rows: IntArray) -> dict[str, LabelTexts]:
     """Return what is `predicted` for these rows, and their `label`."""
-    predicted = signals.get(OUTPUTS, split).predictions.take(rows).texts()
-    return {"predicted": predicted, "label": signals.dataset.labels(split).take(rows).texts()}
+    predicted = outputs.predictions.take(rows).texts()
+    return {"predicted": predicted, "label": outputs.dataset.labels(split).take(rows).texts()}
 
 
 def ranking_table(queue: ReviewQueue, rows: IntArray, ranking: Ranking) -> pd.DataFrame:
     """Return the COLUMNS for these rows."""
-    texts = claim_texts(queue.signals, queue.split, rows)
+    texts = claim_texts(queue.outputs(), queue.split, rows)
     suggested = ranking.suggested
     texts["suggested"] = suggested.take(rows).texts() if suggested else texts["predicted"]
     why = ranking.reasons(rows)

@@ -47,7 +47,7 @@ def model_logits(signals: SignalStore, split: str) -> Guesses:
     """Return the model's logits on the split, and on its transformed images if there are any."""
     logits = {MODEL: signals.get(OUTPUTS, split).scores}
     if stability := signals.lookup(STABILITY, split):
-        logits |= {SHIFTED: stability.shifted, MIRRORED: stability.mirrored}
+        logits[SHIFTED], logits[MIRRORED] = stability.of_all(logits[MODEL])
     return logits
 
 

@@ -1,11 +1,20 @@
-"""The model's outputs on slightly shifted and mirrored copies of each image."""
+"""The model's outputs on slightly shifted and mirrored copies of its closest calls."""
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, Pixels, log_softmax
+from dlprio_core.core.arrays import (
+    Arrays,
+    FloatArray,
+    IntArray,
+    Pixels,
+    best_other,
+    log_softmax,
+    pick,
+)
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.rowwise import RowWise, Work
 from dlprio_core.signals.store import SignalStore
@@ -14,6 +23,8 @@ SHIFT = 0.04
 """As a share of the image's side, and at least one pixel."""
 VIEWS = {"shifted": ((1, 1), (-1, -1)), "mirrored": ((1, -1), (-1, 1))}
 """Apart, because a mirror changes the class in some tasks, and `fused` must be able to tell."""
+TRIED = 0.2
+"""The share of a split that gets them. A transform seldom moves a prediction that is far ahead."""
 
 
 def shifted(pixels: Pixels, down: int, right: int) -> Pixels:
@@ -26,10 +37,17 @@ def shifted(pixels: Pixels, down: int, right: int) -> Pixels:
 
 
 class Stability(NamedTuple):
-    """Mean log-probabilities, (items, classes)."""
+    """Mean log-probabilities, (rows, classes)."""
 
+    rows: IntArray
     shifted: FloatArray
     mirrored: FloatArray
+
+    def of_all(self, logits: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return both for every item. One that was not tried keeps the model's own `logits`."""
+        shifted, mirrored = np.array(logits), np.array(logits)
+        shifted[self.rows], mirrored[self.rows] = self.shifted, self.mirrored
+        return shifted, mirrored
 
 
 class StabilitySignal(RowWise[Stability]):
@@ -44,10 +62,16 @@ class StabilitySignal(RowWise[Stability]):
         return None if signals.dataset.modality == "image" else "its inputs are not images"
 
     def model_passes(self, signals: SignalStore, split: str) -> float:
-        return 0 if self.obstacle(signals, split) else sum(map(len, VIEWS.values()))
+        return 0 if self.obstacle(signals, split) else TRIED * sum(map(len, VIEWS.values()))
 
     def recipe(self, signals: SignalStore, split: str) -> object:
-        return signals.model.key, SHIFT, VIEWS
+        return signals.model.key, SHIFT, VIEWS, TRIED
+
+    def only_rows(self, signals: SignalStore, split: str) -> IntArray:
+        scores = signals.get(OUTPUTS, split).scores
+        best = scores.argmax(axis=1)
+        leads = pick(scores, best) - pick(scores, best_other(scores, best))
+        return np.sort(np.argsort(leads, kind="stable")[: math.ceil(TRIED * len(leads))])
 
     def work(self, signals: SignalStore, split: str) -> Work:
         from dlprio_core.models.networks.base import by_shape

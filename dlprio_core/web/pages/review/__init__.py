@@ -15,7 +15,7 @@ from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.web import grid
-from dlprio_core.web.pages.review import summary
+from dlprio_core.web.pages.review import early, summary
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import job_panel, markup, queue_header
 
@@ -40,6 +40,11 @@ def _ready_queue(server: Server, kind: QueueKind) -> ReviewQueue | None:
     return queue
 
 
+def _scan_if_due(server: Server, kind: QueueKind) -> None:
+    if server.visitor.is_engineer and server.work.job is None and server.needs_scan():
+        server.scan(first=server.split_of(kind))
+
+
 def queue_or_guidance(server: Server, kind: QueueKind, titled: bool = True) -> ReviewQueue | None:
     """Return the queue. If it is not ready, draw what stands in the way instead."""
     queue, problem = None, ""
@@ -50,8 +55,8 @@ def queue_or_guidance(server: Server, kind: QueueKind, titled: bool = True) -> R
     except DlprioError as error:
         problem = str(error)
     engineer = server.visitor.is_engineer
-    if engineer and not problem and server.work.job is None and server.needs_scan():
-        server.scan()
+    if not problem:
+        _scan_if_due(server, kind)
     if queue is None and not titled:
         markup.heading(kind.title, kind.question)
     if queue is None and not engineer:
@@ -62,7 +67,7 @@ def queue_or_guidance(server: Server, kind: QueueKind, titled: bool = True) -> R
             "pages/project.py", label="Go to the Project page", icon=":material/folder_open:"
         )
     elif queue is None:
-        _wait(server, kind)
+        _wait(server, kind, starts_early=not titled)
     return queue
 
 
@@ -77,6 +82,10 @@ def scanned_or_guidance(server: Server) -> bool:
 
 def draw(kind: QueueKind) -> None:
     server = current()
+    if so_far := early.queue_so_far(server, kind):
+        _scan_if_due(server, kind)
+        early.draw(server, so_far)
+        return
     queue = queue_or_guidance(server, kind, titled=False)
     if queue is None:
         return
@@ -103,19 +112,21 @@ def _tell_of_lost_batch(server: Server, queue: ReviewQueue) -> None:
         st.toast(reason, duration="long")
 
 
-def _wait(server: Server, kind: QueueKind) -> None:
+def _wait(server: Server, kind: QueueKind, starts_early: bool) -> None:
     if server.is_demo:
         markup.notice(f"The demo trains a small model on Fashion-MNIST, once. {demo.data.PLANTED}")
 
     def ready() -> bool:
         job = server.work.job
         try:
-            reading = job is not None and job.tracker.phase == Phase.READING
-            return not reading and _ready_queue(server, kind) is not None
+            if job is not None and job.tracker.phase == Phase.READING:
+                return False
+            so_far = starts_early and early.queue_so_far(server, kind)
+            return bool(so_far or _ready_queue(server, kind))
         except DlprioError:
             return True
 
-    purpose = "The first batch appears once the model has seen every item."
+    purpose = "The first batch appears once the model has seen every item, or a minute's worth."
     job_panel.await_scan(server, purpose, ready)
 
 
