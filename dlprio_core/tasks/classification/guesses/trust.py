@@ -7,6 +7,8 @@ from dlprio_core.ranking.blending import blend
 from dlprio_core.ranking.blending.blend import Trust
 from dlprio_core.ranking.blending.survey import FEWEST_ITEMS
 from dlprio_core.tasks.classification.guesses.sources import (
+    FEATURE_PEERS,
+    FEATURE_VOTES,
     INDEPENDENT_PROBE,
     INDEPENDENT_VOTES,
     MIRRORED,
@@ -16,6 +18,7 @@ from dlprio_core.tasks.classification.guesses.sources import (
     Guesser,
     Guesses,
     View,
+    by_peers,
     consult,
     trial_rows,
 )
@@ -30,7 +33,9 @@ FIT_WORTH = 4000
 """Training items are not pool items, so together they count as no more than this many."""
 VERDICT_WORTH = 400
 """The same, against real verdicts."""
-SELF_TAUGHT = {INDEPENDENT_PROBE: 0.5, INDEPENDENT_VOTES: 0.2}
+FEATURE_VOTES_WEIGHT = 1.0
+"""Beside the model's. Even if it has learnt train by heart, an item's neighbours there tell."""
+SELF_TAUGHT = {INDEPENDENT_PROBE: 0.5, INDEPENDENT_VOTES: 0.2, FEATURE_PEERS: 0.3}
 """Weights for guesses that have only the model's own predictions to learn from."""
 UNTRIED = {INDEPENDENT_PROBE: 0.8, INDEPENDENT_VOTES: 0.2}
 """Weights for guesses that learn from train, if the model's outputs on train are not known."""
@@ -68,6 +73,8 @@ def _error(guess: FloatArray, labels: IntArray, counts: FloatArray | None = None
 def from_training(tried: Guesses, labels: IntArray, asked: Guesses) -> Trust:
     """Fit the blend of guesses on training items, made to look like items of the pool."""
     guessers, usual = list(asked), usual_weights(asked)
+    if FEATURE_VOTES in asked:
+        usual[guessers.index(FEATURE_VOTES)] = FEATURE_VOTES_WEIGHT
     independent = np.array([guesser.space == "embeddings" for guesser in guessers])
     probe = tried.get(INDEPENDENT_PROBE)
     capable = probe is not None and _error(probe, labels) < 0.4
@@ -133,5 +140,7 @@ def without_training(own: View, seed: int, device: str) -> tuple[Consulted, Trus
     if "embeddings" in own.spaces and len(rows) >= FEWEST_ITEMS:
         view = View(own.logits, {"embeddings": own.spaces["embeddings"]})
         guesses = consult(view, predicted, rows, None, seed, device)[0].guesses
+    if "features" in own.spaces and len(rows) >= FEWEST_ITEMS:
+        guesses[FEATURE_PEERS] = by_peers(own.logits[MODEL], own.spaces["features"], device)
     asked = Consulted(guesses, {})
     return asked, _untried(asked, SELF_TAUGHT)

@@ -25,6 +25,7 @@ from dlprio_core.tasks.classification.guesses.sources import (
     INDEPENDENT_VOTES,
     MIRRORED,
     MODEL,
+    PEERS,
     SHIFTED,
     Guesser,
     Guesses,
@@ -38,9 +39,8 @@ from dlprio_core.tasks.classification.guesses.trust import (
 )
 from dlprio_core.tasks.classification.signals.stability import STABILITY
 
-VERSION = 3
+VERSION = 4
 INPUTS: tuple[Signal[Any], ...] = (OUTPUTS, EMBEDDINGS, STABILITY, SPACE)
-PEERS = 30
 
 
 def model_logits(signals: SignalStore, split: str) -> Guesses:
@@ -56,7 +56,7 @@ def _view(signals: SignalStore, split: str) -> View:
     if (embeddings := signals.lookup(EMBEDDINGS, split)) is not None:
         spaces["embeddings"] = embeddings
     features = signals.get(OUTPUTS, split).features
-    if features is not None and not feature_obstacle(signals):
+    if features is not None and not (_can_teach(signals) and feature_obstacle(signals)):
         spaces["features"] = features
     return View(logits, spaces)
 
