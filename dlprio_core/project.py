@@ -104,16 +104,20 @@ class Project:
         keep_by_id: bool = False,
         detach: bool = False,
         held_out: bool = False,
+        second_look: bool = False,
     ) -> None:
         """Read the sources again and compute the signals. `mutants` adds the slow ones.
 
         If a change would detach verdicts, `keep_by_id` keeps them and `detach` lets them go.
         `held_out` vouches that the model was not trained on any verdict on the pool.
+        `second_look` has another encoder check the doubtful labels, as the app does by itself.
         """
         self._session.decide(keep_by_id, detach)
         self._session.scan(mutants)
         if held_out:
             self._session.vouch()
+        if second_look:
+            self._session.refine()
 
     def queue(self, name: str, method: str = "fused", split: str | None = None) -> Queue:
         """Return the "failures" queue of the pool, or the "faults" queue of train or the pool."""

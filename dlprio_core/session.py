@@ -44,7 +44,7 @@ from dlprio_core.review.storage.store import Batch, Store
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.signals import scanning
 from dlprio_core.signals.cluster import connected
-from dlprio_core.signals.embeddings import is_named
+from dlprio_core.signals.encoders.candidates import is_named
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.opening import open_signals, refresh, try_model
 from dlprio_core.signals.outputs import OUTPUTS
@@ -170,6 +170,10 @@ class Session:
             log.warning("%s", question)
         else:
             self._warn_of_detached()
+
+    def refine(self) -> None:
+        """Take the second look, which may last `embedder.minutes`. A scan must have come first."""
+        scanning.refine(self.ready())
 
     def vouch(self) -> None:
         """Take the engineer's word that the present model has learnt no verdict on the pool."""

@@ -210,6 +210,8 @@ def _check_new_project(signals: SignalStore, folder: Path) -> None:
         say(f"{seen[0]} {folder / 'cache' / 'seen.png'} shows a few.")
     if signals.dataset.split_names:
         preflight.time_embedder(signals)
+        if trial := preflight.encoder_trial(signals):
+            say(f"{trial[0]}\n{trial[1].to_string(index=False)}")
         say(preflight.forecast(signals))
 
 
@@ -218,6 +220,9 @@ def scan(
     project: Project,
     mutants: Annotated[
         bool, Option("--mutants", help="also train DFauLo's mutants (slow)")
+    ] = False,
+    second_look: Annotated[
+        bool, Option("--second-look", help="have another encoder check doubtful labels (slow)")
     ] = False,
     keep_by_id: Annotated[
         bool, Option("--keep-by-id", help="keep the verdicts of items whose input or class changed")
@@ -240,6 +245,8 @@ def scan(
     session.scan(mutants, ray)
     if held_out:
         session.vouch()
+    if second_look:
+        session.refine()
     _summarise(session.signals)
 
 

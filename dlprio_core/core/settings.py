@@ -130,6 +130,7 @@ class EmbedderSettings(Section):
     name: str = "auto"
     size: Annotated[int, Field(ge=0)] = 0
     epochs: Count = 30
+    minutes: Annotated[float, Field(ge=0, le=10_000)] = 15
 
 
 class ReviewSettings(Section):

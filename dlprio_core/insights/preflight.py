@@ -3,9 +3,11 @@
 import io
 import shutil
 
+import pandas as pd
 from PIL import Image
 
 from dlprio_core.core.progress import duration
+from dlprio_core.signals.encoders.choice import embedded_items, recorded_choice
 from dlprio_core.signals.pace import PACE, Pace
 from dlprio_core.signals.preview import PREVIEW
 from dlprio_core.signals.scanning import signals_of
@@ -34,6 +36,23 @@ def seen(signals: SignalStore) -> tuple[str, bytes] | None:
 def time_embedder(signals: SignalStore) -> None:
     for name in signals.dataset.split_names[:1]:
         signals.lookup(PACE, name, compute=True)
+
+
+def encoder_trial(signals: SignalStore) -> tuple[str, pd.DataFrame] | None:
+    """Return a sentence on which encoder `auto` chose, and a table of those that it tried."""
+    dataset = signals.dataset
+    if (choice := recorded_choice(dataset)) is None:
+        return None
+    by_accuracy, rows = dataset.task.judged_by == "accuracy", []
+    for tried in choice.tried:
+        error, result = tried.error, tried.why_not
+        if error is not None:
+            result = f"predicts {1 - error:.1%} of labels" if by_accuracy else f"loss {error:.3g}"
+        time = duration(tried.seconds * embedded_items(dataset)) if tried.seconds else ""
+        rows.append((tried.encoder.title, str(tried.encoder.size or ""), time, result))
+    table = pd.DataFrame(rows, columns=["encoder", "size", "time for all items", "result"])
+    chosen = choice.chosen.encoder.title
+    return f"The embedder is {chosen}, by a trial on {choice.labels:,} of your labels.", table
 
 
 def expected(signals: SignalStore) -> tuple[float, float]:

@@ -40,6 +40,11 @@ def _refit(session: Session, queue: str, split: str, method: str) -> None:
         import_module(module)
 
 
+def _scan(session: Session, first: str = "") -> None:
+    session.scan(first=first)
+    session.refine()
+
+
 def _configure(session: Session, changes: dict[str, Any]) -> None:
     session.configure(changes)
     preflight.time_embedder(session.signals)
@@ -64,7 +69,7 @@ def _build_demo(session: Session) -> None:
 def job_kinds() -> dict[str, JobKind]:
     generic = [
         JobKind("configure", _configure, outdates_others=True),
-        JobKind("scan", Session.scan, "Scanning", resumes=True),
+        JobKind("scan", _scan, "Scanning", resumes=True),
         JobKind("compute", _compute, is_long=_runs_long),
         JobKind("refit", _refit),
         JobKind("simulate", Session.simulate, "Comparing methods"),

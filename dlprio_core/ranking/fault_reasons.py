@@ -24,10 +24,9 @@ LabelFacts = tuple[dict[str, BoolArray], list[FloatArray]]
 
 @dataclass(frozen=True)
 class Suspicion:
-    foreign: BoolArray
-    """The input is doubted more than the label."""
+    foreign: FloatArray
+    """The chance of a foreign input, where that is doubted more than the label; else 0."""
     scout: BoolArray
-    chance: FloatArray
 
 
 def _oddness(checks: LabelChecks) -> tuple[FloatArray, IntArray]:
@@ -48,17 +47,19 @@ def fault_reasons(
     """Give each of these items the first fact that holds: about its input, or else its label."""
     of_label, numbers = label_facts(rows)
     is_unusable = evidence.answers.said == Said.UNUSABLE
-    foreign = suspicion.foreign[rows] & (suspicion.chance[rows] >= FAINT)
+    odd = suspicion.foreign[rows] >= FAINT
+    # Most data sets hold no foreign input at all, so only a verdict can make one likely.
+    foreign = (suspicion.foreign[rows] > 0.5) & is_unusable.any()
     unusable = is_unusable[checks.peers[rows]].sum(axis=1)
     closer, company = (values[rows] for values in evidence.once("odd", lambda: _oddness(checks)))
+    remote = "It lies further from the other items than {1:.0%} of them do."
     facts = {
-        FOREIGN + "It stands for {2:.0f} similar items with its label that lie apart from the "
+        "A spot check: it stands for {2:.0f} similar items with its label that lie apart from the "
         "rest.": suspicion.scout[rows],
         FOREIGN + "{0:.0f} of its nearest items were found unusable.": foreign & (unusable > 0),
-        FOREIGN + "It lies further from the other items than {1:.0%} of them do.": (
-            foreign & (closer > 0.8)
-        ),
-        FOREIGN + "It shares traits with items found unusable.": (foreign & is_unusable.any()),
+        FOREIGN + remote: foreign & (closer > 0.8),
+        FOREIGN + "It shares traits with items found unusable.": foreign,
+        remote: odd & (closer > 0.8),
         **of_label,
     }
     columns = [unusable, np.floor(100 * closer) / 100, company, *numbers]

@@ -11,6 +11,7 @@ from dlprio_core.core.answers import Said
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.queue_kinds import FAULTS
+from dlprio_core.ranking.blending.calibration import Calibration
 from dlprio_core.ranking.blending.clues import Clue
 from dlprio_core.ranking.blending.faults import chance
 from dlprio_core.ranking.blending.survey import standardised
@@ -41,6 +42,8 @@ class LabelDoubt(NamedTuple):
     clues: list[Clue]
     """What that says of the input being foreign."""
     facts: Callable[[IntArray], LabelFacts]
+    rate: float | None = None
+    """The share of labels that are likely to be wrong, as far as can be told without verdicts."""
 
 
 def left_out(evidence: Evidence) -> list[NDArray[Any]]:
@@ -89,7 +92,9 @@ def _with_scouts(
 
 
 def fused_faults(
-    checked: Signal[Checks], doubt_labels: Callable[[Evidence, Checks], LabelDoubt]
+    checked: Signal[Checks],
+    doubt_labels: Callable[[Evidence, Checks], LabelDoubt],
+    *optional: Signal[Any],
 ) -> Ranker:
     """Return the ranker, for a task that doubts its labels so, given its checks of them."""
 
@@ -97,9 +102,14 @@ def fused_faults(
         checks = evidence.signal(checked)
         doubt = doubt_labels(evidence, checks)
         foreign = _foreign(evidence, checks, doubt.clues)
-        chances = foreign + (1 - foreign) * doubt.wrong
-        scores, scouts = _with_scouts(evidence, checks, chances)
-        suspicion = Suspicion(foreign > doubt.wrong / 2, scouts, scores)
+        raw, labelled = foreign + (1 - foreign) * doubt.wrong, evidence.given.present
+        verdicts = evidence.judged[labelled], evidence.faulty[labelled]
+        calibrated = Calibration(raw[labelled], *verdicts, doubt.rate)
+        lifted, scouts = _with_scouts(evidence, checks, raw)
+        chances = calibrated(raw)
+        scores = chances.copy()
+        scores[scouts] = calibrated(lifted[scouts])
+        suspicion = Suspicion(np.where(foreign > doubt.wrong / 2, foreign, 0), scouts)
         reasons = partial(fault_reasons, evidence, checks, suspicion, doubt.facts)
         return Ranking(scores, doubt.suggested, reasons, DEFAULT_METHOD, chances=chances)
 
@@ -110,7 +120,7 @@ def fused_faults(
         FAULTS,
         rank,
         requires=(OUTPUTS, LOSSES, checked),
-        optional=(MUTANTS, COPIES),
+        optional=(MUTANTS, COPIES, *optional),
         takes_clues=True,
         learns=True,
     )

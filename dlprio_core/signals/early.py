@@ -9,7 +9,8 @@ import numpy as np
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
 from dlprio_core.numerics.probe import PROBE_WIDTH, Projection
 from dlprio_core.signals.embeddings import EMBEDDINGS
-from dlprio_core.signals.outputs import OUTPUTS, STAND_IN_SLOT, Outputs, teacher_of
+from dlprio_core.signals.outputs import OUTPUTS, Outputs, teacher_of
+from dlprio_core.signals.stand_in import STAND_IN_SLOT
 from dlprio_core.signals.store import Signal, SignalStore
 
 FIRST_SECONDS = 55.0

@@ -7,45 +7,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray, Pixels
-from dlprio_core.data.dataset import Dataset
-from dlprio_core.data.modalities import MODALITIES
 from dlprio_core.data.modalities.images import Images
 from dlprio_core.numerics import device
+from dlprio_core.signals.encoders import running
+from dlprio_core.signals.encoders.candidates import BYOL, is_named
+from dlprio_core.signals.encoders.choice import encoder_of
+from dlprio_core.signals.encoders.trial import choose_encoder
 from dlprio_core.signals.rowwise import RowWise, Work
 from dlprio_core.signals.store import SignalStore, SkipSignal
 
 if TYPE_CHECKING:
     from dlprio_core.models.embedders.base import Embedder
 
-BYOL = "byol"
-
-
-def is_named(dataset: Dataset) -> bool:
-    """Return whether the user chose the embedder, so that no other view may take its place."""
-    return dataset.settings.embedder.name != "auto"
-
-
-def embedder_name(dataset: Dataset) -> str:
-    """Return the embedder that was named; or the default, unless a split needs another."""
-    kind = MODALITIES.get(dataset.modality)
-    if is_named(dataset) or not kind:
-        return dataset.settings.embedder.name
-    suited = (split.inputs.embedder(split.survey) for split in dataset.splits if split.inputs)
-    return next((name for name in suited if name != kind.default_embedder), kind.default_embedder)
-
-
-def input_size(dataset: Dataset) -> int:
-    """Return three times a small image's side, up to 224. More costs more than it gains."""
-    if dataset.modality != "image":
-        return dataset.settings.embedder.size
-    side = next(filter(None, (dataset.split(name).side for name in dataset.split_names)), 0)
-    if dataset.settings.embedder.name == BYOL:
-        return dataset.settings.embedder.size or int(np.clip(side, 16, 64))
-    return dataset.settings.embedder.size or int(np.clip(32 * round(3 * side / 32), 64, 224))
-
 
 class EmbeddingsSignal(RowWise[FloatArray]):
-    name = "embeddings"
+    name = running.SIGNAL_NAME
     title = "embeddings"
     step = "Embedding {}"
     value = "vectors"
@@ -61,64 +37,53 @@ class EmbeddingsSignal(RowWise[FloatArray]):
             return "the other split brings its own `embeddings`, and this one does not"
         if data.inputs is None:
             return "it has neither inputs nor `embeddings`"
-        name = embedder_name(signals.dataset)
+        name = signals.settings.embedder.name
         return f'the embedder is "{name}"' if name in ("none", "features") else None
+
+    def prepare(self, signals: SignalStore) -> None:
+        choose_encoder(signals)
 
     def direct(self, signals: SignalStore, split: str, compute: bool) -> FloatArray | None:
         return signals.dataset.split(split).given.get("embeddings")
 
     def recipe(self, signals: SignalStore, split: str) -> object:
-        if "embeddings" in signals.dataset.split(split).given:
-            return signals.dataset.split(split).key
-        settings, size = signals.settings, input_size(signals.dataset)
-        scales = signals.dataset.pixel_scales
-        if settings.embedder.name != BYOL:
-            # A cache may hold what one of the hub's other encoders gave with the wrong pooling.
-            from_hub = "/" in settings.embedder.name or settings.embedder.name.startswith("hf:")
-            return embedder_name(signals.dataset), size, *scales, *(["pooled"] if from_hub else [])
-        inputs = [signals.dataset.split(name).inputs_key for name in signals.dataset.split_names]
-        return BYOL, size, inputs, settings.embedder.epochs, settings.seed, *scales
+        dataset, settings = signals.dataset, signals.settings
+        if "embeddings" in dataset.split(split).given:
+            return dataset.split(split).key
+        encoder = encoder_of(dataset)
+        if encoder.name != BYOL:
+            return running.recipe_of(dataset, encoder)
+        inputs = [dataset.split(name).inputs_key for name in dataset.split_names]
+        return *encoder, inputs, settings.embedder.epochs, settings.seed, *dataset.pixel_scales
 
     def spreads(self, signals: SignalStore) -> bool:
-        return embedder_name(signals.dataset) != BYOL
+        return signals.settings.embedder.name != BYOL
 
     def work(self, signals: SignalStore, split: str) -> Work:
-        from dlprio_core.models.embedders import LoadError, load_embedder
+        from dlprio_core.models.embedders import LoadError
 
         signals.progress("Loading the embedder", 0, 0)
-        name, chosen = embedder_name(signals.dataset), device.choose(signals.device)
+        encoder, data = encoder_of(signals.dataset), signals.dataset.split(split)
+        if encoder.name == BYOL and signals.dataset.modality == "image":
+            checkpoint = signals.entry(self, split).folder.parent / "encoder.safetensors"
+            return running.work_of(_own_embedder(signals, encoder.size, checkpoint), data)
         try:
-            embedder = (
-                _own_embedder(
-                    signals,
-                    signals.entry(self, split).folder.parent / "encoder.safetensors",
-                )
-                if name == BYOL and signals.dataset.modality == "image"
-                else load_embedder(
-                    name, input_size(signals.dataset), chosen, signals.dataset.modality
-                )
-            )
+            return running.work_of(running.load(signals, encoder), data)
         except LoadError as error:
             if is_named(signals.dataset):
                 raise
-            raise SkipSignal(f"the embedder {name} could not be loaded ({error.cause})") from error
-        inputs = signals.dataset.split(split).inputs
-        assert inputs is not None
-        return Work(
-            lambda rows, batch: {"vectors": embedder.embed(inputs, rows, batch)},
-            embedder.batch_size,
-            partial(embedder.read, inputs),
-        )
+            reason = f"the embedder {encoder.name} could not be loaded ({error.cause})"
+            raise SkipSignal(reason) from error
 
 
-def _own_embedder(signals: SignalStore, checkpoint: Path) -> "Embedder":
+def _own_embedder(signals: SignalStore, size: int, checkpoint: Path) -> "Embedder":
     """BYOL on the images of both splits. The second split finds it trained already."""
     from dlprio_core.models.embedders.byol import train_byol
 
     splits = [
         split for split in map(signals.dataset.split, signals.dataset.split_names) if split.inputs
     ]
-    starts, size = np.cumsum([0, *map(len, splits)]), input_size(signals.dataset)
+    starts = np.cumsum([0, *map(len, splits)])
 
     def read(rows: IntArray) -> Pixels:
         images: list[Pixels] = []

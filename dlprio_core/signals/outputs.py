@@ -1,6 +1,5 @@
 """The model's outputs and features: given by the source, computed, or from a stand-in."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -9,7 +8,6 @@ import numpy as np
 from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, IntArray, by_blocks
 from dlprio_core.core.files import key_of
 from dlprio_core.core.labels import Labels
-from dlprio_core.core.plugins import Slot
 from dlprio_core.core.task import OutputForm
 from dlprio_core.data.classes import column_order
 from dlprio_core.data.dataset import Dataset
@@ -19,14 +17,8 @@ from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.levels import level_helps, with_level
 from dlprio_core.signals.rowwise import RowWise, Work
 from dlprio_core.signals.sketch import SKETCH
+from dlprio_core.signals.stand_in import STAND_IN_SLOT
 from dlprio_core.signals.store import Needs, Signal, SignalStore
-
-StandIn = Callable[[FloatArray, Labels, FloatArray | None, int, str], FloatArray]
-"""Takes vectors, their labels, others, a seed and a device, and returns the scores of the others.
-
-Where there are no others, it scores each of the first without looking at its own label.
-"""
-STAND_IN_SLOT = Slot[StandIn]("signals", "STAND_IN")
 
 
 @dataclass(frozen=True, eq=False)

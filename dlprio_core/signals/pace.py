@@ -3,9 +3,11 @@
 import time
 from typing import NamedTuple
 
-from dlprio_core.numerics import device
 from dlprio_core.signals.cache import Entry
-from dlprio_core.signals.embeddings import BYOL, EMBEDDINGS, embedder_name, input_size, is_named
+from dlprio_core.signals.embeddings import EMBEDDINGS
+from dlprio_core.signals.encoders import running
+from dlprio_core.signals.encoders.candidates import BYOL, is_named
+from dlprio_core.signals.encoders.choice import encoder_of
 from dlprio_core.signals.preview import sample_rows
 from dlprio_core.signals.store import Signal, SignalStore
 
@@ -28,30 +30,25 @@ class PaceSignal(Signal[Pace]):
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
         if (
             "embeddings" in signals.dataset.split(split).given
-            or embedder_name(signals.dataset) == BYOL
+            or signals.settings.embedder.name == BYOL
         ):
             return "no pretrained embedder runs on it"
         return signals.obstacle(EMBEDDINGS, split)
 
+    def prepare(self, signals: SignalStore) -> None:
+        EMBEDDINGS.prepare(signals)
+
     def recipe(self, signals: SignalStore, split: str) -> object:
-        dataset = signals.dataset
-        return (
-            embedder_name(dataset),
-            is_named(dataset),
-            input_size(dataset),
-            signals.device,
-            VERSION,
-        )
+        return encoder_of(signals.dataset), is_named(signals.dataset), signals.device, VERSION
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
-        from dlprio_core.models.embedders import LoadError, load_embedder
+        from dlprio_core.models.embedders import LoadError
 
         signals.progress("Trying the embedder", 0, 0)
-        data, chosen = signals.dataset.split(split), device.choose(signals.device)
+        data = signals.dataset.split(split)
         assert data.inputs is not None
         try:
-            name, size = embedder_name(signals.dataset), input_size(signals.dataset)
-            embedder = load_embedder(name, size, chosen, signals.dataset.modality)
+            embedder = running.load(signals, encoder_of(signals.dataset))
         except LoadError:
             if is_named(signals.dataset):
                 raise

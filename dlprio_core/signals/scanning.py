@@ -19,7 +19,7 @@ from dlprio_core.signals.pace import PACE
 from dlprio_core.signals.preview import PREVIEW
 from dlprio_core.signals.sketch import SKETCH
 from dlprio_core.signals.space import SPACE
-from dlprio_core.signals.store import Signal, SignalStore
+from dlprio_core.signals.store import Signal, SignalStore, Stage
 
 SIGNALS_SLOT = ListSlot[Signal[Any]]("signals", "SIGNALS")
 GENERIC: list[Signal[Any]] = [PREVIEW, OUTPUTS, LOSSES, SKETCH, EMBEDDINGS, SPACE, COPIES, GROUPS]
@@ -59,6 +59,12 @@ def needs_scan(signals: SignalStore, costly: Collection[Signal[Any]] = ()) -> bo
     return any(is_pending(signals, *pair) for pair in _plan(signals, costly))
 
 
+def still_to_come(signals: SignalStore, split: str) -> list[Signal[Any]]:
+    """Return the signals for ranking this split that a scan has yet to compute."""
+    own = [signal for signal, name in _plan(signals, ()) if name == split]
+    return [s for s in own if s.stage < Stage.LATER and is_pending(signals, s, split)]
+
+
 def is_pending(signals: SignalStore, signal: Signal[Any], split: str) -> bool:
     """Return whether the split could have the signal, and does not have it yet."""
     return not signals.obstacle(signal, split) and signals.lookup(signal, split) is None
@@ -78,4 +84,21 @@ def scan(signals: SignalStore, costly: Collection[Signal[Any]] = (), first: str 
         for data in signals.dataset.splits:
             reading.enter_context(data.inputs.read_repeatedly() if data.inputs else nullcontext())
         for signal, split in _plan(signals, costly, first):
+            signals.lookup(signal, split, compute=True)
+
+
+def _refinements(signals: SignalStore) -> list[tuple[Signal[Any], str]]:
+    late = [s for s in signals_of(signals.dataset.task).values() if s.stage == Stage.REFINING]
+    return [(signal, split) for signal in late for split in signals.dataset.split_names]
+
+
+def can_refine(signals: SignalStore) -> bool:
+    return any(is_pending(signals, *pair) for pair in _refinements(signals))
+
+
+def refine(signals: SignalStore) -> None:
+    """Compute the signals that only improve a ranking which is in use already."""
+    for signal, split in _refinements(signals):
+        if not signal.obstacle(signals, split):
+            signals.entry(signal, split).skip(None)
             signals.lookup(signal, split, compute=True)

@@ -35,6 +35,8 @@ class Stage(IntEnum):
     FIRST_BATCH = 0
     OTHER_QUEUES = 1
     LATER = 2
+    REFINING = 3
+    """After the scan proper: in the app's background, or when asked for."""
 
 
 class Signal(ABC, Generic[Value]):
@@ -70,6 +72,9 @@ class Signal(ABC, Generic[Value]):
         """Return the keys of those inputs that can be had."""
         pairs = self.inputs(signals, split)
         return [signals.key(*pair) for pair in pairs if not signals.obstacle(*pair)]
+
+    def prepare(self, signals: "SignalStore") -> None:
+        """Settle whatever the recipe depends on. It is called before the signal is computed."""
 
     def direct(self, signals: "SignalStore", split: str, compute: bool) -> Value | None:
         """Return the value, if it exists elsewhere and needs no entry in the cache."""
@@ -145,7 +150,10 @@ class SignalStore:
         """
         if self.obstacle(signal, split):
             return None
-        active, entry = not self.dataset.passive, self.entry(signal, split)
+        active = not self.dataset.passive
+        if active and compute:
+            signal.prepare(self)
+        entry = self.entry(signal, split)
         value: Value | None = self._values.get(entry.folder / split)
         if value is None:
             value = signal.direct(self, split, compute and active)

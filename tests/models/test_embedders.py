@@ -18,7 +18,7 @@ from dlprio_core.models import embedders
 from dlprio_core.models.embedders import byol
 from dlprio_core.models.loading import hub
 from dlprio_core.session import Session
-from dlprio_core.signals.embeddings import embedder_name
+from dlprio_core.signals.encoders.choice import encoder_of
 from dlprio_core.signals.outputs import OUTPUTS
 
 CPU = torch.device("cpu")
@@ -49,7 +49,7 @@ def test_auto_is_multilingual_where_either_split_needs_it(tmp_path, text, share,
     pool = {"texts": [text if row < 50 * share else "plain words" for row in range(50)]}
     dp.Project.create(tmp_path / "p", train, pool)
     expected = MULTILINGUAL_EMBEDDER if is_multilingual else Texts.default_embedder
-    assert embedder_name(Session(tmp_path / "p").dataset) == expected
+    assert encoder_of(Session(tmp_path / "p").dataset).name == expected
 
 
 def sentence_encoder(folder, pooling, dtype=torch.float32):

@@ -24,7 +24,7 @@ from dlprio_core.review.queues.availability import first_queue
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.session import Session
 from dlprio_core.signals.mutants import MUTANTS
-from dlprio_core.signals.scanning import needs_scan
+from dlprio_core.signals.scanning import can_refine, needs_scan
 from dlprio_core.team.accounts import Account
 from dlprio_core.web.server import launching
 from dlprio_core.web.server.roots import Roots
@@ -126,8 +126,12 @@ class Server:
     def start(self, name: str, **arguments: Any) -> None:
         self.work.start(name, self.folder, self.device, **arguments)
 
-    def scan(self) -> None:
-        self.start("demo" if self.is_demo else "scan")
+    def scan(self, first: str = "") -> None:
+        """Start a scan, with the split whose queue somebody is waiting for."""
+        if self.is_demo:
+            self.start("demo")
+        else:
+            self.start("scan", **({"first": first} if first else {}))
 
     @property
     def is_scanning(self) -> bool:
@@ -140,6 +144,11 @@ class Server:
             return needs_scan(self.session.signals, [MUTANTS] if self.is_demo else [])
         except NotReadyError:
             return True
+
+    def can_refine(self) -> bool:
+        with suppress(NotReadyError):
+            return can_refine(self.session.signals)
+        return False
 
     def refit(self, queue: ReviewQueue) -> Job | None:
         """Have the worker bring a slow ranker up to date, once per state of the project."""

@@ -144,7 +144,9 @@ def consult(
     ) -> None:
         said = found.neighbour_classes[space] = labels.astype(np.int32)[near[1]]
         found.guesses[Guesser(Method.PROBE, space)] = probe
-        found.guesses[Guesser(Method.VOTES, space)] = vote_log_probs(said, shares, vote_weights(near[0]))
+        found.guesses[Guesser(Method.VOTES, space)] = vote_log_probs(
+            said, shares, vote_weights(near[0])
+        )
 
     for space, raw in known.spaces.items():
         if other and space not in other.spaces:

@@ -14,6 +14,7 @@ from dlprio_core.tasks.classification.rankers.mutant_support import (
 from dlprio_core.tasks.classification.rankers.uncertainty import DEEPGINI, ENTROPY, WITH_DROPOUT
 from dlprio_core.tasks.classification.rankers.wrong_classes import doubt_classes
 from dlprio_core.tasks.classification.signals.class_checks import CLASS_CHECKS
+from dlprio_core.tasks.classification.signals.second_look import SECOND_LOOK
 
 FOR_FAILURES = [
     fused_failures.RANKER,
@@ -26,7 +27,7 @@ FOR_FAILURES = [
     random_ranker(FAILURES),
 ]
 FOR_FAULTS = [
-    fused_faults(CLASS_CHECKS, doubt_classes),
+    fused_faults(CLASS_CHECKS, doubt_classes, SECOND_LOOK),
     *dfaulo_rankers(describe_items, explain_by_mutants),
     LOSS,
     random_ranker(FAULTS),

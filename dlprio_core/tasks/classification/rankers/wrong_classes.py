@@ -8,6 +8,7 @@ import numpy as np
 from dlprio_core.core.answers import Said
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, log_softmax, pick
 from dlprio_core.ranking.blending.blend import Table
+from dlprio_core.ranking.blending.calibration import noise_rate
 from dlprio_core.ranking.blending.clues import Clue, against_claim
 from dlprio_core.ranking.blending.faults import true_classes
 from dlprio_core.ranking.blending.survey import standardised
@@ -19,6 +20,7 @@ from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.tasks.classification.guesses.sources import Method, guessers_in
 from dlprio_core.tasks.classification.rankers.explain import as_labels, model_shares
 from dlprio_core.tasks.classification.signals.class_checks import ClassChecks
+from dlprio_core.tasks.classification.signals.second_look import SECOND_LOOK
 
 MUTANT_WEIGHT = 0.1
 
@@ -40,6 +42,7 @@ class _BeforeVerdicts(NamedTuple):
     best_other: IntArray
     label_clues: list[Clue]
     input_clues: list[Clue]
+    rate: float
 
 
 def _before_verdicts(evidence: Evidence, checks: ClassChecks) -> _BeforeVerdicts:
@@ -49,6 +52,11 @@ def _before_verdicts(evidence: Evidence, checks: ClassChecks) -> _BeforeVerdicts
         views = [np.take_along_axis(output, table.candidates, axis=1) for output in outputs]
         table = Table(table.candidates, np.dstack([table.values, *views]))
         weights = np.r_[weights, np.full(len(views), MUTANT_WEIGHT * weights[0])]
+    if second := evidence.lookup(SECOND_LOOK):
+        moves = np.zeros(table.candidates.shape, np.float32)
+        moves[second.rows] = second.moves
+        table = Table(table.candidates, np.dstack([table.values, moves]))
+        weights = np.r_[weights, second.weight]
     blended = table.log_probs(weights, np.zeros(evidence.scores.shape[1], np.float32))
     other = pick(table.candidates, 1 + blended[:, 1:].argmax(axis=1))
     methods = [guesser.method for guesser in guessers_in(checks.guessers)]
@@ -56,7 +64,8 @@ def _before_verdicts(evidence: Evidence, checks: ClassChecks) -> _BeforeVerdicts
     unsure = standardised(np.column_stack([-table.values[:, :, k].max(axis=1) for k in sharp]))
     on_label = [Clue(flag, 0, 0.2) for flag in (unsure, *left_out(evidence), *evidence.flags())]
     on_input = [Clue(unsure, 0.3 / len(sharp), 0.4), Clue(standardised(np.log(1 - blended[:, 0])))]
-    return _BeforeVerdicts(table, weights, other, on_label, on_input)
+    rate = noise_rate(blended[evidence.given.present])
+    return _BeforeVerdicts(table, weights, other, on_label, on_input, rate)
 
 
 def _facts(
@@ -87,4 +96,4 @@ def doubt_classes(evidence: Evidence, checks: ClassChecks) -> LabelDoubt:
     )
     others = pick(first.table.candidates, slot)
     facts = partial(_facts, evidence, checks, others, conflicts)
-    return LabelDoubt(wrong, as_labels(evidence, others), first.input_clues, facts)
+    return LabelDoubt(wrong, as_labels(evidence, others), first.input_clues, facts, first.rate)

@@ -12,6 +12,7 @@ from dlprio_core.signals.store import Signal
 from dlprio_core.tasks.classification.signals.class_checks import CLASS_CHECKS
 from dlprio_core.tasks.classification.signals.dropout import DROPOUT
 from dlprio_core.tasks.classification.signals.second_guesses import SECOND_GUESSES
+from dlprio_core.tasks.classification.signals.second_look import SECOND_LOOK
 from dlprio_core.tasks.classification.signals.seeds import SEEDS
 from dlprio_core.tasks.classification.signals.stability import STABILITY
 from dlprio_core.tasks.classification.signals.surprise import SURPRISE
@@ -31,4 +32,5 @@ def _stand_in(
 
 
 SIGNALS: list[Signal[Any]] = [STABILITY, SECOND_GUESSES, CLASS_CHECKS, SURPRISE, SEEDS, DROPOUT]
+SIGNALS += [SECOND_LOOK]
 STAND_IN = _stand_in

@@ -12,7 +12,8 @@ from dlprio_core.core.queue_kinds import QUEUE_KINDS
 from dlprio_core.insights import checks, preflight
 from dlprio_core.insights.status import split_status
 from dlprio_core.review.queues.availability import searchable_splits
-from dlprio_core.signals.embeddings import EMBEDDINGS, embedder_name
+from dlprio_core.signals.embeddings import EMBEDDINGS
+from dlprio_core.signals.encoders.choice import encoder_of
 from dlprio_core.signals.outputs import uses_stand_in
 from dlprio_core.signals.preview import sample_rows
 from dlprio_core.signals.store import SignalStore
@@ -46,6 +47,10 @@ def draw(server: Server, asking: bool) -> None:
         markup.numbered_chips(classes)
         for note in checks.model_notes(signals):
             markup.notice(note)
+        if trial := preflight.encoder_trial(signals):
+            with st.expander("The encoders that were tried", expanded=server.needs_scan()):
+                markup.muted(trial[0])
+                st.dataframe(trial[1], hide_index=True)
         if seen := preflight.seen(signals):
             with st.expander("As the model sees them", expanded=server.needs_scan()):
                 markup.picture(*seen)
@@ -113,11 +118,11 @@ def _cards(signals: SignalStore) -> None:
     with embedder:
         obstacle = signals.obstacle(EMBEDDINGS, names[0])
         given = "embeddings" in signals.dataset.split(names[0]).given
-        name = "Your own" if given else embedder_name(signals.dataset).rpartition(":")[2]
+        name = "Your own" if given else encoder_of(signals.dataset).title
         detail = f"No embeddings: {obstacle}" if obstacle else "A second view of each item"
         if checks.embedder_notice(signals):
             detail = f"{name} could not be loaded"
-        markup.figure("Embedder", "None" if obstacle else name.rpartition("/")[2], detail)
+        markup.figure("Embedder", "None" if obstacle else name, detail)
 
 
 def _preview(server: Server, signals: SignalStore, name: str) -> None:

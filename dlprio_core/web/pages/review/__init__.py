@@ -14,6 +14,7 @@ from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.scanning import still_to_come
 from dlprio_core.web import grid
 from dlprio_core.web.pages.review import early, summary
 from dlprio_core.web.server.state import Server, current
@@ -41,7 +42,8 @@ def _ready_queue(server: Server, kind: QueueKind) -> ReviewQueue | None:
 
 
 def _scan_if_due(server: Server, kind: QueueKind) -> None:
-    if server.visitor.is_engineer and server.work.job is None and server.needs_scan():
+    may_start = server.visitor.is_engineer and server.work.job is None
+    if may_start and (server.needs_scan() or server.can_refine()):
         server.scan(first=server.split_of(kind))
 
 
@@ -130,10 +132,17 @@ def _wait(server: Server, kind: QueueKind, starts_early: bool) -> None:
     job_panel.await_scan(server, purpose, ready)
 
 
+def _still_to_come(queue: ReviewQueue) -> None:
+    if pending_signals(queue.signals, queue.split, queue.ranker):
+        titles = ", ".join(signal.title for signal in still_to_come(queue.signals, queue.split))
+        markup.muted(f"Still to come, for better batches after this one: {titles}.")
+
+
 def _jobs(server: Server, queue: ReviewQueue) -> None:
     if server.work.current:
         job_panel.watch(server.work)
     if server.work.busy:
+        _still_to_come(queue)
         return
     if server.work.job and server.work.job.error:
         job_panel.outcome(server.work)
