@@ -24,6 +24,7 @@ from dlprio_core.core.settings import DEFAULT_EMBEDDER
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.ranking.registry import ranker_named, why_unavailable
 from dlprio_core.session import Session
+from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.simulation.metrics import atrc
 from dlprio_core.simulation.replay import replay
 from dlprio_core.simulation.truth import Truth
@@ -32,6 +33,7 @@ NAMES = ("cifar-even", "cifar-skewed", "cifar-strong", "fashion", "mnist")
 STATIC = ("random", "deepgini", "entropy", "mcp", "dsa", "dropout", "deepabstraction")
 FIRST_SEED_ONLY = ("dropout", "testrank live")
 """These take minutes each."""
+SAVED = {", saved outputs": ("train", "pool"), ", the pool's alone": ("pool",)}
 RESAMPLES = 200
 Order = tuple[IntArray, BoolArray]
 
@@ -64,9 +66,22 @@ def open_subject(subject: Subject, embedder: str, size: int, seed: int) -> Sessi
     return project(subject.name, splits, model={} if subject.on_embeddings else model, seed=seed)
 
 
+def saved_outputs(session: Session, subject: Subject, splits: tuple[str, ...]) -> Session:
+    """Return a project that has only the logits and features of these splits."""
+    arrays: dict[str, Arrays] = {}
+    for split in splits:
+        outputs = session.signals.get(OUTPUTS, split)
+        arrays[split] = {"logits": outputs.scores, "features": outputs.layer("features")}
+    if "train" in splits:
+        arrays["train"]["labels"] = subject.train_labels
+    return project(f"{subject.name}-{len(splits)}-saved", arrays, seed=session.settings.seed)
+
+
 def orders(session: Session, subject: Subject, wanted: list[str]) -> Iterator[tuple[str, Order]]:
     """A case is a method's name, alone or followed by "first", "live" or "20%"."""
-    session.signals.get(BOX_VERDICTS, "pool")  # optional to `fused`, and part of every scan
+    session.signals.lookup(
+        BOX_VERDICTS, "pool", compute=True
+    )  # optional to `fused`, and part of every scan
     queue = session.queue(FAILURES)
     answers = as_answers(subject.dataset.labels[subject.pool_rows], queue.given())
     seed = session.settings.seed
@@ -102,6 +117,9 @@ def measure(subject: Subject, seeds: int, embedder: str, size: int) -> dict[str,
             session = open_subject(subject, name, size, seed)
             for case, order in orders(session, subject, cases):
                 runs.setdefault(case + suffix, []).append(order)
+    for suffix, splits in SAVED.items():
+        for case, order in orders(saved_outputs(session, subject, splits), subject, learning[:2]):
+            runs[case + suffix] = [order]
     scores = {case: 100 * np.array([atrc(o[1]) for o in found]) for case, found in runs.items()}
     column = {"accuracy": f"{100 * (1 - runs['deepgini'][0][1].mean()):.1f}"}
     for case, values in scores.items():

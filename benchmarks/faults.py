@@ -1,6 +1,6 @@
 """RAUC and P@K of every fault ranker and its rivals, replayed through the product's own queue.
 
-python -m benchmarks.faults DATA [--cases NAME ...] [--seed N] [--ablation]
+python -m benchmarks.faults DATA [--cases NAME ...] [--seed N] [--ablation] [--no-mutants]
 """
 
 import argparse
@@ -21,6 +21,7 @@ from dlprio_core.core.queue_kinds import FAULTS
 from dlprio_core.ranking.contract import Ranker
 from dlprio_core.ranking.registry import ranker_named
 from dlprio_core.signals.copies import COPIES
+from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.mutants import LAYERS
 from dlprio_core.simulation.metrics import precision_at_k, rauc
 from dlprio_core.simulation.replay import replay
@@ -40,11 +41,11 @@ def careless(case: Case) -> Callable[[IntArray], Answers]:
     return as_answers(codes, given).take
 
 
-def orders(case: Case, ablation: bool) -> Iterator[tuple[str, BoolArray]]:
+def orders(case: Case, ablation: bool, mutants: bool) -> Iterator[tuple[str, BoolArray]]:
     """Whether each item, in each method's order, is a fault."""
     session = case.session
     session.set({"review": {"audit_share": 0}})
-    session.scan(mutants=session.dataset.runs_model("train"))
+    session.scan(mutants=mutants and session.dataset.runs_model("train"))
     task, given = session.dataset.task, session.dataset.labels("train")
     truth = Truth(as_answers(case.answers, given), given)
     fused = ranker_named(task, FAULTS, "fused")
@@ -62,6 +63,12 @@ def orders(case: Case, ablation: bool) -> Iterator[tuple[str, BoolArray]]:
                 (f"{n}: {'+'.join(layers)}", served(n)) for n in ("dfaulo-static", "dfaulo")
             )
         return
+    if not mutants:
+        yield "fused, no mutants", served(replace(fused, optional=(COPIES,)))
+        if given.classes and not session.signals.obstacle(EMBEDDINGS, "train"):
+            order = rivals.live_probe_order(session.signals, case.answers, 0)
+            yield "cleanlab probe", FAULTS.finds(truth.answers, given)[order]
+        return
     yield "fused", served(fused)
     yield "fused, 10% wrong", served(fused, slips=True)
     yield "loss", served("loss")
@@ -78,9 +85,11 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--seed", type=int, choices=range(4), default=0)
     parser.add_argument("--ablation", action="store_true", help="DFauLo with each mutant alone")
+    parser.add_argument("--no-mutants", action="store_true", help="only `fused` and the probe")
     arguments, table = parser.parse_args(), {}
     for name in arguments.cases:
-        found = orders(CASES[name](arguments.data, seed=arguments.seed), arguments.ablation)
+        case = CASES[name](arguments.data, seed=arguments.seed)
+        found = orders(case, arguments.ablation, not arguments.no_mutants)
         table[name] = {m: f"{rauc(finds):.3f} / {precision_at_k(finds):.3f}" for m, finds in found}
         print(name, table[name], file=sys.stderr)
     print(pd.DataFrame(table).fillna("-").T.to_csv(sep="|"))

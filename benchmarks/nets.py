@@ -43,3 +43,10 @@ def resnet18() -> nn.Module:
 
     net: nn.Module = models.resnet18(num_classes=10)
     return net
+
+
+def photo_resnet() -> nn.Module:
+    """For the crops of `everyday`."""
+    import timm
+
+    return timm.create_model("resnet18", num_classes=20)

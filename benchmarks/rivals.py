@@ -1,24 +1,52 @@
 """Other tools' rankings of data faults, from the same labels, outputs and embeddings as ours."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray, chunks, softmax
+from dlprio_core.core.arrays import FloatArray, IntArray, chunks, softmax
 from dlprio_core.numerics.probe import (
-    PROBE_WIDTH,
     Projection,
     out_of_fold_log_probs,
     stratified_folds,
 )
 from dlprio_core.numerics.uncertainty import entropy, gini_impurity
+from dlprio_core.ranking.label_checks import PROBE_WIDTH
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
 
 DIF_SAMPLE = 2000
 PASSES = 10
+
+
+def probe_scores(signals: SignalStore) -> Callable[[IntArray], FloatArray]:
+    """Return cleanlab's scores as a function of the labels, by an out-of-fold linear probe."""
+    from cleanlab import rank
+
+    raw, classes = signals.get(EMBEDDINGS, "train"), len(signals.dataset.classes)
+    vectors, rows = Projection.fit(raw, PROBE_WIDTH).apply(raw), np.arange(len(raw))
+    folds = stratified_folds(signals.dataset.labels("train").class_indices, 0)
+
+    def scored(labels: IntArray) -> FloatArray:
+        probs = np.exp(out_of_fold_log_probs(vectors, labels, classes, folds, rows))
+        return -np.asarray(rank.get_label_quality_scores(labels, probs))
+
+    return scored
+
+
+def live_probe_order(signals: SignalStore, truth: IntArray, reviews: int) -> IntArray:
+    """Return the rows as that probe serves them, if it is refitted on each batch's corrections."""
+    scored, size = probe_scores(signals), signals.settings.review.batch_size
+    labels, served = signals.dataset.labels("train").class_indices.copy(), np.zeros(0, np.int64)
+    while True:
+        order = np.argsort(-scored(labels), kind="stable")
+        waiting = order[~np.isin(order, served)]
+        if len(served) >= reviews:
+            return np.r_[served, waiting]
+        served = np.r_[served, waiting[:size]]
+        labels[served] = truth[served]
 
 
 def _cleanlab(signals: SignalStore) -> Iterator[tuple[str, FloatArray]]:
@@ -40,10 +68,7 @@ def _cleanlab(signals: SignalStore) -> Iterator[tuple[str, FloatArray]]:
     scores = outlier.OutOfDistribution().fit_score(features=raw, verbose=False)
     yield "cleanlab outliers", -scores
     if signals.dataset.classes:
-        vectors, rows = Projection.fit(raw, PROBE_WIDTH).apply(raw), np.arange(len(raw))
-        folds, classes = stratified_folds(labels, 0), len(signals.dataset.classes)
-        probs = np.exp(out_of_fold_log_probs(vectors, labels, classes, folds, rows))
-        yield "cleanlab probe", -rank.get_label_quality_scores(labels, probs)
+        yield "cleanlab probe", probe_scores(signals)(labels)
 
 
 def _deep_isolation_forest(signals: SignalStore) -> FloatArray:

@@ -39,6 +39,11 @@ class EarlyQueue(ReviewQueue):
 
     def fit(self) -> Fit:
         given, outputs = self.given(), self._outputs
-        values = {OUTPUTS: outputs, LOSSES: outputs.form.losses(outputs.scores, given.targets())}
-        evidence = Evidence(values, given, self.verdicts().answers, self._support.explain)
+        losses, answers = (
+            outputs.form.losses(outputs.scores, given.targets()),
+            self.verdicts().answers,
+        )
+        evidence = Evidence(
+            {OUTPUTS: outputs, LOSSES: losses}, given, answers, self._support.explain
+        )
         return Fit(self.ranker.rank(evidence), 0, "", "")
