@@ -18,6 +18,7 @@ from dlprio_core.signals.encoders import running, trial
 from dlprio_core.signals.encoders.candidates import Encoder
 from dlprio_core.signals.encoders.choice import PATH, encoder_of
 from dlprio_core.signals.scanning import can_refine, needs_scan
+from dlprio_core.tasks.classification.signals.second_look import shared_out
 from tests.samples import write_npz
 
 COUNT = 480
@@ -155,6 +156,11 @@ def test_a_second_look_at_the_doubtful_labels_finds_more_and_resumes(hub, tmp_pa
     assert 300 <= hub.seen[Encoder(VIT, 224)] < 300 + 150
     assert precision(project) > before + 0.2
     assert not can_refine(Session(tmp_path / "p").signals)
+
+
+def test_the_budget_goes_to_the_best_encoders_that_fit():
+    assert shared_out([0.1, 0.1, 0.02, 0.04], 6000, 900) == (6000, [0, 2])
+    assert shared_out([0.5, 0.02], 6000, 900) == (1800, [0])
 
 
 def test_a_second_look_that_cannot_load_waits_for_the_next_scan(hub, tmp_path):

@@ -53,10 +53,10 @@ def _before_verdicts(evidence: Evidence, checks: ClassChecks) -> _BeforeVerdicts
         table = Table(table.candidates, np.dstack([table.values, *views]))
         weights = np.r_[weights, np.full(len(views), MUTANT_WEIGHT * weights[0])]
     if second := evidence.lookup(SECOND_LOOK):
-        moves = np.zeros(table.candidates.shape, np.float32)
+        moves = np.zeros((*table.candidates.shape, len(second.weights)), np.float32)
         moves[second.rows] = second.moves
         table = Table(table.candidates, np.dstack([table.values, moves]))
-        weights = np.r_[weights, second.weight]
+        weights = np.r_[weights, second.weights]
     blended = table.log_probs(weights, np.zeros(evidence.scores.shape[1], np.float32))
     other = pick(table.candidates, 1 + blended[:, 1:].argmax(axis=1))
     methods = [guesser.method for guesser in guessers_in(checks.guessers)]

@@ -1,5 +1,6 @@
-"""Another encoder's guess at the doubtful labels, which is made while review goes on."""
+"""Other encoders' guesses at the doubtful labels, which are made while review goes on."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -16,25 +17,26 @@ from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.encoders import running, trial
 from dlprio_core.signals.encoders.candidates import rivals
-from dlprio_core.signals.encoders.choice import Tried, encoder_of
+from dlprio_core.signals.encoders.choice import encoder_of
 from dlprio_core.signals.store import Needs, Signal, SignalStore, SkipSignal, Stage
 from dlprio_core.tasks.classification.signals.class_checks import CLASS_CHECKS
 
 VERSION = 1
 RANDOM_SHARE = 0.25
 """Of the items looked at. These show what usual items are like, and how far to trust the guess."""
-LEAST_SHARE = 0.2
-"""An encoder must be quick enough for this share of the labels, or for ENOUGH of them."""
-ENOUGH = 5000
-USUAL_WEIGHT, WEIGHT_SPREAD = 0.4, 0.2
+LOOKED_AT, FEWEST = 0.3, 2000
+"""The share of the labels that holds nearly all the wrong ones; but no fewer than this many."""
+LEAST_OF_THOSE = 0.5
+"""An encoder must be quick enough for this much of them."""
+WEIGHT_SPREAD = 0.2
 
 
 class SecondLook(NamedTuple):
     rows: IntArray
     moves: FloatArray
-    """(rows, slots): its log-probabilities less the first look's, for the checks' candidates."""
-    weight: FloatArray
-    """One number: how far to go along with it before any verdict."""
+    """(rows, slots, encoders): each one's log-probabilities less the first look's."""
+    weights: FloatArray
+    """How far to go along with each before any verdict."""
 
 
 def rows_to_look_at(
@@ -49,14 +51,25 @@ def rows_to_look_at(
     return np.union1d(drawn, doubtful), np.sort(drawn)
 
 
-def weight_of(first: FloatArray, moves: FloatArray) -> float:
-    """Return the share of the moves that best foretells the labels of some random items."""
-    count, slots = first.shape
+def weights_of(first: FloatArray, moves: FloatArray) -> FloatArray:
+    """Return the shares of the moves that best foretell the labels of some random items."""
+    count, slots, encoders = moves.shape
     table = Table(np.zeros((count, slots), np.int64), np.dstack([first, moves]))
-    prior = np.array([1, USUAL_WEIGHT]), np.eye(2) / WEIGHT_SPREAD**2, np.zeros(1), np.zeros(2)
+    usual = np.r_[1, np.full(encoders, 1 / (1 + encoders))]
+    prior = usual, np.eye(1 + encoders) / WEIGHT_SPREAD**2, np.zeros(1), np.zeros(1 + encoders)
     labels, slips = np.zeros(count, np.int64), np.full(count, NOISE / slots)
     weights, _ = blend.fit(table, labels, np.ones(count), *prior, slips=slips)
-    return float(np.clip(weights[1] / max(weights[0], 1e-6), 0, 1))
+    return np.clip(weights[1:] / max(weights[0], 1e-6), 0, 1)
+
+
+def shared_out(seconds: Sequence[float], wanted: int, budget: float) -> tuple[int, list[int]]:
+    """Return how many items to look at, and with which of the encoders, given the best first."""
+    count, places = min(wanted, int(budget / seconds[0])), []
+    for place, each in enumerate(seconds):
+        if count * each <= budget:
+            places.append(place)
+            budget -= count * each
+    return count, places
 
 
 def guess(
@@ -92,43 +105,45 @@ class SecondLookSignal(Signal[SecondLook]):
     def recipe(self, signals: SignalStore, split: str) -> object:
         return VERSION, signals.key(CLASS_CHECKS, split), signals.settings.embedder.minutes
 
-    def _best_other(self, signals: SignalStore, split: str, labelled: int) -> Tried:
+    def _plan(self, signals: SignalStore, split: str, labelled: int) -> list[int]:
+        """Return how many items to look at, and then each encoder's place among the rivals."""
         dataset, progress = signals.dataset, partial(signals.progress, phase=Phase.REFINING)
-        others = [e for e in rivals(dataset, heavy=True) if e.name != encoder_of(dataset).name]
-        most_seconds = 60 * signals.settings.embedder.minutes / min(ENOUGH, LEAST_SHARE * labelled)
+        every, budget = rivals(dataset, heavy=True), 60 * signals.settings.embedder.minutes
+        others = [each for each in every if each.name != encoder_of(dataset).name]
+        wanted = min(labelled, max(FEWEST, round(LOOKED_AT * labelled)))
+        most_seconds = budget / min(LEAST_OF_THOSE * wanted, FEWEST)
         results = trial.try_encoders(signals, split, others, most_seconds, progress)
         errors = {tried: tried.error for tried in results if tried.error is not None}
         if not errors:
             why = (f"{tried.encoder.title}: {tried.why_not}" for tried in results)
             raise SkipSignal("; ".join(why) or "there is no other encoder")
-        return min(errors, key=errors.__getitem__)
+        best = sorted(errors, key=errors.__getitem__)
+        count, places = shared_out([tried.seconds for tried in best], wanted, budget)
+        return [count, *(every.index(best[place].encoder) for place in places)]
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
-        dataset, seed, checks = (
-            signals.dataset,
-            signals.settings.seed,
-            signals.get(CLASS_CHECKS, split),
-        )
+        dataset, checks = signals.dataset, signals.get(CLASS_CHECKS, split)
         table, classes = Table(checks.candidates, checks.values), len(dataset.classes)
         first = table.log_probs(checks.weights, np.zeros(classes, np.float32))
-        labelled = np.flatnonzero(dataset.labels(split).present)
-        # Kept, since the choice goes by the clock, and an interrupted run must carry on with it.
+        labelled, seed = np.flatnonzero(dataset.labels(split).present), signals.settings.seed
+        # Kept, since it goes by the clock, and an interrupted run must carry on with it.
         if not entry.has("_plan"):
-            best = self._best_other(signals, split, len(labelled))
-            count = int(60 * signals.settings.embedder.minutes / best.seconds)
-            entry.put(_plan=[rivals(dataset, heavy=True).index(best.encoder), count])
-        place, count = entry.get("_plan")
-        encoder, data = rivals(dataset, heavy=True)[place], dataset.split(split)
+            entry.put(_plan=self._plan(signals, split, len(labelled)))
+        count, *places = entry.get("_plan")
         rows, drawn = rows_to_look_at(first[:, 0], labelled, count, seed)
-        step = f"Taking a second look at {len(rows):,} labels with {encoder.title}"
-        report = partial(signals.progress, step, phase=Phase.REFINING)
-        report(0, 0)
-        work = running.work_of(running.load(signals, encoder), data)
-        vectors = running.embed_rows(dataset, data, rows, encoder, work, report)
-        moves = guess(vectors, table.rows(rows), first[rows], classes, seed, signals.device)
-        moves -= first[rows]
-        weight = weight_of(first[drawn], moves[np.searchsorted(rows, drawn)])
-        entry.put(rows=rows, moves=moves, weight=[weight])
+        data, guesses = dataset.split(split), []
+        for encoder in (rivals(dataset, heavy=True)[place] for place in places):
+            step = f"Taking a second look at {len(rows):,} labels with {encoder.title}"
+            report = partial(signals.progress, step, phase=Phase.REFINING)
+            report(0, 0)
+            work = running.work_of(running.load(signals, encoder), data)
+            vectors = running.embed_rows(dataset, data, rows, encoder, work, report)
+            guesses.append(
+                guess(vectors, table.rows(rows), first[rows], classes, seed, signals.device)
+            )
+        moves = np.dstack(guesses) - first[rows, :, None]
+        weights = weights_of(first[drawn], moves[np.searchsorted(rows, drawn)])
+        entry.put(rows=rows, moves=moves, weights=weights)
 
 
 SECOND_LOOK = SecondLookSignal()
