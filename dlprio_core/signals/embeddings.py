@@ -10,7 +10,7 @@ from dlprio_core.core.arrays import FloatArray, IntArray, Pixels
 from dlprio_core.data.modalities.images import Images
 from dlprio_core.numerics import device
 from dlprio_core.signals.encoders import running
-from dlprio_core.signals.encoders.candidates import BYOL, is_named
+from dlprio_core.signals.encoders.candidates import BYOL, is_named, usual_encoder
 from dlprio_core.signals.encoders.choice import encoder_of
 from dlprio_core.signals.encoders.trial import choose_encoder
 from dlprio_core.signals.rowwise import RowWise, Work
@@ -37,7 +37,7 @@ class EmbeddingsSignal(RowWise[FloatArray]):
             return "the other split brings its own `embeddings`, and this one does not"
         if data.inputs is None:
             return "it has neither inputs nor `embeddings`"
-        name = signals.settings.embedder.name
+        name = usual_encoder(signals.dataset).name
         return f'the embedder is "{name}"' if name in ("none", "features") else None
 
     def prepare(self, signals: SignalStore) -> None:

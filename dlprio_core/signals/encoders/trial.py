@@ -26,6 +26,7 @@ FEWEST_LABELS = 400
 SAMPLE_SHARE, FEWEST_TRIED, MOST_TRIED = 0.1, 150, 600
 PER_CLASS = 20
 """The sample keeps to so few classes that each can have this many items."""
+MOST_TIMED = 32
 TOO_SLOW = "too slow for the budget"
 
 
@@ -56,13 +57,14 @@ def sample_of(labels: Labels) -> IntArray:
 
 
 def _seconds_per_item(work: Work, rows: IntArray) -> float:
-    """Time one batch, after a small one that warms the encoder up. Reading is not counted."""
-    some = rows[: work.size]
-    batch = work.read(some)
-    work.run(some[:2], batch[:2])
-    started = time.perf_counter()
-    work.run(some, batch)
-    return (time.perf_counter() - started) / len(some)
+    """Time a batch, without reading it. The first of a shape is slower, so the best try counts."""
+    some = rows[: min(work.size, MOST_TIMED)]
+    batch, times = work.read(some), []
+    for _ in range(3):
+        started = time.perf_counter()
+        work.run(some, batch)
+        times.append(time.perf_counter() - started)
+    return min(times) / len(some)
 
 
 def _errors(signals: SignalStore, vectors: FloatArray, labels: Labels) -> FloatArray:

@@ -60,7 +60,11 @@ def test_the_first_batch_meets_a_foreign_cluster_and_the_next_clears_it(tmp_path
 
     first = review(queue, answer)
     met = np.intersect1d(first, foreign)
-    assert any(reasons[str(row)].startswith("Foreign or unusable input?") for row in met)
+    assert any(reasons[str(row)].startswith(("A spot check", "It lies further")) for row in met)
+    assert not reasons.str.contains("Foreign").any()  # nothing has shown yet that any input is
+    later = queue.ranking()
+    called = later["id"][later["reason"].str.startswith("Foreign or unusable input?")].astype(int)
+    assert len(called) > 10 and called.isin(foreign).mean() > 0.8
     assert (labels[first] != truth[first]).mean() > 0.8 * 0.9  # a tenth are audit items
     assert np.isin(foreign, np.r_[first, review(queue, answer)]).all()
 
