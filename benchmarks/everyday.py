@@ -46,12 +46,12 @@ def _write_crops(data: Path, folder: Path) -> None:
                 continue
             image = Image.open(io.BytesIO(archive.read(picture))).convert("RGB")
             for line in archive.read(name).decode().splitlines():
-                label, x, y, width, height = map(float, line.split()[:5])
+                kind, x, y, width, height = map(float, line.split()[:5])
                 x, width = x * image.width, width * image.width
                 y, height = y * image.height, height * image.height
                 if min(width, height) >= LEAST_SIDE:
                     box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-                    crops.append((f"class-{label:02.0f}", image.crop(box).resize((SIDE, SIDE))))
+                    crops.append((f"class-{kind:02.0f}", image.crop(box).resize((SIDE, SIDE))))
     commonest = dict(Counter(label for label, _ in crops).most_common(CLASSES))
     for number, (label, crop) in enumerate(crops):
         if label in commonest:
