@@ -12,6 +12,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
 import dlprio_core as dp
@@ -40,6 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--repeats", type=int, default=3, help="of which the median counts")
     arguments = parser.parse_args()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=CHROMIUM_FLAGS)
@@ -47,9 +49,17 @@ def main() -> None:
         for name in arguments.cases:
             case = CASES[name](arguments.data)
             whole_scan(case.few, case)  # for its imports
-            bare, scan = seconds(case.bare_pass), whole_scan(case.source, case)
             wait = partial(wait_for_batch, page, case=case)
-            start_up, first = min(wait(case.few), wait(case.few)), wait(case.source)
+            runs = [
+                (
+                    seconds(case.bare_pass),
+                    whole_scan(case.source, case),
+                    wait(case.few),
+                    wait(case.source),
+                )
+                for _ in range(arguments.repeats)
+            ]
+            bare, scan, start_up, first = np.median(runs, axis=0)
             print(
                 f"{name}: a bare pass {bare:.1f} s; the scan {scan / bare:.2f}x; the first batch "
                 f"{(first - start_up) / bare:.2f}x, after {start_up:.1f} s of start-up",

@@ -24,8 +24,10 @@ class WorkerProcess:
 
     def __init__(self, threads: int, niceness: int) -> None:
         budget = {"OMP_NUM_THREADS": str(threads)}  # which OpenBLAS reads too
-        # Idle threads must sleep, not spin, or they take the cores from the page.
-        environment = {"OMP_WAIT_POLICY": "PASSIVE", **budget, **os.environ}
+        # Idle threads must soon sleep, or they take the cores from the page. But a short spin
+        # bridges the gaps between a model's layers, where waking a thread would cost more.
+        waiting = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "20000"}
+        environment = {**waiting, **budget, **os.environ}
         package = Path(__file__).parents[2]
         start = f"import sys; sys.path.append({str(package)!r}); from {__package__}.worker import *"
         self.process = subprocess.Popen(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.arrays import Arrays, FloatArray, IntArray
 from dlprio_core.core.errors import DlprioError, describe
 from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.modalities.texts import Texts
@@ -18,7 +18,7 @@ from dlprio_core.models.networks.base import Batch, Groups, Network
 from dlprio_core.models.networks.padding import Sharing
 from dlprio_core.models.networks.tokens import Tokens, takes_pairs
 
-CHARACTERS_PER_BATCH = 2**14
+CHARACTERS_PER_BATCH, CHARACTERS_PER_PASS = 2**14, 2**12
 SHORTEST = 3
 
 
@@ -83,6 +83,16 @@ class TextNetwork(Network):
 
     def batch_size(self, split: Split) -> int:
         return int(np.clip(CHARACTERS_PER_BATCH // split.side, 8, 128))
+
+    def predict(self, batch: Batch) -> Arrays:
+        """On a CPU, padding costs as much as text, so texts go through with those of like length."""
+        lengths = np.array([len(text) for text in batch])
+        passes = min(int(lengths.sum()) // CHARACTERS_PER_PASS, len(batch))
+        if passes < 2 or self.device.type != "cpu" or self.minds_padding or not self._tokenize:
+            return super().predict(batch)
+        order, run = np.argsort(lengths, kind="stable"), super().predict
+        parts = [run([batch[row] for row in rows]) for rows in np.array_split(order, passes)]
+        return {name: np.vstack([p[name] for p in parts])[np.argsort(order)] for name in parts[0]}
 
     def read_raw(self, inputs: Inputs | None, rows: IntArray) -> Batch:
         assert isinstance(inputs, Texts)
