@@ -85,7 +85,7 @@ class TextNetwork(Network):
         return int(np.clip(CHARACTERS_PER_BATCH // split.side, 8, 128))
 
     def predict(self, batch: Batch) -> Arrays:
-        """On a CPU, padding costs as much as text, so texts go through with those of like length."""
+        """On a CPU, padding costs as much as text, so texts of like length go together."""
         lengths = np.array([len(text) for text in batch])
         passes = min(int(lengths.sum()) // CHARACTERS_PER_PASS, len(batch))
         if passes < 2 or self.device.type != "cpu" or self.minds_padding or not self._tokenize:
