@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, pick, places_of_rows
 from dlprio_core.ranking.blending import blend
@@ -21,6 +22,8 @@ NOISE = 0.05
 SLIPS = 0.02
 """The share of verdicts that are taken to be wrong, until they show otherwise."""
 PAIR_SPREAD = 1.0
+BEYOND_CHANCE = 3.0
+"""In standard deviations."""
 
 
 def _fit(
@@ -45,6 +48,23 @@ def _fit(
         hits = np.exp(pick(reviewed.log_probs(weights, bias[seen]), slots))
         rate = float(np.clip(np.average(slips / (slips + hits), weights=counts), 0.002, 0.4))
     return weights, bias
+
+
+def one_way_confusions(candidates: IntArray, log_probs: FloatArray, classes: int) -> FloatArray:
+    """Return how much likelier than usual each slot's class is to get the label: log-odds.
+
+    Two classes that merely look alike are taken for each other about as often. A surplus one way
+    is the labellers' own mistake, which a model learns, and so doubts too little.
+    """
+    labels, guessed = candidates[:, 0].astype(np.int64), pick(candidates, log_probs.argmax(axis=1))
+    counts = pd.Series(labels * classes + guessed).value_counts()
+    label, true = np.divmod(counts.index.to_numpy(), classes)
+    there, back = counts.to_numpy(), counts.reindex(true * classes + label, fill_value=0).to_numpy()
+    surplus = (there - back - BEYOND_CHANCE * np.sqrt(there + back)).clip(min=0)
+    share = surplus / np.bincount(guessed, minlength=classes)[true]
+    odds = pd.Series(np.log1p(share * (classes - 1) / NOISE), counts.index)[surplus > 0]
+    place = odds.index.get_indexer((labels[:, None] * classes + candidates).ravel())
+    return np.r_[odds, 0].astype(np.float32)[place].reshape(candidates.shape)
 
 
 def true_classes(

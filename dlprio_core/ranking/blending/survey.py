@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from dlprio_core.core.arrays import FloatArray, IntArray, by_blocks
 from dlprio_core.numerics.kernel import LANDMARKS, KernelRidge
@@ -15,6 +16,7 @@ NEIGHBOURS, FEWEST_ITEMS = 20, 30
 FEWEST_LANDMARKS, PER_CLASS = 576, 8
 RECALL = 0.85
 """Of a large split's nearest neighbours. The next nearest vote as well as those that are missed."""
+FEWEST_IN_CLASS = 10
 CROWD, REACHES = 1000, (0.003, 0.02, 0.1)
 
 
@@ -55,7 +57,7 @@ class Survey:
             recall=RECALL,
         )[1]
         ridge = KernelRidge(vectors[:, :KERNEL_WIDTH], taught, seed, device, _landmarks(labels))
-        far = standardised(remoteness(raw, count, seed))
+        far = beyond_own_class(standardised(remoteness(raw, count, seed)), labels[:count])
         return cls(vectors, labels, count, taught.astype(np.int32)[rows], ridge, far)
 
 
@@ -76,6 +78,14 @@ def remoteness(raw: FloatArray, count: int, seed: int) -> FloatArray:
         return np.column_stack([distances[:, end // 2 : end].mean(axis=1) for end in places])
 
     return by_blocks(far, count, 16)
+
+
+def beyond_own_class(far: FloatArray, labels: IntArray) -> FloatArray:
+    """Take off what is usual in each remote class, which is distinct as a whole, not foreign."""
+    by_class = pd.DataFrame(far).groupby(labels)
+    is_enough = (by_class[0].transform("size").to_numpy() >= FEWEST_IN_CLASS) & (labels >= 0)
+    usual = by_class.transform("median").to_numpy().clip(min=0)
+    return np.where(is_enough[:, None], far - usual, far)
 
 
 def standardised(values: FloatArray) -> FloatArray:

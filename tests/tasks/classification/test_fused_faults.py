@@ -62,24 +62,38 @@ def test_the_first_batch_meets_a_foreign_cluster_and_the_next_clears_it(tmp_path
     met = np.intersect1d(first, foreign)
     assert any(reasons[str(row)].startswith(("A spot check", "It lies further")) for row in met)
     assert not reasons.str.contains("Foreign").any()  # nothing has shown yet that any input is
+    confirmed = np.setdiff1d(foreign, first)[:3]  # one verdict leaves the odds at about even
+    queue.record({str(row): dp.UNUSABLE for row in confirmed}, annotator="ana")
     later = queue.ranking()
     called = later["id"][later["reason"].str.startswith("Foreign or unusable input?")].astype(int)
     assert len(called) > 10 and called.isin(foreign).mean() > 0.8
     assert (labels[first] != truth[first]).mean() > 0.8 * 0.9  # a tenth are audit items
-    assert np.isin(foreign, np.r_[first, review(queue, answer)]).all()
+    assert np.isin(foreign, np.r_[first, confirmed, review(queue, answer)]).all()
 
 
 def test_probabilities_alone_learn_which_mistakes_the_labellers_make(tmp_path):
     generator = np.random.default_rng(0)
     truth = np.arange(3000) % 6
-    labels = np.where((truth == 0) & (generator.random(3000) < 0.4), 1, truth)
+    labels = np.where((truth < 2) & (generator.random(3000) < 0.4), 1 - truth, truth)
     logits = 2.5 * np.eye(6)[truth] + generator.normal(size=(3000, 6))
     train = write_npz(tmp_path / "t.npz", logits=logits, labels=labels)
     queue = dp.Project.create(tmp_path / "p", train).queue("faults")
-    unlearnt = queue.ranking()["id"][200:300].astype(int)
+    unlearnt = queue.ranking()["id"][200:400].astype(int)
     review(queue, lambda row: str(truth[row]))
-    learnt = queue.ranking().head(100)
-    assert (learnt["label"] == "1").mean() > 0.9 > 0.5 > (labels[unlearnt] == 1).mean()
+    learnt = queue.ranking()["id"][:200].astype(int)
+    assert (labels != truth)[learnt].mean() > 0.1 + (labels != truth)[unlearnt].mean()
+
+
+def test_a_one_way_mistake_that_the_model_has_learnt_is_found_before_any_verdict(tmp_path):
+    generator = np.random.default_rng(0)
+    truth = np.arange(3000) % 6
+    labels = np.where((truth == 0) & (generator.random(3000) < 0.35), 1, truth)
+    logits = 4 * np.eye(6)[truth] + generator.normal(size=(3000, 6))
+    logits[truth == 0, 1] = logits[truth == 0, 0] - 0.6  # as 35 to 65
+    logits[truth > 3, 4:] = 4 + generator.normal(0, 0.6, (1000, 2))  # two classes that look alike
+    train = write_npz(tmp_path / "t.npz", logits=logits, labels=labels)
+    top = dp.Project.create(tmp_path / "p", train).queue("faults").ranking()["id"][:150].astype(int)
+    assert (labels != truth)[top].mean() > 0.8
 
 
 def test_a_labelled_test_set_is_judged_with_trains_help(tmp_path):

@@ -10,7 +10,7 @@ from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, log_softmax
 from dlprio_core.ranking.blending.blend import Table
 from dlprio_core.ranking.blending.calibration import noise_rate
 from dlprio_core.ranking.blending.clues import Clue, against_claim
-from dlprio_core.ranking.blending.faults import true_classes
+from dlprio_core.ranking.blending.faults import one_way_confusions, true_classes
 from dlprio_core.ranking.blending.survey import standardised
 from dlprio_core.ranking.contract import Evidence
 from dlprio_core.ranking.fault_reasons import LabelFacts
@@ -22,7 +22,7 @@ from dlprio_core.tasks.classification.rankers.explain import as_labels, model_sh
 from dlprio_core.tasks.classification.signals.class_checks import ClassChecks
 from dlprio_core.tasks.classification.signals.second_look import SECOND_LOOK
 
-MUTANT_WEIGHT = 0.1
+MUTANT_WEIGHT, ONE_WAY_WEIGHT = 0.1, 0.6
 
 
 def conflicting(evidence: Evidence) -> BoolArray:
@@ -63,6 +63,11 @@ def _before_verdicts(evidence: Evidence, checks: ClassChecks) -> _BeforeVerdicts
     sharp = [k for k, method in enumerate(methods) if method in (Method.MODEL, Method.KERNEL)]
     unsure = standardised(np.column_stack([-table.values[:, :, k].max(axis=1) for k in sharp]))
     on_label = [Clue(flag, 0, 0.2) for flag in (unsure, *left_out(evidence), *evidence.flags())]
+    labelled, lopsided = evidence.given.present, np.zeros(blended.shape, np.float32)
+    of_labelled = table.candidates[labelled], blended[labelled]
+    lopsided[labelled] = one_way_confusions(*of_labelled, evidence.scores.shape[1])
+    if lopsided.any():
+        on_label.append(Clue(lopsided, ONE_WAY_WEIGHT, slot=None))
     on_input = [Clue(unsure, 0.3 / len(sharp), 0.4), Clue(standardised(np.log(1 - blended[:, 0])))]
     rate = noise_rate(blended[evidence.given.present])
     return _BeforeVerdicts(table, weights, other, on_label, on_input, rate)
