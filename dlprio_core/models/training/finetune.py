@@ -149,8 +149,12 @@ def fine_tune(
     seed: int,
     checkpoint: Path,
     report: Callable[[int], None],
+    annealed: bool = False,
 ) -> Network:
-    """Return a trained copy. It resumes from `checkpoint`, and reports the items trained on."""
+    """Return a trained copy. It resumes from `checkpoint`, and reports the items trained on.
+
+    If `annealed`, the learning rate falls to nothing, so that the last few batches decide little.
+    """
     twin = _trainable_copy(network, training_set, settings.last_layers)
     parameters = [parameter for parameter in twin.module.parameters() if parameter.requires_grad]
     optimiser, generator = _optimiser(parameters, settings), np.random.default_rng(seed)
@@ -164,6 +168,9 @@ def fine_tune(
             if step < start:
                 continue
             torch.manual_seed(seed + step)  # so that a resumed run draws the same dropout
+            if annealed:
+                left = 1 - (done - len(rows)) / total
+                optimiser.param_groups[0]["lr"] = settings.learning_rate * left
             optimiser.zero_grad()
             _backward(twin, training_set, rows)
             nn.utils.clip_grad_norm_(parameters, LARGEST_GRADIENT)
