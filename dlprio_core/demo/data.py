@@ -21,12 +21,13 @@ CLASSES = [
     "Bag",
     "Ankle boot",
 ]
-WRONG_LABELS = 300
-SCRAMBLED = 60
+BOOTS, STRAYS, SCRAMBLED = 240, 60, 60
+CONFLICTS, LEAKS = 8, 5
+"""So many of the strays are copies of another item, and so many items are copies from the pool."""
 PLANTED = (
-    f"We planted {WRONG_LABELS} wrong labels and {SCRAMBLED} scrambled images among the 6,000 "
-    "training items, and trained the model on them. The labels of the 4,000 pool items are held "
-    "back."
+    f"Among the 6,000 training items, we labelled {BOOTS} ankle boots as sneakers, gave {STRAYS} "
+    f"others a random wrong label, scrambled {SCRAMBLED} images and copied {CONFLICTS + LEAKS}. "
+    "The model was trained on all of that. The labels of the 4,000 pool items are held back."
 )
 
 
@@ -58,10 +59,19 @@ def load(split: str) -> Part:
     if split == "pool":
         return Part(images, ids, np.full(len(truth), -1), truth)
     generator, labels = np.random.default_rng(0), truth.copy()
-    chosen = generator.choice(len(truth), WRONG_LABELS + SCRAMBLED, replace=False)
-    wrong, scrambled = chosen[:WRONG_LABELS], chosen[WRONG_LABELS:]
-    labels[wrong] = (truth[wrong] + generator.integers(1, len(CLASSES), len(wrong))) % len(CLASSES)
+    # A stored demo is answered from this truth too, so the scrambled rows must never change.
+    chosen = generator.choice(len(truth), 300 + SCRAMBLED, replace=False)
+    strays, scrambled = chosen[:STRAYS], chosen[-SCRAMBLED:]
+    labels[strays] = (truth[strays] + generator.integers(1, len(CLASSES), STRAYS)) % len(CLASSES)
+    others = generator.permutation(np.setdiff1d(np.arange(len(truth)), np.r_[strays, scrambled]))
+    is_boot = truth[others] == CLASSES.index("Ankle boot")
+    labels[others[is_boot][:BOOTS]] = CLASSES.index("Sneaker")
     for row in scrambled:
         images[row] = _scramble(images[row], generator)
+    sound, pool = others[labels[others] == truth[others]], load("pool")
+    for turn, row in enumerate(strays[:CONFLICTS]):
+        images[row] = images[sound[truth[sound] == truth[row]][turn]]
+    for turn, row in enumerate(sound[-LEAKS:]):
+        images[row] = pool.images[pool.truth == truth[row]][turn]
     truth[scrambled] = -1
     return Part(images, ids, labels, truth)

@@ -25,7 +25,7 @@ def built(chromium, tmp_path_factory):
     opened = chromium.new_page(reduced_motion="reduce")
     with ShellApp("demo", "--dir", folder) as app, opened as page:
         page.goto(app.link)
-        expect(page.get_by_text("We planted 300 wrong labels")).to_be_visible()
+        expect(page.get_by_text("we labelled 240 ankle boots as sneakers")).to_be_visible()
         expect(page.get_by_role("progressbar")).to_be_visible()
         assert len(tiles(page)) == 200
         expect(page.get_by_role("button", name="Cancel")).to_be_hidden(timeout=300_000)
