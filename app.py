@@ -2,21 +2,36 @@
 
 import streamlit as st
 from starlette.middleware import Middleware
+from streamlit.navigation.page import StreamlitPage
 
-from dlprio_core.web.server import routes, sign_in, state
-from dlprio_core.web.server.access import ANNOTATORS_PAGES, PAGES
+from dlprio_core.web.server import navigation, routes, sign_in, state
+from dlprio_core.web.server.access import PAGES
 from dlprio_core.web.server.access_control import AccessControl
 from dlprio_core.web.widgets import frame
 
 
+def _page(name: str, is_hidden: bool) -> StreamlitPage:
+    return st.Page(
+        f"pages/{name}.py",
+        title=PAGES[name],
+        url_path=name,
+        visibility="hidden" if is_hidden else "visible",
+    )
+
+
 def main() -> None:
     """Register only the pages that the visitor may run, and run the chosen one."""
-    visitor = state.current().visitors.account(st.context.cookies)
-    names = list(PAGES if visitor.is_engineer else ANNOTATORS_PAGES) if visitor else []
+    server = state.current()
+    visitor = server.visitors.account(st.context.cookies)
+    sections = navigation.sections_for(visitor) if visitor else {"": ()}
+    useless = navigation.useless_pages(server)
     # No Material icons here: Streamlit would fetch them from Google to use as the tab's icon.
-    home = st.Page("pages/home.py", title="dlprio", default=True, visibility="hidden")
-    pages = [st.Page(f"pages/{name}.py", title=PAGES[name], url_path=name) for name in names]
-    page = st.navigation([home, *pages], position="top")
+    pages = {
+        section: [_page(name, name in useless) for name in names]
+        for section, names in sections.items()
+    }
+    pages[""].append(st.Page("pages/home.py", title="dlprio", default=True, visibility="hidden"))
+    page = st.navigation(pages, position="top")
     with frame.page(page.title):
         if visitor is None:
             frame.ask_to_sign_in()

@@ -8,21 +8,36 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core import notebook
+from dlprio_core.browsing import arrays, summary
+from dlprio_core.browsing.catalogue import Catalogue
+from dlprio_core.browsing.finding import rows_of
+from dlprio_core.browsing.view import View
+from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.queue_kinds import FAILURES, queue_kind
 from dlprio_core.core.settings import SPLITS, Loader
+from dlprio_core.insights import duplicates, regions
+from dlprio_core.insights.classes import overlap
+from dlprio_core.insights.rates import Rates
 from dlprio_core.models.loading.spec import OBJECTS
 from dlprio_core.monitors.jobs import export_guard
-from dlprio_core.ranking.registry import check_available
+from dlprio_core.ranking.registry import DEFAULT_METHOD, check_available
+from dlprio_core.review import class_notes
 from dlprio_core.review.audits.accuracy import Accuracy
 from dlprio_core.review.audits.estimator import Interval
+from dlprio_core.review.changes import class_editing
 from dlprio_core.review.public import Queue
 from dlprio_core.review.storage import unfinished
 from dlprio_core.session import PathLike, Session, source_changes
 from dlprio_core.signals.outputs import uses_stand_in
+from dlprio_core.team.accounts import sole_engineer
 from dlprio_core.traces.chain import Chain
 from dlprio_core.traces.jobs import build_traces
 from dlprio_core.traces.traced_model import public_chain
+
+
+def _user() -> str:
+    return sole_engineer().name
 
 
 class Project:
@@ -33,6 +48,9 @@ class Project:
 
     def __repr__(self) -> str:
         return f"Project.open({str(self._session.folder)!r})"
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self._session)
 
     @classmethod
     def create(
@@ -129,6 +147,66 @@ class Project:
     def verdicts(self) -> pd.DataFrame:
         """Return each annotator's current answer for each item: split, id, annotator, answer."""
         return self._session.verdicts()
+
+    def items(
+        self,
+        split: str = "train",
+        *,
+        search: str | None = None,
+        like: str | None = None,
+        meaning: str | None = None,
+    ) -> pd.DataFrame:
+        """Return id, input, label, given_label, predicted and status, then the metadata.
+
+        They come in the source's order. With `search` (words), `meaning` (a description) or `like`
+        (an id), the best match comes first.
+        """
+        if search and meaning:
+            raise DlprioError("Give `search` or `meaning`, not both.")
+        by, like = "meaning" if meaning else "words", "" if like is None else like
+        catalogue = Catalogue(self._session, split)
+        view = View.of(search=meaning or search or "", by=by, like=like)
+        return catalogue.table(rows_of(catalogue, view))
+
+    def embeddings(self, split: str = "train") -> FloatArray:
+        """Return a vector for each item, in the source's order."""
+        return arrays.embeddings(self._session.ready(), split)
+
+    def probabilities(self, split: str = "train") -> FloatArray:
+        """Return (items, classes), in the source's order and that of `classes`."""
+        return arrays.probabilities(self._session.ready(), split)
+
+    def duplicates(self) -> pd.DataFrame:
+        """Return the near-copies, a row for each, with their `group`."""
+        return duplicates.listed(self._session.settled(), self._session.store)
+
+    def regions(self) -> pd.DataFrame:
+        """Return the groups of similar items in which failures or faults are commonest."""
+        return regions.table(map(Rates.of, self._session.queues(DEFAULT_METHOD)))
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._session.ready().dataset.classes)
+
+    def class_overlap(self) -> pd.DataFrame:
+        """Return pairs `a` and `b`, with the `share` of their items that pass for the other one."""
+        return overlap(self._session.settled(), self._session.store)[["a", "b", "share"]]
+
+    def add_class(self, name: str) -> None:
+        class_editing.add(self._session.settled(), self._session.store, name, _user())
+
+    def merge_classes(self, names: Sequence[str], into: str) -> None:
+        """Make one class of these, or rename one. Verdicts, labels and outputs follow."""
+        class_editing.merge(self._session.settled(), self._session.store, names, into, _user())
+
+    def undo_class_change(self) -> None:
+        """Undo the latest addition, renaming or merge that still stands."""
+        class_editing.undo(self._session.settled(), self._session.store, _user())
+
+    def describe_class(self, name: str, description: str) -> None:
+        """Set the text that the grid shows when somebody chooses this class."""
+        dataset, store = self._session.settled().dataset, self._session.store
+        class_notes.describe(dataset, store, name, description, _user())
 
     def accuracy(self) -> Interval | None:
         """Return the model's accuracy on the pool: `value`, and the 95% interval `low` to `high`.

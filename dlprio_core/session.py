@@ -35,12 +35,12 @@ from dlprio_core.review.audits import exposure
 from dlprio_core.review.batches.adjudication import Adjudication
 from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.review.batches.source import SOURCES_SLOT, BatchSource
-from dlprio_core.review.changes import renaming, rosters
+from dlprio_core.review.changes import class_log, renaming, rosters
 from dlprio_core.review.queues.availability import first_queue, queue_obstacle, queues_in_use
 from dlprio_core.review.queues.early import EarlyQueue
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.storage import unfinished
-from dlprio_core.review.storage.store import Batch, Store
+from dlprio_core.review.storage.store import DECIDED, Batch, Store
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.signals import scanning
 from dlprio_core.signals.cluster import connected
@@ -102,11 +102,12 @@ class Session:
     def signals(self) -> SignalStore:
         """The signal store, opened afresh whenever the settings or the cache have changed."""
         with self._lock:
-            state = stamp(self.folder / settings_file.FILE_NAME), self.store.fact(detaching.DECIDED)
+            state = stamp(self.folder / settings_file.FILE_NAME), self.store.fact(DECIDED)
             if self._open is None or self._open[0] != state or not self._open[1].is_intact():
                 unfinished.check(self.folder)
                 how = self.progress, self.device, self.passive, partial(rosters.follow, self.store)
-                self._open = state, open_signals(self.folder, settings_file.load(self.folder), *how)
+                settings, edits = settings_file.load(self.folder), class_log.edits(self.store)
+                self._open = state, open_signals(self.folder, settings, *how, edits)
                 self.memo = Memo()
             return self._open[1]
 
@@ -206,6 +207,11 @@ class Session:
             if state != self._checked:
                 detaching.check_sweeping(signals, self.store)
                 self._checked = state
+
+    def settled(self) -> SignalStore:
+        """Return the signal store, unless it is undecided what the verdicts so far mean."""
+        self._check_changes()
+        return self.ready()
 
     def queues(self, method: str | None = None) -> list[ReviewQueue]:
         """Return the queues that the project has in use."""

@@ -154,3 +154,28 @@ def labels_by_id(signals):
     """Return each training item's label as text, or None where it has none."""
     dataset = signals.dataset
     return dict(zip(dataset.split("train").ids, dataset.labels("train").texts(), strict=True))
+
+
+INTENTS = [
+    "card_not_working",
+    "declined_card_payment",
+    "top_up_failed",
+    "disposable_card_limits_for_a_very_long_name",
+    *(f"intent_{letter}" for letter in "abcdefgh"),
+]
+
+
+def write_intents(path, each=30):
+    """Write texts with their outputs. The first two of the twelve classes cannot be told apart."""
+    labels = np.arange(each * len(INTENTS)) % len(INTENTS)
+    generator, topics = np.random.default_rng(0), np.maximum(labels, 1)
+    vectors = 6 * np.eye(len(INTENTS))[topics] + generator.normal(size=(len(labels), len(INTENTS)))
+    logits = vectors.copy()
+    logits[:, 0] = logits[:, 1] + generator.normal(size=len(labels))
+    words = [INTENTS[topic].replace("_", " ") for topic in topics]
+    texts = [f"{word} <b>case</b> {generator.bytes(12).hex()}" for word in words]
+    arrays = {"texts": texts, "labels": labels, "logits": logits, "embeddings": vectors}
+    ids = [f"t{row}" for row in range(len(labels))]
+    return write_npz(
+        path, ids=ids, classes=INTENTS, site=np.array(list("NSE"))[labels % 3], **arrays
+    )

@@ -33,6 +33,12 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
     assert "pool,b,cat,dog" in (tmp_path / "results/confirmed-failures.csv").read_text()
 
 
+def test_the_classes_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples("classes.md", names := {})
+    assert names["project"].classes == ["cat", "dog", "fox"]
+
+
 def test_the_example_of_traces_runs():
     (example,) = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/traces.md").read_text(), re.DOTALL

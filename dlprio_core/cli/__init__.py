@@ -11,7 +11,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer, TyperException
 from typer.main import get_command
 
-from dlprio_core.cli import commands, results, serving, team
+from dlprio_core.cli import browsing, commands, results, serving, team
 from dlprio_core.cli.options import Device
 from dlprio_core.cli.output import CheckFailed, say
 from dlprio_core.core.errors import DlprioError, explain
@@ -42,7 +42,8 @@ def application() -> Typer:
     """Put the commands together. A feature's may import this package, so that cannot be sooner."""
     how = {"help_option_names": ["-h", "--help"]}
     app = Typer(callback=dlprio, rich_markup_mode=None, context_settings=how)
-    for group in (serving.app, commands.app, results.app, *FEATURE_COMMANDS.parts(), team.app):
+    own = serving.app, commands.app, browsing.app, results.app
+    for group in (*own, *FEATURE_COMMANDS.parts(), team.app):
         app.add_typer(group)
     return app
 

@@ -31,7 +31,7 @@ from dlprio_core.insights import preflight
 from dlprio_core.insights.checks import model_notes, notices_for, warnings_for
 from dlprio_core.insights.status import split_status
 from dlprio_core.ranking.registry import DEFAULT_METHOD, rankers_of
-from dlprio_core.review.queues.tables import ranking_table
+from dlprio_core.review.queues.tables import ranking_table, with_inputs
 from dlprio_core.review.storage import unfinished
 from dlprio_core.session import Session, source_changes
 from dlprio_core.signals.losses import LOSSES
@@ -269,7 +269,8 @@ def rank(
     rows, fit = ranked.ranked()
     if fit.ranking.note:
         say(fit.ranking.note)
-    print_table(ranking_table(ranked, rows[:top], fit.ranking), as_json)
+    table = ranking_table(ranked, rows[:top], fit.ranking)
+    print_table(with_inputs(ranked, table, rows[:top]), as_json)
 
 
 @app.command(epilog=_describe_methods())

@@ -3,6 +3,29 @@
 import difflib
 import errno
 from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+
+class Mend(NamedTuple):
+    """A change of the settings that a message suggests, and that a page offers as a button."""
+
+    title: str
+    changes: dict[str, Any]
+
+
+class _Mendable(str):
+    mends: tuple[Mend, ...]
+
+
+def with_mends(message: str, *mends: Mend) -> str:
+    """Return the message, now carrying what would mend it."""
+    carrier = _Mendable(message)
+    carrier.mends = mends
+    return carrier
+
+
+def mends_of(message: object) -> tuple[Mend, ...]:
+    return message.mends if isinstance(message, _Mendable) else ()
 
 
 class DlprioError(Exception):
@@ -49,4 +72,4 @@ def explain(error: DlprioError | OSError) -> str:
         return f"No space left on the disk{where}. Free some, and try again."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
-    return str(error)
+    return with_mends(str(error), *mends_of(next(iter(error.args), None)))

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import BoolArray, IntArray
+from dlprio_core.core.class_map import ClassMap
 from dlprio_core.core.files import key_of
 
 LabelTexts = NDArray[Any]
@@ -57,6 +58,10 @@ class Labels(ABC):
     def targets(self) -> NDArray[Any]:
         """Return what a model should give for each item, with zeros where there is no label."""
         return np.nan_to_num(self.values)
+
+    def regrouped(self, classes: ClassMap) -> Self:
+        """Return labels of a source's classes as the project's, where those can be edited."""
+        return self
 
     def key(self) -> str:
         """Return a digest of these labels."""

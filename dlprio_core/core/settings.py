@@ -131,6 +131,7 @@ class EmbedderSettings(Section):
     size: Annotated[int, Field(ge=0)] = 0
     epochs: Count = 30
     minutes: Annotated[float, Field(ge=0, le=10_000)] = 15
+    search: str = "hf:google/siglip-base-patch16-224"
 
 
 class ReviewSettings(Section):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from dlprio_core.core.answers import AMBIGUOUS, SPECIAL_KINDS, UNSURE, UNUSABLE, WRONG, Special
 from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.class_map import ClassMap
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.labels import Labels
 
@@ -41,6 +42,14 @@ class OutputForm(ABC):
     @abstractmethod
     def training_loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
         """Return the mean of the same loss, with gradients."""
+
+    def regrouped(self, classes: ClassMap) -> "OutputForm":
+        """Return the form that gives scores for the project's classes, and not the model's."""
+        return self
+
+    def own_targets(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+        """Return the targets in terms of the model's own outputs, as a user's loss expects them."""
+        return targets
 
 
 class Task(ABC):

@@ -1,13 +1,14 @@
 """A project's data: its splits, their task, their classes and their given labels."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.class_map import ClassEdit, ClassMap
 from dlprio_core.core.errors import DlprioError, NotReadyError
 from dlprio_core.core.labels import Labels, LabelTexts
 from dlprio_core.core.memo import Memo
@@ -15,6 +16,7 @@ from dlprio_core.core.progress import Phase, Progress, silent
 from dlprio_core.core.settings import GENERATED, SPLITS, Settings, resolved_path
 from dlprio_core.core.task import DEFAULT_TASK, Task, tasks
 from dlprio_core.data import pool_folders
+from dlprio_core.data.classes import positions
 from dlprio_core.data.identity.roster import Roster
 from dlprio_core.data.indexing import build_index, drop_other_indexes, index_folder
 from dlprio_core.data.label_format import ModelHead, label_format
@@ -31,7 +33,8 @@ class Dataset:
     """Reads a source when it is first asked for; or, if `passive`, only from the cache.
 
     It never runs a model. Where one gives the outputs, `model_head` says what an earlier trial of
-    it showed. `follow` keeps a split's items the same from one reading to the next.
+    it showed. `follow` keeps a split's items the same from one reading to the next. `class_edits`
+    lie between the sources' classes and the project's.
     """
 
     def __init__(
@@ -42,16 +45,19 @@ class Dataset:
         progress: Progress = silent,
         passive: bool = False,
         follow: Callable[[Split], Roster] | None = None,
+        class_edits: Sequence[ClassEdit] = (),
     ) -> None:
         self.folder, self.settings, self.cache = folder, settings, folder / "cache"
         self.progress, self.passive, self.follow = progress, passive, follow
         self.split_names = [name for name in SPLITS if settings.source(name).source]
-        self._model_head = model_head
+        self.class_edits, self._model_head = class_edits, model_head
         self._splits: dict[str, Split] = {}
         self._memo = Memo()
         self._lock = threading.RLock()
 
     def split(self, name: str) -> Split:
+        if name not in (*SPLITS, GENERATED):
+            raise DlprioError(f'There is no split called "{name}". Use "train" or "pool".')
         if name not in self.split_names and name != GENERATED:
             raise DlprioError(f"This project has no {name} split. Set {name}.source.")
         with self._lock:
@@ -210,17 +216,65 @@ class Dataset:
         self._memo.get("pool folders", self.splits, settle)
 
     @property
-    def classes(self) -> list[str]:
-        """The class names, in the order of the model's outputs. A task may have none."""
+    def class_map(self) -> ClassMap:
         splits, head = self.splits, self._head()
         self.settle_pool_folders()
-        infer = partial(label_format(self.task).classes, self.settings.classes, splits, head)
+
+        def infer() -> ClassMap:
+            source = label_format(self.task).classes(self.settings.classes, splits, head)
+            return ClassMap.of(source, self.class_edits if self.task.gives_class_logits else ())
+
         return self._memo.get("classes", (splits, head), infer)
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names, in the order of the scores. A task may have none."""
+        return self.class_map.names
+
+    def _read_labels(self, name: str) -> tuple[Labels, ClassMap]:
+        """Return a source's labels as it names them, and the map from those to the project's."""
+        split, classes, read = self.split(name), self.class_map, label_format(self.task).labels
+
+        def either_way() -> tuple[Labels, ClassMap]:
+            try:
+                return read(split, classes.source), classes
+            except DlprioError:  # it may be an export, with classes that the model does not have
+                used = (edit.into for edit in self.class_edits if edit.into in split.label_names)
+                called = {old: self.now_called(old) for old in used}
+                wide = classes.widened({k: v for k, v in called.items() if v in classes.names})
+                return read(split, wide.source), wide
+
+        return self._memo.get(name, (split, classes), either_way)
+
+    def source_labels(self, name: str) -> Labels:
+        """Return the labels in the classes of the model's outputs, before any edit."""
+        own, wide = self._read_labels(name)
+        is_plain = wide.source == self.class_map.source
+        return own if is_plain else own.regrouped(self.class_map.narrowing(wide))
 
     def labels(self, name: str) -> Labels:
         """Return the labels that the split came with."""
-        state = self.split(name), self.classes
-        return self._memo.get(name, state, lambda: label_format(self.task).labels(*state))
+        own, classes = self._read_labels(name)
+        if not self.class_edits:
+            return own
+        state = self.split(name), classes
+        return self._memo.get(("regrouped", name), state, lambda: own.regrouped(classes))
+
+    def regrouped(self, own: FloatArray) -> FloatArray:
+        """Convert scores for the sources' classes to scores for the project's."""
+        return self.class_map.logits(own) if self.class_edits else own
+
+    def present_names(self, texts: Sequence[str | None]) -> list[str | None]:
+        """Return labels from a user's file with the sources' classes under their present names."""
+        classes = self.class_map.widened({})
+        found = positions(set(filter(None, texts)), classes.source) if self.class_edits else {}
+        return [classes.names[classes.places[found[t]]] if t in found else t for t in texts]
+
+    def now_called(self, name: str) -> str:
+        """Follow a class that the settings name through the edits, unless it still is one."""
+        for edit in () if name in self.classes else self.class_edits:
+            name = edit.into if name in edit.names else name
+        return name
 
     def predicted_texts(self, scores: FloatArray) -> LabelTexts:
         """Return the labels that some rows of scores predict, as text."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import Arrays, FloatArray
+from dlprio_core.core.class_map import ClassMap
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.plugins import Slot
@@ -119,7 +120,7 @@ class LabelFormat(ABC):
     def labels(self, split: Split, classes: Sequence[str]) -> Labels:
         """Return the labels that a split came with. Raise DlprioError for one that is invalid."""
 
-    def cell_writer(self, split: Split, classes: Sequence[str], first_label: int) -> CellWriter:
+    def cell_writer(self, split: Split, classes: ClassMap, first_label: int) -> CellWriter:
         """Return what turns a label's text into the cells of the split's own table."""
         return lambda text: [text]
 

@@ -15,6 +15,7 @@ from dlprio_core.core.files import load_array
 from dlprio_core.data.identity import evidence
 from dlprio_core.data.identity.roster import Roster, Rows
 from dlprio_core.data.modalities import load_inputs
+from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.seals import check_seal
 from dlprio_core.data.source import LABEL_ARRAY, LabelKind
 
@@ -129,6 +130,12 @@ class Split:
     @property
     def paths(self) -> Sequence[str]:
         return self.inputs.paths if self.inputs else ()
+
+    def inputs_as_cells(self, rows: IntArray) -> list[str | None]:
+        """Return these items' texts, or the paths of their files. Others have nothing to show."""
+        if isinstance(self.inputs, Texts):
+            return [*self.inputs.texts(rows)]
+        return [self.paths[row] if self.paths else None for row in rows.tolist()]
 
     def rows_of(self, fingerprints: IntArray) -> IntArray:
         """Return today's row of each fingerprint; -1 if its item has gone."""

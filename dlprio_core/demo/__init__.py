@@ -20,7 +20,7 @@ from dlprio_core.review.storage.store import Batch
 from dlprio_core.session import Session
 from dlprio_core.team.accounts import Accounts
 
-MARKER = "DEMO.txt"
+MARKER, OPENING = "DEMO.txt", "This project is dlprio's demo. "
 WEIGHTS = "demo/net.safetensors"
 LSTM = {"model": "demo/rows.py:Rows", "weights": "demo/rows.safetensors"}
 SOURCES = {split: {"source": f"demo/{split}.npz"} for split in settings.SPLITS}
@@ -32,6 +32,11 @@ def default_folder() -> Path:
 
 def is_demo(folder: Path) -> bool:
     return (folder / MARKER).exists()
+
+
+def planted(folder: Path) -> str:
+    """Say what was planted in this demo, which an earlier release may have made."""
+    return (folder / MARKER).read_text(encoding="utf-8").removeprefix(OPENING).strip()
 
 
 def is_built(folder: Path) -> bool:
@@ -49,7 +54,7 @@ def prepare(folder: Path) -> None:
     if (folder / settings.FILE_NAME).exists():
         return
     (folder / "demo").mkdir(parents=True, exist_ok=True)
-    (folder / MARKER).write_text(f"This project is dlprio's demo. {data.PLANTED}\n")
+    (folder / MARKER).write_text(f"{OPENING}{data.PLANTED}\n")
     shutil.copyfile(Path(__file__).with_name("net.py"), folder / "demo" / "net.py")
     for split in settings.SPLITS:
         part = data.load(split)

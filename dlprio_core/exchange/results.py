@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 
-from dlprio_core.core.answers import SPECIAL_KINDS, Said, Special
+from dlprio_core.core.answers import SPECIAL_KINDS
 from dlprio_core.core.errors import DlprioError, NotReadyError
 from dlprio_core.core.labels import Labels, LabelTexts
 from dlprio_core.core.queue_kinds import FAILURES, FAULTS
@@ -19,6 +19,8 @@ from dlprio_core.data.split import Split
 from dlprio_core.data.tables import to_csv
 from dlprio_core.exchange.snapshots import snapshots
 from dlprio_core.ranking.registry import queues_of
+from dlprio_core.review import fitting_classes
+from dlprio_core.review.statuses import UNSETTLED, corrected, statuses
 from dlprio_core.review.storage.store import Store
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.signals.outputs import OUTPUTS
@@ -29,7 +31,6 @@ LOG_COLUMNS += [FINGERPRINT, SNAPSHOT]
 NOTE_COLUMNS = ["split", "id", "annotator", "note", FINGERPRINT]
 OTHER_NOTES = "other-notes.csv"
 DROPPED = ("unusable", "ambiguous", "wrong")
-UNSETTLED = ("pending", "disputed")
 
 
 def _cells(labels: Labels) -> LabelTexts:
@@ -42,13 +43,7 @@ def items_of(signals: SignalStore, store: Store, name: str) -> pd.DataFrame:
     outputs = signals.lookup(OUTPUTS, name, compute=not answers.missing.all())
     nothing = given.only(np.zeros(len(split), bool))
     predicted = outputs.predictions.only(outputs.sound) if outputs else nothing
-    corrects = answers.labels.differs(given)
-    cases = [answers.missing, ~given.present, corrects]
-    status = np.select(cases, ["unreviewed", "labelled", "corrected"], "confirmed").astype(object)
-    for special in Special:
-        status[answers.said == Said[special.name]] = special.value
-    for state in UNSETTLED:
-        status[verdicts.rows_in(state)] = state
+    status = np.asarray(statuses(verdicts), object)
     origin, note, latest = np.full((3, len(split)), "", dtype=object)
     origin[verdicts.decided["row"].to_numpy()] = verdicts.decided["origin"].to_numpy()
     last = verdicts.log[verdicts.log["row"] >= 0].drop_duplicates("row", keep="last")
@@ -58,8 +53,7 @@ def items_of(signals: SignalStore, store: Store, name: str) -> pd.DataFrame:
     notes = notes.drop_duplicates(["row", "annotator"], keep="last")
     notes = notes.query("row >= 0 and text != ''")
     note[notes["row"].to_numpy()] = notes["text"].to_numpy()
-    corrected = given.only(~answers.dropped & ~corrects).or_else(answers.labels)
-    label, task = _cells(corrected), signals.dataset.task
+    label, task = _cells(corrected(verdicts)), signals.dataset.task
     columns = {
         "split": name,
         "id": split.ids.to_numpy(),
@@ -133,6 +127,15 @@ def all_items(signals: SignalStore, store: Store) -> pd.DataFrame:
     return pd.concat([items_of(signals, store, name) for name in signals.dataset.split_names])
 
 
+def _fits(dataset: Dataset, store: Store, items: pd.DataFrame) -> list[str]:
+    """List for each of these items the classes that "several fit" named, parted by " | "."""
+    each = {
+        name: fitting_classes.by_row(store, SplitVerdicts.read(dataset, store, name))
+        for name in dataset.split_names
+    }
+    return [" | ".join(each[name].get(row, ())) for row, name in items["split"].items()]
+
+
 def tables(signals: SignalStore, store: Store) -> dict[str, pd.DataFrame]:
     """Return each file of an export by its name. OTHER_NOTES is only of use if it has rows."""
     items = all_items(signals, store)
@@ -144,11 +147,14 @@ def tables(signals: SignalStore, store: Store) -> dict[str, pd.DataFrame]:
     said = ["split", FINGERPRINT, "note"]
     shown = judged.loc[(labelled | listed) & (judged["note"] != ""), said]
     is_shown = pd.MultiIndex.from_frame(notes[said]).isin(list(shown.itertuples(index=False)))
+    dropped = judged.loc[listed, judged.columns.drop("label")]
+    if any(fits := _fits(signals.dataset, store, dropped)):
+        dropped = dropped.assign(fits=fits)
     return {
         "corrected-labels.csv": judged[labelled].drop(columns="predicted"),
         "confirmed-failures.csv": judged[failed].drop(columns=["given_label", "status"]),
         # Its label comes last: mostly empty, it is where an item can be given one again.
-        "dropped-and-unsure.csv": judged.loc[listed, [*judged.columns.drop("label"), "label"]],
+        "dropped-and-unsure.csv": dropped.assign(label=judged["label"].to_numpy()[listed]),
         "verdicts.csv": verdict_log(signals, store),
         OTHER_NOTES: notes[~is_shown],
     }

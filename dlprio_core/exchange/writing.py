@@ -30,7 +30,7 @@ def write_files(files: dict[Path, bytes], overwrite: bool) -> None:
         if path.is_dir():
             raise DlprioError(f"{path} is a folder. Choose another path.")
         if path.exists() and not overwrite and not (draft.exists() and _holds(path, content)):
-            raise DlprioError(f"{path} exists. Choose another path, or overwrite it with --force.")
+            raise DlprioError(f"{path} exists. Choose another path, or set overwrite (--force).")
     try:
         for path, content in files.items():
             write_atomically(draft / path.name, content)

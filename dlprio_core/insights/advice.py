@@ -13,10 +13,21 @@ from dlprio_core.review.batches.composing import audit_share
 
 WORTH, CLEAN, ADDED = 0.05, 0.02, 0.05
 Advice = Literal[
-    "start", "wait", "adjudicate", "continue", "switch", "audit", "stop", "clean", "done", "measure"
+    "start",
+    "more",
+    "wait",
+    "adjudicate",
+    "continue",
+    "switch",
+    "audit",
+    "stop",
+    "clean",
+    "done",
+    "measure",
 ]
 HEADLINES: dict[Advice, str] = {
     "start": "Review a batch first.",
+    "more": "Review another batch.",
     "wait": "Finish the open batches first.",
     "adjudicate": "Adjudicate the disputes first.",
     "continue": "Another batch is worth it.",
@@ -77,22 +88,24 @@ def advise(estimates: Estimates, rest: Interval | None) -> tuple[Advice, str]:
         more = "Four times as many audit verdicts would halve the interval."
         return "measure", more if estimates.audited else "The first one gives an estimate."
     if estimates.added > ADDED * waiting:
-        return "start", f"{estimates.added:,} items have been added since the last one."
+        return "more", f"{estimates.added:,} items have been added since the last one."
     top = ranked_items(served, queue.model_version())
     ranked = top["find"][top["judged"]]
     if len(ranked) < FEWEST and pending:
         return "wait", f"Further opinions are needed on {number(pending, 'items')}."
     if len(ranked) < FEWEST:
-        return "start", _too_few(estimates, FEWEST)
+        return "more" if served["answered"].any() else "start", _too_few(estimates, FEWEST)
     recent = ranked.tail(RECENT)
     lately = f"The last {len(recent)} ranked items held {number(recent.sum(), queue.name)}."
     if recent.mean() >= WORTH and ranked.mean() > CLEAN:
-        most = min(recent.mean() * size * (1 - audit_share(queue)), rest.high if rest else waiting)
-        return "continue", f"{lately} At that rate the next batch finds up to {ceil(most):,}."
+        most = ceil(recent.mean() * min(size * (1 - audit_share(queue)), waiting))
+        if rest and most > rest.value:
+            return "continue", f"{lately} The next batch may find many of those that are left."
+        return "continue", f"{lately} At that rate the next batch finds up to {most:,}."
     ahead = int((~top["answered"].iloc[: top.index.get_loc(ranked.index[-1])]).sum())
     if ahead > len(recent) / 10:
         return "wait", f"{lately} But {ahead:,} more suspicious ones have no verdict yet."
     if len(ranked) < min(RECENT, size / 2):
-        return "start", f"{lately} That is too few to go by."
+        return "more", f"{lately} That is too few to go by."
     advice, because = _dry(estimates, ranked, rest)
     return advice, because if advice == "clean" else f"{lately} {because}"

@@ -31,7 +31,9 @@ def outputs_so_far(signals: SignalStore, split: str) -> tuple[IntArray, Labels]:
         rows = np.flatnonzero(outputs.sound)
         return rows, outputs.predictions.take(rows)
     if preview := signals.lookup(PREVIEW, split):
-        return preview.rows, dataset.task.predictions(preview.scores, dataset.classes)
+        return preview.rows, dataset.task.predictions(
+            dataset.regrouped(preview.scores), dataset.classes
+        )
     return np.zeros(0, np.int64), dataset.labels(split).parse([])
 
 
@@ -71,7 +73,11 @@ def embedder_notice(signals: SignalStore) -> str:
     """Return why the default embedder is not in use, and what serves instead; mostly nothing."""
     for split in signals.dataset.split_names:
         if not EMBEDDINGS.obstacle(signals, split) and (why := signals.obstacle(EMBEDDINGS, split)):
-            instead = "sketches" if origin(signals, split) == "sketch" else "the model's features"
+            instead = (
+                "rough summaries of the inputs"
+                if origin(signals, split) == "sketch"
+                else "the model's features"
+            )
             return (
                 f"There are no embeddings, since {why}. Until a scan loads it, {instead} serve "
                 "instead, and the queues may be weaker."

@@ -73,11 +73,21 @@ def _members(signals: SignalStore, store: Store, name: str) -> pd.DataFrame:
     return pd.DataFrame(values)
 
 
-def groups_to_review(signals: SignalStore, store: Store) -> pd.DataFrame:
+def listed(signals: SignalStore, store: Store) -> pd.DataFrame:
+    """List the members of every group, with COLUMNS and the `input`."""
+    members = groups_to_review(signals, store, harmless=True).reset_index(drop=True)
+    members["input"] = pd.Series(None, members.index, object)
+    for name, rows in members.groupby("split")["row"]:
+        cells = signals.dataset.split(str(name)).inputs_as_cells(rows.to_numpy(np.int64))
+        members.loc[rows.index, "input"] = cells
+    return members[[*COLUMNS, "input"]]
+
+
+def groups_to_review(signals: SignalStore, store: Store, harmless: bool = False) -> pd.DataFrame:
     """List each member, with `row` and `reviewed` as well as COLUMNS. Groups count from 1.
 
     A conflict is open until its labels agree or each has a verdict; a leak, until the copies on one
-    side are dropped.
+    side are dropped. Groups that are neither are listed only if the `harmless` ones are wanted.
     """
     names = [name for name in signals.dataset.split_names if not signals.obstacle(COPIES, name)]
     if not names:
@@ -94,6 +104,6 @@ def groups_to_review(signals: SignalStore, store: Store) -> pd.DataFrame:
     table["leak"] = several("split")
     table["conflict_open"] = several("label", kept) & unseen
     table["leak_open"] = several("split", kept)
-    table = table[table["conflict"] | table["leak"]]
+    table = table[table["conflict"] | table["leak"] | harmless]
     table = table.assign(group=pd.factorize(table["group"])[0] + 1)
     return table.sort_values("group", kind="stable")[[*COLUMNS, "row", "reviewed"]]

@@ -51,7 +51,7 @@ class Outlook:
         """The name, the value and the detail of each."""
         status, noun, figures = self.status, self.kind.name.capitalize(), []
         if self.kind.judges_model:
-            name = "The stand-in's accuracy" if self.stand_in else "Accuracy on the pool"
+            name = "Accuracy of dlprio's own model" if self.stand_in else "Accuracy on the pool"
             figures.append((name, *accuracy_words(self.accuracy, self.audited)))
         simulated = f", {status.simulated:,} of them simulated" if status.simulated else ""
         reviews = f"in {number(status.reviewed, 'reviews')}{simulated}"

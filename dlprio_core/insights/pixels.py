@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from dlprio_core.core.errors import Mend, with_mends
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.modalities.depth import FLOAT, WHOLE
 
 KINDS = {WHOLE: "Images of more than 8 bits", FLOAT: "Float images"}
+UNROTATED = Mend("Load images as ImageFolder does", {"model": {"loader": "torchvision"}})
+UPRIGHT = Mend("Give the model upright images", {"model": {"loader": "upright"}})
 AS_IMAGE_FOLDER = 'set model.loader = "torchvision" (--loader torchvision)'
 
 
@@ -49,13 +52,14 @@ def warnings(dataset: Dataset, split: str) -> Iterator[str]:
         return
     is_upright = dataset.settings.model.loader == "upright"
     if count := survey.get("rotated"):
-        yield f"{split}: {count:,} image(s) have an EXIF rotation. " + (
+        notice = f"{split}: {count:,} image(s) have an EXIF rotation. " + (
             "They are shown upright, and the model gets them so. If your own loader ignores it, as "
             f"ImageFolder does, {AS_IMAGE_FOLDER}."
             if is_upright
             else "They are shown upright, but the model's loader leaves them unrotated. "
             'To rotate them there too, set model.loader = "upright" (--loader upright).'
         )
+        yield with_mends(notice, UNROTATED if is_upright else UPRIGHT)
     if ranges and dataset.settings.model.loader == "torchvision":
         yield (
             f"{split}: the model gets images of more than 8 bits as ImageFolder converts them, "

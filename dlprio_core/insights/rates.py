@@ -154,9 +154,15 @@ class Group:
     confusion: tuple[str, str] | None
     """The commonest pair of true and claimed class among its finds, confirmed or expected."""
     confusion_share: float
+    about: str = ""
+    """What its items have in common, in a few words."""
 
     def confusion_words(self, kind: QueueKind) -> str:
         if self.confusion is None:
             return ""
         really, claimed = self.confusion
         return f"{really} {kind.wrongly} {claimed} ({self.confusion_share:.0%})"
+
+    def confusion_sentence(self, kind: QueueKind) -> str:
+        lead = "Mainly" if self.confusion_share > 0.5 else "The commonest mistake is"
+        return f"{lead} {self.confusion_words(kind)}." if self.confusion else ""

@@ -1,13 +1,18 @@
 """Regions: groups of similar items in which finds are much commoner than overall."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.insights import region_names
 from dlprio_core.insights.rates import Group, Rates
 from dlprio_core.numerics.hierarchy import Tree
 from dlprio_core.signals.groups import GROUPS
+from dlprio_core.signals.meanings import MEANINGS
+from dlprio_core.signals.quality import QUALITY
 
 MOST_REGIONS = 12
 SMALLEST, SMALLEST_SHARE, LARGEST_SHARE = 8, 0.002, 0.3
@@ -15,6 +20,7 @@ FEWEST_FINDS = 3
 EVIDENCE = 6.0
 """The log-likelihood ratio that a region needs. Among a thousand groups, chance gives about 5."""
 OVERLAP = 0.2
+COLUMNS = "region queue split about items rate low high known found confusion ids".split()
 
 
 def divergence(rates: FloatArray, base: float) -> FloatArray:
@@ -51,11 +57,33 @@ def dense_groups(forest: Sequence[Tree], finds: FloatArray, counted: BoolArray) 
 
 
 def regions(rates: Rates) -> list[Group]:
-    if "regions" not in rates.memory:
-        forest = rates.queue.signals.get(GROUPS, rates.queue.split)
-        found = enumerate(dense_groups(forest, rates.expected, rates.counted), 1)
-        rates.memory["regions"] = [rates.group(f"Region {number}", rows) for number, rows in found]
+    signals, split = rates.queue.signals, rates.queue.split
+    described_by = [signals.lookup(signal, split) is None for signal in (MEANINGS, QUALITY)]
+    if rates.memory.get("regions described by") != described_by:
+        forest = signals.get(GROUPS, split)
+        found = dense_groups(forest, rates.expected, rates.counted)
+        numbers = region_names.numbers(rates.queue, found)
+        each = zip(numbers, found, region_names.descriptions(rates.queue, found), strict=True)
+        rates.memory["regions"] = [
+            replace(rates.group(f"Region {number}", rows), about=about)
+            for number, rows, about in each
+        ]
+        rates.memory["regions described by"] = described_by
     return list(rates.memory["regions"])
+
+
+def table(each: Iterable[Rates]) -> pd.DataFrame:
+    """List the regions of these queues, each with the `ids` of its items."""
+    rows = []
+    for rates in each:
+        queue, ids = rates.queue, rates.queue.dataset.split(rates.queue.split).ids
+        for group in regions(rates):
+            where = group.title, queue.name, queue.split, group.about, len(group.rows)
+            rate = group.rate.value, group.rate.low, group.rate.high, group.known, group.found
+            rows.append(
+                (*where, *rate, group.confusion_words(queue.kind), ids[group.rows].tolist())
+            )
+    return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def stands_out(group: Group, rates: Rates) -> bool:

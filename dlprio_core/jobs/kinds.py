@@ -10,6 +10,7 @@ from dlprio_core.core.queue_kinds import queue_kind
 from dlprio_core.core.task import tasks
 from dlprio_core.insights import preflight
 from dlprio_core.session import Session
+from dlprio_core.signals.meanings import Query, embed_query
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.rowwise import RowWise
 from dlprio_core.signals.scanning import signals_of
@@ -55,6 +56,10 @@ def _compute(session: Session, signals: list[str], split: str) -> None:
         session.ready().get(signals_of(session.dataset.task)[name], split)
 
 
+def _embed_query(session: Session, query: list[Any]) -> None:
+    embed_query(session.dataset.cache, Query(*query), session.signals.device)
+
+
 def _runs_long(arguments: dict[str, Any]) -> bool:
     known = signals_of(*tasks().values())
     signals = [known[name] for name in arguments["signals"]]
@@ -72,6 +77,7 @@ def job_kinds() -> dict[str, JobKind]:
         JobKind("scan", _scan, "Scanning", resumes=True),
         JobKind("compute", _compute, is_long=_runs_long),
         JobKind("refit", _refit),
+        JobKind("query", _embed_query, "Reading the search"),
         JobKind("simulate", Session.simulate, "Comparing methods"),
         JobKind("repair", Session.repair, "Repairing", is_long=lambda arguments: True),
         JobKind("version", Session.add_version, "Adding a version"),

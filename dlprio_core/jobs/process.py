@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from dlprio_core.core.errors import Mend, with_mends
 from dlprio_core.core.progress import Progress
 
 GRACE_SECONDS = 3.0
@@ -56,7 +57,8 @@ class WorkerProcess:
         while (line := self.process.stdout.readline()).endswith("\n"):
             reply: dict[str, Any] = json.loads(line)
             if "finished" in reply:
-                return reply.get("error")
+                mends = (Mend(*mend) for mend in reply["mends"])
+                return with_mends(reply["error"], *mends) if reply["error"] else None
             progress(*reply["progress"])
         return f"The worker stopped (exit code {self.close()}), perhaps for lack of memory."
 

@@ -1,6 +1,7 @@
 """Starting, ordering and cancelling jobs from the web process."""
 
 import threading
+from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from dlprio_core.jobs.process import WorkerProcess
 
 PAUSE_SECONDS = 15.0
 """After this long without a key, the annotators are taken to have stopped."""
+REMEMBERED = 50
 
 
 @dataclass(eq=False)
@@ -60,6 +62,7 @@ class JobRunner:
         """The one whose outcome is of interest: the last to be started, cancelled or to fail."""
         self.unfinished: tuple[Job, ...] = ()
         """In the order of their turns."""
+        self._started: deque[Job] = deque(maxlen=REMEMBERED)
         self.worker: WorkerProcess | None = None
         self._on_worker: Job | None = None
         self._lock, self._keyed = threading.Lock(), threading.Event()
@@ -79,6 +82,11 @@ class JobRunner:
         named = (job for job in self.unfinished if job.name == name)
         return next((job for job in named if arguments.items() <= job.arguments.items()), None)
 
+    def last(self, *names: str, **arguments: Any) -> Job | None:
+        """Return the latest job of one of these names that has these arguments, ended or not."""
+        named = (job for job in reversed(tuple(self._started)) if job.name in names)
+        return next((job for job in named if arguments.items() <= job.arguments.items()), None)
+
     def start(self, name: str, folder: Path, device: str | None, **arguments: Any) -> Job | None:
         """Start a job, and return it; or return None if it must wait, or is under way already."""
         kind = job_kinds()[name]
@@ -89,6 +97,9 @@ class JobRunner:
                 return None
             if twin:  # a scan that is only refining would miss what has changed since it began
                 self._drop(twin)
+            if kind.outdates_others or kind.resumes:  # what failed before may work after this
+                self._started = deque(self.unfinished[::-1], REMEMBERED)
+            self._started.append(job)
             self.job, self.unfinished = job, (job, *self.unfinished)
             self._advance()
         return job
@@ -107,6 +118,7 @@ class JobRunner:
         """End every job and the worker, and forget them."""
         with self._lock:
             job, worker, self.worker, self.job = self._on_worker, self.worker, None, None
+            self._started.clear()
             for each in self.unfinished:
                 each.cancelled = True
             self._drop(*self.unfinished)

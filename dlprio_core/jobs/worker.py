@@ -9,7 +9,7 @@ import time
 import traceback
 from typing import Any
 
-from dlprio_core.core.errors import DlprioError, describe, explain
+from dlprio_core.core.errors import DlprioError, describe, explain, mends_of
 from dlprio_core.core.progress import Phase
 from dlprio_core.jobs.kinds import job_kinds
 from dlprio_core.session import Session
@@ -64,7 +64,8 @@ def main() -> None:
             error = (
                 f"dlprio met an unexpected error ({describe(fault)}). The server's log has more."
             )
-        print(json.dumps({"finished": True, "error": error}), file=replies)
+        reply = {"finished": True, "error": error, "mends": mends_of(error)}
+        print(json.dumps(reply), file=replies)
 
 
 if __name__ == "__main__":

@@ -129,9 +129,11 @@ def repair(
     settings = signals.settings.mutants
     settings = settings.model_copy(update={"epochs": epochs or settings.epochs})
     form, answers = outputs.form, verdicts.answers
+    corrected = answers.or_else(given).labels
+    corrected = corrected.only(~signals.dataset.class_map.are_added(corrected.class_indices))
     data = {
         name: (np.flatnonzero(labels.present & outputs.sound), labels.targets())
-        for name, labels in (("uncorrected", given), ("corrected", answers.or_else(given).labels))
+        for name, labels in (("uncorrected", given), ("corrected", corrected))
     }
     if not len(data["corrected"][0]):
         raise DlprioError("The verdicts drop every training item, so there is nothing to train on.")
@@ -142,7 +144,9 @@ def repair(
         checkpoint = scratch / f"{key_of(key, array_key(rows), array_key(wanted))}.safetensors"
         report = partial(_report, signals, name, settings.epochs * len(rows))
         training_set = TrainingSet(train, rows, wanted, objective(signals.model, form))
-        tuned = fine_tune(signals.model.network(), training_set, settings, seed, checkpoint, report)
+        tuned = fine_tune(
+            signals.model.network(), training_set, settings, seed, checkpoint, report, annealed=True
+        )
         scores.append(_judged(signals, tuned, held, form))
     save_tensors(tuned.module.state_dict(), out)
     shutil.rmtree(scratch, ignore_errors=True)

@@ -57,7 +57,7 @@ def _read_predictions(signals: SignalStore, path: Path) -> Labels:
     if not path.is_file():
         raise DlprioError(f"{path} is not a file. Check the path.")
     dataset, task = signals.dataset, signals.dataset.task
-    pool, classes = dataset.split("pool"), dataset.classes
+    pool, classes = dataset.split("pool"), dataset.class_map.source
     names: Sequence[str | None]
     how = Reading(task=task.name, encoding=dataset.settings.encoding)
     try:
@@ -68,9 +68,15 @@ def _read_predictions(signals: SignalStore, path: Path) -> Labels:
             raise
         scores = None
     if scores is not None:
-        outputs = source.classes or classes
+        is_retrained = scores.shape[1] == len(dataset.classes) != len(classes)
+        outputs = source.classes or (dataset.classes if is_retrained else classes)
         if scores.shape[1] != len(outputs):
             raise DlprioError(f"{path} has {scores.shape[1]} outputs for {len(outputs)} classes.")
+        if classes and sorted(outputs) == sorted(classes):
+            scores = dataset.regrouped(scores[:, pd.Index(outputs).get_indexer(pd.Index(classes))])
+            outputs = dataset.classes
+        else:
+            outputs = [dataset.class_map.renamed.get(name, name) for name in outputs]
         names = (
             task.predictions(scores, outputs)
             .only(np.asarray(np.isfinite(scores).all(axis=1)))
@@ -79,7 +85,7 @@ def _read_predictions(signals: SignalStore, path: Path) -> Labels:
         )
     elif path.suffix.lower() in SUFFIXES:
         source = read_truth(path, "pool", task.name, how)
-        names = source.labels
+        names = dataset.present_names(source.labels)
     else:
         raise DlprioError(f"{path} holds no `logits` or `probs`.")
     stated = dataset.labels("pool").parse(names)
@@ -121,7 +127,7 @@ def add_outputs(signals: SignalStore, store: Store, path: Path, name: str = "") 
 
 def add_model(signals: SignalStore, store: Store, model: dict[str, Any], name: str = "") -> Version:
     """Run the pool through the model with these settings changed. The project keeps its own."""
-    other = with_settings(signals, {"model": model, "classes": signals.dataset.classes})
+    other = with_settings(signals, {"model": model, "classes": signals.dataset.class_map.source})
     if not other.dataset.runs_model("pool"):
         raise DlprioError(
             "Another model needs a pool of inputs, and weights need a model. Give the other "

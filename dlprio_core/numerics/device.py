@@ -128,7 +128,7 @@ class Shrinking:
         if tried <= 1:
             raise DlprioError(
                 "The device runs out of memory on a single item. Set a smaller model.size or "
-                "embedder.size, or use --device cpu."
+                "embedder.size, or work on the CPU (--device cpu)."
             ) from None
         self.size = tried // 2
 

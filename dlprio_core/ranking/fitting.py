@@ -75,7 +75,7 @@ class Fitter:
             VERSION,
             [signals.key(signal, split) for signal in values],
             signals.dataset.split(split).key,
-            signals.dataset.classes,
+            signals.dataset.class_map.key,
             settings.bearing_on_results(),
             settings.review.batch_size - settings.review.audits(),
         )

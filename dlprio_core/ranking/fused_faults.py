@@ -115,8 +115,8 @@ def fused_faults(
 
     return Ranker(
         DEFAULT_METHOD,
-        "Fused",
-        "every clue to a wrong label or a foreign input, refitted on verdicts",
+        "Combined",
+        "every clue to a wrong label or a foreign input, refitted on verdicts (fused, in the docs)",
         FAULTS,
         rank,
         requires=(OUTPUTS, LOSSES, checked),

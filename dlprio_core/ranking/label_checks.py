@@ -20,7 +20,7 @@ from dlprio_core.signals.sketch import SKETCH
 from dlprio_core.signals.space import SpaceName, vectors_in
 from dlprio_core.signals.store import Needs, Signal, SignalStore, Stage
 
-VERSION = 7
+VERSION = 8
 SPACES: tuple[SpaceName, ...] = ("embeddings", "sketch", "features")
 """Most telling first. All but the last are independent of the model."""
 PROBE_WIDTH, KEPT_AXES = 1024, 48
@@ -86,7 +86,7 @@ class LabelChecksSignal(Signal[Checks]):
             VERSION,
             self.input_keys(signals, split),
             labels,
-            dataset.classes,
+            dataset.class_map.key,
             signals.settings.seed,
         )
 

@@ -3,12 +3,9 @@
 from dlprio_core.core.errors import UndecidedError
 from dlprio_core.core.settings import SPLITS
 from dlprio_core.review.changes import renaming, rosters
-from dlprio_core.review.storage.store import Store, new_uid
+from dlprio_core.review.storage.store import DECIDED, Store, new_uid
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.signals.store import SignalStore
-
-DECIDED = "decided"
-"""The store's fact that changes with every decision, so that other processes notice."""
 
 
 def _questions(signals: SignalStore, store: Store) -> tuple[list[UndecidedError], bool]:
@@ -55,7 +52,7 @@ def notice(split: str, count: int) -> str:
         return ""
     return (
         f"{count:,} verdict(s) on {split} are left out: their item has gone or is set aside, or "
-        "their class has gone. `dlprio export --format verdicts` lists them."
+        "their class has gone. The export of the verdicts (--format verdicts) lists them."
     )
 
 

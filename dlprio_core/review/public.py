@@ -9,9 +9,11 @@ import pandas as pd
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.review.audits.estimates import Estimates
 from dlprio_core.review.batches.ranked import RankedBatches
+from dlprio_core.review.names import known_name
 from dlprio_core.review.queues.ranked import ReviewQueue
-from dlprio_core.review.queues.tables import COLUMNS, ranking_table
+from dlprio_core.review.queues.tables import COLUMNS, ranking_table, with_inputs
 from dlprio_core.review.recording import record
+from dlprio_core.review.storage.store import Store
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,10 @@ class Estimate:
     high: float | None = None
 
 
-def _checked(annotator: object) -> str:
+def _checked(store: Store, annotator: object) -> str:
     if not isinstance(annotator, str) or not annotator.strip():
         raise DlprioError(f"The annotator is {annotator!r}, but must be a name.")
-    return annotator
+    return known_name(store, annotator)
 
 
 class Queue:
@@ -40,21 +42,22 @@ class Queue:
         """Return the unreviewed items, most suspicious first, given every verdict so far."""
         queue = self._queue()
         rows, fit = queue.ranked()
-        return ranking_table(queue, rows, fit.ranking)
+        return with_inputs(queue, ranking_table(queue, rows, fit.ranking), rows)
 
     def next_batch(self, annotator: str) -> pd.DataFrame:
         """Return what is left of the annotator's batch, else a new one. Empty if none waits."""
         queue = self._queue()
         batches = RankedBatches(queue)
-        batch = batches.held_batch(_checked(annotator))
+        batch = batches.held_batch(annotator := _checked(batches.store, annotator))
         if batch is None or batch.state != "open" or batches.unanswered(batch).empty:
             batch = batches.open_batch(annotator, replacing=batch)
         if batch is None:
-            return pd.DataFrame(columns=COLUMNS).astype({"score": np.float64})
+            return pd.DataFrame(columns=[*COLUMNS, "input"]).astype({"score": np.float64})
         queue.store.touch_batch(batch.uid)
         items = batches.unanswered(batch).reset_index(drop=True)
-        items["id"] = pd.Series(queue.verdicts().split.ids[items["row"].to_numpy()], dtype=object)
-        return items[COLUMNS].astype({"score": np.float64})
+        rows = items["row"].to_numpy()
+        items["id"] = pd.Series(queue.verdicts().split.ids[rows], dtype=object)
+        return with_inputs(queue, items[COLUMNS].astype({"score": np.float64}), rows)
 
     def record(self, answers: Mapping[str, object], annotator: str) -> None:
         """Store what each item is: a class name, UNUSABLE, AMBIGUOUS or UNSURE. All or nothing.
@@ -64,7 +67,7 @@ class Queue:
         if not hasattr(answers, "items"):
             raise DlprioError("`record` takes a dict from each item's id to its answer.")
         queue = self._queue()
-        record(queue.signals, queue.store, queue.split, answers, _checked(annotator))
+        record(queue.signals, queue.store, queue.split, answers, _checked(queue.store, annotator))
 
     def estimate(self) -> Estimate:
         """Return the finds confirmed, and those that the audits say are still to be found."""

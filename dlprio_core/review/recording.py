@@ -15,7 +15,7 @@ from dlprio_core.review.storage.store import Action, Origin, Store, Verdict, new
 from dlprio_core.signals.store import SignalStore
 
 
-def _no_such_item(split: Split, item_id: object) -> str:
+def no_such_item(split: Split, item_id: object) -> str:
     if not isinstance(item_id, str):
         return f'The id {item_id!r} must be text: "{item_id}".'
     if reason := dict(split.set_aside).get(item_id):
@@ -56,7 +56,7 @@ def record(
     rows = split.ids.get_indexer(pd.Index(list(answers.keys()), dtype=object))
     for item_id, row in zip(answers.keys(), rows, strict=True):
         if row < 0:
-            raise DlprioError(_no_such_item(split, item_id))
+            raise DlprioError(no_such_item(split, item_id))
     verdicts = verdicts_on(signals.dataset, name, rows, [answer for _, answer in answers.items()])
     action = Action(new_uid(), "answer", annotator, origin, batch)
     if verdicts:

@@ -1,6 +1,6 @@
 """The log of verdicts, matched to the items and classes that a split has today."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.split import Split
 from dlprio_core.review.changes.renaming import labels_today
 from dlprio_core.review.consensus import first_asked, tally, with_votes
-from dlprio_core.review.storage.store import Store
+from dlprio_core.review.storage.store import IN_PLACE, Store
 
 LAG, LAG_SHARE = 100, 0.01
 """Rows of the log. Reading it takes too long to do at every key."""
@@ -53,6 +53,16 @@ def _said(log: pd.DataFrame, rows: IntArray, labels: Labels, given: Labels, task
     stands = (rows < 0) | (labels.present & given.present & ~labels.differs(given))
     said[(said == Said.WRONG) & (log["value"] != "").to_numpy() & ~stands] = Said.NOTHING
     return said
+
+
+def _retracted(log: pd.DataFrame, rows: IntArray, said: IntArray, task: Task) -> BoolArray:
+    """Mark the verdicts whose authors replaced them by a label that has gone since."""
+    is_lost = (said == Said.NOTHING) & (log["kind"] == task.answer_kind).to_numpy() & (rows >= 0)
+    if not is_lost.any():
+        return is_lost
+    places = np.arange(len(log))
+    lost_at = pd.Series(np.where(is_lost, places, -1)).groupby([rows, log["annotator"].to_numpy()])
+    return np.asarray(places < lost_at.transform("max").to_numpy())
 
 
 class _Reading(NamedTuple):
@@ -110,6 +120,7 @@ class SplitVerdicts:
         rows = split.locate(log["item_id"], log["input_hash"])
         labels = labels_today(store, log["value"], log["at"], given)
         said = _said(log, rows, labels, given.take(rows), dataset.task)
+        said[_retracted(log, rows, said, dataset.task)] = Said.NOTHING
         labels = labels.only(said == Said.LABEL)
         log.loc[labels.present, "value"] = labels.texts()[labels.present]
         foreseen = np.zeros(len(log), bool)
@@ -152,6 +163,31 @@ class SplitVerdicts:
         last = self.log[self.log["row"] >= 0].drop_duplicates("row", keep="last")
         lapsed = last["row"][(last["kind"] == WRONG.value) & (last["said"] == Said.NOTHING)]
         return self.answers.missing & np.isin(np.arange(len(self.split)), lapsed)
+
+    @cached_property
+    def _drops_of_copies(self) -> pd.Series:
+        """Marks the log's rulings from the Duplicates page that take a leak out of its split."""
+        log = self.log
+        drops = log["ruling"] & log["batch"].isna() & (log["said"] == Said.UNUSABLE)
+        picked = log["uid"][drops].str.startswith(IN_PLACE).reindex(log.index, fill_value=False)
+        return drops & (log["origin"] == "person") & ~picked.astype(bool)
+
+    @cached_property
+    def dropped_copies(self) -> BoolArray:
+        """The items that are left out for being in both splits."""
+        if not self._drops_of_copies.any():
+            return np.zeros(len(self.split), bool)
+        rows = self.decided["row"][self._drops_of_copies[self.decided.index]]
+        return np.isin(np.arange(len(self.split)), rows)
+
+    @cached_property
+    def on_labels(self) -> "SplitVerdicts":
+        """The same without those rulings, which say nothing of an item or its label."""
+        if not self._drops_of_copies.any():
+            return self
+        kept = np.flatnonzero(~self._drops_of_copies)
+        log = self.log.iloc[kept].reset_index(drop=True)
+        return replace(self, log=log, labels=self.labels.take(kept))
 
     @cached_property
     def tally(self) -> pd.DataFrame:

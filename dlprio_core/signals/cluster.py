@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from dlprio_core.core.arrays import Arrays, IntArray, chunks
+from dlprio_core.core.class_map import ClassEdit
 from dlprio_core.core.errors import ClusterError, DlprioError, describe, explain
 from dlprio_core.core.settings import Settings
 from dlprio_core.signals.opening import open_signals
@@ -33,17 +34,25 @@ class _Order:
     settings: Settings
     device: str
     keys: tuple[str, ...]
+    class_edits: Sequence[ClassEdit]
 
     @classmethod
     def of(cls, signals: SignalStore) -> "_Order":
         device = "cpu" if signals.device == "cpu" else "auto"  # Ray shows each worker one GPU
-        return cls(signals.dataset.folder, signals.settings, device, _keys(signals))
+        dataset = signals.dataset
+        return cls(dataset.folder, signals.settings, device, _keys(signals), dataset.class_edits)
 
     def open(self) -> SignalStore:
         same = "Each node needs the project, its sources and its model at the same paths."
         if not (self.folder / "cache").is_dir():
             raise ClusterError(f"A Ray worker cannot see {self.folder}. {same}")
-        signals = open_signals(self.folder, self.settings, device=self.device, passive=True)
+        signals = open_signals(
+            self.folder,
+            self.settings,
+            device=self.device,
+            passive=True,
+            class_edits=self.class_edits,
+        )
         if _keys(signals) != self.keys:
             raise ClusterError(f"A Ray worker sees other data or another model. {same}")
         return signals

@@ -47,12 +47,12 @@ def _of_stand_in(signals: SignalStore, split: str, rows: IntArray) -> FloatArray
     if not fit or not teacher:
         return None
     own = known = signals.entry(EMBEDDINGS, split).get("vectors")[rows]
-    labels = dataset.labels(split).take(rows)
+    labels = dataset.source_labels(split).take(rows)
     if teacher != split:
         if (embedded := signals.lookup(EMBEDDINGS, teacher)) is None:
             return None
         taught = _spread(np.flatnonzero(dataset.labels(teacher).present))
-        known, labels = embedded[taught], dataset.labels(teacher).take(taught)
+        known, labels = embedded[taught], dataset.source_labels(teacher).take(taught)
     if labels.present.sum() < FEWEST_ITEMS:
         return None
     projection = Projection.fit(known, PROBE_WIDTH)

@@ -59,7 +59,7 @@ class LossesSignal(Signal[FloatArray]):
 
     def recipe(self, signals: SignalStore, split: str) -> object:
         outputs, own = signals.key(OUTPUTS, split), signals.model.loss
-        labels = signals.dataset.split(split).labels_key, signals.dataset.classes
+        labels = signals.dataset.split(split).labels_key, signals.dataset.class_map.key
         return outputs, labels, own and own.key()
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:

@@ -1,10 +1,11 @@
 """Putting a project's data set, model runner and signal store together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.class_map import ClassEdit
 from dlprio_core.core.errors import NotReadyError
 from dlprio_core.core.progress import Progress, silent
 from dlprio_core.core.settings import Settings
@@ -25,6 +26,7 @@ def open_signals(
     device: str | None = None,
     passive: bool = False,
     follow: Callable[[Split], Roster] | None = None,
+    class_edits: Sequence[ClassEdit] = (),
 ) -> SignalStore:
     """Return the signal store, whose `dataset` and `model` may look into its cache."""
 
@@ -37,7 +39,7 @@ def open_signals(
         outputs = signals.cached(OUTPUTS, split)
         return outputs.raw if outputs else None
 
-    dataset = Dataset(folder, settings, model_head, progress, passive, follow)
+    dataset = Dataset(folder, settings, model_head, progress, passive, follow, class_edits)
     signals = SignalStore(ModelRunner(dataset, device or settings.device, earlier_outputs))
     return signals
 
@@ -46,7 +48,14 @@ def with_settings(signals: SignalStore, changes: dict[str, Any]) -> SignalStore:
     """Open the same project with some settings changed, without saving them."""
     dataset, settings = signals.dataset, signals.settings.changed(changes)
     same = dataset.progress, signals.device, dataset.passive, dataset.follow
-    return open_signals(dataset.folder, settings, *same)
+    return open_signals(dataset.folder, settings, *same, dataset.class_edits)
+
+
+def with_class_edits(signals: SignalStore, edits: Sequence[ClassEdit]) -> SignalStore:
+    """Open the same project with other edits of its classes."""
+    dataset = signals.dataset
+    same = dataset.progress, signals.device, dataset.passive, dataset.follow
+    return open_signals(dataset.folder, signals.settings, *same, edits)
 
 
 def try_model(signals: SignalStore) -> None:

@@ -24,13 +24,18 @@ from dlprio_core.signals.store import Needs, Signal, SignalStore
 @dataclass(frozen=True, eq=False)
 class Outputs:
     dataset: Dataset
-    scores: FloatArray
+    own_scores: FloatArray
     """(items, width), such as logits. They are 0 where the model's were not numbers."""
     sound: BoolArray
     """The items whose outputs are numbers."""
     features: FloatArray | None = None
     raw: FloatArray | None = None
     """What the model itself returned, if dlprio ran it."""
+
+    @cached_property
+    def scores(self) -> FloatArray:
+        """The same for the project's classes, which engineers may have merged or added to."""
+        return self.dataset.regrouped(self.own_scores)
 
     @cached_property
     def predictions(self) -> Labels:
@@ -44,12 +49,12 @@ class Outputs:
     @cached_property
     def form(self) -> OutputForm:
         """How to read `as_returned`."""
-        return self.dataset.task.output_form(self.raw)
+        return self.dataset.task.output_form(self.raw).regrouped(self.dataset.class_map)
 
     @property
     def as_returned(self) -> FloatArray:
         """The outputs as near to the model's own as they are known, which a user's loss expects."""
-        return self.scores if self.raw is None else self.raw
+        return self.own_scores if self.raw is None else self.raw
 
     def layer(self, name: str) -> FloatArray:
         """Return the features if that is the name and there are any, and else the scores."""
@@ -83,7 +88,7 @@ def _levels(signals: SignalStore, split: str) -> FloatArray | None:
 def _stand_in_recipe(signals: SignalStore, split: str, teacher: str) -> tuple[object, ...]:
     dataset = signals.dataset
     spaces = [signals.key(_stand_in_space(signals, teacher), name) for name in (split, teacher)]
-    return spaces, dataset.split(teacher).key, dataset.classes, signals.settings.seed
+    return spaces, dataset.split(teacher).key, dataset.class_map.source, signals.settings.seed
 
 
 class OutputsSignal(RowWise[Outputs]):
@@ -116,8 +121,8 @@ class OutputsSignal(RowWise[Outputs]):
         if dataset.runs_model(split) or uses_stand_in(dataset, split):
             return None
         outputs = self.load(signals, data.given)
-        if data.classes and data.classes != dataset.classes:
-            return replace(outputs, scores=outputs.scores[:, column_order(data, dataset.classes)])
+        if data.classes and data.classes != (classes := dataset.class_map.source):
+            return replace(outputs, own_scores=outputs.own_scores[:, column_order(data, classes)])
         return outputs
 
     def load(self, signals: SignalStore, arrays: Arrays) -> Outputs:
@@ -132,7 +137,7 @@ class OutputsSignal(RowWise[Outputs]):
         if dataset.runs_model(split):
             return signals.model.key
         if (teacher := teacher_of(dataset, split)) is None:
-            return dataset.split(split).key, dataset.classes
+            return dataset.split(split).key, dataset.class_map.source
         recipe = _stand_in_recipe(signals, split, teacher)
         return (*recipe, "levels") if _stand_in_space(signals, teacher) is SKETCH else recipe
 
@@ -164,10 +169,10 @@ class OutputsSignal(RowWise[Outputs]):
             STAND_IN_SLOT.of(signals.dataset.task.plugin),
         )
         known, others = signals.get(space, teacher), signals.get(space, split)
-        signals.progress(f"Fitting a stand-in model for {split}", 0, 0)
+        signals.progress(f"Learning the labels, to predict {split}", 0, 0)
         assert fit is not None
         dataset, seed, device = signals.dataset, signals.settings.seed, signals.device
-        projection, labels = Projection.fit(known, PROBE_WIDTH), dataset.labels(teacher)
+        projection, labels = Projection.fit(known, PROBE_WIDTH), dataset.source_labels(teacher)
         vectors = projection.apply(known)
         queries = None if split == teacher else projection.apply(others)
         levels = _levels(signals, teacher) if space is SKETCH else None

@@ -13,17 +13,19 @@ from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.groups import GROUPS
 from dlprio_core.signals.losses import LOSSES
 from dlprio_core.signals.map import MAP
+from dlprio_core.signals.meanings import MEANINGS
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.pace import PACE
 from dlprio_core.signals.preview import PREVIEW
+from dlprio_core.signals.quality import QUALITY
 from dlprio_core.signals.sketch import SKETCH
 from dlprio_core.signals.space import SPACE
 from dlprio_core.signals.store import Signal, SignalStore, Stage
 
 SIGNALS_SLOT = ListSlot[Signal[Any]]("signals", "SIGNALS")
 GENERIC: list[Signal[Any]] = [PREVIEW, OUTPUTS, LOSSES, SKETCH, EMBEDDINGS, SPACE, COPIES, GROUPS]
-GENERIC += [PACE, MAP, MUTANTS]
+GENERIC += [PACE, MAP, MUTANTS, QUALITY, MEANINGS]
 
 
 def signals_of(*chosen: Task) -> dict[str, Signal[Any]]:

@@ -13,8 +13,8 @@ class SketchSignal(RowWise[FloatArray]):
     """(items, width): a thumbnail, hashed runs of characters or a spectrogram."""
 
     name = "sketch"
-    title = "sketches"
-    step = "Sketching {}"
+    title = "summaries of the inputs"
+    step = "Taking a first look at {}"
     value = "vectors"
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.numerics.probe import Projection
 from dlprio_core.numerics.variety import copy_radius
@@ -15,6 +17,7 @@ from dlprio_core.signals.training_set import feature_obstacle
 VERSION = 2
 WIDTH = 128
 SpaceName = Literal["embeddings", "sketch", "features", "scores"]
+BY_MERIT: tuple[SpaceName, ...] = ("embeddings", "features", "sketch", "scores")
 SOURCES: dict[SpaceName, Signal[Any]] = {"embeddings": EMBEDDINGS, "sketch": SKETCH}
 """The spaces that are independent of the model. The others are part of its outputs."""
 
@@ -25,7 +28,13 @@ def vectors_in(signals: SignalStore, space: SpaceName, split: str) -> FloatArray
         return signals.lookup(SOURCES[space], split)
     if (outputs := signals.lookup(OUTPUTS, split)) is None:
         return None
-    return outputs.features if space == "features" else outputs.scores
+    return outputs.features if space == "features" else outputs.own_scores
+
+
+def best_vectors(signals: SignalStore, split: str) -> FloatArray | None:
+    """Return the split's vectors in the most telling space that has been computed."""
+    found = (vectors_in(signals, space, split) for space in BY_MERIT)
+    return next((vectors for vectors in found if vectors is not None), None)
 
 
 def origin(signals: SignalStore, split: str) -> SpaceName:
@@ -56,7 +65,7 @@ class Space(NamedTuple):
 
 class SpaceSignal(Signal[Space]):
     name = "space"
-    title = "embeddings or features"
+    title = "similarities between items"
     value = Space
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
@@ -75,7 +84,9 @@ class SpaceSignal(Signal[Space]):
 
         def vectors(name: str) -> FloatArray:
             found = signals.get(SOURCES.get(space, OUTPUTS), name)
-            return found.layer(space) if isinstance(found, Outputs) else found
+            if not isinstance(found, Outputs):
+                return np.asarray(found)
+            return found.layer(space) if space == "features" else found.own_scores
 
         projected = Projection.fit(vectors(anchor(signals, split)), WIDTH).apply(vectors(split))
         entry.put(vectors=projected, copy_radius=[copy_radius(projected)])

@@ -60,7 +60,7 @@ class AgainstTraining(Signal[Value]):
         return (
             outputs,
             signals.dataset.split("train").key,
-            signals.dataset.classes,
+            signals.dataset.class_map.key,
             signals.settings.seed,
         )
 

@@ -30,7 +30,7 @@ def answers_in(path: Path, dataset: Dataset, split: str) -> Answers:
     """Read each item's right answer from a file."""
     how, task = Reading(encoding=dataset.settings.encoding), dataset.task
     source = read_truth(path, split, task.name, how)
-    data, given, classes = dataset.split(split), dataset.labels(split), dataset.classes
+    data, given, classes = dataset.split(split), dataset.labels(split), dataset.class_map.source
     stated: dict[str, str] = {}
     for item, text in zip(source.ids, source.labels, strict=True):
         if text and stated.setdefault(item, text) != text:
@@ -44,7 +44,9 @@ def answers_in(path: Path, dataset: Dataset, split: str) -> Answers:
         texts = texts.replace({str(index): name for index, name in enumerate(classes)})
     # Where a label can be called wrong without being corrected, it can also be called right.
     keeps = (words == "right").to_numpy() & (WRONG in task.specials)
-    labels = given.parse(texts.tolist()).or_else(given.take(rows).only(keeps))
+    labels = given.parse(dataset.present_names(texts.tolist())).or_else(
+        given.take(rows).only(keeps)
+    )
     kinds = {
         special.value: Said[special.name] for special in task.specials if special is not UNSURE
     }

@@ -17,6 +17,7 @@ from argon2.exceptions import InvalidHashError, VerificationError
 
 from dlprio_core.core.errors import DlprioError, did_you_mean
 from dlprio_core.review.batches.leases import end_batches
+from dlprio_core.review.names import folded, known_name
 from dlprio_core.review.storage.store import Store
 
 Role = Literal["annotator", "engineer"]
@@ -46,11 +47,6 @@ def own_name() -> str:
 def sole_engineer() -> Account:
     """Return the account of whoever works on a project that has none."""
     return Account(own_name(), "engineer")
-
-
-def folded(name: str) -> str:
-    """Fold a name, so that two which differ only in case or in Unicode form are one."""
-    return unicodedata.normalize("NFKC", name.strip()).casefold()
 
 
 def _bytes(password: str) -> bytes:
@@ -106,6 +102,7 @@ class Accounts:
         with self.store.transaction() as connection:
             if other := self.lookup(name):
                 raise DlprioError(f'There is an account "{other.name}" already.')
+            name = known_name(self.store, name)
             role = role or ("annotator" if self.exist() else "engineer")
             if role != "engineer" and not self.exist():
                 raise DlprioError("The first account must be an engineer's.")

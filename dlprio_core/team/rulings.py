@@ -7,10 +7,10 @@ import pandas as pd
 
 from dlprio_core.review.audits.exposure import NOT_A_COPY
 from dlprio_core.review.batches.adjudication import WORDS
-from dlprio_core.review.storage.store import RULING, STANDING, Action, Store, new_uid
+from dlprio_core.review.storage.store import IN_PLACE, RULING, STANDING, Action, Store, new_uid
 from dlprio_core.signals.store import SignalStore
 
-Place = Literal["Adjudicate", "Duplicates", "Import"]
+Place = Literal["Adjudicate", "Duplicates", "Import", "Items"]
 _SAID = """SELECT action, split, item_id, input_hash, kind, value FROM verdicts
     UNION ALL SELECT action, split, item_id, input_hash, 'note', '' FROM notes"""
 
@@ -31,6 +31,7 @@ def standing(store: Store, item_id: str = "") -> list[Ruling]:
     anything = "SELECT 1 FROM verdicts WHERE action = seq"
     rows = store.rows(
         "SELECT uid, annotator, at, CASE WHEN origin = 'imported' THEN 'Import' "
+        f"WHEN uid GLOB '{IN_PLACE}*' THEN 'Items' "
         "WHEN batch IS NULL THEN 'Duplicates' ELSE 'Adjudicate' END FROM actions "
         f"WHERE (kind = ?2 OR kind = ?3 AND EXISTS ({anything})) AND {STANDING} "
         f"AND (?1 = '' OR seq IN ({about})) ORDER BY seq DESC",

@@ -14,6 +14,8 @@ import numpy as np
 from playwright.sync_api import expect
 
 from dlprio_core.cli import main
+from dlprio_core.web.server.access import PAGES
+from dlprio_core.web.server.navigation import SECTIONS
 
 COMMAND = (sys.executable, "-m", "dlprio_core.cli")
 TOKEN = "the-tests-own"
@@ -183,3 +185,11 @@ def click_point(page, point):
     page.locator(".hovertext").first.wait_for()
     pause(page, 200)  # a click goes to the point that was hovered last
     page.mouse.click(x, y, delay=50)
+
+
+def visit(page, title):
+    """Go to a page by the menu, opening its section if it is in one."""
+    name = next(name for name, own in PAGES.items() if own == title)
+    if section := next(section for section, names in SECTIONS.items() if name in names):
+        page.get_by_test_id("stTopNavSection").filter(has_text=section, visible=True).first.click()
+    page.get_by_role("menuitem" if section else "link", name=title, exact=True).first.click()

@@ -16,12 +16,18 @@ from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.team.accounts import Accounts
 from dlprio_core.web.server.access import PAGES
-from tests.browser.harness import TOKEN, App, free_port, tiles, wait_until_drawn
+from tests.browser.harness import TOKEN, App, free_port, pause, tiles, wait_until_drawn
 from tests.browser.people import PASSWORD, client, sign_in, team_project
 
 pytestmark = pytest.mark.browser
 ROOT = Path(__file__).parents[2]
 REVIEWING = {"failures", "faults", "me"}
+FOR_ENGINEERS = {f"/api/{{token}}/{path}" for path in ("items", "items/{split}", "classes")}
+BODIES = {
+    "events": [],
+    "items": {"view": {"split": "pool"}, "visit": ""},
+    "classes": {"name": "red"},
+}
 LIST_ROUTES = """
 import app
 for route in app.app._build_starlette_app().routes:
@@ -51,7 +57,8 @@ def test_every_route_admits_only_its_roles(tmp_path):
             real |= {"split": "pool", "digest": digest, "form": "tile"}
             for method, path in routes:
                 url = re.sub(r"\{(\w+)[^}]*\}", lambda m, real=real: real.get(m[1], "x"), path)
-                body = [] if path.endswith("events") else None
+                body = BODIES.get(path.rpartition("/")[2])
+                url += "?id=0&name=red" if path.endswith(("{split}", "examples")) else ""
                 if (method, path) != ("POST", "/sign-in"):
                     statuses[name, method, path] = http.request(method, url, json=body).status_code
             assert http.get("/api/me").status_code == 401
@@ -66,11 +73,13 @@ def test_every_route_admits_only_its_roles(tmp_path):
     ours = {path for _, path in routes if path.startswith("/api/")}
     page = {"/", "/sign-out", "/_stcore/stream", "/_stcore/host-config"}
     assert admitted(None) == {"/sign-in", "/_stcore/health"}
-    assert admitted("ana") == admitted(None) | ours | page | {f"/{name}" for name in REVIEWING}
+    page |= {f"/{name}" for name in REVIEWING}
+    assert admitted("ana") == admitted(None) | (ours - FOR_ENGINEERS) | page
     assert admitted("eve") >= admitted("ana") | {f"/{name}" for name in PAGES} | {
         "/media/{file_id:path}"
     }
-    assert {s for (name, _, path), s in statuses.items() if name and path in ours} == {200}
+    answered = {s for (name, _, path), s in statuses.items() if path in ours & admitted(name)}
+    assert answered == {200}
 
 
 def test_every_page_on_a_cold_server(page, tmp_path):
@@ -89,7 +98,9 @@ def test_every_page_on_a_cold_server(page, tmp_path):
                 elif name == "ana" and path not in REVIEWING:
                     expect(page.get_by_role("alert")).to_have_text("This is for engineers.")
                 else:
-                    expect(heading).to_contain_text("team" if path == "project" else title)
+                    expect(heading).to_contain_text(
+                        {"project": "team", "start": "What to do"}.get(path, title)
+                    )
                     wait_until_drawn(page)
                     assert not page.locator("[data-testid=stException], .dl-notice.error").count()
             if name == "ana":
@@ -148,6 +159,7 @@ def test_an_open_page_loses_its_powers_with_its_role(page, tmp_path):
         expect(page.get_by_test_id("stApp")).to_have_attribute(
             "data-test-connection-state", "CONNECTED"
         )
+        pause(page, 450)  # or it would be the second half of a double click
         page.get_by_role("button", name="Save").click()
         page.get_by_role("gridcell").first.wait_for(state="attached")
     assert not session.settings.team.blind

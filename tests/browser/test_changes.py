@@ -3,7 +3,7 @@ import pytest
 from playwright.sync_api import expect
 
 import dlprio_core as dp
-from tests.browser.harness import App
+from tests.browser.harness import App, visit
 from tests.samples import clustered, write_npz
 
 pytestmark = pytest.mark.browser
@@ -20,14 +20,14 @@ def test_an_engineer_keeps_detached_verdicts_and_vouches_for_a_new_model(page, t
         page.goto(f"{app.url}/project")
         page.get_by_role("button", name="Scan").click()
         expect(page.get_by_text("detaches 200 verdict(s) on pool")).to_be_visible()
-        page.get_by_role("link", name="Export").click()
+        visit(page, "Export")
         expect(page.get_by_role("heading", name="Export")).to_be_visible()
         expect(page.get_by_role("button", name="Scan again")).to_have_count(0)
         expect(page.get_by_role("button", name="Download all")).to_have_count(0)
         page.get_by_role("button", name="Keep them").click()
         page.get_by_role("button", name="They are the same").dblclick()
         expect(page.get_by_role("button", name="Download all")).to_be_visible()
-        page.get_by_role("link", name="Overview").click()
+        visit(page, "Overview")
         accuracy = page.locator(".dl-figure", has_text="Accuracy on the pool")
         expect(accuracy).to_contain_text("Not known yet")
         page.get_by_role("button", name="It was not trained on them").dblclick()

@@ -33,7 +33,9 @@ def test_a_replay_shows_a_curve_and_a_score_per_method(page, served):
     expect(page.locator(".dl-scores tbody tr")).to_have_count(7)
     expect(page.locator(".scatterlayer .trace")).to_have_count(7)
     best = session.simulate("failures", truth=session.folder.parent / "truth.npy").table().iloc[0]
-    expect(page.locator(".dl-scores tbody tr").first).to_contain_text(f"Fused{100 * best.atrc:.1f}")
+    expect(page.locator(".dl-scores tbody tr").first).to_contain_text(
+        f"Combined{100 * best.atrc:.1f}"
+    )
     assert session.store.revision() == 0
 
 

@@ -12,7 +12,7 @@ import dlprio_core as dp
 from dlprio_core.core.queue_kinds import FAULTS
 from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.session import Session
-from tests.browser.harness import TOKEN, App, tiles
+from tests.browser.harness import TOKEN, App, tiles, visit
 from tests.samples import coloured, write_npz
 
 pytestmark = pytest.mark.browser
@@ -184,7 +184,7 @@ def test_a_batch_can_end_early_and_users_text_stays_text(grid, page):
     page.get_by_role("button", name="Next batch").click()
     second = set(tiles(page))
     assert grid.ids[0] not in second and len(second & set(grid.ids)) >= 179  # all but the audit
-    page.get_by_role("link", name="Project").click()
+    visit(page, "Project")
     expect(page.locator(".dl-chips")).to_contain_text(NASTY)
     assert page.locator("img[src=x]").count() == 0
 

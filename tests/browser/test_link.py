@@ -50,7 +50,7 @@ def test_the_link_opens_its_own_server_and_a_tab_outlasts_a_restart(chromium, sm
         page.goto(f"{served.url}/failures?token=wrong")
         expect(page.get_by_role("alert")).to_contain_text("Open the link that dlprio printed")
         page.goto(opened)
-        expect(page.get_by_role("heading", name="small")).to_be_visible()
+        expect(page.get_by_role("heading", name="What to do next")).to_be_visible()
         assert "token" not in page.url
         (cookie,) = [c for c in context.cookies() if c["name"].startswith("dlprio")]
         assert cookie["httpOnly"] and token not in cookie["value"]

@@ -27,7 +27,7 @@ def test_the_monitors_page_from_verdicts_to_a_guard(page, scanned, tmp_path):  #
     )
     with App("serve", session.folder) as app:
         page.goto(f"{app.url}/monitors")
-        expect(page.locator(".dl-scores tbody tr").first).to_contain_text("RejectedTP 6FP 0100%")
+        expect(page.locator(".dl-scores tbody tr").first).to_contain_text("Rejected60100%")
         expect(page.get_by_text("Along a line")).to_be_visible()
 
         page.get_by_role("radio", name="Monitor boxes").click()
@@ -35,6 +35,11 @@ def test_the_monitors_page_from_verdicts_to_a_guard(page, scanned, tmp_path):  #
         logits = session.signals.get(OUTPUTS, "pool").scores
         rows = np.flatnonzero(logits.argmax(axis=1) == 0)
         axes, row = np.argsort(-logits[rows].mean(axis=0))[:2], rows[logits[rows, 0].argmax()]
+        other = np.flatnonzero(logits.argmax(axis=1) == 1)[0]
+        for typed, predicted in ((other, CLASSES[1]), (rows[rows != row][0], CLASSES[0])):
+            page.get_by_role("textbox", name="Item").fill(str(typed))
+            page.keyboard.press("Enter")
+            expect(page.get_by_role("combobox", name="Predicted class")).to_have_value(predicted)
         click_point(page, logits[row, axes])
         expect(page.get_by_role("heading", name=str(row), exact=True)).to_be_visible()
 

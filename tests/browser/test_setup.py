@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dlprio_core.cli import main
-from tests.browser.harness import App, ShellApp, tiles
+from tests.browser.harness import App, ShellApp, tiles, visit
 from tests.samples import CLASSES, write_images, write_net
 
 pytestmark = pytest.mark.browser
@@ -60,7 +60,7 @@ def test_a_new_user_loads_scans_reviews_and_downloads(page, tmp_path):
         assert tiles(page)[0] == "blue/odd.png"
         page.keyboard.press("Enter")
         expect(page.get_by_text("✓ Saved")).to_be_visible()
-        page.get_by_role("link", name="Export").click()
+        visit(page, "Export")
         with page.expect_download() as download:
             page.locator(".st-key-get-corrected-labels button").click()
         assert "train,blue/odd.png,red,blue,corrected" in download.value.path().read_text()
@@ -96,7 +96,7 @@ def test_the_check_before_a_scan_an_import_and_a_folder_export(page, tmp_path):
         page.goto(f"{app.url}/project")
         expect(page.get_by_text("The model gets 3 x 8 x 8 images")).to_be_visible()
         expect(page.get_by_text("A first scan will take about")).to_be_visible()
-        page.get_by_role("link", name="Export").click()
+        visit(page, "Export")
         page.get_by_role("button", name="Import").click()
         page.locator("input[type=file]").set_input_files(tmp_path / "checked.csv")
         page.get_by_role("button", name="Import the verdicts").click()
@@ -108,3 +108,15 @@ def test_the_check_before_a_scan_an_import_and_a_folder_export(page, tmp_path):
             page.get_by_role("button", name="Download it").click()
         names = zipfile.ZipFile(download.value.path()).namelist()
     assert names == ["README.md", "blue/c.png", "metadata.jsonl", "red/a.png", "red/b.png"]
+
+
+def test_a_suggested_mend_is_a_button_and_names_no_flag(page, tmp_path):
+    assert main(["init", str(tmp_path / "p")]) == 0
+    (tmp_path / "p/t.csv").write_text("id,label,prob_cat,prob_dog\na,1,0.9,0.1\nb,2,0.2,0.8")
+    with App("serve", tmp_path / "p") as app:
+        page.goto(app.url)
+        page.get_by_label("Training data path").fill("t.csv")
+        page.get_by_role("button", name="Load and preview").click()
+        expect(page.locator(".dl-notice")).to_contain_text("set “Numbered labels start at” to 1.")
+        page.get_by_role("button", name="Count the labels from 1").click()
+        expect(page.get_by_text("Agrees with 100.0% of 2 train labels")).to_be_visible()

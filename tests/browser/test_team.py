@@ -33,6 +33,7 @@ def test_from_working_alone_to_adjudicating_a_blind_team(page, tmp_path):
     def add(name):
         page.get_by_label("Name", exact=True).fill(name)
         page.get_by_label("Password", exact=True).fill(PASSWORD)
+        page.get_by_label("The password again", exact=True).fill(PASSWORD)
         page.get_by_role("button", name="Add", exact=True).click()
 
     with App("serve", session.folder) as app:
@@ -84,7 +85,9 @@ def test_from_working_alone_to_adjudicating_a_blind_team(page, tmp_path):
         choose(page, "Person", "bo")
         page.get_by_role("button", name="Withdraw their verdicts").click()
         page.get_by_role("button", name="Yes, withdraw them").click()
-        expect(page.get_by_text("The verdicts of bo are withdrawn.")).to_be_visible()
+        expect(
+            page.get_by_text("The verdicts that bo gave until now are withdrawn.")
+        ).to_be_visible()
         assert answers() == [None, "blue", None]
 
         page.goto(f"{app.url}/export")

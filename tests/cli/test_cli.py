@@ -38,7 +38,7 @@ def test_from_init_to_export(run, tmp_path):
     assert (code, out) == (0, "")
     assert "0=blue, 1=green, 2=red" in err
     header, first = run("rank p --queue faults --top 1")[1].splitlines()
-    assert header == "id,score,predicted,label,suggested,reason"
+    assert header == "id,score,predicted,label,suggested,reason,input"
     assert re.match(r"green/b.png,[\d.]+,red,green,red,", first)
     assert len(json.loads(run("rank p --queue faults --json")[1])) == 3
     assert json.loads(run("status p --json")[1])[0]["waiting"] == 3

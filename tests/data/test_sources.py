@@ -205,7 +205,9 @@ def test_a_project_opens_after_it_is_moved_with_its_data(tmp_path):
     before = project.queue("faults").ranking()
     signals = sorted(path.relative_to(home) for path in home.glob("cache/signals/*/*/*"))
     moved = dp.Project.open(away := home.rename(tmp_path / "away"))
-    assert moved.queue("faults").ranking().equals(before)
+    assert (
+        moved.queue("faults").ranking().drop(columns="input").equals(before.drop(columns="input"))
+    )
     assert moved.queue("faults").estimate().found == 1
     assert sorted(path.relative_to(away) for path in away.glob("cache/signals/*/*/*")) == signals
 

@@ -93,3 +93,13 @@ def test_a_crowd_of_near_copies_does_not_hide_itself(copies):
     vectors = np.random.default_rng(0).normal(size=(100, 40))
     vectors[:copies] = vectors[0] + 0.03 * vectors[:copies]
     assert list(np.flatnonzero(groups_of(near_pairs(vectors), 100) >= 0)) == list(range(copies))
+
+
+def test_a_leak_that_is_dropped_from_train_is_no_fault_and_is_not_served(copied):
+    project, session = copied
+    table = groups_to_review(session.signals, session.store)
+    leak = table[table["leak"] & (table["split"] == "train")]
+    rule(session.signals, session.store, leak, dp.UNUSABLE, "ana")
+    queue = project.queue("faults")
+    assert queue.estimate().found == 0 and "9" not in set(queue.ranking()["id"])
+    assert project.items()["status"][9] == "unusable"

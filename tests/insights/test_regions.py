@@ -118,7 +118,7 @@ def test_each_method_is_counted_without_the_labels(tmp_path):
     by_gini = fails[np.argsort((probs**2).sum(axis=1))[: fails.sum()]].sum()
     totals = table.set_index("method").sum(axis=1)
     assert (budget, totals["DeepGini"]) == (fails.sum(), by_gini)
-    assert totals["Fused"] > 2 * by_gini
+    assert totals["Combined"] > 2 * by_gini
     assert mistakes.confusions(rates).query("true == 3 and claimed == 0")["count"].item() == sum(
         (truth == 3) & (pool["logits"].argmax(axis=1) == 0)
     )

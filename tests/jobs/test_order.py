@@ -123,3 +123,14 @@ def test_new_data_ends_the_paused_jobs_but_refused_data_does_not(work):
     turn(long)
     turn(start("configure", changes={})).end()
     assert ends(long) and runner.current is None
+
+
+def test_an_error_stays_with_its_own_job_until_a_scan(work):
+    runner, start, turn = work
+    turn(failed := start("compute", **MAP)).end("No map.")
+    assert ends(failed)
+    turn(other := start("simulate")).end()
+    assert ends(other)
+    assert (runner.last("compute", **MAP).error, runner.last("repair")) == ("No map.", None)
+    turn(start("scan"))
+    assert runner.last("compute") is None

@@ -161,7 +161,7 @@ def test_status_says_when_auto_falls_back(tmp_path, table, capsys, monkeypatch):
     assert main(["status", str(tmp_path / "p")]) == 0
     said = capsys.readouterr().err
     assert "ConnectionError: no route" in said
-    assert "sketches serve" in said
+    assert "summaries of the inputs serve" in said
 
 
 def assert_stand_in_is_right(folder, labels):

@@ -30,7 +30,7 @@ def test_every_ranker_keeps_the_contract(project, tmp_path, name, method, answer
     queue.record(answers, annotator="ana")
     ranking = queue.ranking()
     count = 60 if name == "failures" else 150
-    assert list(ranking) == ["id", "score", "predicted", "label", "suggested", "reason"]
+    assert list(ranking) == ["id", "score", "predicted", "label", "suggested", "reason", "input"]
     assert sorted(ranking["id"], key=int) == [str(row) for row in range(answered, count)]
     assert np.isfinite(ranking["score"]).all()
     assert ranking["score"].is_monotonic_decreasing

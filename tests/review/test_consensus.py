@@ -148,7 +148,7 @@ def test_the_grid_gets_nobody_elses_answer_or_note_and_blind_nothing_of_the_mode
     note = {"uid": new_uid(), "batch": first.uid, "kind": "note", "text": "a dog"}
     apply_events(session.store, [note], "p")
     own, other = batch_view(batches, first), batch_view(batches, second)
-    assert (len(own["actions"]), own["items"][0]["note"]) == (1, "a dog")
+    assert (len(own["actions"]), own["items"][0]["note"]) == (2, "a dog")
     assert other["actions"] == [] and len(other["items"]) == 4
     assert not any(item.pop("badges") for item in other["items"])
     assert {v for item in other["items"] for v in item.values()} == {*"abcd", *range(4), "", None}

@@ -51,7 +51,7 @@ def test_a_verdict_that_was_rolled_back_is_forgotten(queue):
 
 def test_neighbours_follow_verdicts_without_reading_the_log_at_each_key(queue, monkeypatch):
     def nearest():
-        (group,) = neighbour_groups(RankedBatches(queue), 0, ["1"])
+        (group,) = neighbour_groups(queue.signals, queue.store, queue.split, 0, ["1"])
         return [item["id"] for item in group["items"]]
 
     first, *_ = nearest()

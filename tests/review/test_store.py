@@ -6,9 +6,10 @@ import pytest
 
 import dlprio_core as dp
 from dlprio_core.core.queue_kinds import FAILURES
+from dlprio_core.review.batches.choices import pinned_classes
 from dlprio_core.review.batches.events import apply_events
 from dlprio_core.review.batches.ranked import RankedBatches
-from dlprio_core.review.batches.tiles import batch_view, pinned_classes
+from dlprio_core.review.batches.tiles import batch_view
 from dlprio_core.review.storage import schema
 from dlprio_core.review.storage.store import Store
 
@@ -69,7 +70,8 @@ def test_the_view_of_a_batch_resumes_answers_and_notes_and_hides_scores(session,
     send(answer("1", 1, "dog"), {"uid": "2" * 8, "kind": "note", "position": 1, "text": "blurry"})
     view = batch_view(RankedBatches(session.queue(FAILURES)), send.batch)
     assert view["actions"] == [
-        {"uid": "1" * 8, "own": True, "entries": answer("", 1, "dog")["entries"]}
+        {"uid": "1" * 8, "own": True, "entries": answer("", 1, "dog")["entries"]},
+        {"uid": "2" * 8, "own": True, "entries": [], "noted": 1, "before": ""},
     ]
     assert [item["note"] for item in view["items"]] == ["", "blurry", "", ""]
     assert "score" not in view["items"][0]

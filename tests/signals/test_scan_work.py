@@ -48,7 +48,7 @@ def scan_until(folder, wanted, after=0, **options):
 
 @pytest.mark.parametrize(("first", "expected"), [("", "pool"), ("train", "train")])
 def test_the_model_runs_first_on_the_split_that_is_waited_for(folder, first, expected):
-    steps = scan_until(folder, "Sketching " + expected, first=first)
+    steps = scan_until(folder, "Taking a first look at " + expected, first=first)
     assert next(step for step in steps if step.startswith("Running")).endswith(expected)
 
 

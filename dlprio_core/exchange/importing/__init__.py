@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from dlprio_core.core.errors import DlprioError
@@ -16,6 +16,7 @@ from dlprio_core.exchange.importing.shifts import check_unmoved
 from dlprio_core.exchange.importing.statement import Statement, refusal
 from dlprio_core.exchange.importing.storing import Answer
 from dlprio_core.exchange.importing.vocabulary import Vocabulary
+from dlprio_core.review.names import known_name
 from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.store import SignalStore
 
@@ -79,14 +80,17 @@ def _with_history(
     return settled
 
 
-def _answers(claims: Located, words: Vocabulary, annotator: str | None) -> dict[str, list[Answer]]:
+def _answers(
+    store: Store, claims: Located, words: Vocabulary, annotator: str | None
+) -> dict[str, list[Answer]]:
     """Return each split's answers, one for each annotator and item."""
     latest: dict[tuple[str, str, int], Answer] = {}
+    spelt = cache(partial(known_name, store))
     for claim, location in claims:
         if claim.role not in _TO_STORE or not location.places:
             continue
         statement, ((name, row),) = claim.statement, location.places
-        who = annotator or statement.annotator or ANNOTATOR
+        who = spelt(annotator or statement.annotator or ANNOTATOR)
         answer = Answer(who, row, words.stored(statement, name), claim)
         earlier = latest.get((name, who, row), answer)
         if earlier.said != answer.said and earlier.claim.statement.where != statement.where:
@@ -146,7 +150,10 @@ def import_answers(
     check_unmoved(signals, claims, histories, words)
     claims = _with_history(dataset, claims, histories, words)
     _check_located(claims, names)
-    notices, by_split = _notices(claims, histories, words), _answers(claims, words, annotator)
+    notices, by_split = (
+        _notices(claims, histories, words),
+        _answers(store, claims, words, annotator),
+    )
     notices += reading.guesses(path, encoding)
     added, known = 0, sum(claim.role == "repeat" for claim, _ in claims)
     with store.transaction():  # reviewers wait for this part alone, so it reads the log afresh

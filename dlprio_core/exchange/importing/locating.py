@@ -120,7 +120,7 @@ def has_gone(statement: Statement, location: Location) -> bool:
 def not_one_item(statement: Statement, location: Location, names: Sequence[str]) -> DlprioError:
     item = statement.item
     if location.places:
-        problem = f"{item.name} is in both train and the pool. Say which with --split."
+        problem = f"{item.name} is in both train and the pool. Say which with split (--split)."
     elif item.text and item.id and not location.by_number:
         problem = (
             f"{item.name}, with the text {quoted(item.text)}, is not one item of "

@@ -43,6 +43,8 @@ class Vocabulary:
         like, first = self._dataset.labels(split), self._dataset.settings.first_label
         if first and self._classes and is_index(text) and text not in self._classes:
             text = str(int(text) - first)
+        if is_index(text) and text not in self._classes:  # numbers go by the model's outputs
+            text = str(self._dataset.present_names([text])[0])
         found = positions([text, spelling(text)], self._classes)
         if (index := found.get(text, found.get(spelling(text)))) is not None:
             text = self._classes[index]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, count
 from typing import Any
 
+from dlprio_core.core.class_map import ClassMap
 from dlprio_core.data import columns
 from dlprio_core.data.classes import BITS
 from dlprio_core.data.label_format import label_format
@@ -72,13 +73,16 @@ def edits_of(request: Request) -> Edits:
     header, lines = split.layout["header"], split.items["line"].to_numpy()
     places = split.layout["label_columns"] or [len(header)]
     form, reading = label_format(request.dataset.task), request.dataset.settings.source(split.name)
-    write = form.cell_writer(split, request.dataset.classes, reading.first_label)
+    write = form.cell_writer(split, request.dataset.class_map, reading.first_label)
+    unedited = ClassMap.of(request.dataset.class_map.source)
+    as_read = form.cell_writer(split, unedited, reading.first_label)
     # Labels that came from another file are in no cell of this one.
-    written = [""] * len(items) if "joined" in split.layout else items["given_label"].tolist()
+    given = request.dataset.source_labels(split.name).texts()
+    written = [None] * len(items) if "joined" in split.layout else given.tolist()
     cells = {}
     for line, label, before in zip(lines.tolist(), items["label"], written, strict=True):
         if label and label != before:
-            old = dict(zip(places, write(before), strict=True)) if before else {}
+            old = dict(zip(places, as_read(before), strict=True)) if before else {}
             new = zip(places, write(label), strict=True)
             cells[line] = {column: text for column, text in new if text != old.get(column)}
     added = len(header) if cells and not split.layout["label_columns"] else None

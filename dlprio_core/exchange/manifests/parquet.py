@@ -1,6 +1,7 @@
 """Editing a Parquet table, whose other columns keep their values and types."""
 
 import io
+import json
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +12,13 @@ from dlprio_core.data.formats.parquet import features_of, read_table
 from dlprio_core.exchange.manifests.edits import Edits, example_of, like
 
 
+def _with_names(table: pa.Table, column: str, names: list[str]) -> pa.Table:
+    """Give a numbered column other class names, in Hugging Face's metadata."""
+    said = json.loads(table.schema.metadata[b"huggingface"])
+    said["info"]["features"][column]["names"] = names
+    return table.replace_schema_metadata(table.schema.metadata | {b"huggingface": json.dumps(said)})
+
+
 def edited(path: Path, edits: Edits) -> bytes:
     table, buffer = read_table(path), io.BytesIO()
     if edits.added is not None:
@@ -18,11 +26,15 @@ def edited(path: Path, edits: Edits) -> bytes:
     for column in edits.columns:
         field, values = table.field(column), table.column(column).to_pylist()
         declared = features_of(table).get(field.name, {}).get("names", [])
+        numbers = {name: n for n, name in enumerate(declared) if pa.types.is_integer(field.type)}
         example = example_of(values)
         for line, cells in edits.cells.items():
             if (text := cells.get(column)) is not None:
-                numbered = text in declared and pa.types.is_integer(field.type)
-                values[line - 1] = declared.index(text) if numbered else like(text, example)
+                values[line - 1] = (
+                    numbers.setdefault(text, len(numbers)) if numbers else like(text, example)
+                )
+        if len(numbers) > len(declared):
+            table = _with_names(table, field.name, list(numbers))
         try:
             table = table.set_column(column, field, pa.array(values).cast(field.type))
         except pa.ArrowException:

@@ -5,13 +5,15 @@ from collections.abc import Callable
 import torch
 
 from dlprio_core.core.errors import DlprioError, describe
-from dlprio_core.models.embedders import audio, images, texts
+from dlprio_core.models.embedders import audio, images, shared_space, texts
 from dlprio_core.models.embedders.base import Embedder
 
 LOADERS: dict[tuple[str, str], Callable[[str, int, torch.device], Embedder]] = {
     ("image", "timm"): images.from_timm,
     ("image", "hf"): images.from_hub,
     ("text", "hf"): texts.TextEmbedder,
+    ("searched image", "hf"): shared_space.images,
+    ("caption", "hf"): shared_space.Captions,
     ("audio", "hf"): audio.AudioEmbedder,
 }
 

@@ -102,7 +102,7 @@ def _whole(text: str, settings: ModelSettings, folder: Path) -> Code:
     if not settings.trust and file.resolve().parent != (folder / OBJECTS).resolve():
         raise DlprioError(
             f"{file} can run code when loaded. If it holds a whole model and you trust where it "
-            "came from, give --trust, or set model.trust. If it holds weights, give it as those."
+            "came from, set model.trust (--trust). If it holds weights, give it as those."
         )
     return Code("", "", file, file.parent)
 

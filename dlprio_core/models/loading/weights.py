@@ -148,7 +148,7 @@ def read_checkpoint(path: Path, key: str = "") -> Checkpoint:
         raise DlprioError(
             f"{path} holds Python objects or a whole model, which can run code when loaded. Save "
             "the weights alone, with torch.save(model.state_dict(), path); or, if you trust the "
-            "file, give it as the model, with --trust."
+            "file, give it as the model, and set model.trust (--trust)."
         )
     if not isinstance(state, Mapping) or not all(isinstance(key, str) for key in state):
         raise DlprioError(f"{path} holds {type(state).__name__}, not a state dict.")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from dlprio_core.core.arrays import FloatArray
-from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.errors import DlprioError, Mend, with_mends
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.models.loading.other_tasks import MULTI_LABEL, OtherTaskError
 from dlprio_core.models.networks.base import Batch, Network
@@ -34,11 +34,15 @@ def check_task(
     names = {name for split in dataset.splits for name in split.label_names}
     is_binary = len(dataset.settings.classes or names) == 2
     if declared == "regression" or (declared == UNSAID and width == 1 and not is_binary):
-        raise DlprioError(
-            "The model has a regression's head, but no label says that this is a regression. Give "
-            "--task regression; or --task classification, if its outputs are scores of classes. "
-            "The setting is task."
+        problem = (
+            "The model has a regression's head, but no label says that this is a regression. Set "
+            'task = "regression" (--task regression); or "classification", if its outputs are '
+            "scores of classes."
         )
+        mends = (
+            Mend(f"It is a {name}", {"task": name}) for name in ("regression", "classification")
+        )
+        raise DlprioError(with_mends(problem, *mends))
     several = ((outputs > 0.5).sum(axis=1) > 1).mean()
     if several > SEVERAL_LABELS and outputs.max() <= 1 and network.ends_in_sigmoid(sample()):
         evidence = f"it ends in a sigmoid, and gives {several:.0%} of the items several classes"

@@ -29,6 +29,7 @@ class Objective:
         targets = torch.tensor(wanted, dtype=dtype, device=outputs.device)
         if self.own is None:
             return self.form.training_loss(outputs, targets)
+        targets = self.form.own_targets(outputs, targets)
         try:
             return torch.as_tensor(self.own(outputs, targets)).mean()
         except Exception as error:

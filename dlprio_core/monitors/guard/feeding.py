@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from dlprio_core.core.arrays import FloatArray, log_softmax
+from dlprio_core.core.class_map import merged_logits
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.modalities.decoding import deepened
 from dlprio_core.data.outputs import OutputKind, as_logits, output_kind
@@ -111,6 +112,11 @@ class Feeder:
 
     def scores(self, outputs: FloatArray) -> FloatArray:
         """Return outputs in the form that the boxes were built on: logits, or values."""
+        own = self.own_scores(outputs)
+        return merged_logits(own, self.saved.members) if self.saved.members else own
+
+    def own_scores(self, outputs: FloatArray) -> FloatArray:
+        """Return the same with the model's own classes, none of them merged or added."""
         saved, scores = self.saved, np.asarray(outputs, np.float32)
         if saved.classes:
             scores = as_logits(outputs, self._kind_of(outputs))

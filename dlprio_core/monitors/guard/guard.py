@@ -157,7 +157,7 @@ class Guard:
         saved = self._saved
         outputs, features = self._feeder.run(batch)
         scores = self._feeder.scores(outputs)
-        self._recogniser.check_call(scores, features)
+        self._recogniser.check_call(self._feeder.own_scores(outputs), features)
         said, watched = self._said(scores), self._watch(scores, features)
         broken = [list[str]() for _ in said]
         policed = policed and self._police(batch, said, broken)

@@ -60,6 +60,8 @@ class Saved:
     """Their digests."""
     answers: Responses | None = None
     head: Head | None = None
+    members: list[list[int]] = field(default_factory=list)
+    """If classes were merged or added: for each of `classes`, the model's outputs that it holds."""
 
     @property
     def feature_width(self) -> int:

@@ -41,7 +41,7 @@ def _saved(signals: SignalStore, store: Store) -> Saved:
     calibrated = calibrate(signals, store)
     _check_has_work(signals, calibrated)
     matching = matching_of(dataset).keywords(dataset, calibrated.tolerance)
-    scores = signals.get(OUTPUTS, calibrated.basis.split).scores
+    scores = signals.get(OUTPUTS, calibrated.basis.split).own_scores
     features = calibrated.limits.get("features")
     watches_features = bool(features and features.boxes)
     # With no boxes, the limits on the features are those on the logits.
@@ -60,6 +60,7 @@ def _saved(signals: SignalStore, store: Store) -> Saved:
         rate=(feeding or {}).get("rate", dataset.splits[0].rate),
         limits=limits,
         basis=calibrated.basis,
+        members=dataset.class_map.members if dataset.class_map.regroups else [],
         **identity(signals, running, watches_features),
     )
 

@@ -60,5 +60,5 @@ def identity(signals: SignalStore, split: str | None, watches_features: bool) ->
     scanned = (signals.lookup(OUTPUTS, name) for name in signals.dataset.split_names)
     each = [outputs for outputs in scanned if outputs and outputs.features is not None]
     features = np.vstack([outputs.layer("features")[:MOST_ITEMS] for outputs in each])
-    logits = np.vstack([outputs.scores[:MOST_ITEMS] for outputs in each])
+    logits = np.vstack([outputs.own_scores[:MOST_ITEMS] for outputs in each])
     return {"head": Head.fit(features, logits)}

@@ -20,6 +20,7 @@ from dlprio_core.web.widgets import charts, markup
 
 MOST_POINTS, MOST_DIMENSIONS = 3000, 12
 SYMBOLS = "circle", "diamond", "x"
+CLASS, TYPED, CLICKED = "boxes-class", "boxes-typed", "boxes-clicked"
 
 
 def dimension_names(dataset: Dataset, width: int) -> list[str]:
@@ -79,6 +80,10 @@ def leaving(dataset: Dataset, boxes: MonitorBoxes, vector: FloatArray, predicted
     charts.show(figure, 70 + 20 * len(shown), hover="closest")
 
 
+def _forget_typed() -> None:
+    st.session_state[TYPED] = ""
+
+
 def draw(server: Server) -> None:
     rates = Rates.of(server.session.queue(FAILURES, None, DEFAULT_METHOD))
     signals, sound = rates.queue.signals, rates.queue.outputs().sound
@@ -91,7 +96,9 @@ def draw(server: Server) -> None:
     with left:
         first, second, third = st.columns(3)
         present = np.unique(claims[sound]).tolist()
-        chosen = first.selectbox("Predicted class", present, format_func=classes.__getitem__)
+        chosen = first.selectbox(
+            "Predicted class", present, 0, classes.__getitem__, CLASS, on_change=_forget_typed
+        )
         rows = np.flatnonzero((claims == chosen) & sound)
         rows = rows[:: 1 + len(rows) // MOST_POINTS]
         own = vectors[rows]
@@ -104,11 +111,26 @@ def draw(server: Server) -> None:
         figure.update_xaxes(title=charts.plain(names[across]))
         figure.update_yaxes(title=charts.plain(names[up]))
         clicked = charts.clickable(figure, 450, "boxes")
+        if clicked != st.session_state.get(CLICKED):
+            st.session_state[CLICKED] = clicked
+            if clicked is not None:
+                _forget_typed()
         markup.muted("Click an item. One that lies in a box here may leave it along another axis.")
     with right:
-        row = int(rows[(codes[rows] == REJECTED).argmax()]) if clicked is None else int(clicked)
-        prompt = "Or type an item's id"
-        typed = st.text_input("Item", placeholder=prompt, label_visibility="collapsed").strip()
+        row = int(clicked if clicked in rows else rows[(codes[rows] == REJECTED).argmax()])
+
+        def show_its_class() -> None:
+            item_id = st.session_state[TYPED].strip()
+            if item_id in split.ids and sound[found := split.ids.get_loc(item_id)]:
+                st.session_state[CLASS] = int(claims[found])
+
+        typed = st.text_input(
+            "Item",
+            key=TYPED,
+            on_change=show_its_class,
+            placeholder="Or type an item's id",
+            label_visibility="collapsed",
+        ).strip()
         if typed in split.ids:
             row = split.ids.get_loc(typed)
         elif typed:

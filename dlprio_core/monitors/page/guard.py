@@ -35,9 +35,9 @@ def draw(server: Server) -> None:
         "Its monitor verdicts are not those of the boxes on this page."
     )
     st.code(USE if basis(server.session.signals) else USE_ON_OUTPUTS)
-    out, job = server.session.dataset.cache / "guard.safetensors", server.work.job
+    out, job = server.session.dataset.cache / "guard.safetensors", server.work.last("guard")
     state = _state(server.session)
-    ours = job is not None and job.name == "guard" and st.session_state.get("guarded") == state
+    ours = job is not None and st.session_state.get("guarded") == state
     if job and ours and job.running:
         job_panel.watch(server.work)
         return
@@ -52,7 +52,7 @@ def draw(server: Server) -> None:
             st.download_button("Download", out.read_bytes(), out.name, type="primary")
             return
     if ours:
-        job_panel.outcome(server.work)
+        job_panel.outcome(server.work, "guard")
     if st.button("Make the file", disabled=server.work.busy):
         st.session_state["guarded"] = state
         out.unlink(missing_ok=True)

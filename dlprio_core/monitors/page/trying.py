@@ -59,7 +59,7 @@ def _result(server: Server, tried: TriedInput) -> None:
             title = f"{shown.title} ✓" if shown.title in chosen else shown.title
             lines = {"": title, "⚠ model" if shown.broken else "model": shown.prediction}
             figures += gallery.loose(signals.dataset.modality, shown.content, lines)
-        gallery.draw(server, figures, "wrapped")
+        gallery.draw(server, figures)
         markup.muted("✓ marks a relation in force, and ⚠ one that is broken.")
     if outcome and (built := signals.lookup(BOX_VERDICTS, policed_split(signals.dataset))):
         with right:

@@ -21,6 +21,12 @@ MOST_CLASSES = 20
 COLOURS = charts.PALETTE[1], charts.PALETTE[0], charts.PALETTE[2]
 PATTERNS = "", ".", "/"
 CELLS = {"rejected": ("TP", "FP"), "uncertain": ("UP", "UN"), "accepted": ("FN", "TN")}
+COLUMNS = [
+    ("Monitor verdict", ""),
+    ("Model wrong", "From the top, DeepAbstraction calls these TP, UP and FN."),
+    ("Model right", "From the top, DeepAbstraction calls these FP, UN and TN."),
+    ("Share wrong", ""),
+]
 QUICK_CLASSES = 100
 
 
@@ -49,10 +55,9 @@ def _table(rates: Rates, verdicts: IntArray) -> None:
     rows, shares = [], []
     for name, (wrong, right) in CELLS.items():
         shares.append(counts[wrong] / max(1, counts[wrong] + counts[right]))
-        cells = [f"{cell} {counts[cell]:,}" for cell in (wrong, right)]
+        cells = [f"{counts[cell]:,}" for cell in (wrong, right)]
         rows.append([name.capitalize(), *cells, f"{shares[-1]:.0%}"])
-    titles = "Monitor verdict", "Model wrong", "Model right", "Share wrong"
-    markup.score_table([(title, "") for title in titles], rows, shares)
+    markup.score_table(COLUMNS, rows, shares)
     if not known[rates.counted].all():
         markup.muted("Review favours mistakes, so the whole pool's shares are lower.")
 
@@ -64,10 +69,10 @@ def _curves(table: pd.DataFrame, tau: float, enlargement: float) -> go.Figure:
         figure.add_scatter(
             x=part["false_alarms"],
             y=part["caught"],
-            name=f"tau {value:g}",
+            name=f"Coarseness {value:g}",
             line={"color": charts.PALETTE[style], "dash": charts.DASHES[style % 4], "width": 1.5},
             marker={"size": np.where(now, 16, 7), "symbol": np.where(now, "star", "circle")},
-            hovertext=[f"tau {value:g}, enlargement {e:g}" for e in part["enlargement"]],
+            hovertext=[f"Coarseness {value:g}, enlargement {e:g}" for e in part["enlargement"]],
             hovertemplate="%{hovertext}: catches %{y:.1%} at %{x:.1%}<extra></extra>",
         )
     figure.update_xaxes(title="Share of right predictions flagged", tickformat=".0%")
@@ -77,7 +82,7 @@ def _curves(table: pd.DataFrame, tau: float, enlargement: float) -> go.Figure:
 def _trade_off(server: Server, rates: Rates, tau: float) -> None:
     settings = rates.queue.settings.boxes
     with st.container(horizontal=True, vertical_alignment="center"):
-        markup.title("What tau and enlargement trade off")
+        markup.title("What coarseness and enlargement trade off")
         both = st.toggle("Flag uncertain items too")
     signals = rates.queue.signals
     slow = len(signals.dataset.classes) > QUICK_CLASSES and not signals.lookup(BOX_TRIALS, "pool")
@@ -87,13 +92,15 @@ def _trade_off(server: Server, rates: Rates, tau: float) -> None:
         figure = _curves(trade_offs(rates, both), tau, settings.enlargement)
         charts.show(figure, 330, hover="closest")
         markup.muted(
-            "Along a line, larger boxes flag less. Lower tau gives more and smaller boxes. The "
-            "star is the present setting. Unreviewed items count by their estimated risk."
+            "Along a line, larger boxes flag less. Lower coarseness gives more and smaller boxes. "
+            "The star is the present setting. Unreviewed items count by their estimated risk."
         )
     with st.form("boxes", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
         layers, enlargement = ["logits", "features"], float(settings.enlargement)
         changes = {
-            "tau": st.number_input("Tau", 0.0, 1.0, tau, 0.05, "%g"),
+            "tau": st.number_input(
+                "Coarseness", 0.0, 1.0, tau, 0.05, "%g", help="Tau, in the paper"
+            ),
             "enlargement": st.number_input("Enlargement", 0.0, None, enlargement, 0.05),
             "layer": st.selectbox("Watch", layers, layers.index(settings.layer)),
         }

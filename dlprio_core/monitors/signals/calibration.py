@@ -108,7 +108,7 @@ class CalibrationSignal(Signal[Calibration]):
         code, strengths = relation_trials.own_code(dataset), relation_trials.built_in(dataset)
         relations = strengths, code and code.key(), settings.relations.tolerance
         labels = dataset.split(split).labels_key if split == "train" else None
-        task = labels, dataset.classes, settings.landmarks
+        task = labels, dataset.class_map.key, settings.landmarks
         return VERSION, signals.model.key, relations, task
 
     def model_passes(self, signals: SignalStore, split: str) -> float:

@@ -20,6 +20,7 @@ from dlprio_core.review.audits.estimator import (
 from dlprio_core.review.audits.versions import Version
 from dlprio_core.review.changes.renaming import labels_today
 from dlprio_core.review.queues.ranked import ReviewQueue
+from dlprio_core.review.storage.store import IN_PLACE
 
 MOST_DISPUTED = 0.1
 """Up to this share of an audit, disputed items are treated like unsure ones."""
@@ -65,6 +66,8 @@ class Estimates:
         audit, rows = served["audit"].to_numpy(), served["row"].to_numpy()
         skipped = ~served["answered"].to_numpy() & (rows >= 0)
         learnable = self.learnable[rows] & (rows >= 0)
+        # Verdicts on a class that has gone are no random part of an audit.
+        lost = skipped & np.isin(rows, verdicts.detached["row"]) & ~verdicts.mended[rows]
         pending, disputed = (np.isin(rows, verdicts.rows_in(state)) for state in UNSETTLED)
         for uid, frame, members in draws.load(self.queue.store, self.queue.name, verdicts.split):
             if uid not in batches:  # it was served a moment ago, in another thread
@@ -74,7 +77,7 @@ class Estimates:
             if pending[drawn].any() or disputed[drawn].sum() > MOST_DISPUTED * len(drawn):
                 continue  # those that settle first are the easy ones, and no fair sample
             places = drawn[reached[drawn]]
-            if not len(places) or learnable[drawn].any():
+            if not len(places) or learnable[drawn].any() or lost[drawn].any():
                 continue
             if 2 * skipped[places].sum() > len(places):  # someone answered only what caught the eye
                 self.skipped_batches += 1
@@ -106,13 +109,16 @@ class Estimates:
     def _reached(self) -> BoolArray:
         """Mark the served items up to the last answer of their batch.
 
-        Answers given in the grid name their batch. Others count for the item's latest one.
+        Answers given in the grid name their batch. Others count for the item's latest one,
+        unless an engineer picked the item, perhaps because it looked wrong.
         """
         served, log = self.served, self.verdicts.log
         number, uids = pd.factorize(served["batch"])
         named, stride = uids.get_indexer(log["batch"]), len(self.answers) + 1
         own = np.isin(number * stride + served["row"], (named * stride + log["row"])[named >= 0])
-        here = served["answered"] & np.where(np.isin(number, named), own, served["latest"])
+        unpicked = log["row"][~log["uid"].str.startswith(IN_PLACE).astype(bool)]
+        elsewhere = served["latest"] & served["row"].isin(unpicked)
+        here = served["answered"] & np.where(np.isin(number, named), own, elsewhere)
         last = served["position"].where(here, -1).groupby(number).transform("max")
         return (served["position"] <= last).to_numpy()
 

@@ -85,7 +85,7 @@ def keep(signals: SignalStore, store: Store, version: Version, rename: bool = Fa
             cutoffs.append(_cutoff(store, other))
     _note(store, version.key, min(cutoffs))
     if seen.any():
-        versions.save(signals, version, rename)
+        versions.save(signals, store, version, rename)
 
 
 def keep_own(signals: SignalStore, store: Store, name: str = "") -> None:

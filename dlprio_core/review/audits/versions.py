@@ -1,6 +1,7 @@
 """Keeping each model's predictions on the pool, and the moment from which it was known."""
 
 import json
+import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,10 +15,11 @@ from dlprio_core.core.files import key_of, replacing
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.data.dataset import Dataset
+from dlprio_core.review.changes import class_log
 from dlprio_core.review.changes.renaming import labels_today
 from dlprio_core.review.queues.availability import queue_obstacle
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.outputs import OUTPUTS, uses_stand_in
+from dlprio_core.signals.outputs import OUTPUTS, Outputs, uses_stand_in
 from dlprio_core.signals.store import SignalStore
 
 FOLDER = "versions"
@@ -30,6 +32,8 @@ class Version:
     kept_at: float
     predicted: Labels
     """For today's pool and classes. An item that this version has not seen has none."""
+    unedited: Labels | None = None
+    """The same in the model's own classes, which is what must be kept to outlast an undo."""
 
     @property
     def title(self) -> str:
@@ -40,22 +44,32 @@ def _path(dataset: Dataset, key: str) -> Path:
     return dataset.folder / FOLDER / f"{key}.npz"
 
 
-def save(signals: SignalStore, version: Version, rename: bool = False) -> None:
+def save(signals: SignalStore, store: Store, version: Version, rename: bool = False) -> None:
     facts, path = (
         {"name": version.name, "kept_at": version.kept_at},
         _path(signals.dataset, version.key),
     )
     with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as old:
         facts = json.loads(str(old["facts"])) | ({"name": version.name} if rename else {})
-    codes, texts = pd.factorize(version.predicted.texts())
+    labels, named_at = version.predicted, time.time()
+    if version.unedited is not None and (edits := class_log.standing(store)):
+        labels, named_at = version.unedited, math.nextafter(edits[0].at, 0)
+    codes, texts = pd.factorize(labels.texts())
     with replacing(path) as temporary:
         np.savez_compressed(
             temporary,
-            facts=json.dumps(facts | {"named_at": time.time()}),
+            facts=json.dumps(facts | {"named_at": named_at}),
             classes=np.array(list(texts), str),
             fingerprints=signals.dataset.split("pool").fingerprints,
             predicted=codes.astype(np.int32),
         )
+
+
+def _unedited(outputs: Outputs) -> Labels:
+    dataset = outputs.dataset
+    return dataset.task.predictions(outputs.own_scores, dataset.class_map.source).only(
+        outputs.sound
+    )
 
 
 def own(signals: SignalStore) -> Version | None:
@@ -66,15 +80,16 @@ def own(signals: SignalStore) -> Version | None:
     if queue_obstacle(signals.dataset, FAILURES, "pool") or uses_stand_in(signals.dataset, "pool"):
         return None
     pool, outputs = signals.dataset.split("pool"), signals.lookup(OUTPUTS, "pool")
+    predicted = unedited = signals.dataset.labels("pool").only(np.zeros(len(pool), bool))
     if outputs:
-        predicted = outputs.predictions.only(outputs.sound)
-    else:
-        predicted = signals.dataset.labels("pool").only(np.zeros(len(pool), bool))
+        predicted = unedited = outputs.predictions.only(outputs.sound)
+    if outputs and signals.dataset.class_edits:
+        unedited = _unedited(outputs)
     if not signals.dataset.runs_model("pool"):
-        return Version(predicted.key(), pool.source, time.time(), predicted)
+        return Version(unedited.key(), pool.source, time.time(), predicted, unedited)
     model = signals.settings.model
     name = Path(model.weights or model.spec).name
-    return Version(key_of(signals.model.key), name, time.time(), predicted)
+    return Version(key_of(signals.model.key), name, time.time(), predicted, unedited)
 
 
 def stored(signals: SignalStore, store: Store) -> list[Version]:

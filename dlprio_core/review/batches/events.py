@@ -2,51 +2,27 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import ValidationError
 
-from dlprio_core.core.answers import SPECIAL_KINDS, WRONG
-from dlprio_core.core.task import tasks
-from dlprio_core.review.batches import adjudication
-from dlprio_core.review.storage.store import RULING, Action, Batch, Store, Verdict, new_uid
+from dlprio_core.review import fitting_classes
+from dlprio_core.review.batches import adjudication, in_place
+from dlprio_core.review.batches.event_forms import Event
+from dlprio_core.review.changes import class_log
+from dlprio_core.review.storage.store import (
+    RULING,
+    STANDING,
+    Action,
+    Batch,
+    State,
+    Store,
+    Verdict,
+    new_uid,
+)
 
-Uid = Annotated[str, Field(min_length=8, max_length=64)]
-LONGEST_NOTE, LONGEST_LABEL = 2000, 100_000
-"""In characters."""
-MOST_ENTRIES = 2000
-"""The largest batch."""
-
-
-class Entry(BaseModel):
-    position: Annotated[int, Field(ge=0)]
-    kind: str
-    value: Annotated[str, Field(max_length=LONGEST_LABEL)] = ""
-
-    @model_validator(mode="after")
-    def _could_be_an_answer(self) -> Self:
-        """Refuse what could be no answer under any task or classes. Those may have changed."""
-        if self.kind in SPECIAL_KINDS:
-            self.value = self.value if self.kind == WRONG.value else ""
-            return self
-        owners = [task for task in tasks().values() if task.answer_kind == self.kind]
-        if problem := owners[0].label_problem(self.value) if owners else "its kind is unknown":
-            raise ValueError(problem)
-        return self
-
-
-class Event(BaseModel):
-    uid: Uid
-    batch: Uid
-    kind: Literal["answer", "undo", "note", "finish"]
-    entries: Annotated[list[Entry], Field(max_length=MOST_ENTRIES, fail_fast=True)] = []
-    only_unanswered: bool = False
-    """Set by "Confirm the rest", which must not overwrite what another tab has answered."""
-    seen: Annotated[int, Field(ge=0, lt=2**63)] | None = None
-    """The log's revision up to which the grid showed the opinions that a ruling outranks."""
-    undoes: Uid | None = None
-    position: Annotated[int, Field(ge=0)] = 0
-    text: Annotated[str, Field(max_length=LONGEST_NOTE)] = ""
+STATES: dict[str, State] = {"finish": "finished", "reopen": "open"}
+"""The kinds of event that move their batch to another state."""
 
 
 class NotYours(Exception):
@@ -58,6 +34,15 @@ def _not_ruled_in(store: Store, batch: Batch, verdicts: list[Verdict]) -> list[V
     standing = store.verdicts(batch.split, batch.uid)
     ruled = set(standing["item_id"][standing["ruling"]])
     return [verdict for verdict in verdicts if verdict.item_id not in ruled]
+
+
+def _answered_meanwhile(store: Store, batch: Batch) -> set[tuple[str, str]]:
+    """Return the items that the batch's owner has answered since it opened, in it or elsewhere."""
+    query = (
+        "SELECT item_id, input_hash FROM actions JOIN verdicts ON action = seq WHERE split = ? "
+        f"AND (batch = ? OR annotator = ? AND at >= ?) AND {STANDING}"
+    )
+    return set(store.rows(query, batch.split, batch.uid, batch.annotator, batch.opened_at))
 
 
 def apply_events(
@@ -77,6 +62,11 @@ def apply_events(
         return list(zip(items["item_id"], items["input_hash"], strict=True))
 
     def apply(event: Event) -> str | None:
+        if event.drawn is not None and (meant := class_log.as_meant(store, event.drawn)):
+            for entry in event.entries:
+                entry.value = meant.get(entry.value, entry.value)
+        if split := in_place.split_of(event.batch):
+            return in_place.apply(store, event, split, annotator, may_rule)
         batch = batch_named(event.batch)
         if batch is None:
             return "its batch is not in this project"
@@ -87,14 +77,15 @@ def apply_events(
             return "its item is not in the batch"
         entries = event.entries if event.kind == "answer" else []
         if event.only_unanswered:
-            standing = store.verdicts(batch.split, batch.uid)
-            answered = set(zip(standing["item_id"], standing["input_hash"], strict=True))
+            answered = _answered_meanwhile(store, batch)
             entries = [entry for entry in entries if items[entry.position] not in answered]
         undoes = event.undoes if event.kind == "undo" else None
         if event.kind == "undo" and undoes not in store.action_uids(batch.uid):
             return "it undoes nothing in its batch"
         verdicts = [Verdict(batch.split, *items[e.position], e.kind, e.value) for e in entries]
-        notes = [(batch.split, *items[event.position], event.text)] if event.kind == "note" else []
+        notes = fitting_classes.as_notes(zip(verdicts, (e.fits for e in entries), strict=True))
+        if event.kind in ("note", "proposal"):
+            notes = [(batch.split, *items[event.position], event.text)]
         rules = may_rule and event.kind == "answer" and batch.queue == adjudication.QUEUE
         late = adjudication.outdated(store, batch, verdicts, event.seen) if rules else []
         timely = [verdict for verdict in verdicts if verdict not in late]
@@ -111,7 +102,7 @@ def apply_events(
                 store.append(rest, opinions)
             elif undoes and undoes + adjudication.LATE in store.action_uids(batch.uid):
                 store.append(replace(rest, undoes=undoes + adjudication.LATE))
-            store.touch_batch(batch.uid, "finished" if event.kind == "finish" else None)
+            store.touch_batch(batch.uid, STATES.get(event.kind))
         return None
 
     refusals: list[str | None] = []

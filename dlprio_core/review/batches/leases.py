@@ -14,6 +14,7 @@ ENDINGS = {
     "lapse": "Your batch was idle for too long, and others have been given its items.",
     "return": "An engineer has returned your batch to the queue.",
     "withdrawal": "An engineer has withdrawn your verdicts, and returned your batch to the queue.",
+    "reclassing": "An engineer has changed the classes, which ends every open batch.",
 }
 """The kinds of action that take a batch from its owner, and what the owner is told."""
 
@@ -43,6 +44,12 @@ def end_batches(store: Store, annotator: str, kind: str) -> None:
             if batch.annotator == annotator:
                 _end(store, batch, kind)
         store.close_batches(annotator)
+
+
+def end_every_batch(store: Store, kind: str) -> None:
+    with store.transaction():
+        for batch in store.open_batches():
+            _end(store, batch, kind)
 
 
 def why_ended(store: Store, batch: Batch) -> str | None:

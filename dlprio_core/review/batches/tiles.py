@@ -2,27 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dlprio_core.core.answers import Said
+from dlprio_core.data.split import Split
+from dlprio_core.review.batches import choices
 from dlprio_core.review.batches.source import BatchSource, Manner
 from dlprio_core.review.displays import displays
-from dlprio_core.review.storage.store import Batch
-
-
-def pinned_classes(classes: list[str], chosen: list[str], common: list[str]) -> list[str | None]:
-    """Return the class on each of the keys 0 to 9: the class of that name, else a pinned one.
-
-    Without a choice, a small class list keeps its order, and a large one lends its commonest.
-    """
-    keys: list[str | None] = [str(d) if str(d) in classes else None for d in range(10)]
-    candidates = [*chosen, *(classes if len(classes) <= 10 else common)]
-    waiting = [name for name in dict.fromkeys(candidates) if name in classes and name not in keys]
-    for digit in range(10):
-        if keys[digit] is None and waiting:
-            keys[digit] = waiting.pop(0)
-    return keys
+from dlprio_core.review.storage.store import Batch, Store
 
 
 def _actions(own: pd.DataFrame, items: pd.DataFrame, batch: Batch) -> list[Any]:
@@ -45,15 +32,17 @@ def said_of(item: Any, batch: Batch, manner: Manner) -> dict[str, Any]:
     return {"claim": item.label if labelled else model["predicted"], "label": item.label, **model}
 
 
-def _pinned(source: BatchSource) -> list[str | None]:
-    """Return the same keys for every batch, so that none changes its meaning under the fingers."""
-    classes = source.dataset.classes
-    counts = np.zeros(len(classes), np.int64)
-    if source.has_predictions:
-        predicted = source.outputs().predicted[source.outputs().sound]
-        counts = np.bincount(predicted[predicted >= 0], None, len(classes))
-    common = [classes[index] for index in np.argsort(-counts, kind="stable")[:10]]
-    return pinned_classes(classes, source.dataset.settings.review.pinned, common)
+def _note_actions(store: Store, split: Split, items: pd.DataFrame, batch: Batch) -> list[Any]:
+    """List the notes that were written in this batch, each with the text that it replaced."""
+    notes = store.notes(batch.split)
+    notes = notes[notes["annotator"] == batch.annotator]
+    notes = notes.assign(row=split.locate(notes["item_id"], notes["input_hash"]))
+    notes["before"] = notes.groupby("row")["text"].shift(fill_value="")
+    position_of = dict(zip(items["row"].tolist(), items.index.tolist(), strict=True))
+    return [
+        {"uid": n.uid, "own": True, "entries": [], "noted": position_of[n.row], "before": n.before}
+        for n in notes[(notes["batch"] == batch.uid) & notes["row"].isin(position_of)].itertuples()
+    ]
 
 
 def batch_view(source: BatchSource, batch: Batch, revisit: bool = False) -> dict[str, Any]:
@@ -76,28 +65,28 @@ def batch_view(source: BatchSource, batch: Batch, revisit: bool = False) -> dict
     notes = notes.assign(row=split.locate(notes["item_id"], notes["input_hash"]))
     note_of = source.notes(notes.drop_duplicates(["row", "annotator"], keep="last"), batch)
     rows = items["row"].tolist()
-    shown = zip(displays(dataset, batch.split, rows), source.extras(rows, batch), strict=True)
-    return {
+    outputs = source.outputs() if source.has_predictions else None
+    likely = choices.likeliest(dataset, None if batch.blind else outputs, rows)
+    shown = zip(
+        displays(dataset, batch.split, rows), source.extras(rows, batch), likely, strict=True
+    )
+    rulings = verdicts.opinions[verdicts.opinions["ruling"]].drop_duplicates("row", keep="last")
+    overruled = set(rulings["row"][rulings["annotator"] != batch.annotator]) if revisit else set()
+    actions = _actions(own, items, batch) + _note_actions(store, split, items, batch)
+    turns = dict(store.rows("SELECT uid, seq FROM actions WHERE annotator = ?", batch.annotator))
+    return choices.grid_facts(dataset, store, batch.split, outputs) | {
         "uid": batch.uid,
         "queue": batch.queue,
         "manner": source.manner._asdict(),
-        "split": batch.split,
-        "modality": split.modality,
-        "task": dataset.task.name,
-        "answer_kind": dataset.task.answer_kind,
-        "specials": [special.value for special in dataset.task.specials],
-        "side": split.side,
-        "classes": dataset.classes,
-        "pinned": _pinned(source),
         "stored": stored,
         "revision": revision,
-        "actions": _actions(own, items, batch),
+        "actions": sorted(actions, key=lambda action: turns[action["uid"]]),
         "blind": bool(batch.blind),
         "revisit": revisit,
-        "guidelines": dataset.settings.team.guidelines,
         "items": [
             {"position": item.Index, "note": note_of.get(item.row, ""), **display, **extras}
+            | {"likely": classes, "overruled": item.row in overruled}
             | said_of(item, batch, source.manner)
-            for item, (display, extras) in zip(items.itertuples(), shown, strict=True)
+            for item, (display, extras, classes) in zip(items.itertuples(), shown, strict=True)
         ],
     }

@@ -6,15 +6,17 @@ renamed, even if its old name is still in use.
 
 import time
 from collections import Counter
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dlprio_core.core.arrays import IntArray, class_members
+from dlprio_core.core.arrays import BoolArray, IntArray, class_members
 from dlprio_core.core.errors import UndecidedError
 from dlprio_core.core.labels import Labels
 from dlprio_core.data.classes import positions
+from dlprio_core.review.changes import class_log
 from dlprio_core.review.changes.rosters import Decision
 from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.outputs import OUTPUTS, uses_stand_in
@@ -25,15 +27,28 @@ EXAMPLES, RENAMINGS = "class examples", "renamings"
 MOST_EXAMPLES, FEWEST_EXAMPLES = 20, 5
 
 
+def _renamings(store: Store) -> list[dict[str, Any]]:
+    """Return in their order those that followed a source, and those that engineers made."""
+    timed = [(renaming["at"], renaming) for renaming in store.fact(RENAMINGS, [])]
+    return [
+        renaming for _, renaming in sorted(timed + class_log.renamings(store), key=itemgetter(0))
+    ]
+
+
+def _covers(renaming: dict[str, Any], times: Any) -> BoolArray:
+    times = np.asarray(times, float)
+    return np.asarray((times >= renaming.get("since", 0)) & (times <= renaming["at"]))
+
+
 def _renamed(names: pd.Series, times: Any, renaming: dict[str, Any]) -> pd.Series:
-    applies = names.isin(renaming["names"]) & (np.asarray(times, float) <= renaming["at"])
+    applies = names.isin(renaming["names"]) & _covers(renaming, times)
     return names.mask(applies, names.map(renaming["names"]))
 
 
 def labels_today(store: Store, texts: Any, times: Any, like: Labels) -> Labels:
     """Read stored labels as they were meant at their times. One whose class has gone is absent."""
     texts = pd.Series(np.asarray(texts, dtype=object), dtype=object)
-    for renaming in store.fact(RENAMINGS, []):
+    for renaming in _renamings(store):
         texts = _renamed(texts, times, renaming)
     return like.parse(texts.tolist())
 
@@ -48,7 +63,16 @@ def _claimed(signals: SignalStore, split: str, by: str) -> IntArray:
 
 
 def remember(signals: SignalStore, store: Store) -> None:
-    """Store the classes, with the fingerprints of some items that have or are given each."""
+    """Store what the classes are now, unless they have been edited since `signals` was opened."""
+    examples = examples_of(signals)
+    if examples != store.fact(EXAMPLES):
+        with store.transaction():
+            if class_log.edits(store) == list(signals.dataset.class_edits):
+                store.set_fact(EXAMPLES, examples)
+
+
+def examples_of(signals: SignalStore) -> dict[str, Any]:
+    """Return the classes, with the fingerprints of some items that have or are given each."""
     classes, examples = signals.dataset.classes, dict[str, Any]()
     for by in ("label", "prediction") if classes else ():
         for split in signals.dataset.split_names:
@@ -59,7 +83,7 @@ def remember(signals: SignalStore, store: Store) -> None:
             for rows in class_members(claimed):
                 chosen = fingerprints[rows[:: 1 + len(rows) // MOST_EXAMPLES]].tolist()
                 examples.setdefault(classes[claimed[rows[0]]], [split, by, chosen])
-    store.set_fact(EXAMPLES, {"classes": classes, "examples": examples})
+    return {"classes": classes, "examples": examples}
 
 
 def _moves(signals: SignalStore, store: Store) -> dict[str, str]:
@@ -103,9 +127,9 @@ def _moves(signals: SignalStore, store: Store) -> dict[str, str]:
 def _at_stake(signals: SignalStore, store: Store) -> tuple[pd.Series, dict[str, str]]:
     """Count by class the verdicts that nobody has decided on, and return the likely renaming."""
     classes, none = signals.dataset.classes, (pd.Series(dtype=int), dict[str, str]())
-    if not classes:
-        return none
-    moves, renamings = _moves(signals, store), store.fact(RENAMINGS, [])
+    if not classes or class_log.edits(store) != list(signals.dataset.class_edits):
+        return none  # or edited meanwhile, during a scan
+    moves, renamings = _moves(signals, store), _renamings(store)
     stored = [
         name for (name,) in store.rows("SELECT DISTINCT value FROM verdicts WHERE kind = 'class'")
     ]
@@ -118,7 +142,7 @@ def _at_stake(signals: SignalStore, store: Store) -> tuple[pd.Series, dict[str, 
     log = log[log["kind"] == "class"].reset_index()
     names, let_go = log["value"], pd.Series(False, log.index)
     for renaming in renamings:
-        let_go |= (log["at"] <= renaming["at"]) & names.isin(renaming["let_go"])
+        let_go |= _covers(renaming, log["at"]) & names.isin(renaming["let_go"])
         names = _renamed(names, log["at"], renaming)
     gone = ~names.isin(positions(names.unique(), classes)) & ~let_go
     return names[gone | names.isin(moves)].value_counts(), moves

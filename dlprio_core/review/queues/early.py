@@ -40,7 +40,7 @@ class EarlyQueue(ReviewQueue):
     def fit(self) -> Fit:
         given, outputs = self.given(), self._outputs
         losses, answers = (
-            outputs.form.losses(outputs.scores, given.targets()),
+            outputs.form.losses(outputs.as_returned, given.targets()),
             self.verdicts().answers,
         )
         evidence = Evidence(

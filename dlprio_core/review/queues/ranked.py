@@ -35,8 +35,13 @@ class ReviewQueue:
         self.audit_seed, self.team = self.settings.seed, self.settings.team
         self._memo = Memo()
 
-    def verdicts(self) -> SplitVerdicts:
+    def _all_verdicts(self) -> SplitVerdicts:
         return SplitVerdicts.read(self.dataset, self.store, self.split, self.team)
+
+    def verdicts(self) -> SplitVerdicts:
+        """Return the verdicts that bear on this queue. To drop a leak is to find no fault."""
+        verdicts = self._all_verdicts()
+        return verdicts.on_labels if self.kind.dropped_are_finds else verdicts
 
     def kept(self, name: str, compute: Callable[[], Kept], *also: object) -> Kept:
         """Compute something again only after a verdict, a batch, new outputs or a change in `also`.
@@ -53,7 +58,8 @@ class ReviewQueue:
 
     def early_version(self) -> str:
         """Return what stands for the model in a batch that was served midway through its scan."""
-        return key_of(self.model_version(), self.dataset.classes, self.given().key(), "early")
+        classes, given = self.dataset.class_map.key, self.given().key()
+        return key_of(self.model_version(), classes, given, "early")
 
     def outputs(self) -> Outputs:
         return self.signals.get(OUTPUTS, self.split)
@@ -70,7 +76,8 @@ class ReviewQueue:
         return (self.given().present == self.kind.serves_labelled) & self.outputs().sound
 
     def waiting(self) -> BoolArray:
-        return self.eligible() & self.verdicts().answers.missing
+        unanswered = self.verdicts().answers.missing & ~self._all_verdicts().dropped_copies
+        return self.eligible() & unanswered
 
     def known(self) -> Answers:
         """Return each item's answer, where it has one that settles anything."""

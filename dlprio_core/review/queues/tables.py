@@ -12,6 +12,12 @@ from dlprio_core.signals.outputs import Outputs
 COLUMNS = ["id", "score", "predicted", "label", "suggested", "reason"]
 
 
+def with_inputs(queue: ReviewQueue, table: pd.DataFrame, rows: IntArray) -> pd.DataFrame:
+    """Add each row's `input`, for a person to read."""
+    cells = queue.dataset.split(queue.split).inputs_as_cells(rows)
+    return table.assign(input=pd.Series(cells, table.index, object))
+
+
 def claim_texts(outputs: Outputs, split: str, rows: IntArray) -> dict[str, LabelTexts]:
     """Return what is `predicted` for these rows, and their `label`."""
     predicted = outputs.predictions.take(rows).texts()

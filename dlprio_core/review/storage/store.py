@@ -37,8 +37,12 @@ _UNWRITTEN = {
     "SQLITE_FULL": "the disk that holds {} is full (No space left on device)",
     "SQLITE_IOERR_WRITE": "the disk that holds {} is full, over its quota or failing",
 }
+DECIDED = "decided"
+"""The fact that changes with every decision on items or classes, so that other processes notice."""
 RULING = "ruling"
 """The kind of action whose verdicts are an engineer's last word, and outrank any opinions."""
+IN_PLACE = "items-"
+"""Starts the uid of an action on items that an engineer picked, outside any batch."""
 STANDING = """NOT EXISTS (SELECT 1 FROM actions undo WHERE undo.undoes = actions.uid)
     AND NOT EXISTS (
         SELECT 1 FROM actions later WHERE later.withdraws = actions.annotator
@@ -229,14 +233,15 @@ class Store:
     def notes(self, split: str, kind: str = "note") -> pd.DataFrame:
         """Return what the standing actions of this kind say about items, oldest first."""
         return self.query(
-            "SELECT annotator, item_id, input_hash, text FROM notes JOIN actions ON action = seq "
-            f"WHERE split = ? AND kind = ? AND {STANDING} ORDER BY seq",
+            "SELECT uid, batch, annotator, item_id, input_hash, text FROM notes JOIN actions "
+            f"ON action = seq WHERE split = ? AND kind = ? AND {STANDING} ORDER BY seq",
             split,
             kind,
         )
 
     def action_uids(self, batch: str) -> list[str]:
-        return [uid for (uid,) in self.rows("SELECT uid FROM actions WHERE batch = ?", batch)]
+        query = "SELECT uid FROM actions WHERE batch = ? ORDER BY seq"
+        return [uid for (uid,) in self.rows(query, batch)]
 
     def add_batch(self, batch: Batch, items: pd.DataFrame) -> None:
         rows = items[SERVED_COLUMNS].astype(object).to_numpy().tolist()

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import Arrays, FloatArray
-from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.errors import DlprioError, with_mends
 from dlprio_core.data.npz_arrays import as_matrix
 from dlprio_core.data.outputs import as_logits, output_kind
-from dlprio_core.tasks.classification.classes import STARTS_AT_ONE
+from dlprio_core.tasks.classification.classes import COUNT_FROM_ONE, STARTS_AT_ONE
 
 
 def read_logits(arrays: Arrays, path: Path) -> FloatArray:
@@ -45,9 +45,10 @@ def read_indices(
     wrong = np.flatnonzero((numbers != numbers.round()) | (numbers < -1) | (numbers >= limit))
     if len(wrong):
         hint = STARTS_AT_ONE if numbers.min() == 1 else ""
-        raise DlprioError(
+        problem = (
             f"{path}: labels[{wrong[0]}] is {array[wrong[0]]}. A label is a class name, a class "
             f"index from 0{f' to {limit - 1}' if classes else ''}, or -1 for none.{hint}"
         )
+        raise DlprioError(with_mends(problem, *[COUNT_FROM_ONE] if hint else []))
     name = classes.__getitem__ if classes else str
     return [None if index < 0 else name(index) for index in numbers.astype(int).tolist()]

@@ -3,10 +3,13 @@
 import numpy as np
 
 from dlprio_core.core.arrays import IntArray
+from dlprio_core.core.errors import Mend, mends_of, with_mends
 from dlprio_core.data.classes import is_index
+from dlprio_core.data.numbers import is_numeric
 from dlprio_core.insights.checks import FEWEST_LABELS, labelled_predictions
 from dlprio_core.signals.outputs import uses_stand_in
 from dlprio_core.signals.store import SignalStore
+from dlprio_core.tasks.classification.classes import AS_REGRESSION
 
 FEWEST_IDS = 10
 
@@ -35,17 +38,22 @@ def mismatch(
     if best > max(0.6, accuracy + 0.15, commonest + 0.1):
         names = ", ".join(f'"{classes[index]}"' for index in order[:30])
         listed = f"[{names}, ...]" if count > 30 else f"[{names}]"
-        mend = f"The outputs seem to be for {listed}: correct the source's labels or class names."
-        return (
+        found = (
             f"predictions agree with {accuracy:.0%} of the labels, but with {best:.0%} in another "
-            "class order. "
-            + (f"If that is the model's, set classes = {listed}." if settable else mend)
+            "class order."
+        )
+        if not settable:
+            advice = "correct the source's labels or class names"
+            return f"{found} The outputs seem to be for {listed}: {advice}."
+        mend = Mend("Use that order", {"classes": [classes[index] for index in order]})
+        return with_mends(
+            f"{found} If that is the model's, set classes = {listed} (--classes).", mend
         )
     if accuracy < min(0.6, 2 / count):
         return (
             f"predictions agree with only {accuracy:.0%} of the labels, which is near chance. "
-            "Check the weights, the class order and the preprocessing: model.size, model.mean and "
-            "model.std; the tokenizer; or model.sample_rate."
+            "Check the weights, the class order and the preprocessing: the size, mean and "
+            "standard deviation; the tokenizer; or the sample rate."
         )
     return None
 
@@ -59,7 +67,9 @@ def check_agreement(signals: SignalStore, split: str) -> str | None:
     tied |= bool(data.classes) and not dataset.runs_model(split)
     given, predicted = labelled_predictions(signals, split)
     warning = mismatch(given.class_indices, predicted.class_indices, dataset.classes, not tied)
-    return warning and f"{split}: {warning}"
+    if dataset.class_edits:  # the setting lists the source's classes, which these no longer are
+        return warning and f"{split}: {warning}"
+    return warning and with_mends(f"{split}: {warning}", *mends_of(warning))
 
 
 def check_ids_as_labels(signals: SignalStore, split: str) -> str | None:
@@ -70,11 +80,12 @@ def check_ids_as_labels(signals: SignalStore, split: str) -> str | None:
     classes, items = len(data.label_names), int((data.items["label"] != "").sum())
     if items < FEWEST_IDS or classes < 0.9 * items:
         return None
-    return (
+    warning = (
         f"{split}: there are {classes:,} classes for {items:,} labelled items, so the labels seem "
         "to be ids. Set label_column (--label-column) to the column of classes; or, for numbers "
         'to predict, task = "regression" (--task).'
     )
+    return with_mends(warning, *[AS_REGRESSION] if is_numeric(data.label_names) else [])
 
 
 def check_pool_classes(signals: SignalStore, split: str) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.core.arrays import IntArray
-from dlprio_core.core.errors import DlprioError, did_you_mean
+from dlprio_core.core.errors import DlprioError, Mend, did_you_mean, with_mends
 from dlprio_core.data.classes import are_bits, is_index, positions, spelling
 from dlprio_core.data.limits import MOST_CLASSES
 from dlprio_core.data.numbers import NO_VALUE, parse
@@ -16,7 +16,9 @@ from dlprio_core.data.several_labels import first_with_several
 from dlprio_core.data.split import Split
 
 UNLABELLED = -1
-STARTS_AT_ONE = " These labels seem to start at 1. If so, set first_label = 1."
+STARTS_AT_ONE = " These labels seem to start at 1. If so, set first_label = 1 (--first-label 1)."
+COUNT_FROM_ONE = Mend("Count the labels from 1", {"first_label": 1})
+AS_REGRESSION = Mend("They are numbers to predict", {"task": "regression"})
 NO_LABEL = "If a word means no label, list it in `unlabelled` (--unlabelled)."
 _NOT_A_NUMBER = ("nan", "<na>")
 _PLACEHOLDERS = {
@@ -176,16 +178,17 @@ def label_indices(split: Split, classes: Sequence[str]) -> IntArray:
         known = positions(split.label_names, classes)
     for name in split.label_names:
         if name not in known:
+            mends = [AS_REGRESSION] if parse(name) and not is_index(name) else []
             hint = did_you_mean(name, classes) or (
                 " Correct it, or set `classes`. If these are not labels at all, set "
-                f'{split.name}.label_column to "none"; '
-                'if they are numbers to predict, set task = "regression".'
+                f'{split.name}.label_column = "none" (--label-column); '
+                'if they are numbers to predict, set task = "regression" (--task).'
             )
             if spelling(name) in (*_PLACEHOLDERS, *NO_VALUE):
                 hint = f" Correct it, or set `classes`. {NO_LABEL}"
             if name == str(len(classes)) and "0" not in split.label_names:
-                hint = STARTS_AT_ONE
-            where = _place_of(name, split)
-            raise DlprioError(f'{where}: "{name}" is not one of the {len(classes)} classes.{hint}')
+                hint, mends = STARTS_AT_ONE, [COUNT_FROM_ONE]
+            found = f'{_place_of(name, split)}: "{name}" is not one of the {len(classes)} classes.'
+            raise DlprioError(with_mends(found + hint, *mends))
     codes = pd.Index(split.label_names, dtype=object).get_indexer(split.items["label"])
     return np.array([*(known[name] for name in split.label_names), UNLABELLED])[codes]

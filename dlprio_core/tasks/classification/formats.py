@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import Arrays, FloatArray
+from dlprio_core.core.class_map import ClassMap
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.settings import Reading
@@ -132,15 +133,17 @@ class ClassFormat(LabelFormat):
     def labels(self, split: Split, classes: Sequence[str]) -> Labels:
         return ClassLabels.of(label_indices(split, classes), classes)
 
-    def cell_writer(self, split: Split, classes: Sequence[str], first_label: int) -> CellWriter:
+    def cell_writer(self, split: Split, classes: ClassMap, first_label: int) -> CellWriter:
         """Write classes in the table's own spelling or numbering."""
+        source, used, homes = classes.source, split.label_names, classes.homes
         if len(columns := split.layout["label_columns"]) > 1:
             names = [split.layout["header"][column] for column in columns]
-            return one_hot.writer(names, classes, split.layout["bits"])
-        used = split.label_names
-        own = {classes[index]: name for name, index in positions(used, classes).items()}
-        if used and all(map(is_index, used)) and (first_label or not any(map(is_index, classes))):
-            own = {name: str(index + first_label) for index, name in enumerate(classes)}
+            write = one_hot.writer(names, source, split.layout["bits"])
+            sources = {name: source[home] for name, home in homes.items() if home < len(source)}
+            return lambda name: write(sources.get(name, name))
+        own = {source[index]: name for name, index in positions(used, source).items()}
+        if used and all(map(is_index, used)) and (first_label or not any(map(is_index, source))):
+            own = {name: str(home + first_label) for name, home in homes.items()}
         return lambda name: [own.get(name, name)]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.core.arrays import BoolArray, IntArray
+from dlprio_core.core.class_map import ClassMap
 from dlprio_core.core.errors import DlprioError, did_you_mean
 from dlprio_core.core.files import array_key
 from dlprio_core.core.labels import Labels, LabelTexts
@@ -55,6 +56,9 @@ class ClassLabels(Labels):
 
     def targets(self) -> IntArray:
         return np.maximum(self.class_indices, 0)
+
+    def regrouped(self, classes: ClassMap) -> Self:
+        return self.of(classes.indices(self.class_indices), classes.names)
 
     def key(self) -> str:
         return array_key(self.class_indices)

@@ -1,7 +1,7 @@
 """The task, and how its models' outputs are read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import FloatArray, by_blocks, log_softmax, pick
+from dlprio_core.core.class_map import BELOW_ALL, ClassMap
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.task import OutputForm, Task
 from dlprio_core.data.outputs import FLOOR, OutputKind, as_logits, output_kind
@@ -25,9 +26,15 @@ class ClassScores(OutputForm):
     """Logits or probabilities, judged by cross-entropy."""
 
     kind: OutputKind
+    classes: ClassMap | None = None
+    """None where the project has the model's own classes."""
+
+    def regrouped(self, classes: ClassMap) -> OutputForm:
+        return replace(self, classes=classes if classes.regroups else None)
 
     def scores(self, outputs: FloatArray) -> FloatArray:
-        return as_logits(outputs, self.kind)
+        logits = as_logits(outputs, self.kind)
+        return self.classes.logits(logits) if self.classes else logits
 
     def losses(self, outputs: FloatArray, targets: NDArray[Any]) -> FloatArray:
         def cross_entropy(part: slice) -> FloatArray:
@@ -37,6 +44,25 @@ class ClassScores(OutputForm):
         return by_blocks(cross_entropy, *outputs.shape)
 
     def differentiable_scores(self, outputs: "Tensor") -> "Tensor":
+        import torch
+
+        own = self._own_logits(outputs)
+        if not self.classes:
+            return own
+        below = own.detach().amin(dim=1) - BELOW_ALL
+        each = [
+            own[:, group].logsumexp(dim=1) if group else below for group in self.classes.members
+        ]
+        return torch.stack(each, dim=1)
+
+    def own_targets(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+        """Stand for a merged class by the member that the model finds likeliest."""
+        if not self.classes:
+            return targets
+        is_member = targets.new_tensor(self.classes.places) == targets[:, None]
+        return self._own_logits(outputs).masked_fill(~is_member, -np.inf).argmax(dim=1)
+
+    def _own_logits(self, outputs: "Tensor") -> "Tensor":
         import torch
 
         if self.kind == "one logit":

@@ -97,7 +97,7 @@ class Editor extends PlainEditor {
       input.setCustomValidity("");
       if (numbersIn(input.value).length === count) picture?.querySelector("svg").replaceWith(landmarks(item, input.value));
     };
-    const input = el("input", { "aria-label": "Values", oninput, onkeydown: onEnter(finish) });
+    const input = el("input", { "aria-label": "Values", "data-kept": "", oninput, onkeydown: onEnter(finish) });
     const take = (text) => {
       input.value = text;
       oninput();
@@ -107,7 +107,7 @@ class Editor extends PlainEditor {
       if (values.length === count) take(values.toSpliced(2 * index, 2, ...place).join(", "));
     };
     if (picture) watchDragging(picture, item.scale, moveDot);
-    const buttons = span("dlg-choices", item.predicted && button("", "Take the model's", () => take(item.predicted)), button("Enter", "Save", finish));
+    const buttons = span("dlg-choices", button("Esc", "Cancel", () => close()), item.predicted && button("", "Take the model's", () => take(item.predicted)), button("Enter", "Save", finish));
     const body = el("div", {}, picture, picture && el("p", {}, "Drag a dot to move it."), input, buttons);
     const close = openDialog(this.grid.root, "Correct the values", [body]);
     take(start);

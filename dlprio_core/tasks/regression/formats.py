@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import Arrays, FloatArray
+from dlprio_core.core.class_map import ClassMap
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.settings import Reading
@@ -131,7 +132,7 @@ class ValueFormat(LabelFormat):
         targets = split.given.get(LABEL_ARRAY, np.full((len(split), 0), np.nan))
         return Values.of(targets)
 
-    def cell_writer(self, split: Split, classes: Sequence[str], first_label: int) -> CellWriter:
+    def cell_writer(self, split: Split, classes: ClassMap, first_label: int) -> CellWriter:
         if len(split.layout["label_columns"]) <= 1:
             return lambda text: [text]
         return lambda text: [spell([value]) for value in parse(text) or []]

@@ -22,7 +22,7 @@ VIEWS = {
 ABOUT = (
     "This page is for a model that reads its input step by step. It turns the model's hidden "
     "states into a Markov chain, shows each input's way through it, and tests the parts that your "
-    "data does not reach. For a cell of your own, set traces.layer or traces.states."
+    "data does not reach. docs/traces.md shows how to trace a cell of your own."
 )
 
 
@@ -47,7 +47,7 @@ def _build(server: Server) -> None:
         if server.work.busy or (server.is_demo and server.is_scanning):
             job_panel.watch(server.work)
             return
-        job_panel.outcome(server.work)
+        job_panel.outcome(server.work, "traces", "demo")
         markup.muted("The chain takes two passes over train, and one over the pool.")
         if st.button("Build the chain", type="primary"):
             if server.is_demo:
@@ -93,9 +93,9 @@ def draw() -> None:
         )
         with st.popover("Grid", icon=":material/grid_on:"), frame.showing_errors():
             _grid(server)
-    if (job := server.work.job) and job.name == "traces":
+    if job := server.work.last("traces"):
         if job.running:
             job_panel.watch(server.work, key="grid")
         else:
-            job_panel.outcome(server.work)
+            job_panel.outcome(server.work, "traces")
     VIEWS[view or "Chain"](server, traced_signals(session.signals))

@@ -46,7 +46,7 @@ def draw(server: Server, signals: SignalStore) -> None:
             if server.work.busy:
                 job_panel.watch(server.work)
                 return
-            job_panel.outcome(server.work)
+            job_panel.outcome(server.work, "detect")
             st.button("Fit the detector", type="primary", on_click=server.start, args=("detect",))
         return
     with st.container(border=True):

@@ -23,6 +23,7 @@ MOST_FRAMES, MOST_REFERENCES, LINE, MOST_WORDS = 200, 25, 44, 150
 SPLITTERS = (r"\S+", r"\w+", r"[^\W_]+", r"[\w']+", r"[^\W\d_]+", r"\w+|[^\w\s]", r"(?s).")
 UNNAMED = {"showlegend": False, "hoverinfo": "skip"}
 LIT = {"fill": "toself", "fillcolor": "rgba(255, 176, 32, 0.4)", "mode": "none", **UNNAMED}
+CURSOR = {"mode": "lines", "line": {"color": "#ffb020", "width": 2, "dash": "dot"}, **UNNAMED}
 Patch = tuple[float, float, float, float]
 """The rectangle of the input that a step reads: x0, x1, y0, y1."""
 
@@ -141,7 +142,7 @@ def figure_of(signals: SignalStore, split: str, row: int, walk: Walk) -> go.Figu
                 hovertext=hover[: step + 1],
                 hoverinfo="text",
             ),
-            go.Scatter(x=step + np.array([0.5, 1.5, 1.5, 0.5]), y=[0, 0, 1, 1], **LIT),
+            go.Scatter(x=[step + 1] * 2, y=[0, 1], **CURSOR),
         ]
 
     figure.add_traces(moving(count - 1), [1, 1, 2], [1, 2, 1])

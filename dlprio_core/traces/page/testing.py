@@ -72,6 +72,6 @@ def draw(server: Server, signals: SignalStore) -> None:
                 st.rerun()
         if server.work.busy:
             job_panel.watch(server.work)
-        elif server.work.job and server.work.job.name == "fuzz":
-            job_panel.outcome(server.work)
+        else:
+            job_panel.outcome(server.work, "fuzz")
         st.fragment(_curves, run_every=1 if server.work.busy else None)(signals)

@@ -47,4 +47,4 @@ class OfTraces(Signal[Value]):
         settings, code = signals.settings.traces, states_code(signals.dataset)
         tapped = settings.layer, code and code.key(), max(settings.k, 3)
         train = signals.dataset.split("train")
-        return VERSION, signals.model.key, train.key, signals.dataset.classes, tapped
+        return VERSION, signals.model.key, train.key, signals.dataset.class_map.key, tapped

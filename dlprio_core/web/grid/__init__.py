@@ -1,5 +1,6 @@
 """Mounting the review grid, and the courier that is on every page."""
 
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import streamlit as st
 from streamlit.components.v2.types import ComponentRenderer
 
+from dlprio_core.browsing.view import View
 from dlprio_core.core.files import key_of
 from dlprio_core.review.storage.store import Batch
 from dlprio_core.team.accounts import Account
@@ -14,7 +16,8 @@ from dlprio_core.web.server.state import Server
 
 FOLDER = Path(__file__).parent
 # A component's script cannot import its neighbours, so each is joined into one, in this order.
-GRID = "dom outbox standing sheet inputs tiles hindrances detail dialogs keys editor main".split()
+GRID = """dom outbox standing selection sheet view_sheet inputs tiles view_tiles hindrances detail
+    dialogs keys layout editor grid batch_grid items_grid main""".split()
 COURIER = "dom outbox ../static/double_clicks courier".split()
 
 
@@ -51,6 +54,18 @@ def mount(server: Server, batch: Batch, revisit: bool = False) -> None:
     data = {"token": server.token, "batch": batch.uid, "owner": batch.annotator, "revisit": revisit}
     grid = _grid(server.session.dataset.task.plugin)
     grid(data=data, key=f"grid-{batch.uid}", on_finished_change=lambda: None)
+
+
+def mount_view(server: Server, view: View, visit: str, on_open: Callable[..., None]) -> None:
+    """Mount the grid over a view. `on_open` gets the `split`, and the `id` or `ids`, to go to."""
+    key, request = f"items-{visit}", {"view": view.model_dump(), "visit": visit}
+    data = {"token": server.token, "batch": visit, "owner": server.annotator, "request": request}
+
+    def opened() -> None:
+        if item := st.session_state[key].get("opened"):
+            on_open(**item)
+
+    _grid(server.session.dataset.task.plugin)(data=data, key=key, on_opened_change=opened)
 
 
 def mount_courier(visitor: Account, signed_in: bool) -> None:

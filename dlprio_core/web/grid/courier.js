@@ -19,11 +19,15 @@ async function signOut(outboxes) {
   const question = `${waiting} of your answers have not reached the server. They will be sent when you next sign in with this browser. Sign out?`;
   if (waiting && !confirm(question)) return;
   await fetch(new URL("sign-out", document.baseURI), { method: "POST" }).catch(() => null);
-  location.assign(new URL("sign-in", document.baseURI));
+  location.replace(new URL("sign-in", document.baseURI));
 }
+
+// Plotly rejects an animation's promise, with no reason, when the animation is paused.
+const ignorePauses = (event) => event.reason === undefined && document.querySelector(".updatemenu-button") && event.preventDefault();
 
 export default function ({ data }) {
   ignoreSecondClicks();
+  addEventListener("unhandledrejection", ignorePauses);
   const state = (window.dlprioCourier ??= { outboxes: new Set() });
   if (state.key === JSON.stringify(data)) return;
   state.key = JSON.stringify(data);

@@ -1,6 +1,6 @@
 // Notes, the full-resolution view and help, and what an editor's dialogs are made from.
 
-/** Shows `children` modally. Escape, a click outside or one of `closingKeys` closes it. */
+/** Shows `children` modally. Escape or one of `closingKeys` closes it; a click outside too, unless it asks for text. */
 function openDialog(root, label, children, closingKeys = []) {
   const dialog = el("dialog", { class: "dlg-dialog", "aria-label": label }, ...children);
   // At once, not on the later `close` event, so that the very next key reaches the grid.
@@ -9,7 +9,8 @@ function openDialog(root, label, children, closingKeys = []) {
     dialog.remove();
     root.querySelector(".dlg-grid").focus({ preventScroll: true });
   };
-  dialog.addEventListener("click", (event) => event.target === dialog && close());
+  dialog.addEventListener("mousedown", (event) => event.target === dialog && event.preventDefault()); // a field keeps the keys
+  dialog.addEventListener("click", (event) => event.target === dialog && !dialog.querySelector("[data-kept]") && close());
   dialog.addEventListener("keydown", (event) => {
     event.stopPropagation();
     if (event.repeat || (event.key !== "Escape" && !closingKeys.includes(event.key))) return;
@@ -38,9 +39,9 @@ function askForText(root, title, attributes, start, saveLabel, save) {
     close();
     save(input.value);
   };
-  const input = el("input", { ...attributes, onkeydown: onEnter(finish) });
+  const input = el("input", { ...attributes, "data-kept": "", onkeydown: onEnter(finish) });
   input.value = start;
-  const close = openDialog(root, title, [el("div", {}, input, button("Enter", saveLabel, finish))]);
+  const close = openDialog(root, title, [el("div", {}, input, span("dlg-choices", button("Esc", "Cancel", () => close()), button("Enter", saveLabel, finish)))]);
   return input;
 }
 
@@ -61,7 +62,7 @@ function showFull(root, inputs, item) {
 
 function showHelp(root, bindings) {
   const rows = bindings.flatMap(({ keys, name, help }) => [el("dt", {}, el("kbd", {}, name ?? keyName(keys[0]))), el("dd", {}, help)]);
-  const footer = "An answer applies to the selected tiles that are in view; the others stay selected. A tile that you skip is never counted as right.";
+  const footer = "In a batch, an answer applies to the selected tiles that are in view; the others stay selected. A tile that you skip is never counted as right.";
   const body = el("div", {}, el("h2", {}, "Keys"), el("dl", {}, ...rows), el("p", {}, footer));
   const close = openDialog(root, "Keys", [body], ["?"]);
   body.append(button("Esc", "Close", close));

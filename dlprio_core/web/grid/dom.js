@@ -19,13 +19,16 @@ function svg(tag, attributes, ...children) {
 
 const span = (className, ...children) => el("span", { class: className }, ...children);
 
+/** Lets a long name wrap after its underscores and slashes, and not in the middle of a word. */
+const breakable = (text) => text.split(/(?<=[_/])/).flatMap((part, index) => (index ? [el("wbr"), part] : [part]));
+
 /** A button that shows its key, and leaves the keyboard with the grid when clicked. */
 function button(key, label, action, className = "") {
   return el(
     "button",
     { type: "button", class: className, title: label, onclick: action, onmousedown: (e) => e.preventDefault() },
     key ? el("kbd", {}, key) : null,
-    span("dlg-text", label),
+    span("dlg-text", ...breakable(label)),
   );
 }
 

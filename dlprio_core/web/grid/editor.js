@@ -58,6 +58,11 @@ class PlainEditor {
     ];
   }
 
+  /** Returns elements to show below the panel's buttons. */
+  guidance(item) {
+    return [];
+  }
+
   /** Lists the buttons below the grid, in the same form. */
   legend() {
     return [];

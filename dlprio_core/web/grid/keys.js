@@ -15,11 +15,13 @@ function allKeys(grid) {
   const { sheet, root, inputs, editor } = grid;
   const specials = Object.entries(SPECIALS).filter(([kind]) => grid.view.specials.includes(kind));
   const keys = [
-    { keys: [], name: "Arrows", help: "Move; with Shift, select many (or Shift-click, Ctrl-click)" },
-    { keys: [" "], help: "The claim is right, if the tile makes one", run: () => grid.giveLabel(({ claim }) => claim) },
+    { keys: [], name: "Arrows", help: "Move; with Shift, select many (or drag, tick, Shift-click, Ctrl-click)" },
+    { keys: [" "], help: "The claim is right, if the tile makes one", run: () => grid.giveLabel((item) => sheet.claimOf(item)) },
     ...editor.keys(),
     ...specials.map(([kind, { key, help }]) => ({ keys: [key], help, run: () => grid.answer(() => ({ kind, value: "" })) })),
-    { keys: ["z"], help: "Undo", run: () => grid.act(() => sheet.undo()) },
+    { keys: ["z"], help: "Undo the last answer or note", undoes: true, run: () => grid.takeBack() },
+    { keys: ["-", "+", "="], name: "− +", help: "Smaller or larger tiles", passive: true, run: (key) => grid.layout.grow(key === "-" ? -1 : 1) },
+    ...(grid.view.modality === "text" ? [{ keys: ["l"], help: "Show the texts as a list", passive: true, run: () => grid.layout.toggleList() }] : []),
     { keys: ["f"], help: "Full resolution, or the whole text", passive: true, run: () => showFull(root, inputs, grid.focused()) },
     {
       keys: ["p", "⇧p"], name: "p", help: "Play the clip; with Shift, play each clip as it is focused", passive: true,

@@ -1,19 +1,18 @@
 // A batch's state: the answers follow from a list of actions, and an undo takes one off it.
 
-class Sheet {
+class Sheet extends TileSelection {
   /** `pending` was read from the outbox before `view` was fetched, so nothing falls between. */
   constructor(view, pending, outbox, editor) {
-    Object.assign(this, { view, outbox, editor, items: view.items, actions: view.actions });
+    super(view, outbox, editor, view.items);
+    [this.actions, this.revision] = [view.actions, view.revision];
     this.indexOf = new Map(this.items.map((item, index) => [item.position, index]));
     this.finishing = false;
     // Why the batch is no longer this person's; and whether it is, but has been idle for too long.
     [this.ended, this.lapsed] = [null, false];
-    // In adjudication: the tiles that others have settled, and those whose opinions are unread.
-    [this.revision, this.settled, this.changed] = [view.revision, new Set(), new Set()];
     this.kept = new Set(view.revisit ? view.stored : []);
     const stored = new Set(view.stored);
     for (const event of pending) {
-      if (event.batch === view.uid && (!stored.has(event.uid) || event.kind === "finish")) this.apply(event);
+      if (event.batch === view.uid && (!stored.has(event.uid) || ["finish", "reopen"].includes(event.kind))) this.apply(event);
     }
     this.derive();
     this.moveTo(Math.max(0, this.nextUnanswered(-1)));
@@ -22,8 +21,17 @@ class Sheet {
   apply(event) {
     const known = this.actions.some(({ uid }) => uid === event.uid);
     if (event.kind === "answer" && !known) this.actions.push({ ...event, own: true });
-    if (event.kind === "undo") this.actions = this.actions.filter(({ uid }) => uid !== event.undoes);
-    if (event.kind === "note") (this.items[this.indexOf.get(event.position)] ?? {}).note = event.text;
+    const itemAt = (position) => this.items[this.indexOf.get(position)] ?? {};
+    if (event.kind === "note" && !known) {
+      this.actions.push({ uid: event.uid, own: true, entries: [], noted: event.position, before: itemAt(event.position).note });
+      itemAt(event.position).note = event.text;
+    }
+    if (event.kind === "undo") {
+      const undone = this.actions.find(({ uid }) => uid === event.undoes);
+      if (undone?.noted !== undefined) itemAt(undone.noted).note = undone.before;
+      this.actions = this.actions.filter((action) => action !== undone);
+    }
+    if (event.kind === "reopen") this.finishing = false;
     if (event.kind === "finish") this.finishing = !this.view.revisit;
   }
 
@@ -57,21 +65,8 @@ class Sheet {
     return late;
   }
 
-  send(fields) {
-    const event = { uid: randomUid(), batch: this.view.uid, ...fields };
-    this.outbox.add(event);
-    if (event.kind === "answer") this.lapsed = false;
-    this.apply(event);
-    this.derive();
-  }
-
-  /** "open", "settled", "right", "wrong", "named" where the tile claims nothing, or a special answer's kind. */
-  state(index) {
-    const answer = this.answers[index];
-    if (!answer) return this.settled.has(index) ? "settled" : "open";
-    if (answer.kind !== this.view.answer_kind) return answer.kind;
-    if (this.items[index].claim === null) return "named";
-    return this.editor.differs(answer.value, this.items[index].claim) ? "wrong" : "right";
+  answerAt(index) {
+    return this.answers[index];
   }
 
   counts() {
@@ -87,35 +82,6 @@ class Sheet {
     const isOpen = (index) => !this.answers[index] && !this.settled.has(index);
     const later = this.items.findIndex((_, index) => index > after && isOpen(index));
     return later >= 0 ? later : this.items.findIndex((_, index) => isOpen(index));
-  }
-
-  /** Focuses a tile that nobody has picked, so that a Ctrl-click starts a selection without it. */
-  moveTo(index) {
-    this.select(index);
-    this.picked = false;
-  }
-
-  /** Leaves only these selected, with the first in focus. */
-  keepSelected(indices) {
-    this.selected = new Set(indices);
-    this.focus = this.anchor = indices[0];
-  }
-
-  /** `mode` is "extend" for the range from the anchor, or "toggle" for one more or one fewer. */
-  select(index, mode) {
-    const [before, adding] = [this.focus, mode === "toggle" && this.picked];
-    this.focus = index = Math.max(0, Math.min(this.items.length - 1, index));
-    this.picked = true;
-    if (index !== before) this.changed.delete(index); // the panel now shows its opinions
-    if (mode === "extend") {
-      const [low, high] = [Math.min(this.anchor, index), Math.max(this.anchor, index)];
-      this.selected = new Set(Array.from({ length: high - low + 1 }, (_, step) => low + step));
-      return;
-    }
-    this.anchor = index;
-    if (!adding) this.selected = new Set([index]);
-    else if (this.selected.size > 1 && this.selected.delete(index)) this.focus = [...this.selected].at(-1);
-    else this.selected.add(index);
   }
 
   /** One action for all of `indices`. `choose` gives each item's { kind, value }. */
@@ -137,13 +103,20 @@ class Sheet {
   undo() {
     const action = this.lastOwnAction();
     if (!action) return;
+    if (this.finishing) this.send({ kind: "reopen" });
     this.send({ kind: "undo", undoes: action.uid });
-    this.moveTo(Math.min(...(action.given ?? action.entries).map((entry) => this.indexOf.get(entry.position) ?? 0)));
+    const positions = action.noted === undefined ? (action.given ?? action.entries).map(({ position }) => position) : [action.noted];
+    this.moveTo(Math.min(...positions.map((position) => this.indexOf.get(position) ?? 0)));
   }
 
   note(text) {
     const item = this.items[this.focus];
     if (text !== item.note) this.send({ kind: "note", position: item.position, text });
+  }
+
+  /** Proposes a new class for the selected items. */
+  propose(name) {
+    for (const index of this.selected) this.send({ kind: "proposal", position: this.items[index].position, text: name });
   }
 
   finish() {

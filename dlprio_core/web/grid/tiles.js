@@ -9,28 +9,38 @@ function badge({ title, name, shape, meaning, tone }) {
 }
 
 class Tiles {
-  constructor(sheet, inputs, onSelect) {
-    this.sheet = sheet;
-    this.seen = new Set();
-    this.cells = sheet.items.map((item, index) => this.cell(item, index, inputs, onSelect));
-    this.row = el("div", { role: "row", class: "dlg-tiles" }, ...this.cells.map((cell) => cell.node));
-    this.node = el(
-      "div",
-      { role: "grid", class: "dlg-grid", tabindex: 0, "aria-multiselectable": true, "aria-label": "Items to review" },
-      this.row,
-    );
+  /** `onSelect(index, mode)` follows a click, and `onDrag(from, to)` a drag across tiles. */
+  constructor(sheet, inputs, onSelect, onDrag) {
+    Object.assign(this, { sheet, inputs, onSelect, seen: new Set() });
+    this.row = el("div", { role: "row", class: "dlg-tiles" });
+    this.node = el("div", { role: "grid", class: "dlg-grid", tabindex: 0, "aria-multiselectable": true, "aria-label": "Items to review" });
+    const indexAt = ({ target }) => Number(target.closest(".dlg-tile")?.dataset.index);
+    let from = NaN;
+    this.node.addEventListener("pointerdown", (event) => (from = event.pointerType === "touch" ? NaN : indexAt(event)));
+    this.node.addEventListener("pointerover", (event) => {
+      if (event.buttons !== 1) from = NaN;
+      if (from >= 0 && indexAt(event) >= 0 && (indexAt(event) !== from || sheet.anchor === from)) onDrag(from, indexAt(event));
+    });
+    this.fill();
   }
 
-  cell(item, index, inputs, onSelect) {
-    const input = inputs.show(item, "tile");
+  fill() {
+    this.cells = this.sheet.items.map((item, index) => this.cell(item, index));
+    this.row.append(...this.cells.map((cell) => cell.node));
+    this.node.append(this.row);
+  }
+
+  cell(item, index) {
+    const input = this.inputs.show(item, "tile");
     const words = item.claim === null ? null : this.sheet.editor.caption(item, item.claim);
-    const [mark, claim, second] = [span("dlg-mark"), words === null ? null : span("dlg-claim", words), span("dlg-second")];
-    const onclick = (e) => onSelect(index, e.shiftKey ? "extend" : e.ctrlKey || e.metaKey ? "toggle" : null);
-    const attributes = { role: "gridcell", id: `dlg-${index}`, class: "dlg-tile", "data-item-id": item.id, onclick };
+    const [mark, claim, second] = [span("dlg-mark"), words === null ? null : span("dlg-claim", ...breakable(words)), span("dlg-second")];
+    const check = el("span", { class: "dlg-check", title: "Select it as well", "aria-hidden": true });
+    const onclick = (e) => this.onSelect(index, e.shiftKey ? "extend" : e.ctrlKey || e.metaKey || e.target === check ? "toggle" : null);
+    const attributes = { role: "gridcell", id: `dlg-${index}`, class: "dlg-tile", "data-index": index, "data-item-id": item.id, onclick };
     // On the tile itself, because an answer can cover tiles that the panel has never shown.
     const opinions = this.sheet.view.manner.shows_opinions ? span("dlg-opinions") : null;
     const badges = item.badges?.length ? span("dlg-badges", ...item.badges.map(badge)) : null;
-    const node = el("div", attributes, input, mark, span("dlg-noted", "✎"), badges, claim, second, opinions);
+    const node = el("div", attributes, check, input, mark, span("dlg-noted", "✎"), badges, claim, second, opinions);
     return { node, picture: input.querySelector("img"), mark, second, opinions, drawn: null };
   }
 
@@ -99,36 +109,55 @@ class Tiles {
     if (state === "open") return editor.offer(item) ?? "\u00a0";
     if (state === "named") return editor.caption(item, answer.value);
     if (state === "wrong" && answer.kind === view.answer_kind) return editor.correction(item, answer.value);
+    if (answer?.fits?.length) return answer.fits.join(" or ");
     return { settled: "Settled", right: "Right", wrong: "Wrong" }[state] ?? SPECIALS[state].label;
   }
 
-  draw() {
+  drawCell(cell, index) {
     const { sheet } = this;
-    this.cells.forEach((cell, index) => {
-      const [item, state] = [sheet.items[index], sheet.state(index)];
-      const second = this.secondLine(item, state, sheet.answers[index]);
-      const [selected, focused] = [sheet.selected.has(index), sheet.focus === index];
-      const shown = JSON.stringify([state, second, selected, focused, !item.note, item.reason, sheet.changed.has(index)]);
-      if (shown === cell.drawn) return;
-      cell.drawn = shown;
-      cell.mark.textContent = MARKS[state];
-      cell.second.textContent = second;
-      cell.opinions?.replaceChildren(item.reason);
-      cell.node.toggleAttribute("data-changed", sheet.changed.has(index));
-      cell.node.title = `${item.claim ?? ""}\n${second}`.trim();
-      cell.node.dataset.state = state;
-      cell.node.setAttribute("aria-selected", selected);
-      cell.node.toggleAttribute("data-focus", focused);
-      cell.node.toggleAttribute("data-noted", Boolean(item.note));
-    });
-    if (this.focused === sheet.focus) return;
-    this.focused = sheet.focus;
-    this.node.setAttribute("aria-activedescendant", `dlg-${sheet.focus}`);
+    const [item, state] = [sheet.items[index], sheet.state(index)];
+    const second = this.secondLine(item, state, sheet.answerAt(index));
+    const [selected, focused] = [sheet.selected.has(index), sheet.focus === index];
+    const shown = JSON.stringify([state, second, selected, focused, !item.note, item.reason, sheet.changed.has(index)]);
+    if (shown === cell.drawn) return;
+    cell.drawn = shown;
+    cell.mark.textContent = MARKS[state];
+    cell.second.replaceChildren(...breakable(second));
+    cell.opinions?.replaceChildren(item.reason);
+    cell.node.toggleAttribute("data-changed", sheet.changed.has(index));
+    cell.node.dataset.state = state;
+    cell.node.setAttribute("aria-selected", selected);
+    cell.node.toggleAttribute("data-focus", focused);
+    cell.node.toggleAttribute("data-noted", Boolean(item.note));
+  }
+
+  drawCells() {
+    this.cells.forEach((cell, index) => this.drawCell(cell, index));
+  }
+
+  /** Scrolls as little as it takes to show the focused tile, and what comes next. */
+  followFocus() {
+    const { sheet } = this;
     const [tile, frame] = [this.cells[sheet.focus].node, this.node];
     const ahead = sheet.selected.size > 1 ? 0 : 0.8; // which would push a selection's first row out of sight
     const lookAhead = Math.min(tile.offsetHeight * ahead, Math.max(0, frame.clientHeight - tile.offsetHeight - 8));
     const lowest = tile.offsetTop + tile.offsetHeight + lookAhead - frame.clientHeight;
     frame.scrollTop = Math.min(Math.max(frame.scrollTop, lowest), tile.offsetTop - 8);
     if (!this.inSight(sheet.focus)) this.reveal(sheet.focus);
+  }
+
+  /** The tiles have another size or shape. */
+  resized() {
+    this.followFocus();
+  }
+
+  draw() {
+    const { sheet } = this;
+    this.drawCells();
+    this.node.toggleAttribute("data-picked", sheet.picked);
+    if (this.focused === sheet.focus) return;
+    this.focused = sheet.focus;
+    this.node.setAttribute("aria-activedescendant", `dlg-${sheet.focus}`);
+    this.followFocus();
   }
 }

@@ -43,11 +43,11 @@ def draw() -> None:
         with st.container(border=True):
             job_panel.watch(server.work)
     else:
-        job_panel.outcome(server.work)
-    job = server.work.job
+        job_panel.outcome(server.work, "simulate", queue=queue.name)
+    job = server.work.last("simulate", queue=queue.name)
     if result:
         _result(queue, result)
-    refused = job is not None and job.name == "simulate" and job.error is not None
+    refused = job is not None and job.error is not None
     with st.expander("Set up a replay", expanded=result is None or refused), frame.showing_errors():
         _form(server, queue, result)
 

@@ -13,7 +13,7 @@ from dlprio_core.insights.duplicates import COLUMNS, dismiss, groups_to_review, 
 from dlprio_core.signals.copies import COPIES
 from dlprio_core.web.pages.team import rulings
 from dlprio_core.web.server.state import Server, current
-from dlprio_core.web.widgets import buttons, gallery, job_panel, markup
+from dlprio_core.web.widgets import buttons, gallery, item_links, job_panel, markup
 
 KINDS = {"conflict": "Conflicting labels", "leak": "Leaks from train into the pool"}
 VIEWS = KINDS | {"rulings": "Rulings"}
@@ -44,7 +44,7 @@ def draw() -> None:
         return
     counts = {kind: table["group"][table[f"{kind}_open"].astype(bool)].nunique() for kind in KINDS}
     if "duplicates-view" not in st.session_state:
-        first = "conflict" if table["conflict"].any() or table.empty else "leak"
+        first = "leak" if counts["leak"] and not counts["conflict"] else "conflict"
         st.session_state["duplicates-view"] = first
     with markup.row():
         view = markup.switch("Kind", list(VIEWS), format_func=VIEWS.get, key="duplicates-view")
@@ -103,7 +103,12 @@ def _group(server: Server, group: pd.DataFrame, kind: str) -> None:
         for title, members, answer in choices:
             act = buttons.once(_rule, server, members, answer)
             st.button(title, key_of(key, title, repr(answer)), on_click=act, disabled=members.empty)
+        rows = {
+            str(split): part.to_numpy(int)
+            for split, part in group.groupby("split", sort=False)["row"]
+        }
         st.button("Not copies", key, on_click=buttons.once(_dismiss, server, group))
+        item_links.open_button(server, "A group of near-copies", rows)
 
 
 def _dismiss(server: Server, group: pd.DataFrame) -> None:
@@ -117,4 +122,4 @@ def _rule(server: Server, members: pd.DataFrame, answer: str | Special) -> None:
 def _inert(name: str) -> str:
     """Make a name into code, which alone stays as it is in the Markdown of a button's title."""
     text = " ".join(name.replace("`", "'").split())
-    return f"`{text}`" if len(text) <= 40 else f"`{text[:40]}…`"
+    return f"`{text}`"

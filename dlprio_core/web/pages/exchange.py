@@ -41,11 +41,12 @@ def other_formats(server: Server) -> None:
         offered = [None, *splits] if name in TABLES else splits
         split = st.selectbox("Split", offered, format_func=lambda split: split or "All")
         path = server.roots.path(st.text_input("Write to", placeholder="Empty: download it"))
+        overwrite = st.checkbox("Replace what is there")
         if not st.button("Export", type="primary"):
             return
         with st.spinner("Exporting"):
             if path:
-                written = server.session.export(path, name, split=split)
+                written = server.session.export(path, name, overwrite, split)
                 markup.notice(f"Wrote {', '.join(map(str, written))}", "success")
             else:
                 file, content = _packed(server, name, split)

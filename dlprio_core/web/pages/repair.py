@@ -26,7 +26,7 @@ def draw() -> None:
         elif reason := repair.obstacle(signals, server.session.store):
             markup.notice(reason)
         else:
-            job_panel.outcome(server.work)
+            job_panel.outcome(server.work, "repair")
             _form(server)
     if last := repair.last_repair(signals, server.session.store):
         _result(*last)
@@ -93,6 +93,7 @@ def _result(result: Repair, since: str) -> None:
         )
         if result.leaks_left_out:
             summary += f" Left out as near-copies of training items: {result.leaks_left_out:,}."
-        markup.muted(summary)
-        if (weights := Path(result.weights)).is_file():
+        weights = Path(result.weights)
+        markup.muted(f"{summary} Its weights are in {weights}." if weights.is_file() else summary)
+        if weights.is_file():
             st.download_button("Download the weights", weights.read_bytes, weights.name)

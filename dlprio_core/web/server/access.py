@@ -10,9 +10,12 @@ from dlprio_core.team.accounts import Account
 Level = Literal["anyone", "annotator", "engineer"]
 
 PAGES = {
+    "start": "Start",
+    **{name: kind.title for name, kind in QUEUE_KINDS.items()},
+    "items": "Items",
+    "classes": "Classes",
     "project": "Project",
     "overview": "Overview",
-    **{name: kind.title for name, kind in QUEUE_KINDS.items()},
     "regions": "Regions",
     "monitors": "Monitors",
     "traces": "Traces",

@@ -59,7 +59,8 @@ def _to_sign_in(connection: HTTPConnection) -> Response:
         message = "You are not signed in, or your sign-in has expired."
         return JSONResponse({"error": message, "signIn": True}, 401, UNCACHED)
     page = connection.scope["path"][1:]
-    wanted = f"?next={page}" if page in access.PAGES else ""
+    query = f"?{connection.url.query}" if connection.url.query else ""
+    wanted = f"?next={quote(page + query, safe='')}" if page in access.PAGES else ""
     return RedirectResponse(f"sign-in{wanted}", 303, UNCACHED)  # relative, for a proxy's sub-path
 
 
@@ -131,6 +132,8 @@ class AccessControl:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers["X-Frame-Options"] = "SAMEORIGIN"
+                if _wants_page(connection):  # or Back, after signing out, would show a dead page
+                    headers.update(UNCACHED)
                 if by_link:
                     headers.append("Set-Cookie", admission.new_cookie(connection))
             await send(message)

@@ -10,8 +10,8 @@ def landing_page(server: Server) -> str:
     if not server.has_data():
         return "project" if visitor.is_engineer else FAILURES.name
     batch = server.session.store.latest_batch(visitor.name)
-    if batch and batch.queue in QUEUE_KINDS:
+    if batch and batch.queue in QUEUE_KINDS and (batch.state == "open" or not visitor.is_engineer):
         return batch.queue
     if not visitor.is_engineer or (server.is_demo and not batch):
         return server.first_queue().name
-    return unranked_sources()[batch.queue].page if batch and batch.state == "open" else "project"
+    return unranked_sources()[batch.queue].page if batch and batch.state == "open" else "start"

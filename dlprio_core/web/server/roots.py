@@ -14,6 +14,8 @@ from dlprio_core.web.server.uploads import typed_path
 class Roots:
     folders: Sequence[Path]
     """Empty for someone who works alone, and may name any path."""
+    start: Path = Path()
+    """Where a relative path starts: the project's folder."""
 
     def allows(self, path: Path) -> bool:
         """Return whether it is allowed. A link that is stored as one must be so at both ends."""
@@ -21,17 +23,20 @@ class Roots:
         return not self.folders or all(any(map(end.is_relative_to, self.folders)) for end in ends)
 
     def path(self, typed: str) -> str:
-        """Return what was typed without its quotes, or refuse it if it is not allowed."""
-        text = typed_path(typed)
+        """Return what was typed as a whole path, or refuse it if it is not allowed."""
+        text = typed_path(typed) and str(self.start / Path(typed_path(typed)).expanduser())
         if text and not self.allows(Path(text)):
             raise DlprioError(
                 f"{text} is outside the allowed folders: {', '.join(map(str, self.folders))}. "
-                "`dlprio serve --root FOLDER` allows another."
+                "Upload it, or ask whoever starts the server to allow its folder."
             )
         return text
 
     def code(self, setting: str, typed: str) -> str:
         """Do the same for a model or a function, which may be a library's and so have no path."""
         text = typed_path(typed)
-        self.path(place_of(setting, text))
-        return text
+        if text.startswith("hf:") and text[3:] and (self.start / text[3:]).is_dir():
+            text = f"hf:{self.start / text[3:]}"
+        place = place_of(setting, text)
+        whole = self.path(place)
+        return text.replace(place, whole, 1) if text.startswith(place) else text

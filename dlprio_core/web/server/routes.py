@@ -2,43 +2,32 @@
 
 import math
 import re
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict
 from functools import partial
 
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from dlprio_core.core.errors import DlprioError, explain
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.queue_kinds import QUEUE_KINDS
 from dlprio_core.core.settings import GENERATED
 from dlprio_core.data.modalities.base import FORMS
-from dlprio_core.review.batches import standing, tiles
+from dlprio_core.review.audits import exposure
+from dlprio_core.review.batches import in_place, standing, tiles
 from dlprio_core.review.batches.events import NotYours, apply_events, are_overtaken
 from dlprio_core.review.batches.neighbours import neighbour_groups
 from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.review.batches.source import BatchSource
 from dlprio_core.review.storage.store import Batch
-from dlprio_core.session import Session
-from dlprio_core.team.accounts import Account
-from dlprio_core.web.server import access, bodies
+from dlprio_core.web.server import access, bodies, browsing_routes
+from dlprio_core.web.server.calls import PRIVATE, Call, endpoint_of
 from dlprio_core.web.server.state import current
 
 KEPT = {"Cache-Control": "private, max-age=86400, immutable", "X-Content-Type-Options": "nosniff"}
-PRIVATE = {"Cache-Control": "no-store"}
 MOST_EVENTS = 1000
-
-
-@dataclass(frozen=True)
-class Call:
-    session: Session
-    account: Account
-    """From the cookie, and from nothing else that the request says."""
-    query: Mapping[str, str]
-    body: bytes
 
 
 def _own_batch(call: Call, uid: str) -> Batch:
@@ -58,7 +47,8 @@ def _batch(call: Call, uid: str) -> tuple[BatchSource, Batch]:
 
 
 def batch_view(call: Call, uid: str, revisit: bool = False) -> Response:
-    return JSONResponse(tiles.batch_view(*_batch(call, uid), revisit), headers=PRIVATE)
+    view = tiles.batch_view(*_batch(call, uid), revisit)
+    return JSONResponse(view | {"engineer": call.account.is_engineer}, headers=PRIVATE)
 
 
 def batch_standing(call: Call, uid: str) -> Response:
@@ -80,13 +70,13 @@ def batch_standing(call: Call, uid: str) -> Response:
 
 def lease(call: Call, queue: str) -> Response:
     """Return the caller's open batch, or else a new one."""
-    server, name = current(), call.account.name
+    scopes, account = current().scopes, call.account
     if (kind := QUEUE_KINDS.get(queue)) is None:
         raise HTTPException(404, "There is no such queue.")
-    ranked = call.session.queue(kind, server.split_of(kind))
-    batch = RankedBatches(ranked).held_batch(name)
+    ranked = call.session.queue(kind, scopes.split_of(kind, account))
+    batch = RankedBatches(ranked).held_batch(account.name)
     if batch is None or batch.state != "open":
-        batch = server.scopes.next_batch(ranked, name, batch)
+        batch = scopes.next_batch(ranked, account, batch)
     return JSONResponse({"batch": batch.uid if batch else None})
 
 
@@ -97,7 +87,8 @@ def neighbours(call: Call, uid: str, position: int) -> Response:
         raise HTTPException(404, "There is no such item.")
     item = items.loc[position]
     said = tiles.said_of(item, batch, source.manner)
-    groups = neighbour_groups(source, item["row"], [said["claim"], said["suggested"]])
+    where, labels = (source.signals, source.store, source.split), [said["claim"], said["suggested"]]
+    groups = neighbour_groups(*where, item["row"], labels) if source.has_predictions else []
     return JSONResponse(groups, headers=PRIVATE)
 
 
@@ -107,6 +98,9 @@ def events(call: Call) -> Response:
         raise HTTPException(400, f"Send a JSON list of at most {MOST_EVENTS:,} events.")
     current().work.give_way()
     store, account = call.session.store, call.account
+    if any(isinstance(one, dict) and in_place.split_of(one.get("batch")) == "pool" for one in sent):
+        with suppress(DlprioError):  # an answer is stored even while the sources cannot be read
+            exposure.meet_own(call.session.signals, store)
     try:
         refusals = apply_events(store, sent, account.name, account.is_engineer)
     except NotYours as error:
@@ -134,35 +128,6 @@ def shown_input(call: Call, split: str, digest: str, form: str) -> Response:
     return Response(content, media_type=kind, headers=KEPT | caching)
 
 
-def _session_of(token: str) -> Session:
-    server = current()
-    if token != server.token:
-        raise HTTPException(409, "The server has another project open.")
-    return server.session
-
-
-def _endpoint(handle: Callable[..., Response]) -> Callable[[Request], Awaitable[Response]]:
-    def run(request: Request, body: bytes) -> Response:
-        parameters = dict(request.path_params)
-        session = _session_of(parameters.pop("token"))
-        call = Call(session, request.scope["account"], request.query_params, body)
-        return handle(call, **parameters)
-
-    async def endpoint(request: Request) -> Response:
-        try:
-            body = b""
-            if request.method == "POST":  # nothing is read that is meant for another project
-                await run_in_threadpool(_session_of, request.path_params["token"])
-                body = await bodies.read(request, bodies.MOST_JSON_BYTES)
-            return await run_in_threadpool(run, request, body)
-        except HTTPException as error:
-            return JSONResponse({"error": error.detail}, error.status_code)
-        except (DlprioError, OSError) as error:
-            return JSONResponse({"error": explain(error)}, 503)
-
-    return endpoint
-
-
 def me(request: Request) -> Response:
     server = current()
     try:
@@ -174,11 +139,12 @@ def me(request: Request) -> Response:
 
 ROUTES = [
     Route("/api/me", me),
-    Route("/api/{token}/queues/{queue}/lease", _endpoint(lease), methods=["POST"]),
-    Route("/api/{token}/batches/{uid}/answered", _endpoint(partial(batch_view, revisit=True))),
-    Route("/api/{token}/batches/{uid}/standing", _endpoint(batch_standing)),
-    Route("/api/{token}/batches/{uid}", _endpoint(batch_view)),
-    Route("/api/{token}/batches/{uid}/{position:int}/neighbours", _endpoint(neighbours)),
-    Route("/api/{token}/inputs/{split}/{digest}/{form}", _endpoint(shown_input)),
-    Route("/api/{token}/events", _endpoint(events), methods=["POST"]),
+    Route("/api/{token}/queues/{queue}/lease", endpoint_of(lease), methods=["POST"]),
+    Route("/api/{token}/batches/{uid}/answered", endpoint_of(partial(batch_view, revisit=True))),
+    Route("/api/{token}/batches/{uid}/standing", endpoint_of(batch_standing)),
+    Route("/api/{token}/batches/{uid}", endpoint_of(batch_view)),
+    Route("/api/{token}/batches/{uid}/{position:int}/neighbours", endpoint_of(neighbours)),
+    Route("/api/{token}/inputs/{split}/{digest}/{form}", endpoint_of(shown_input)),
+    Route("/api/{token}/events", endpoint_of(events), methods=["POST"]),
+    *browsing_routes.ROUTES,
 ]

@@ -57,7 +57,7 @@ def _attempt(request: Request, name: str, password: str) -> Response:
     visitors.attempts.succeeded(name, address)
     hours = _sign_in_hours()
     wanted = request.query_params.get("next", "")
-    allowed = wanted in (PAGES if account.is_engineer else ANNOTATORS_PAGES)
+    allowed = wanted.partition("?")[0] in (PAGES if account.is_engineer else ANNOTATORS_PAGES)
     response = RedirectResponse(f"./{wanted if allowed else ''}", 303)
     schemes = [request.headers.get(name, "") for name in ("origin", "x-forwarded-proto")]
     # Without a path, the browser takes this page's folder: under a proxy, the app's own.

@@ -29,6 +29,7 @@ from dlprio_core.team.accounts import Account
 from dlprio_core.web.server import launching
 from dlprio_core.web.server.roots import Roots
 from dlprio_core.web.server.scopes import QueueScopes
+from dlprio_core.web.server.views import OpenViews
 from dlprio_core.web.server.visitors import Visitors
 
 DEFAULT_FOLDER = "dlprio-project"
@@ -38,11 +39,13 @@ class Server:
     def __init__(self, folder: Path, device: str | None, roots: Sequence[Path] = ()) -> None:
         self.folder, self.device = folder.expanduser().resolve(), device
         self._roots = roots
-        self.visitors, self.scopes = Visitors(self.folder), QueueScopes()
+        self.visitors, self.views = Visitors(self.folder), OpenViews()
         self._serving: FileLock | None = None
         spare = 1 if cores() > 2 else 0
         self.work = JobRunner(cores() - spare, niceness=19, warm=False)
         self.refits = JobRunner(max(1, cores() // 4), niceness=2, warm=True)
+        self.searches = JobRunner(cores(), niceness=0, warm=True)
+        """Embeds the words of a search, and so keeps an encoder loaded."""
         self._session: Session | None = None
         self._refitted: object = None
         self._lock = threading.RLock()
@@ -74,9 +77,13 @@ class Server:
         return self.visitor.name
 
     @property
+    def scopes(self) -> QueueScopes:
+        return QueueScopes(self.session)
+
+    @property
     def roots(self) -> Roots:
         confined = self._roots or self.visitors.have_accounts()
-        return Roots([self.folder, *self._roots] if confined else [])
+        return Roots([self.folder, *self._roots] if confined else [], self.folder)
 
     @property
     def token(self) -> str:
@@ -97,7 +104,7 @@ class Server:
                 self._serving.acquire()
 
     def stop_jobs(self) -> None:
-        for runner in (self.work, self.refits):
+        for runner in (self.work, self.refits, self.searches):
             runner.stop()
 
     def switch(self, folder: Path) -> None:
@@ -111,7 +118,6 @@ class Server:
         with self._lock:
             self.stop_jobs()
             self.folder, self._session, self._refitted = folder, session, None
-            self.scopes = QueueScopes()
             self.visitors.open(folder)
             self.claim()
 
@@ -120,7 +126,6 @@ class Server:
             self.refits.stop()
             demo.reset(self.session)
             self._session = self._refitted = None
-            self.scopes = QueueScopes()
             self.visitors.open(self.folder)
 
     def start(self, name: str, **arguments: Any) -> None:
@@ -132,6 +137,13 @@ class Server:
             self.start("demo")
         else:
             self.start("scan", **({"first": first} if first else {}))
+
+    def follow_classes(self) -> None:
+        """Have what depends on the classes computed again, now that they have changed."""
+        if self.needs_scan():
+            if outdated := self.work.find("demo" if self.is_demo else "scan"):
+                self.work.cancel(outdated)
+            self.scan()
 
     @property
     def is_scanning(self) -> bool:
@@ -172,7 +184,7 @@ class Server:
         return FAULTS
 
     def split_of(self, kind: QueueKind) -> str:
-        return self.scopes.split_of(self.session.dataset, kind)
+        return self.scopes.split_of(kind, self.visitor)
 
 
 @cache

@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
+from dlprio_core.core.settings import SPLITS
 from dlprio_core.data.modalities.audio import Clips
 from dlprio_core.data.modalities.contents import Packed
 from dlprio_core.review.displays import SHOWN_CHARACTERS, displays
 from dlprio_core.web.server.state import Server
+from dlprio_core.web.widgets import item_links
 
 Lines = dict[str, str]
 Framed = TypeVar("Framed")
@@ -41,17 +43,21 @@ def _figure(title: str, shown: str, lines: Lines) -> str:
 def cards(server: Server, split: str, rows: Sequence[int], lines: Sequence[Lines]) -> str:
     """Return these rows' cards as HTML. A line whose name starts with ✗ or ⚠ marks its card."""
     signals, figures = server.session.signals, []
-    data = signals.dataset.split(split)
+    data, opens = signals.dataset.split(split), split in SPLITS and server.visitor.is_engineer
     for display, facts in zip(displays(signals.dataset, split, rows), lines, strict=True):
         name, url = escape(display["id"]), f"api/{server.token}/inputs/{split}/{display['hash']}"
         shown = f'<img src="{url}/tile" alt="{name}">' if data.inputs else ""
         if "text" in display:
             shown = f'<p dir="auto">{escape(display["text"])}</p>'
-        elif data.modality == "audio":
-            shown += f'<audio controls preload="none" src="{url}/full"></audio>'
         elif "points" in display:
             shown = f'<div class="dl-marked">{shown}{_points(display)}</div>'
-        figures.append(_figure(name, shown, facts if shown else {"id": display["id"], **facts}))
+        shown = shown or f'<div class="dl-bare">{name}</div>'
+        if opens:
+            address = escape(item_links.address_of(split, display["id"]))
+            shown = f'<a href="{address}" target="_blank">{shown}</a>'
+        if data.modality == "audio":
+            shown += f'<audio controls preload="none" src="{url}/full"></audio>'
+        figures.append(_figure(name, shown, facts))
     return "".join(figures)
 
 

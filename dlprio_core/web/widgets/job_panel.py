@@ -16,6 +16,8 @@ from dlprio_core.signals.store import Signal
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import markup
 
+SCANS = ("scan", "demo")
+
 
 def _title(job: Job) -> str:
     """Name a job, since a page may show one that another page started."""
@@ -53,10 +55,9 @@ def _progress(
         markup.muted(f"Paused until this is done: {'; '.join(map(_title, waiting))}.")
 
 
-def outcome(runner: JobRunner) -> None:
-    """Say why the last job ended early, if it did."""
-    job = runner.job
-    if job is None or job.name == "configure":  # whose form says so itself
+def outcome(runner: JobRunner, *names: str, **arguments: Any) -> None:
+    """Say why the last of a page's own jobs ended early, if it did."""
+    if (job := runner.last(*names, **arguments)) is None:
         return
     if job.error:
         markup.notice(job.error, "error")
@@ -75,7 +76,7 @@ def await_scan(server: Server, purpose: str, ready: Callable[[], bool] = lambda:
         if server.work.busy or server.is_scanning:
             watch(server.work, ready)
         else:
-            outcome(server.work)
+            outcome(server.work, *SCANS)
             markup.muted(purpose)
             scan_button(server, type="primary")
 
@@ -94,6 +95,7 @@ def offer_mutants(server: Server, split: str) -> None:
         time = duration(expected_seconds(signals, split))
     except DlprioError:
         return
+    outcome(server.work, "compute", signals=[MUTANTS.name])
     with markup.row():
         markup.muted(
             f"DFauLo fine-tunes three copies of your model to find more faults. That takes about "
@@ -106,11 +108,11 @@ def offer_mutants(server: Server, split: str) -> None:
 
 def run_once(server: Server, name: str, order: dict[str, Any], ready: Callable[[], bool]) -> None:
     """Start a job as soon as the worker takes it, and show it. After a failure, ask first."""
-    job = server.work.job
-    failed = job is not None and bool(job.cancelled or (job.error and job.arguments == order))
+    job = server.work.last(name, **order)
+    failed = job is not None and bool(job.cancelled or job.error)
     with st.container(border=True):
         if failed:
-            outcome(server.work)
+            outcome(server.work, name, **order)
         if not failed or st.button("Try again", f"again-{key_of(order)}"):
             server.start(name, **order)
             if (current := server.work.current) and current is not server.work.find(name, **order):

@@ -11,6 +11,8 @@ from typing import Any, Literal
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from dlprio_core.web.widgets.controls import for_page
+
 Tone = Literal["info", "success", "warning", "error"]
 _LEAD = {"error": "<b>Problem:</b> ", "warning": "<b>Check this:</b> "}
 
@@ -31,7 +33,7 @@ def _muted(text: str) -> str:
 
 
 def muted(text: str) -> None:
-    st.html(_muted(text))
+    st.html(_muted(for_page(text)))
 
 
 def text(words: str) -> None:
@@ -44,7 +46,7 @@ def heading(title: str, subtitle: str = "") -> None:
 
 def notice(text: str, tone: Tone = "info") -> None:
     role = "alert" if tone in _LEAD else "status"
-    body = _LEAD.get(tone, "") + escape(text)
+    body = _LEAD.get(tone, "") + escape(for_page(text))
     st.html(f'<div class="dl-notice {tone}" role="{role}">{body}</div>')
 
 
@@ -59,7 +61,14 @@ def bar(text: str, share: float | None) -> None:
     if share is not None:
         state = f'class="dl-bar" aria-valuenow="{share * 100:.0f}"'
     fill = f'<i style="width:{0.25 if share is None else share:.1%}"></i>'
-    st.html(f'{escape(text)}<div role="progressbar" {state}>{fill}</div>')
+    st.html(
+        f'<span class="dl-text">{escape(text)}</span><div role="progressbar" {state}>{fill}</div>'
+    )
+
+
+def chips(texts: Sequence[str]) -> None:
+    each = "".join(f"<span>{escape(text)}</span>" for text in texts)
+    st.html(f'<div class="dl-chips">{each}</div>', width="content")
 
 
 def numbered_chips(names: Sequence[str], most: int = 60) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import streamlit as st
 
@@ -9,12 +10,13 @@ from dlprio_core import demo
 from dlprio_core.core.files import key_of
 from dlprio_core.core.queue_kinds import QUEUE_KINDS, QueueKind
 from dlprio_core.insights.status import queue_status
+from dlprio_core.insights.wording import number
 from dlprio_core.ranking.registry import ranker_named, rankers_of, why_unavailable
-from dlprio_core.review.batches.ranked import Selection
 from dlprio_core.review.queues.availability import searchable_splits
 from dlprio_core.review.queues.badges import badges_of
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.storage.store import Batch
+from dlprio_core.web.server.scopes import ANNOTATORS
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import buttons, frame, markup
 
@@ -22,12 +24,12 @@ from dlprio_core.web.widgets import buttons, frame, markup
 def _origin(queue: ReviewQueue, batch: Batch) -> str:
     """Say which batch this is, and how its items were chosen."""
     served = [each.uid for each in queue.store.batches(queue.name, queue.split)]
-    number = served.index(batch.uid) + 1
+    turn = served.index(batch.uid) + 1
     if queue.store.served(batch.uid)["audit"].all():
-        return f"Batch {number}, drawn at random"
+        return f"Batch {turn}, drawn at random"
     ranker = ranker_named(queue.dataset.task, queue.kind, batch.ranked_by)
-    refitted = f", refitted on {batch.fitted_on:,} verdicts" if batch.fitted_on else ""
-    return f"Batch {number}, ranked by {ranker.title}{refitted}"
+    refitted = f", refitted on {number(batch.fitted_on, 'verdicts')}" if batch.fitted_on else ""
+    return f"Batch {turn}, ranked by {ranker.title}{refitted}"
 
 
 def draw(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
@@ -44,6 +46,7 @@ def draw(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
             return
         _filter(server, queue, batch)
         split_switch(server, queue.kind)
+        _annotators_scope(server, queue)
         if server.is_demo:
             _presenter(server, queue, batch)
         with st.popover("Ranking", icon=":material/tune:"), frame.showing_errors():
@@ -61,7 +64,7 @@ def split_switch(server: Server, kind: QueueKind) -> None:
     key = f"split-{server.token}-{now}"
 
     def choose() -> None:
-        server.scopes.chosen_splits[kind] = st.session_state[key]
+        server.scopes.choose_split(kind, server.visitor, st.session_state[key])
 
     if len(splits) > 1:
         markup.switch(
@@ -71,7 +74,7 @@ def split_switch(server: Server, kind: QueueKind) -> None:
 
 def _filter(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
     """Draw the menu of badges' marks; or, if the batch keeps to something else, the way back."""
-    badges, only = badges_of(queue), server.scopes.selection(queue)
+    badges, only = badges_of(queue), server.scopes.selection(queue, server.visitor)
     title = only.title if only else batch.selection if batch else ""
     choices = {
         f"{badge.title}: {mark.name}": marks == index
@@ -79,7 +82,7 @@ def _filter(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
         for index, mark in enumerate(badge.marks)
     }
     if title and title not in choices:
-        widen = buttons.once(server.scopes.select, queue, None, server.annotator)
+        widen = buttons.once(server.scopes.widen, queue, server.visitor)
         st.button("Back to the whole queue", on_click=widen)
         return
     if not badges:
@@ -88,14 +91,26 @@ def _filter(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
     names, key = [f"Any {label.lower()}", *choices], f"badge-{server.token}-{title}"
 
     def choose() -> None:
-        name = st.session_state[key]
-        chosen = Selection(name, choices[name]) if name in choices else None
-        server.scopes.select(queue, chosen, server.annotator)
+        if (name := st.session_state[key]) in choices:
+            server.scopes.select(queue, server.visitor, name, np.flatnonzero(choices[name]))
+        else:
+            server.scopes.widen(queue, server.visitor)
 
     shown = names.index(title) if title else 0
     st.selectbox(
         label, names, shown, key=key, on_change=choose, label_visibility="collapsed", width=230
     )
+
+
+def _annotators_scope(server: Server, queue: ReviewQueue) -> None:
+    """Offer to give the annotators what the engineer is reviewing, if theirs differs."""
+    scopes, kind, me = server.scopes, queue.kind, server.visitor
+    if not server.visitors.have_accounts() or scopes.is_shared(kind, me):
+        return
+    with st.popover("Annotators", icon=":material/group:"):
+        markup.text(f"They review {scopes.words(kind, ANNOTATORS)}.")
+        markup.text(f"You review {scopes.words(kind, me)}.")
+        st.button("Give them the same", on_click=buttons.once(scopes.share, queue, me))
 
 
 def _presenter(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
@@ -108,7 +123,9 @@ def _presenter(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
             on_click=buttons.once(demo.answer_from_truth, queue, batch),
         )
     with st.popover("Demo", icon=":material/info:", key=f"demo-{server.token}"):
-        markup.muted(f"The images are from Fashion-MNIST, by Zalando Research. {demo.data.PLANTED}")
+        markup.muted(
+            f"The images are from Fashion-MNIST, by Zalando Research. {demo.planted(server.folder)}"
+        )
         buttons.confirmed(
             "Reset the demo",
             "The demo starts again with no verdicts. The present ones are kept in "
@@ -120,10 +137,14 @@ def _presenter(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
 
 def _cost_rules(queue: ReviewQueue) -> list[dict[str, Any]]:
     classes = queue.dataset.classes
-    saved = [rule.model_dump() for rule in queue.settings.costs]
+    called = queue.dataset.now_called
+    saved = [
+        {"predicted": called(rule.predicted), "true": called(rule.true), "cost": rule.cost}
+        for rule in queue.settings.costs
+    ]
     types = {"predicted": "string", "true": "string", "cost": float}
     table = pd.DataFrame(saved, columns=list(types)).astype(types).replace("", pd.NA)
-    st.caption("Fused puts costly mistakes first. Others cost 1; an empty class means any.")
+    st.caption("Combined puts costly mistakes first. Others cost 1; an empty class means any.")
     columns = {
         "predicted": st.column_config.SelectboxColumn("Predicted", options=classes),
         "true": st.column_config.SelectboxColumn("Really", options=classes),

@@ -5,9 +5,12 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+import numpy as np
 import pandas as pd
 
+from dlprio_core.core.arrays import FloatArray, softmax
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.queue_kinds import QUEUE_KINDS
 from dlprio_core.data import modalities
 from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT
 from dlprio_core.data.split import Split
@@ -15,6 +18,11 @@ from dlprio_core.exchange.file_names import Places, class_folder_names
 from dlprio_core.exchange.request import Request
 from dlprio_core.exchange.results import DROPPED
 from dlprio_core.exchange.writing import Files
+from dlprio_core.insights.rates import Rates
+from dlprio_core.ranking.registry import DEFAULT_METHOD, ranker_named
+from dlprio_core.review.queues.availability import queue_obstacle
+from dlprio_core.review.queues.ranked import ReviewQueue
+from dlprio_core.signals.outputs import OUTPUTS
 
 METADATA, README = "metadata.jsonl", "README.md"
 ONE_SPLIT = b'---\nconfigs:\n- config_name: default\n  data_files: "**"\n---\n'
@@ -66,11 +74,38 @@ def class_folders(request: Request) -> Files:
     yield PurePosixPath(README), ONE_SPLIT
 
 
+def _predictions(request: Request) -> dict[int, dict[str, object]]:
+    """Return by row the model's class and confidence, and the ranker's score, as FiftyOne's."""
+    signals, name = request.signals, request.split.name
+    if (outputs := signals.lookup(OUTPUTS, name, compute=True)) is None:
+        return {}
+    confidence, scores = softmax(outputs.scores).max(axis=1), dict[str, FloatArray]()
+    for kind in QUEUE_KINDS.values():
+        if not queue_obstacle(request.dataset, kind, name):
+            ranker = ranker_named(request.dataset.task, kind, DEFAULT_METHOD)
+            queue = ReviewQueue(signals, request.store, name, ranker)
+            if queue.eligible().any():
+                own = Rates.of(queue).expected
+                scores[f"{kind.find}_score"] = np.where(queue.eligible(), own, np.nan)
+    return {
+        row: {
+            "label": int(outputs.predicted[row]),
+            "confidence": float(confidence[row]),
+            "attributes": {k: float(v[row]) for k, v in scores.items() if np.isfinite(v[row])},
+        }
+        for row in np.flatnonzero(outputs.sound).tolist()
+    }
+
+
 def fiftyone(request: Request) -> Files:
     items, places, classes = _kept(request), Places(by_stem=True), request.dataset.classes
-    index_of, labels = {name: index for index, name in enumerate(classes)}, {}
+    index_of, rows = {name: index for index, name in enumerate(classes)}, {}
     for row, parts, content in _inputs(request.split, items.index):
         path = places.place("data", parts, row)
-        labels[str(path.relative_to("data").with_suffix(""))] = index_of.get(items.at[row, "label"])
+        rows[str(path.relative_to("data").with_suffix(""))] = row
         yield path, content
-    yield PurePosixPath("labels.json"), json.dumps({"classes": classes, "labels": labels}).encode()
+    labels = {row: index_of.get(label) for row, label in items["label"].items()}
+    for file, by_row in (("labels", labels), ("predictions", _predictions(request))):
+        if by_row or file == "labels":
+            said = {"classes": classes, "labels": {k: by_row.get(row) for k, row in rows.items()}}
+            yield PurePosixPath(f"{file}.json"), json.dumps(said).encode()

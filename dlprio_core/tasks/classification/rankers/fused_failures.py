@@ -113,6 +113,11 @@ def rank(evidence: Evidence) -> Ranking:
     scores = chances
     if rules := evidence.settings.costs:
         pairs = table.candidates[:, :1], table.candidates[:, 1:]
+        called = evidence.signal(OUTPUTS).dataset.now_called
+        rules = [
+            Cost(predicted=called(rule.predicted), true=called(rule.true), cost=rule.cost)
+            for rule in rules
+        ]
         costs = evidence.once("costs", partial(pair_costs, rules, evidence.given.classes, *pairs))
         scores = (np.exp(log_probs[:, 1:], dtype=float) * costs).sum(axis=1)
     suggested = as_labels(evidence, pick(table.candidates, slot))
@@ -122,8 +127,8 @@ def rank(evidence: Evidence) -> Ranking:
 
 RANKER = Ranker(
     DEFAULT_METHOD,
-    "Fused",
-    "every available guess, each trusted as far as it has earned, and refitted on verdicts",
+    "Combined",
+    "every guess, trusted as far as it has earned, and refitted on verdicts (fused, in the docs)",
     FAILURES,
     rank,
     requires=(OUTPUTS, SPACE, SECOND_GUESSES),

@@ -29,8 +29,8 @@ class DropoutSignal(RowWise[FloatArray]):
         return None if has_dropout else "the model has no dropout layer"
 
     def recipe(self, signals: SignalStore, split: str) -> object:
-        settings = signals.settings
-        return signals.key(OUTPUTS, split), settings.dropout.passes, settings.seed
+        settings, classes = signals.settings, signals.dataset.class_map.key
+        return signals.key(OUTPUTS, split), classes, settings.dropout.passes, settings.seed
 
     def work(self, signals: SignalStore, split: str) -> Work:
         form = signals.get(OUTPUTS, split).form

@@ -95,7 +95,7 @@ class SecondGuessesSignal(Signal[SecondGuesses]):
             VERSION,
             self.input_keys(signals, split),
             train,
-            dataset.classes,
+            dataset.class_map.key,
             signals.settings.seed,
         )
 

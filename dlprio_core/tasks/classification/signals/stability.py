@@ -65,7 +65,7 @@ class StabilitySignal(RowWise[Stability]):
         return 0 if self.obstacle(signals, split) else TRIED * sum(map(len, VIEWS.values()))
 
     def recipe(self, signals: SignalStore, split: str) -> object:
-        return signals.model.key, SHIFT, VIEWS, TRIED
+        return signals.model.key, signals.dataset.class_map.key, SHIFT, VIEWS, TRIED
 
     def only_rows(self, signals: SignalStore, split: str) -> IntArray:
         scores = signals.get(OUTPUTS, split).scores

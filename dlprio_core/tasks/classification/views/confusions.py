@@ -30,7 +30,7 @@ def _figure(pairs: pd.DataFrame, shown: list[int], classes: list[str], claim: st
     ]
     style = {"showscale": False, "xgap": 2, "ygap": 2, "hoverinfo": "skip", "zmin": 0, "zmax": top}
     figure = go.Figure().add_heatmap(z=wrong, colorscale=colours, **style)
-    names = [charts.plain(classes[c], 16) for c in shown]
+    names = [charts.plain(classes[c], 60) for c in shown]
     figure.add_scatter(
         x=x,
         y=y,
@@ -55,6 +55,7 @@ def _figure(pairs: pd.DataFrame, shown: list[int], classes: list[str], claim: st
 
 def draw(server: Server, rates: Rates) -> None:
     pairs, classes = confusions(rates), rates.queue.dataset.classes
+    st.page_link("pages/classes.py", label="Classes shows which overlap, with no review")
     if pairs.empty:
         markup.notice("The matrix fills as items are reviewed.")
         return
@@ -91,5 +92,6 @@ def draw(server: Server, rates: Rates) -> None:
         like = in_column & (rates.suggested.class_indices == true) & (rates.chances > 0.5)
         with markup.row():
             markup.title(title, "1 item" if len(rows) == 1 else f"{len(rows):,} items")
+            panel.open_button(server, rates, title, rows)
             panel.review_button(server, rates, f"Likely {title}", np.flatnonzero(like), "cell")
         panel.scrolling(server, rates, rows, HEIGHT - 10)

@@ -73,5 +73,7 @@ def draw(server: Server, rates: Rates) -> None:
         _table(rates, mistakes)
     with right:
         names = [name for name, rows in sets.items() if len(rows)]
-        name = st.selectbox("Show", names, label_visibility="collapsed")
+        with markup.row():
+            name = st.selectbox("Show", names, label_visibility="collapsed")
+            panel.open_button(server, rates, name, sets[name])
         panel.scrolling(server, rates, sets[name], 540)

@@ -17,6 +17,7 @@ from dlprio_core.signals.encoders.choice import encoder_of
 from dlprio_core.signals.outputs import uses_stand_in
 from dlprio_core.signals.preview import sample_rows
 from dlprio_core.signals.store import SignalStore
+from dlprio_core.web.pages.project import setup
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import frame, gallery, job_panel, markup
 
@@ -26,7 +27,7 @@ TITLES = {"train": "Training data", "pool": "Pool"}
 def draw(server: Server, asking: bool) -> None:
     """Draw the preview. `asking` means that a question about detached verdicts stands above."""
     if server.is_demo:
-        markup.notice(demo.data.PLANTED)
+        markup.notice(demo.planted(server.folder))
     with st.container(border=True), frame.showing_errors():
         _scan_panel(server, asking)
     if server.is_demo and not demo.is_built(server.folder):
@@ -39,6 +40,7 @@ def draw(server: Server, asking: bool) -> None:
             return
         for warning in checks.warnings_for(signals):
             markup.notice(warning, "warning")
+            setup.mend_buttons(server, warning)
         for notice in filter(
             None, [checks.device_notice(signals), checks.embedder_notice(signals)]
         ):
@@ -50,7 +52,7 @@ def draw(server: Server, asking: bool) -> None:
         if trial := preflight.encoder_trial(signals):
             with st.expander("The encoders that were tried", expanded=server.needs_scan()):
                 markup.muted(trial[0])
-                st.dataframe(trial[1], hide_index=True)
+                st.dataframe(trial[1].loc[:, trial[1].astype(bool).any()], hide_index=True)
         if seen := preflight.seen(signals):
             with st.expander("As the model sees them", expanded=server.needs_scan()):
                 markup.picture(*seen)
@@ -68,7 +70,7 @@ def _scan_panel(server: Server, asking: bool) -> None:
     if asking:
         job_panel.scan_button(server, "Scan again")
         return
-    job_panel.outcome(server.work)
+    job_panel.outcome(server.work, *job_panel.SCANS)
     with markup.row():
         try:
             waiting = server.needs_scan() and not server.is_scanning
@@ -109,17 +111,23 @@ def _cards(signals: SignalStore) -> None:
             agreements.append(f"{facts.agreement:.1%} of {facts.compared:,} {name} labels")
     with model:
         spec = signals.model.spec
-        origin = "Stand-in" if uses_stand_in(signals.dataset, names[0]) else "Outputs alone"
+        origin = "None of yours" if uses_stand_in(signals.dataset, names[0]) else "Outputs alone"
         title = str(spec.code) if spec else origin
         detail = f"Agrees with {' and '.join(agreements)}" if agreements else ""
         if describe_fit := checks.FIT_SLOT.of(signals.dataset.task.plugin):
             detail = describe_fit(signals, names[0]) or detail
+        if uses_stand_in(signals.dataset, names[0]):
+            detail = f"dlprio predicts each item from the others' labels. {detail}"
         markup.figure("Model", title, detail)
     with embedder:
         obstacle = signals.obstacle(EMBEDDINGS, names[0])
         given = "embeddings" in signals.dataset.split(names[0]).given
         name = "Your own" if given else encoder_of(signals.dataset).title
-        detail = f"No embeddings: {obstacle}" if obstacle else "A second view of each item"
+        detail = (
+            f"No embeddings: {obstacle.replace('`', '')}"
+            if obstacle
+            else "A second view of each item"
+        )
         if checks.embedder_notice(signals):
             detail = f"{name} could not be loaded"
         markup.figure("Embedder", "None" if obstacle else name, detail)
@@ -138,6 +146,7 @@ def _preview(server: Server, signals: SignalStore, name: str) -> None:
     gallery.draw(server, gallery.cards(server, name, rows.tolist(), lines))
     for notice in checks.notices_for(signals, name):
         markup.muted(notice)
+        setup.mend_buttons(server, notice)
     if aside := checks.set_aside(signals, name):
         with st.expander(f"{len(aside):,} set aside"):
             st.dataframe(pd.DataFrame(aside, columns=["id", "why"]), hide_index=True)

@@ -1,6 +1,8 @@
 """The form that loads data and a model, from paths or uploads."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -8,7 +10,7 @@ import streamlit as st
 from pydantic import BaseModel
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.errors import DlprioError, mends_of
 from dlprio_core.core.files import key_of
 from dlprio_core.core.settings import (
     ClassFolder,
@@ -22,7 +24,7 @@ from dlprio_core.core.task import tasks
 from dlprio_core.models.loading.spec import stored_code
 from dlprio_core.web.server import uploads
 from dlprio_core.web.server.state import Server
-from dlprio_core.web.widgets import folders, frame, job_panel, markup, upload_field
+from dlprio_core.web.widgets import buttons, folders, frame, job_panel, markup, upload_field
 
 Reader = Callable[[], dict[str, Any]]
 """Turns a part of the submitted form into settings."""
@@ -48,11 +50,12 @@ def header(server: Server) -> None:
         title = "Use your own data" if server.is_demo else "New or other project"
         with st.popover(title, icon=":material/create_new_folder:"):
             markup.muted(f"Open now: {server.folder}")
-            about = "A folder without a project gets a new one."
+            about = "A folder without a project gets a new one. A bare name is one beside this."
             folder = st.text_input("Project folder", help=about)
             if st.button("Open", type="primary") and folder.strip():
                 with frame.showing_errors():
-                    server.switch(Path(server.roots.path(folder)))
+                    beside = replace(server.roots, start=server.folder.parent)
+                    server.switch(Path(beside.path(folder)))
                     st.rerun()
 
 
@@ -249,6 +252,16 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
     return read
 
 
+def mend_buttons(server: Server, message: str, tried: dict[str, Any] | None = None) -> None:
+    """Draw a button for each change that a message suggests. It adds to what was `tried`."""
+    for mend in mends_of(message):
+        changes = dict(tried or {})
+        for name, value in mend.changes.items():
+            changes[name] = changes.get(name, {}) | value if isinstance(value, dict) else value
+        start = buttons.once(partial(server.start, "configure", changes=changes))
+        st.button(mend.title, key_of(message, mend), on_click=start, disabled=server.work.busy)
+
+
 def form(server: Server) -> None:
     now = server.session.settings if server.exists() else Settings()
     # Fields keep what was typed until the settings really change, so a refusal loses nothing.
@@ -279,6 +292,7 @@ def form(server: Server) -> None:
             "cannot be fetched, the model's own features serve.",
         )
         readers.append(_reading_fields(now, key))
+        markup.muted(f"A path that is not a whole one starts at {server.folder}.")
         busy = server.work.busy
         submitted = st.form_submit_button("Load and preview", type="primary", disabled=busy)
     if submitted:
@@ -299,5 +313,6 @@ def form(server: Server) -> None:
     elif was_refused(server) and (job := server.work.job):
         if job.error:
             markup.notice(f"{job.error} Nothing was changed.", "error")
+            mend_buttons(server, job.error, job.arguments["changes"])
         else:
             job_panel.watch(server.work)

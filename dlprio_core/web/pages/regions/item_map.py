@@ -116,8 +116,10 @@ def _list(rates: Rates, groups: Sequence[Group]) -> None:
         for group in groups:
             value, interval = shares(group.rate)
             with markup.row(wrap=False):
-                st.button(group.title, on_click=found.show_on_map, args=(rates, group), width=92)
-                words = group.confusion_words(rates.queue.kind)
+                st.button(group.title, on_click=found.show_on_map, args=(rates, group), width=100)
+                words = "; ".join(
+                    filter(None, (group.about, group.confusion_words(rates.queue.kind)))
+                )
                 rate = f"{value} ({interval}) of {len(group.rows):,}"
                 markup.bar(f"{rate}. {words}", group.rate.value)
 

@@ -95,7 +95,8 @@ def figure(
         for name, members, colour, symbol in colouring():
             if members[rows].any():
                 add(rows[members[rows]], {"color": colour, "symbol": symbol}, name)
-    for number, region in enumerate(regions, 1):
+    for region in regions:
+        number = region.title.removeprefix("Region ")
         own = places[region.rows]
         x, y = own[np.square(own - np.median(own, axis=0)).sum(axis=1).argmin()].tolist()
         style = {"bgcolor": "#181b28", "font_color": "white", "bordercolor": "white"}

@@ -1,15 +1,13 @@
 """What the views share: a set of items with its facts, its gallery, and the way to review it."""
 
-import numpy as np
 import streamlit as st
 
 from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.queue_kinds import QueueKind
 from dlprio_core.insights.rates import Group, Rates
 from dlprio_core.insights.wording import shares
-from dlprio_core.review.batches.ranked import Selection
 from dlprio_core.web.server.state import Server
-from dlprio_core.web.widgets import gallery, markup
+from dlprio_core.web.widgets import gallery, item_links, markup
 
 MOST_SHOWN = 60
 ROUGH = (
@@ -26,33 +24,37 @@ def rate_words(group: Group, kind: QueueKind) -> str:
 
 
 def facts(group: Group, kind: QueueKind) -> str:
-    mainly = f" Mainly {group.confusion_words(kind)}." if group.confusion else ""
-    return rate_words(group, kind) + mainly
+    about = f"It is {group.about}. " if group.about else ""
+    return f"{about}{rate_words(group, kind)} {group.confusion_sentence(kind)}"
 
 
 def cards(server: Server, rates: Rates, rows: list[int]) -> None:
     gallery.draw(server, gallery.cards(server, rates.queue.split, rows, rates.captions(rows)))
 
 
+def open_button(server: Server, rates: Rates, title: str, rows: IntArray) -> None:
+    item_links.open_button(server, title, {rates.queue.split: rows}, sort=rates.queue.name)
+
+
 def scrolling(server: Server, rates: Rates, rows: IntArray, height: int) -> None:
     with st.container(height=height, border=False):
         cards(server, rates, rows[:MOST_SHOWN].tolist())
         if len(rows) > MOST_SHOWN:
-            markup.muted(f"And {len(rows) - MOST_SHOWN:,} more.")
+            markup.muted(f"And {len(rows) - MOST_SHOWN:,} more, which Items shows.")
 
 
 def review_button(server: Server, rates: Rates, title: str, rows: IntArray, key: str) -> None:
     waiting = int(rates.waiting[rows].sum())
     if waiting and st.button(f"Review {waiting:,}", f"review-{key}", type="primary"):
         queue = server.session.queue(rates.queue.kind, rates.queue.split)
-        members = np.isin(np.arange(len(rates.waiting)), rows)
-        server.scopes.select(queue, Selection(title, members), server.annotator)
+        server.scopes.select(queue, server.visitor, title, rows)
         st.switch_page(f"pages/{queue.name}.py")
 
 
 def draw(server: Server, rates: Rates, group: Group, height: int) -> None:
     with markup.row():
         markup.title(group.title)
+        open_button(server, rates, group.title, group.rows)
         review_button(server, rates, group.title, group.rows, "panel")
     markup.muted(facts(group, rates.queue.kind))
     scrolling(server, rates, rates.telling_first(group.rows), height)

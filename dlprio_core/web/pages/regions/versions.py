@@ -18,11 +18,11 @@ from dlprio_core.web.widgets import exposure_panel, frame, gallery, job_panel, m
 
 def draw(server: Server, rates: Rates) -> None:
     every, own = versions(rates.queue)
-    job = server.work.job if server.work.job and server.work.job.name == "version" else None
+    job = server.work.last("version")
     if job and job.running:
         job_panel.watch(server.work)
     elif job:
-        job_panel.outcome(server.work)
+        job_panel.outcome(server.work, "version")
     if len(every) < 2:
         markup.notice(
             "Each scan keeps the model's predictions. Once you change the model, or add another "
@@ -61,7 +61,9 @@ def _compare(server: Server, rates: Rates, every: list[Version], own: Version | 
     sides = {"Fixed": changes.fixed, "Broke": changes.broke}
     for column, (name, rows) in zip(st.columns(2, border=True), sides.items(), strict=True):
         with column:
-            markup.title(name)
+            with markup.row():
+                markup.title(name)
+                panel.open_button(server, rates, name, rows)
             with st.container(height=290, border=False):
                 _gallery(server, rates, rows[: panel.MOST_SHOWN], before, after)
 

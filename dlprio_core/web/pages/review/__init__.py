@@ -5,7 +5,7 @@ from contextlib import suppress
 import streamlit as st
 
 from dlprio_core import demo
-from dlprio_core.core.errors import DlprioError, NotReadyError
+from dlprio_core.core.errors import DlprioError, NotReadyError, UndecidedError
 from dlprio_core.core.progress import Phase
 from dlprio_core.core.queue_kinds import QueueKind
 from dlprio_core.ranking.registry import DEFAULT_METHOD, pending_signals, queues_of, why_unavailable
@@ -54,6 +54,8 @@ def queue_or_guidance(server: Server, kind: QueueKind, titled: bool = True) -> R
         if not server.has_data():
             raise DlprioError("This project has no data yet.")
         queue = _ready_queue(server, kind)
+    except UndecidedError as question:
+        problem = question.finding
     except DlprioError as error:
         problem = str(error)
     engineer = server.visitor.is_engineer
@@ -94,7 +96,7 @@ def draw(kind: QueueKind) -> None:
     batch = RankedBatches(queue).held_batch(server.annotator)
     if batch is None:
         _tell_of_lost_batch(server, queue)
-        batch = server.scopes.next_batch(queue, server.annotator, None)
+        batch = server.scopes.next_batch(queue, server.visitor, None)
     queue_header.draw(server, queue, batch)
     with st.container(key="jobs"):  # always there, so that the grid below keeps its place
         if server.visitor.is_engineer:
@@ -116,7 +118,9 @@ def _tell_of_lost_batch(server: Server, queue: ReviewQueue) -> None:
 
 def _wait(server: Server, kind: QueueKind, starts_early: bool) -> None:
     if server.is_demo:
-        markup.notice(f"The demo trains a small model on Fashion-MNIST, once. {demo.data.PLANTED}")
+        markup.notice(
+            f"The demo trains a small model on Fashion-MNIST, once. {demo.planted(server.folder)}"
+        )
 
     def ready() -> bool:
         job = server.work.job
@@ -144,14 +148,16 @@ def _jobs(server: Server, queue: ReviewQueue) -> None:
     if server.work.busy:
         _still_to_come(queue)
         return
-    if server.work.job and server.work.job.error:
-        job_panel.outcome(server.work)
+    if (scan := server.work.last(*job_panel.SCANS)) and scan.error:
+        job_panel.outcome(server.work, *job_panel.SCANS)
     waiting = pending_signals(queue.signals, queue.split, queue.ranker)
     if MUTANTS in (*queue.ranker.requires, *queue.ranker.optional) and waiting in ([], [MUTANTS]):
         job_panel.offer_mutants(server, queue.split)
         return
     order = {"signals": [signal.name for signal in waiting], "split": queue.split}
     is_needed = waiting and not server.work.find("compute", **order)
+    if is_needed:
+        job_panel.outcome(server.work, "compute", **order)
     if is_needed and st.button(f"Compute what {queue.ranker.title} needs"):
         server.start("compute", **order)
         st.rerun()

@@ -84,7 +84,7 @@ def _way_on(server: Server, queue: ReviewQueue, batch: Batch | None, status: Que
             done = "Every item in this queue has been reviewed."
             empty = "Every pool item came with a label, so its failures are known without review."
             markup.notice(done if status.reviewed else empty, "success")
-        elif batch is None and (only := server.scopes.selection(queue)):
+        elif batch is None and (only := server.scopes.selection(queue, server.visitor)):
             markup.notice(f"No item is left to review in: {only.title}.")
         elif batch is None:
             markup.notice("The items that remain are in others' batches, or need others' opinions.")
@@ -113,7 +113,7 @@ def _way_on(server: Server, queue: ReviewQueue, batch: Batch | None, status: Que
 def _next_batch(server: Server, queue: ReviewQueue, batch: Batch) -> None:
     if job := server.refit(queue):
         job.ended.wait(REFIT_GRACE_SECONDS)
-    server.scopes.next_batch(queue, server.annotator, replacing=batch)
+    server.scopes.next_batch(queue, server.visitor, replacing=batch)
 
 
 def _figures(noun: str, here: pd.DataFrame | None, status: QueueStatus) -> None:

@@ -6,6 +6,7 @@ from typing import get_args
 import pandas as pd
 import streamlit as st
 
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.team.accounts import Account, Accounts, Role
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import buttons, frame, markup
@@ -33,10 +34,13 @@ def _add(server: Server, first: bool, key: str) -> None:
     with st.form(f"add-{key}", border=False):
         name = st.text_input("Name", server.annotator if first else "", autocomplete="off")
         password = st.text_input("Password", type="password", autocomplete="new-password")
+        again = st.text_input("The password again", type="password", autocomplete="new-password")
         roles: tuple[Role, ...] = ("engineer",) if first else ROLES
         role = st.selectbox("Role", roles)
         added = st.form_submit_button("Add", type="primary")
     if added:
+        if password != again:
+            raise DlprioError("The two passwords differ. Type them again.")
         account = server.visitors.accounts.add(name, password, role)
         _done(f"Added {account.name} as an {account.role}.")
 
@@ -44,10 +48,10 @@ def _add(server: Server, first: bool, key: str) -> None:
 def _change(server: Server, everyone: list[Account], key: str) -> None:
     markup.title("Change an account")
     accounts = server.visitors.accounts
-    one = st.selectbox("Account", everyone, None, lambda account: account.name)
-    if one is None:
+    by_name = {account.name: account for account in everyone}
+    if (one := by_name.get(st.selectbox("Account", list(by_name), None) or "")) is None:
         return
-    with st.form(f"change-{key}-{one}", border=False):
+    with st.form(f"change-{key}-{one.name}", border=False):
         password = st.text_input("New password", type="password", autocomplete="new-password")
         changed = st.form_submit_button("Set the password")
     if changed:
@@ -73,7 +77,7 @@ def _change(server: Server, everyone: list[Account], key: str) -> None:
             f"The account of {one.name} is deleted, and their batch returns. Their verdicts stay.",
             "Yes, remove it",
             partial(_remove, accounts, one.name),
-            help="Only `dlprio user remove` removes the last." if last else None,
+            help="A team keeps at least one account." if last else None,
             disabled=last,
         )
 

@@ -63,7 +63,7 @@ def _figures(splits: list[SplitVerdicts], said: pd.DataFrame) -> None:
 
 def _withdraw(server: Server, name: str) -> None:
     withdrawal.withdraw(server.session.store, name, server.annotator)
-    st.session_state["team-said"] = f"The verdicts of {name} are withdrawn."
+    st.session_state["team-said"] = f"The verdicts that {name} gave until now are withdrawn."
 
 
 def _reinstate(server: Server, name: str) -> None:
@@ -79,7 +79,10 @@ def _return_batch(server: Server, name: str) -> None:
 def _actions(server: Server, names: list[str], held: dict[str, str]) -> None:
     gone = withdrawal.withdrawn(server.session.store)
     if gone:
-        markup.muted(f"Withdrawn, and not counted above: verdicts of {', '.join(sorted(gone))}.")
+        markup.muted(
+            f"Withdrawn: the earlier verdicts of {', '.join(sorted(gone))}. The table counts only "
+            "those that they have given since."
+        )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = st.selectbox("Person", sorted({*names, *gone, *held}), None, width=260)
         buttons.confirmed(
@@ -111,7 +114,11 @@ def draw(server: Server) -> None:
     said, held = agreement.opinions(splits), _held(server)
     _figures(splits, said)
     table = agreement.people(said)
-    if len(table):
+    names = table["name"].tolist()
+    if everyone := sorted({*names, *held}):
+        table = table.set_index("name").reindex(everyone).rename_axis("name").reset_index()
+        table = table.astype(dict.fromkeys(table.columns[1:], float))
+        table = table.fillna({"verdicts": 0, "last_day": 0, "compared": 0})
         shown = table.assign(
             unsure=100 * table["unsure"],
             agreement=100 * table["agreement"],
@@ -120,4 +127,4 @@ def draw(server: Server) -> None:
         st.dataframe(shown, column_config=COLUMNS, hide_index=True, placeholder="-")
     else:
         markup.muted("Nobody has given a verdict yet.")
-    _actions(server, table["name"].tolist(), held)
+    _actions(server, names, held)

@@ -1,0 +1,1 @@
+"""Finding any item of a split: filters, searches and orders, for the Items page and notebooks."""

@@ -1,0 +1,137 @@
+"""Each item in a space that words can be put into too, for a search by meaning."""
+
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.errors import NotReadyError
+from dlprio_core.core.files import key_of, save_array
+from dlprio_core.data.dataset import Dataset
+from dlprio_core.data.modalities.texts import Texts
+from dlprio_core.numerics import device as devices
+from dlprio_core.signals.cache import Entry
+from dlprio_core.signals.embeddings import EMBEDDINGS
+from dlprio_core.signals.encoders import running
+from dlprio_core.signals.encoders.choice import encoder_of
+from dlprio_core.signals.phrases import PHRASES
+from dlprio_core.signals.rowwise import RowWise, Work
+from dlprio_core.signals.store import SignalStore
+
+if TYPE_CHECKING:
+    from dlprio_core.models.embedders.base import Embedder
+
+
+class Query(NamedTuple):
+    """Some words, and all that it takes to embed them."""
+
+    encoder: str
+    size: int
+    modality: str
+    text: str
+
+    def path(self, cache: Path) -> Path:
+        return cache / "queries" / f"{key_of(*self)}.npy"
+
+
+def _shares_embeddings(signals: SignalStore, split: str) -> bool:
+    """Return whether the split's embeddings come from a sentence encoder that dlprio can run."""
+    data = signals.dataset.split(split)
+    is_own = data.modality == "text" and "embeddings" not in data.given
+    return is_own and not EMBEDDINGS.obstacle(signals, split)
+
+
+def query_of(signals: SignalStore, split: str, text: str) -> Query:
+    dataset, data, text = signals.dataset, signals.dataset.split(split), text.strip()
+    if _shares_embeddings(signals, split):
+        return Query(*encoder_of(dataset), "text", text)
+    if isinstance(data.inputs, Texts):
+        return Query(data.inputs.embedder(data.survey), 0, "text", text)
+    return Query(dataset.settings.embedder.search, 0, "caption", text)
+
+
+@lru_cache(1)
+def _loaded(encoder: str, size: int, modality: str, device: str) -> "Embedder":
+    from dlprio_core.models.embedders import load_embedder
+
+    return load_embedder(encoder, size, devices.choose(device), modality)
+
+
+def embed_query(cache: Path, query: Query, device: str) -> None:
+    """Save the query's vector. The encoder stays loaded for the next one."""
+    embedder = _loaded(query.encoder, query.size, query.modality, device)
+    query.path(cache).parent.mkdir(parents=True, exist_ok=True)
+    save_array(query.path(cache), embedder.embed(Texts.of([query.text]), np.zeros(1, np.int64))[0])
+
+
+def saved_vector(dataset: Dataset, query: Query) -> FloatArray | None:
+    with suppress(OSError, ValueError, EOFError):  # there is none, or it is damaged
+        return np.asarray(np.load(query.path(dataset.cache)), np.float32)
+    return None
+
+
+def query_vector(signals: SignalStore, query: Query) -> FloatArray:
+    dataset = signals.dataset
+    if saved_vector(dataset, query) is None and not dataset.passive:
+        embed_query(dataset.cache, query, signals.device)
+    if (vector := saved_vector(dataset, query)) is None:
+        raise NotReadyError("These words have not been embedded yet. Search again.")
+    return vector
+
+
+def _phrases(query: Query) -> Query:
+    return query._replace(modality="phrases", text=key_of(PHRASES))
+
+
+def phrase_vectors(signals: SignalStore, split: str) -> FloatArray | None:
+    """Return a vector for each of PHRASES, once the split's images have been indexed."""
+    if signals.dataset.split(split).modality != "image":
+        return None
+    return saved_vector(signals.dataset, _phrases(query_of(signals, split, "")))
+
+
+class MeaningsSignal(RowWise[FloatArray]):
+    name = "meanings"
+    title = "index for searching by meaning"
+    step = "Indexing {} by meaning"
+    value = "vectors"
+    costly = True
+
+    def obstacle(self, signals: SignalStore, split: str) -> str | None:
+        is_known = signals.dataset.split(split).modality in ("text", "image")
+        return None if is_known else "it has neither texts nor images"
+
+    def direct(self, signals: SignalStore, split: str, compute: bool) -> FloatArray | None:
+        if not _shares_embeddings(signals, split):
+            return None
+        if compute:
+            return signals.get(EMBEDDINGS, split)
+        return signals.lookup(EMBEDDINGS, split)
+
+    def recipe(self, signals: SignalStore, split: str) -> object:
+        return *query_of(signals, split, ""), *signals.dataset.pixel_scales
+
+    def work(self, signals: SignalStore, split: str) -> Work:
+        from dlprio_core.models.embedders import load_embedder
+
+        signals.progress("Loading the encoder", 0, 0)
+        query, data = query_of(signals, split, ""), signals.dataset.split(split)
+        side = "text" if query.modality == "text" else "searched image"
+        embedder = load_embedder(query.encoder, query.size, devices.choose(signals.device), side)
+        return running.work_of(embedder, data)
+
+    def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
+        if (query := query_of(signals, split, "")).modality == "caption":
+            signals.progress("Loading the encoder", 0, 0)
+            embedder = _loaded.__wrapped__(*query[:3], signals.device)  # not kept in memory
+            vectors = embedder.embed(Texts.of(PHRASES), np.arange(len(PHRASES)))
+            del embedder
+            _phrases(query).path(signals.dataset.cache).parent.mkdir(parents=True, exist_ok=True)
+            save_array(_phrases(query).path(signals.dataset.cache), vectors)
+        super().compute(signals, split, entry)
+
+
+MEANINGS = MeaningsSignal()

@@ -1,0 +1,26 @@
+"""The classes that each item could be taken for, which show where classes overlap."""
+
+import numpy as np
+
+from dlprio_core.core.arrays import FloatArray, log_softmax
+from dlprio_core.insights.classes import Guesses
+from dlprio_core.ranking.blending.blend import Table
+from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.store import SignalStore
+from dlprio_core.tasks.classification.signals.class_checks import CLASS_CHECKS
+
+
+def _guesses(signals: SignalStore, split: str) -> Guesses:
+    """Blend the checks of the labels; or, in a split with no labels, go by the model."""
+    outputs = signals.get(OUTPUTS, split)
+    weights: FloatArray
+    if signals.obstacle(CLASS_CHECKS, split):
+        table, weights = Table.of([log_softmax(outputs.scores)], outputs.predicted), np.ones(1)
+    else:
+        checks = signals.get(CLASS_CHECKS, split)
+        table, weights = Table(checks.candidates, checks.values), checks.weights
+    chances = np.exp(table.log_probs(weights, np.zeros(len(signals.dataset.classes))))
+    return Guesses(table.candidates.astype(np.int64), chances * outputs.sound[:, None])
+
+
+GUESSES = _guesses

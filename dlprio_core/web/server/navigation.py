@@ -1,0 +1,41 @@
+"""Which pages the menu offers, and under which job."""
+
+from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS
+from dlprio_core.review.queues.availability import searchable_splits
+from dlprio_core.signals.outputs import uses_stand_in
+from dlprio_core.team.accounts import Account
+from dlprio_core.web.server.access import ANNOTATORS_PAGES, PAGES
+from dlprio_core.web.server.state import Server
+
+SECTIONS = {
+    "": ("start", *QUEUE_KINDS, "items", "classes"),
+    "Inspect": ("overview", "regions", "duplicates", "monitors", "traces"),
+    "Improve": ("repair", "compare"),
+    "Manage": ("project", "export", "team", "me"),
+}
+
+
+def sections_for(visitor: Account) -> dict[str, tuple[str, ...]]:
+    """Return all the pages that the visitor may open."""
+    return SECTIONS if visitor.is_engineer else {"": ANNOTATORS_PAGES}
+
+
+def useless_pages(server: Server) -> set[str]:
+    """Return the pages that have nothing to show for this project. Their addresses still work."""
+    try:
+        if not server.has_data():
+            return set(PAGES) - {"project", "team"}
+        dataset = server.session.dataset
+        queues = {name for name, kind in QUEUE_KINDS.items() if searchable_splits(dataset, kind)}
+        runs_model = any(map(dataset.runs_model, dataset.split_names))
+        has_outputs = FAILURES.name in queues and not uses_stand_in(dataset, "pool")
+        applies = {name: name in queues for name in QUEUE_KINDS} | {
+            "classes": dataset.task.gives_class_logits,
+            "monitors": runs_model or has_outputs,
+            "traces": runs_model or bool(dataset.settings.traces.model),
+            "repair": runs_model,
+        }
+    except (DlprioError, OSError):  # the pages themselves say what is wrong
+        return set()
+    return {name for name, is_useful in applies.items() if not is_useful}

@@ -1,0 +1,39 @@
+"""The ways from any page to the Items page."""
+
+from collections.abc import Mapping
+from urllib.parse import urlencode
+
+import streamlit as st
+
+from dlprio_core.browsing.view import View
+from dlprio_core.core.arrays import IntArray
+from dlprio_core.core.files import array_key, key_of
+from dlprio_core.review import selections
+from dlprio_core.web.server.state import Server
+
+PAGE = "pages/items.py"
+LONGEST_TITLE = 200
+
+
+def address_of(split: str, item_id: str) -> str:
+    """Return the address that shows an item, followed by those most like it."""
+    return f"items?{urlencode({'split': split, 'like': item_id})}"
+
+
+def go_to(view: View) -> None:
+    st.switch_page(PAGE, query_params=view.query())
+
+
+def open_set(server: Server, title: str, rows: Mapping[str, IntArray], sort: str = "") -> None:
+    """Store these rows of each split as a set, and open it whole."""
+    stored = selections.keep(server.session.store, server.session.dataset, rows)
+    go_to(
+        View(split=next(iter(rows), ""), selection=stored, title=title[:LONGEST_TITLE], sort=sort)
+    )
+
+
+def open_button(server: Server, title: str, rows: Mapping[str, IntArray], sort: str = "") -> None:
+    count = sum(map(len, rows.values()))
+    key = key_of("open", title, [(name, array_key(each)) for name, each in rows.items()])
+    if count and st.button(f"Open {count:,}", key, help="See them all on the Items page"):
+        open_set(server, title, rows, sort)

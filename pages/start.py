@@ -1,0 +1,5 @@
+"""What to do next."""
+
+from dlprio_core.web.pages import start
+
+start.draw()
