@@ -65,6 +65,7 @@ def orders(case: Case, ablation: bool, mutants: bool) -> Iterator[tuple[str, Boo
         return
     if not mutants:
         yield "fused, no mutants", served(replace(fused, optional=(COPIES,)))
+        yield "the same, 10% wrong", served(replace(fused, optional=(COPIES,)), slips=True)
         if given.classes and not session.signals.obstacle(EMBEDDINGS, "train"):
             order = rivals.live_probe_order(session.signals, case.answers, 0)
             yield "cleanlab probe", FAULTS.finds(truth.answers, given)[order]

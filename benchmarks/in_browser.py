@@ -16,7 +16,7 @@ from playwright.sync_api import Page, expect, sync_playwright
 from benchmarks import datasets
 from benchmarks.subjects import Subject, cifar_crowd
 from dlprio_core.session import Session
-from tests.browser.harness import CHROMIUM_FLAGS, ShellApp, find_chromium, tiles
+from tests.browser.harness import CHROMIUM_FLAGS, ShellApp, find_chromium, tiles, visit
 
 BATCHES = 5
 HOUR = 3_600_000
@@ -95,7 +95,7 @@ def main() -> None:
             for queue, link in (("failures", "Failures"), ("faults", "Data faults")):
                 page.get_by_role("link", name=link, exact=True).click()
                 finds[queue] = review(page, truth[queue], subject.dataset.classes)
-            page.get_by_role("link", name="Export").click()
+            visit(page, "Export")
             with page.expect_download() as download:
                 page.get_by_role("button", name="Download all").click()
             print("Downloaded", download.value.suggested_filename)

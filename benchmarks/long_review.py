@@ -51,7 +51,7 @@ def one_batch(queue: ReviewQueue, truth: IntArray) -> dict[str, float]:
     marks.append(time.perf_counter())
     for position, row in source.items(batch)["row"].iloc[:10].items():
         answer(queue, batch, truth, slice(position, position + 1))
-        neighbour_groups(source, row, ["0", "1"])
+        neighbour_groups(source.signals, source.store, source.split, row, ["0", "1"])
     marks.append(time.perf_counter())
     answer(queue, batch, truth, slice(10, None))
     marks.append(time.perf_counter())

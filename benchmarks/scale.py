@@ -23,7 +23,9 @@ from dlprio_core.review.recording import record
 from dlprio_core.session import Session
 from dlprio_core.signals.scanning import scan
 from dlprio_core.web.server.access import PAGES
-from tests.browser.harness import CHROMIUM_FLAGS, TOKEN, ShellApp, find_chromium, tiles
+from dlprio_core.web.server.navigation import useless_pages
+from dlprio_core.web.server.state import Server
+from tests.browser.harness import CHROMIUM_FLAGS, TOKEN, ShellApp, find_chromium, tiles, visit
 
 CASES = {
     "faults-100k": ("faults", 100_000, 128, 10),
@@ -61,8 +63,9 @@ def scan_and_review(name: str) -> tuple[float, float, int]:
 def _visit(page: Page, title: str, grid: bool) -> float:
     """From a click on its link until it is drawn. A job that it starts is then waited for."""
     started = time.perf_counter()
-    page.get_by_role("link", name=title, exact=True).click()
-    page.locator("h1").filter(has_text="synthetic" if title == "Project" else title).wait_for()
+    visit(page, title)
+    heading = {"Project": "synthetic", "Start": "What to do next"}.get(title, title)
+    page.locator("h1").filter(has_text=heading).wait_for()
     app = page.get_by_test_id("stApp")
     expect(app).to_have_attribute("data-test-script-state", "notRunning", timeout=WAIT)
     if grid:
@@ -85,9 +88,10 @@ def pages(name: str) -> None:
         page = browser.new_page(viewport={"width": 1600, "height": 900})
         page.set_default_timeout(WAIT)
         page.goto(f"{app.url}/me?token={TOKEN}")
-        grids = {queue, "faults"}
-        rounds = [{p: _visit(page, t, p in grids) for p, t in PAGES.items()} for _ in range(3)]
-        for path in PAGES:
+        useless = useless_pages(Server(synthetic.folder(queue, *shape), None))
+        grids, shown = {queue, "faults", "items"}, [path for path in PAGES if path not in useless]
+        rounds = [{p: _visit(page, PAGES[p], p in grids) for p in shown} for _ in range(3)]
+        for path in shown:
             first, *later = (times[path] for times in rounds)
             print(f"{name} {path}: first {first:.1f} s, then {np.mean(later):.2f} s")
         print(f"{name}: the server's peak is {peak_gigabytes(app.process.pid):.2f} GB", flush=True)
