@@ -10,6 +10,7 @@ import argparse
 import tempfile
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,10 @@ VIEWS = {
 }
 
 
+def search(session: Session, view: View) -> None:
+    rows_of(Catalogue(session, "train"), view)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -37,7 +42,10 @@ def main() -> None:
     news = pd.read_csv(data / "agnews" / "test.csv", header=None)[2]
     questions = pd.read_csv(data / "banking77" / "train.csv")["text"]
     texts = np.resize(news, COUNT) + " " + np.resize(questions, COUNT)
-    arrays = {"texts": texts.astype(str), "logits": generator.normal(size=(COUNT, 4))}
+    arrays: dict[str, Any] = {
+        "texts": texts.astype(str),
+        "logits": generator.normal(size=(COUNT, 4)),
+    }
     arrays |= {"labels": np.arange(COUNT) % 4}
     with tempfile.TemporaryDirectory() as scratch:
         vectors = generator.standard_normal((COUNT, WIDTH), np.float32)
@@ -46,7 +54,7 @@ def main() -> None:
         plain = seconds(partial(pd.Series(texts, dtype=object).str.contains, "card", case=False))
         print(f"pandas: {plain:.2f} s")
         for title, view in VIEWS.items():
-            time = seconds(lambda view=view: rows_of(Catalogue(session, "train"), view))
+            time = seconds(partial(search, session, view))
             print(f"{title}: {time:.2f} s, {time / plain:.1f} times that")
 
 

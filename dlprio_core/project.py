@@ -22,10 +22,9 @@ from dlprio_core.insights.rates import Rates
 from dlprio_core.models.loading.spec import OBJECTS
 from dlprio_core.monitors.jobs import export_guard
 from dlprio_core.ranking.registry import DEFAULT_METHOD, check_available
-from dlprio_core.review import class_notes
+from dlprio_core.review import class_editing, class_notes
 from dlprio_core.review.audits.accuracy import Accuracy
 from dlprio_core.review.audits.estimator import Interval
-from dlprio_core.review.changes import class_editing
 from dlprio_core.review.public import Queue
 from dlprio_core.review.storage import unfinished
 from dlprio_core.session import PathLike, Session, source_changes

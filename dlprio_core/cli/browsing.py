@@ -12,8 +12,8 @@ from dlprio_core.cli.output import print_table, say
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import SPLITS
 from dlprio_core.insights import classes as insight
-from dlprio_core.review import class_notes
-from dlprio_core.review.changes import class_editing, class_log
+from dlprio_core.review import class_editing, class_notes
+from dlprio_core.review.changes import class_log
 from dlprio_core.signals.quality import QUALITY
 from dlprio_core.team.accounts import sole_engineer
 

@@ -11,8 +11,8 @@ from dlprio_core.browsing import tiles
 from dlprio_core.browsing.catalogue import Catalogue
 from dlprio_core.browsing.view import View
 from dlprio_core.insights import classes
+from dlprio_core.review import class_editing
 from dlprio_core.review.batches.event_forms import MOST_ENTRIES
-from dlprio_core.review.changes import class_editing
 from dlprio_core.review.displays import displays
 from dlprio_core.web.server import bodies
 from dlprio_core.web.server.calls import PRIVATE, Call, endpoint_of

@@ -11,8 +11,8 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import key_of
 from dlprio_core.data.classes import spelling
 from dlprio_core.insights.wording import number
-from dlprio_core.review import class_notes
-from dlprio_core.review.changes import class_editing, class_log
+from dlprio_core.review import class_editing, class_notes
+from dlprio_core.review.changes import class_log
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import buttons, frame, item_links, markup
 
