@@ -14,7 +14,6 @@ from dlprio_core.review.batches.composing import audit_share
 WORTH, CLEAN, ADDED = 0.05, 0.02, 0.05
 Advice = Literal[
     "start",
-    "more",
     "wait",
     "adjudicate",
     "continue",
@@ -27,7 +26,6 @@ Advice = Literal[
 ]
 HEADLINES: dict[Advice, str] = {
     "start": "Review a batch first.",
-    "more": "Review another batch.",
     "wait": "Finish the open batches first.",
     "adjudicate": "Adjudicate the disputes first.",
     "continue": "Another batch is worth it.",
@@ -88,13 +86,13 @@ def advise(estimates: Estimates, rest: Interval | None) -> tuple[Advice, str]:
         more = "Four times as many audit verdicts would halve the interval."
         return "measure", more if estimates.audited else "The first one gives an estimate."
     if estimates.added > ADDED * waiting:
-        return "more", f"{estimates.added:,} items have been added since the last one."
+        return "start", f"{estimates.added:,} items have been added since the last one."
     top = ranked_items(served, queue.model_version())
     ranked = top["find"][top["judged"]]
     if len(ranked) < FEWEST and pending:
         return "wait", f"Further opinions are needed on {number(pending, 'items')}."
     if len(ranked) < FEWEST:
-        return "more" if served["answered"].any() else "start", _too_few(estimates, FEWEST)
+        return "start", _too_few(estimates, FEWEST)
     recent = ranked.tail(RECENT)
     lately = f"The last {len(recent)} ranked items held {number(recent.sum(), queue.name)}."
     if recent.mean() >= WORTH and ranked.mean() > CLEAN:
@@ -106,6 +104,6 @@ def advise(estimates: Estimates, rest: Interval | None) -> tuple[Advice, str]:
     if ahead > len(recent) / 10:
         return "wait", f"{lately} But {ahead:,} more suspicious ones have no verdict yet."
     if len(ranked) < min(RECENT, size / 2):
-        return "more", f"{lately} That is too few to go by."
+        return "start", f"{lately} That is too few to go by."
     advice, because = _dry(estimates, ranked, rest)
     return advice, because if advice == "clean" else f"{lately} {because}"

@@ -44,6 +44,8 @@ class Outlook:
 
     @property
     def headline(self) -> str:
+        if self.advice == "start" and self.status.reviewed:
+            return "Review another batch."
         return HEADLINES[self.advice].format(noun=self.kind.name)
 
     @property

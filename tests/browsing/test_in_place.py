@@ -12,6 +12,8 @@ from dlprio_core.insights.regions import regions
 from dlprio_core.review import history
 from dlprio_core.review.audits.estimates import Estimates
 from dlprio_core.review.batches.events import apply_events
+from dlprio_core.review.batches.ranked import RankedBatches
+from dlprio_core.review.batches.tiles import batch_view
 from dlprio_core.session import Session
 from dlprio_core.team import rulings
 from dlprio_core.team.accounts import Account, Accounts
@@ -124,3 +126,13 @@ def test_names_that_differ_in_case_are_one_person(project, session):
     assert Accounts(session.store).add("cy", "correct horse").name == "Cy"
     project.queue("faults").record({"t0": INTENTS[1]}, "CY")
     assert project.verdicts()[["annotator", "answer"]].to_numpy().tolist() == [["Cy", INTENTS[1]]]
+
+
+def test_a_blind_batch_offers_no_likeliest_classes(project, session):
+    def offered(annotator):
+        batches = RankedBatches(session.queue(FAULTS))
+        return batch_view(batches, batches.open_batch(annotator, None))["items"][0]["likely"]
+
+    assert len(offered("ana")) == 5
+    session.set({"team": {"blind": True}})
+    assert offered("bo") == []

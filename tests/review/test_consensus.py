@@ -151,6 +151,7 @@ def test_the_grid_gets_nobody_elses_answer_or_note_and_blind_nothing_of_the_mode
     assert (len(own["actions"]), own["items"][0]["note"]) == (2, "a dog")
     assert other["actions"] == [] and len(other["items"]) == 4
     assert not any(item.pop("badges") for item in other["items"])
+    assert not any(item.pop("likely") for item in other["items"])
     assert {v for item in other["items"] for v in item.values()} == {*"abcd", *range(4), "", None}
     assert [item["id"] for item in batch_view(batches, first, revisit=True)["items"]] == ["c"]
     faults = RankedBatches(session.queue(FAULTS, None, "loss"))

@@ -40,7 +40,9 @@ def _queues(session: Session) -> Iterator[Step]:
         words = "The likeliest come first, and each answer improves the order."
         if status.reviewed or not status.waiting:
             found = f"{number(status.found, queue.name)} in {number(status.reviewed, 'reviews')}"
-            advice = words if seen.advice == "start" else f"{seen.headline} {seen.because}"
+            advice = (
+                words if seen.yields.empty and status.waiting else f"{seen.headline} {seen.because}"
+            )
             words = f"{found}. {advice}"
         if status.disputed:
             words_on_disputes = f"Annotators disagree on {number(status.disputed, 'items')}."
