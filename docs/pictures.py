@@ -28,7 +28,7 @@ from PIL import Image
 from playwright.sync_api import Page, ViewportSize, expect, sync_playwright
 
 IMAGES = Path(__file__).parent / "images"
-WINDOW = ViewportSize(width=1400, height=800)  # wide enough for the whole navigation
+WINDOW = ViewportSize(width=1400, height=800)
 PATIENCE_SECONDS = 1200
 SETTLING_MS = 5000
 ANSWERED_TILES = 15
@@ -77,8 +77,10 @@ def save(page: Page, name: str, height: int = WINDOW["height"]) -> None:
     picture.save(IMAGES / f"{name}.png", optimize=True)
 
 
-def open_page(page: Page, title: str) -> None:
-    page.get_by_role("link", name=title, exact=True).first.click()
+def open_page(page: Page, title: str, section: str = "") -> None:
+    if section:
+        page.get_by_test_id("stTopNavSection").filter(has_text=section, visible=True).first.click()
+    page.get_by_role("menuitem" if section else "link", name=title, exact=True).first.click()
     expect(page).to_have_title(f"{title} · dlprio")
     page.wait_for_timeout(SETTLING_MS)  # the page before stays on screen for a moment
 
@@ -115,6 +117,13 @@ def take_pictures(page: Page, folder: Path) -> None:
     page.get_by_role("gridcell").first.wait_for()
     page.get_by_role("button", name="Cancel").wait_for(state="hidden")  # the background jobs
 
+    open_page(page, "Classes")
+    page.get_by_text("All 10 classes").wait_for()
+    save(page, "classes", height=620)
+    page.get_by_role("button", name="Open", exact=True).first.click()
+    page.get_by_role("gridcell").first.wait_for()
+    save(page, "items")
+
     open_page(page, "Data faults")
     page.get_by_text("Is the given label right?").wait_for()
     answer_first_tiles(page, folder / "demo" / "train-truth.csv")
@@ -125,11 +134,11 @@ def take_pictures(page: Page, folder: Path) -> None:
     simulate_batches(page)
     save(page, "summary", height=712)
 
-    open_page(page, "Overview")
+    open_page(page, "Overview", "Inspect")
     page.get_by_text("Yield per batch").nth(1).wait_for()
     save(page, "overview", height=724)
 
-    open_page(page, "Regions")
+    open_page(page, "Regions", "Inspect")
     page.locator(".js-plotly-plot").first.wait_for()
     save(page, "map", height=748)
     page.get_by_role("radio", name="Regions").click()
