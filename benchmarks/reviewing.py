@@ -68,7 +68,7 @@ def review(
     """Answer batch after batch from the truth, and yield how many are done."""
     source, batch = RankedBatches(queue), None
     for done in range(1, batches + 1):
-        if (batch := source.open_batch("simulation", batch, audited=audited)) is None:
+        if (batch := source.open_batch("simulation", batch, share=None if audited else 0)) is None:
             return
         rows = source.items(batch)["row"].to_numpy()
         answer_rows(queue, rows, answers[rows])

@@ -1,5 +1,6 @@
 """The public face of a project."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,13 +19,18 @@ from dlprio_core.core.queue_kinds import FAILURES, queue_kind
 from dlprio_core.core.settings import SPLITS, Loader
 from dlprio_core.insights import duplicates, regions
 from dlprio_core.insights.classes import overlap
+from dlprio_core.insights.drift import Drift
+from dlprio_core.insights.labelling import labelling_outlook
 from dlprio_core.insights.rates import Rates
+from dlprio_core.learning import rounds
+from dlprio_core.learning.rounds import Round
 from dlprio_core.models.loading.spec import OBJECTS
 from dlprio_core.monitors.jobs import export_guard
 from dlprio_core.ranking.registry import DEFAULT_METHOD, check_available
 from dlprio_core.review import class_editing, class_notes
 from dlprio_core.review.audits.accuracy import Accuracy
 from dlprio_core.review.audits.estimator import Interval
+from dlprio_core.review.labelling import accepted, accepting
 from dlprio_core.review.public import Queue
 from dlprio_core.review.storage import unfinished
 from dlprio_core.session import PathLike, Session, source_changes
@@ -137,7 +143,7 @@ class Project:
             self._session.refine()
 
     def queue(self, name: str, method: str = "fused", split: str | None = None) -> Queue:
-        """Return the "failures" queue of the pool, or the "faults" queue of train or the pool."""
+        """Return the pool's "failures" or "labels" queue, or the "faults" queue of a split."""
         kind = queue_kind(name)
         queue = self._session.queue(kind, split, method)
         check_available(queue.signals, queue.split, queue.ranker)
@@ -173,7 +179,7 @@ class Project:
 
     def probabilities(self, split: str = "train") -> FloatArray:
         """Return (items, classes), in the source's order and that of `classes`."""
-        return arrays.probabilities(self._session.ready(), split)
+        return arrays.probabilities(self._session, split)
 
     def duplicates(self) -> pd.DataFrame:
         """Return the near-copies, a row for each, with their `group`."""
@@ -217,6 +223,44 @@ class Project:
         if uses_stand_in(queue.dataset, "pool"):
             raise DlprioError("This project has no model, only a stand-in, and so no accuracy.")
         return Accuracy.of(queue).interval()
+
+    def learning_curve(self) -> pd.DataFrame:
+        """Return the head's `accuracy` on the audit items, with its interval, by `labels`."""
+        return labelling_outlook(self._session.labelling()).curve.copy()
+
+    def accept_labels(self, precision: float = 0.95) -> int:
+        """Accept the head's labels where the audits show this precision. Returns how many."""
+        offer = accepting.accept(self._session.labelling(), precision, _user())
+        if not offer.count:
+            logging.getLogger("dlprio").warning("%s", offer.words)
+        return offer.count
+
+    def withdraw_labels(self) -> None:
+        """Take back the labels that were accepted."""
+        accepted.withdraw(self._session.store, _user())
+
+    def train(self, *, epochs: int | None = None, control: bool = False) -> Round:
+        """Fine-tune a copy of the model, or else the embedder with a head, and store the round.
+
+        `control` trains another on train as it was given, to show what the verdicts are worth.
+        """
+        return self._session.train(epochs, control)
+
+    def rounds(self) -> pd.DataFrame:
+        """Return a row for each stored round."""
+        return rounds.table(self._session.folder, self._session.settings)
+
+    def adopt(self, round: Round | int | None) -> None:
+        """Make a round the project's model, and scan. None goes back to the one before any."""
+        self._session.adopt(round.number if isinstance(round, Round) else round)
+
+    def drop(self, round: Round | int) -> None:
+        """Delete a round. If it is adopted, the project goes back first."""
+        self._session.drop(round.number if isinstance(round, Round) else round)
+
+    def drift(self) -> Drift | None:
+        """Return whether the items that came last differ; None with nothing to compare."""
+        return self._session.drift()
 
     def report(self, out: PathLike | None = None) -> Path:
         """Write one HTML file of the results, by default `report.html` in the project."""

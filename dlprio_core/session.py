@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -16,17 +16,20 @@ from dlprio_core.core.errors import DlprioError, NotReadyError
 from dlprio_core.core.files import stamp
 from dlprio_core.core.memo import Memo
 from dlprio_core.core.progress import Progress, silent
-from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS, QueueKind, queue_kind
+from dlprio_core.core.queue_kinds import FAILURES, LABELS, QUEUE_KINDS, QueueKind, queue_kind
 from dlprio_core.core.settings import GENERATED, SPLITS, Settings, stored_path
 from dlprio_core.core.task import decode_answer
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.exchange import report
 from dlprio_core.exchange.importing import Imported, import_answers
+from dlprio_core.exchange.report import Findings
 from dlprio_core.exchange.request import Request
 from dlprio_core.insights import preflight
 from dlprio_core.insights.checks import warnings_for
-from dlprio_core.learning import versions
+from dlprio_core.insights.drift import Drift, drift
+from dlprio_core.learning import adopting, rounds, versions
 from dlprio_core.learning.repair import Repair, repair
+from dlprio_core.learning.rounds import Round
 from dlprio_core.models.loading.spec import FORMS, stored_code
 from dlprio_core.numerics import device as devices
 from dlprio_core.ranking.registry import DEFAULT_METHOD, ranker_named
@@ -35,8 +38,14 @@ from dlprio_core.review.audits import exposure
 from dlprio_core.review.batches.adjudication import Adjudication
 from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.review.batches.source import SOURCES_SLOT, BatchSource
-from dlprio_core.review.changes import class_log, renaming, rosters
-from dlprio_core.review.queues.availability import first_queue, queue_obstacle, queues_in_use
+from dlprio_core.review.changes import arrivals, class_log, renaming, rosters
+from dlprio_core.review.labelling.queue import LabellingQueue
+from dlprio_core.review.queues.availability import (
+    first_queue,
+    is_labelling,
+    queue_obstacle,
+    queues_in_use,
+)
 from dlprio_core.review.queues.early import EarlyQueue
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.storage import unfinished
@@ -44,10 +53,12 @@ from dlprio_core.review.storage.store import DECIDED, Batch, Store
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.signals import scanning
 from dlprio_core.signals.cluster import connected
+from dlprio_core.signals.crowd import CROWD
 from dlprio_core.signals.encoders.candidates import is_named
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.opening import open_signals, refresh, try_model
-from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.outputs import OUTPUTS, Outputs, uses_stand_in
+from dlprio_core.signals.space import SPACE
 from dlprio_core.signals.store import SignalStore
 from dlprio_core.simulation.comparison import Comparison
 from dlprio_core.simulation.replay import simulate
@@ -165,6 +176,7 @@ class Session:
             signals.get(MUTANTS, "train")
         exposure.keep_own(signals, self.store)
         renaming.remember(signals, self.store)  # now with the predictions
+        arrivals.note_scan(signals.dataset, self.store)
         for warning in warnings_for(signals):
             log.warning("%s", warning)
         if question := detaching.open_question(signals, self.store):
@@ -196,8 +208,34 @@ class Session:
         ranker = ranker_named(self.dataset.task, kind, method)
         self._check_changes()
         with self._lock:
-            make = partial(ReviewQueue, self.signals, self.store, split, ranker)
+            form = LabellingQueue if kind == LABELS else ReviewQueue
+            make = partial(form, self.signals, self.store, split, ranker)
             return self.memo.get((kind, split, ranker.name), None, make)
+
+    def labelling(self) -> LabellingQueue:
+        return cast(LabellingQueue, self.queue(LABELS))
+
+    def labelling_in_use(self) -> LabellingQueue | None:
+        return self.labelling() if is_labelling(self.ready().dataset, self.store) else None
+
+    def outputs(self, split: str) -> Outputs | None:
+        """Return the model's outputs. Without a model, a pool's are the head's, once it can learn.
+
+        A stand-in stays while its failures are the ones under review.
+        """
+        signals, store = self.ready(), self.store
+        if split == "pool" and uses_stand_in(signals.dataset, split):
+            can_learn = not queue_obstacle(signals.dataset, LABELS, split) and store.rows(
+                "SELECT 1 FROM verdicts WHERE split = 'pool' LIMIT 1"
+            )
+            by_head = can_learn and not store.batches(FAILURES.name, split)
+            is_wanted = by_head or is_labelling(signals.dataset, store)
+            if is_wanted and signals.lookup(CROWD, split, compute=True) is not None:
+                return self.labelling().outputs()
+        return signals.lookup(OUTPUTS, split, compute=True)
+
+    def drift(self) -> Drift | None:
+        return drift(self.ready(), self.store, self.memo)
 
     def _check_changes(self) -> None:
         """Take no verdict while it is undecided what the earlier ones mean."""
@@ -214,7 +252,7 @@ class Session:
         return self.ready()
 
     def queues(self, method: str | None = None) -> list[ReviewQueue]:
-        """Return the queues that the project has in use."""
+        """Return the searches that the project has in use."""
         return [self.queue(*pair, method) for pair in queues_in_use(self.ready(), self.store)]
 
     def batch_source(self, batch: Batch) -> BatchSource:
@@ -225,9 +263,15 @@ class Session:
         return unranked_sources()[batch.queue](self.signals, self.store, batch.split)
 
     def report(self, out: PathLike | None = None) -> Path:
-        if not (queues := self.queues(DEFAULT_METHOD)):
+        return report.write(self.findings(), Path(out).expanduser() if out else self.folder)
+
+    def findings(self) -> Findings:
+        queues, labelling = self.queues(DEFAULT_METHOD), self.labelling_in_use()
+        if not queues and not labelling:
             raise DlprioError("This project has nothing to report on: no predictions or labels.")
-        return report.write(queues, Path(out).expanduser() if out else self.folder)
+        for queue in filter(None, [*queues, labelling]):
+            queue.signals.lookup(SPACE, queue.split, compute=True)
+        return Findings(queues, labelling, self.drift())
 
     def add_version(
         self,
@@ -284,6 +328,27 @@ class Session:
     ) -> Repair:
         paths = [Path(path).expanduser() if path else None for path in (truth, out)]
         return repair(self.ready(), self.store, paths[0], epochs, paths[1])
+
+    def train(
+        self, epochs: int | None = None, control: bool = False, moment: float | None = None
+    ) -> Round:
+        from dlprio_core.learning.training import train  # it imports torch
+
+        self.check_exportable()
+        return train(self.settled(), self.store, epochs, control, moment)
+
+    def adopt(self, number: int | None) -> None:
+        """Make a round the project's model; or, with None, the one that it had before any."""
+        if number is None:
+            adopting.go_back(self.signals, self.store)
+        else:
+            adopting.adopt(self.settled(), self.store, rounds.numbered(self.folder, number))
+        self.scan()
+
+    def drop(self, number: int) -> None:
+        if (one := rounds.numbered(self.folder, number)).is_adopted(self.settings):
+            self.adopt(None)
+        rounds.delete(one)
 
     def export(
         self,

@@ -179,3 +179,28 @@ def write_intents(path, each=30):
     return write_npz(
         path, ids=ids, classes=INTENTS, site=np.array(list("NSE"))[labels % 3], **arrays
     )
+
+
+def write_encoder(folder, topics=WORDS):
+    """Save a tiny BERT that knows each word's topic, and that of a topic's name."""
+    import torch
+
+    from dlprio_core.models.loading.hub import library
+
+    words = [(word, n) for n, (name, own) in enumerate(topics.items()) for word in (name, *own)]
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(word for word, _ in words)]
+    sizes = {"hidden_size": 16, "intermediate_size": 8, "num_hidden_layers": 1}
+    torch.manual_seed(0)
+    net = library().BertModel(
+        library().BertConfig(vocab_size=len(tokens), num_attention_heads=1, **sizes)
+    )
+    attention = net.encoder.layer[0].attention
+    with torch.no_grad():
+        net.embeddings.word_embeddings.weight[5:] += 0.3 * torch.eye(16)[[n for _, n in words]]
+        for layer in (attention.self.value, attention.output.dense, net.pooler.dense):
+            layer.weight.copy_(torch.eye(16))
+    net.save_pretrained(folder / "encoder")
+    library().BertTokenizer(vocab={t: n for n, t in enumerate(tokens)}).save_pretrained(
+        folder / "encoder"
+    )
+    return f"hf:{folder / 'encoder'}"

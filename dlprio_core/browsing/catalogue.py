@@ -15,12 +15,12 @@ from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.numbers import is_numeric, plain_numbers
 from dlprio_core.ranking.contract import Ranker
 from dlprio_core.ranking.registry import DEFAULT_METHOD, pending_signals, ready_rankers
+from dlprio_core.review.labelling.accepted import model_labels
 from dlprio_core.review.queues.availability import queue_obstacle
 from dlprio_core.review.queues.badges import badges_of
 from dlprio_core.review.statuses import corrected, statuses
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.session import Session
-from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.quality import flags_of, measures_of
 
 SEARCHED_CHARACTERS = 20_000
@@ -47,7 +47,7 @@ class Catalogue:
         self.session, self.signals, self.name = session, session.settled(), split
         self.dataset = self.signals.dataset
         self.split = self.dataset.split(split)
-        self.outputs = self.signals.lookup(OUTPUTS, split, compute=True)
+        self.outputs = session.outputs(split)
         self.given = self.dataset.labels(split)
 
     @cached_property
@@ -56,11 +56,15 @@ class Catalogue:
 
     @cached_property
     def labels(self) -> Labels:
-        return corrected(self.verdicts)
+        return corrected(self.verdicts).or_else(self._model_labels)
+
+    @cached_property
+    def _model_labels(self) -> Labels:
+        return model_labels(self.session.store, self.verdicts)
 
     @cached_property
     def statuses(self) -> pd.Categorical:
-        return statuses(self.verdicts)
+        return statuses(self.verdicts, self._model_labels)
 
     @cached_property
     def predicted(self) -> Labels:
@@ -111,7 +115,7 @@ class Catalogue:
     def scores(self) -> dict[str, Score]:
         """By name, all that the items can be sorted by."""
         scores = {}
-        for kind in self.queues:
+        for kind in (kind for kind in self.queues if kind.find):
             for ranker in ready_rankers(self.signals, kind, self.name):
                 if ranker.name == DEFAULT_METHOD:
                     title = f"Likely {kind.name}"

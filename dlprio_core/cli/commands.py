@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
-import pandas as pd
 from typer import Argument, BadParameter, Context, Option, Typer
 
 from dlprio_core.cli.options import (
@@ -22,7 +20,7 @@ from dlprio_core.cli.options import (
 from dlprio_core.cli.output import ProgressLine, print_table, say
 from dlprio_core.core.files import write_atomically
 from dlprio_core.core.progress import duration
-from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS, queue_kind
+from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS, SEARCHES, queue_kind
 from dlprio_core.core.settings import SPLITS, ClassFolder, Loader
 from dlprio_core.core.task import tasks
 from dlprio_core.data.columns import NoSuchColumn
@@ -248,6 +246,8 @@ def scan(
     if second_look:
         session.refine()
     _summarise(session.signals)
+    if found := session.drift():
+        say(f"{found.headline} {found.because}".strip())
 
 
 @app.command(epilog=_describe_methods())
@@ -276,7 +276,7 @@ def rank(
 @app.command(epilog=_describe_methods())
 def simulate(
     project: Project,
-    queue: Annotated[str, choice(QUEUE_KINDS, "which queue")] = FAILURES.name,
+    queue: Annotated[str, choice(SEARCHES, "which queue")] = FAILURES.name,
     split: SearchedSplit = None,
     truth: Annotated[
         Path | None, option("FILE", "a table of id and label; default: the pool's own, hidden")
@@ -300,25 +300,6 @@ def simulate(
     result = open_session(project, device).simulate(queue, split, truth, methods, labelled, budget)
     say(f"{result.reviews:,} simulated reviews per method, against {result.setting}.")
     print_table(result.table().round(4), as_json)
-
-
-@app.command()
-def repair(
-    project: Project,
-    truth: Annotated[
-        Path | None,
-        option("FILE", "a table of id and held-out label for the pool; default: its own"),
-    ] = None,
-    epochs: Annotated[int | None, whole("default: mutants.epochs")] = None,
-    out: Annotated[Path | None, option("FILE", "a new .safetensors; default: in repairs/")] = None,
-    as_json: AsJson = False,
-    device: Device = None,
-) -> None:
-    """Fine-tune a copy on the corrected labels."""
-    result = open_session(project, device).repair(truth, epochs, out)
-    say(f"{result.conclusion} Wrote {result.weights}")
-    table = pd.DataFrame([asdict(result)])
-    print_table(table.round(4) if result.measure == "accuracy" else table, as_json)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """The arguments and options that commands share, and the means to declare others."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,6 +45,15 @@ def whole(help: str, lowest: int = 1, highest: int = 10**12, metavar: str = "N")
         return int(text)
 
     return option(metavar, help, parser=parse)
+
+
+def accuracy(text: str) -> float:
+    """Read an accuracy, where 0.9, 90% and 90 are the same."""
+    with suppress(ValueError):
+        number = float(text.removesuffix("%"))
+        if 0 <= number <= 100:
+            return round(number / 100, 12) if text.endswith("%") or number > 1 else number
+    raise BadParameter(f"{text} is not an accuracy, such as 0.9 or 90%")
 
 
 def _device(context: Context, device: str | None) -> str | None:

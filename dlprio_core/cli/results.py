@@ -6,26 +6,29 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
-from typer import BadParameter, Option, Typer
+from typer import Option, Typer
 
 from dlprio_core.cli.options import (
     AsJson,
     Device,
     HeldOut,
     Project,
+    accuracy,
     open_session,
     option,
 )
 from dlprio_core.cli.output import CheckFailed, print_table, say
 from dlprio_core.core.errors import DlprioError, NotReadyError
-from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS, QueueKind
+from dlprio_core.core.queue_kinds import FAILURES, LABELS, SEARCHES, QueueKind
 from dlprio_core.insights import gate
 from dlprio_core.insights.checks import embedder_notice
+from dlprio_core.insights.labelling import labelling_outlook
 from dlprio_core.insights.outlook import outlook
 from dlprio_core.learning import versions as model_versions
 from dlprio_core.review.audits import exposure
 from dlprio_core.review.audits.accuracy import Accuracy
 from dlprio_core.review.audits.estimator import Interval
+from dlprio_core.review.queues.availability import is_labelling
 from dlprio_core.session import Session
 from dlprio_core.signals.outputs import uses_stand_in
 
@@ -36,16 +39,8 @@ COLUMNS = [
     *Interval.columns(None, "accuracy"),
     "advice",
     "set_aside",
+    "drift",
 ]
-
-
-def _accuracy(text: str) -> float:
-    """Read an accuracy, where 0.9, 90% and 90 are the same."""
-    with suppress(ValueError):
-        number = float(text.removesuffix("%"))
-        if 0 <= number <= 100:
-            return round(number / 100, 12) if text.endswith("%") or number > 1 else number
-    raise BadParameter(f"{text} is not an accuracy, such as 0.9 or 90%")
 
 
 def _row(session: Session, kind: QueueKind, split: str) -> dict[str, Any]:
@@ -62,6 +57,27 @@ def _row(session: Session, kind: QueueKind, split: str) -> dict[str, Any]:
     row |= Interval.columns(seen.remaining, "remaining")
     row |= Interval.columns(None if seen.stand_in else seen.accuracy, "accuracy")
     return row | {"audited": seen.audited, "advice": seen.advice}
+
+
+def _labels_row(session: Session) -> dict[str, Any]:
+    row = {"queue": LABELS.name, "split": "pool", "ready": False}
+    try:
+        seen = labelling_outlook(session.labelling())
+    except DlprioError as error:
+        say(f"{LABELS.name}: {error}")
+        return row
+    say(f"{LABELS.name}: {seen.headline} {seen.because}")
+    row |= asdict(seen.status) | Interval.columns(seen.accuracy, "accuracy")
+    return row | {"ready": True, "found": None, "audited": seen.audited, "advice": seen.advice}
+
+
+def _add_drift(session: Session, rows: list[dict[str, Any]]) -> None:
+    if (found := session.drift()) is None:
+        return
+    shown = f" The most different: {', '.join(found.ids[:5])}." if found.ids else ""
+    say(f"drift: {found.headline} {found.because}".strip() + shown)
+    for row in rows:
+        row["drift"] = found.differs if row["split"] == "pool" and found.shifts else None
 
 
 def _gate(session: Session, rows: list[dict[str, Any]], least: float, strict: bool) -> None:
@@ -81,7 +97,7 @@ def status(
     project: Project,
     fail_under: Annotated[
         float | None,
-        option("ACCURACY", "exit with 1 unless the audits show this accuracy", parser=_accuracy),
+        option("ACCURACY", "exit with 1 unless the audits show this accuracy", parser=accuracy),
     ] = None,
     strict: Annotated[
         bool, Option("--strict", help="hold the 95% interval's low end to that too")
@@ -98,11 +114,15 @@ def status(
         session.vouch()
     rows = [
         _row(session, kind, split)
-        for kind in QUEUE_KINDS.values()
+        for kind in SEARCHES.values()
         for split in kind.splits
         if split in session.dataset.split_names
         and (split == kind.splits[0] or session.store.batches(kind.name, split))
     ]
+    with suppress(DlprioError):  # the rows above say what is wrong
+        if is_labelling(session.dataset, session.store):
+            rows.append(_labels_row(session))
+        _add_drift(session, rows)
     print_table(pd.DataFrame(rows, columns=COLUMNS, dtype=object), as_json)
     with suppress(NotReadyError):
         if notice := embedder_notice(session.signals):

@@ -14,10 +14,11 @@ class QueueKind:
     """A question that review can put about the items of a split."""
 
     name: str
-    """Also the plural of what it finds, and the name of its page."""
+    """Also the name of its page, and the plural of what a search finds."""
     title: str
     question: str
-    find: str
+    find: str | None
+    """None if it searches for nothing."""
     splits: tuple[str, ...]
     """Those that it can search, the usual one first."""
     claim: Literal["predicted", "label"]
@@ -33,6 +34,11 @@ class QueueKind:
     dropped_are_finds: bool
     audit_stream: int
     """Keeps its audit draws apart from those of other queues with the same seed."""
+
+    @property
+    def action(self) -> str:
+        """What a button that leads to it says."""
+        return f"Review {self.title.lower()}" if self.find else "Label items"
 
     def finds(self, answers: Answers, claims: Labels) -> BoolArray:
         """Mark the items whose answer refutes the claim. Finds are derived, never stored."""
@@ -68,11 +74,27 @@ FAULTS = QueueKind(
     dropped_are_finds=True,
     audit_stream=1,
 )
-QUEUE_KINDS = {kind.name: kind for kind in (FAILURES, FAULTS)}
+LABELS = QueueKind(
+    name="labels",
+    title="Labelling",
+    question="What is it?",
+    find=None,
+    splits=("pool",),
+    claim="predicted",
+    claimant="suggested",
+    wrongly="taken for",
+    serves_labelled=False,
+    judges_model=False,
+    dropped_are_finds=False,
+    audit_stream=2,
+)
+QUEUE_KINDS = {kind.name: kind for kind in (FAILURES, FAULTS, LABELS)}
+SEARCHES = {name: kind for name, kind in QUEUE_KINDS.items() if kind.find}
+"""The queues that look for mistakes, and so have yields, regions and estimates of what is left."""
 
 
 def queue_kind(name: str) -> QueueKind:
     if name not in QUEUE_KINDS:
-        names = " or ".join(f'"{known}"' for known in QUEUE_KINDS)
-        raise DlprioError(f'There is no queue called "{name}". Use {names}.')
+        names = ", ".join(f'"{known}"' for known in QUEUE_KINDS)
+        raise DlprioError(f'There is no queue called "{name}". Use one of {names}.')
     return QUEUE_KINDS[name]

@@ -141,6 +141,7 @@ class ReviewSettings(Section):
     mode: Literal["find", "measure"] = "find"
     failures_method: str = "fused"
     faults_method: str = "fused"
+    labels_method: str = "fused"
     pinned: Annotated[list[str], Field(max_length=10)] = []
 
     def audits(self, share: float | None = None) -> int:
@@ -177,6 +178,15 @@ class MutantSettings(Section):
     weight_decay: Annotated[float, Field(ge=0)] = 0
     last_layers: Annotated[int, Field(ge=0)] = 0
     alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+
+
+class TrainingSettings(Section):
+    """0 leaves a value to be chosen by the size of the model and the data."""
+
+    epochs: Annotated[int, Field(ge=0)] = 0
+    learning_rate: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+    batch_size: Count = 32
+    last_layers: Annotated[int, Field(ge=0)] = 0
 
 
 class DFauLoSettings(Section):
@@ -251,6 +261,7 @@ class Settings(Section):
     review: ReviewSettings = ReviewSettings()
     team: TeamSettings = TeamSettings()
     mutants: MutantSettings = MutantSettings()
+    training: TrainingSettings = TrainingSettings()
     dfaulo: DFauLoSettings = DFauLoSettings()
     testrank: TestRankSettings = TestRankSettings()
     boxes: BoxSettings = BoxSettings()
@@ -269,7 +280,7 @@ class Settings(Section):
 
     def bearing_on_results(self) -> dict[str, Any]:
         """Return all settings but those that say only where work runs and how it is shared."""
-        return self.model_dump(exclude={"review", "team", "device"})
+        return self.model_dump(exclude={"review", "team", "device", "training"})
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
         """Return a validated copy. A section in `changes` needs only the keys that change."""

@@ -11,11 +11,13 @@ from dlprio_core.core.task import Task, tasks
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.exchange import manifests, plain, writing
 from dlprio_core.exchange.request import EXPORTERS_SLOT, Exporter, Request
+from dlprio_core.exchange.training_set import training_set
 
 TABLES = {"jsonl": "JSONL tables", "parquet": "Parquet tables", "csv": ""}
 """The formats that hold every split."""
 GENERIC = [
     Exporter("manifest", manifests.corrected, title="Your own table, corrected"),
+    Exporter("training-set", folder=training_set, title="The next training set"),
     *(Exporter(n, partial(plain.all_tables, f".{n}"), title=title) for n, title in TABLES.items()),
     Exporter("verdicts", plain.verdicts, applies_verdicts=False),
     Exporter("duplicates", plain.duplicates),
@@ -58,7 +60,7 @@ def _check_place(request: Request, path: Path, is_data: bool) -> None:
 
 def _counted(request: Request, files: writing.Files) -> writing.Files:
     for done, file in enumerate(files):
-        request.signals.progress("Copying the files", done, len(request.split))
+        request.signals.progress("Copying the files", done, max(done, len(request.split)))
         yield file
 
 

@@ -16,7 +16,7 @@ from dlprio_core.review.storage import database
 from dlprio_core.review.storage.store import FILE_NAME, Store
 
 FILES = (settings.FILE_NAME, FILE_NAME)
-FOLDERS = ("uploads", "objects", "repairs", "finds", "versions", "demo")
+FOLDERS = ("uploads", "objects", "repairs", "rounds", "finds", "versions", "demo")
 
 
 def _snapshot(store: Store, path: Path) -> None:

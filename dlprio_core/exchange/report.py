@@ -13,14 +13,18 @@ from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import write_atomically
 from dlprio_core.core.plugins import Slot
+from dlprio_core.data.dataset import Dataset
 from dlprio_core.insights import slices
 from dlprio_core.insights.checks import warnings_for
+from dlprio_core.insights.drift import Drift
+from dlprio_core.insights.labelling import labelling_outlook
 from dlprio_core.insights.outlook import outlook
 from dlprio_core.insights.rates import Rates
 from dlprio_core.insights.regions import regions, stands_out
 from dlprio_core.insights.wording import shares
 from dlprio_core.learning import versions
 from dlprio_core.review.displays import displays
+from dlprio_core.review.labelling.queue import LabellingQueue
 from dlprio_core.review.queues.ranked import ReviewQueue
 
 MARK = b'<meta name="generator" content="dlprio">'
@@ -41,11 +45,21 @@ class TaskFindings(NamedTuple):
 REPORT_SLOT = Slot[Callable[[Rates], TaskFindings]]("exports", "REPORT")
 
 
+class Findings(NamedTuple):
+    searches: Sequence[ReviewQueue]
+    labelling: LabellingQueue | None = None
+    drift: Drift | None = None
+
+
 def _cards(rates: Rates, rows: Sequence[int]) -> list[dict[str, Any]]:
-    queue = rates.queue
-    inputs = queue.dataset.split(queue.split).inputs
-    cards = displays(queue.dataset, queue.split, rows)
-    for row, card, lines in zip(rows, cards, rates.captions(rows), strict=True):
+    return _shown(rates.queue.dataset, rates.queue.split, rows, rates.captions(rows))
+
+
+def _shown(
+    dataset: Dataset, split: str, rows: Sequence[int], captions: Sequence[dict[str, str]]
+) -> list[dict[str, Any]]:
+    inputs, cards = dataset.split(split).inputs, displays(dataset, split, rows)
+    for row, card, lines in zip(rows, cards, captions, strict=True):
         card["lines"] = lines
         if inputs and "text" not in card and inputs.still_holds(row, card["hash"]):
             with suppress(DlprioError):
@@ -79,7 +93,7 @@ def _section(queue: ReviewQueue) -> dict[str, Any]:
     }
 
 
-def render(queues: Sequence[ReviewQueue]) -> bytes:
+def render(findings: Findings) -> bytes:
     import jinja2
 
     templates = jinja2.Environment(
@@ -90,7 +104,9 @@ def render(queues: Sequence[ReviewQueue]) -> bytes:
         lstrip_blocks=True,
     )
     templates.filters |= {"n": "{:,}".format, "percent": "{:.1%}".format, "shares": shares}
-    signals = queues[0].signals
+    searches, labelling, drift = findings
+    queues = [*searches, *([labelling] if labelling else [])]
+    signals, different = queues[0].signals, drift.rows[:FINDS].tolist() if drift else []
     model = signals.settings.model
     verdict_counts = {queue.split: len(queue.verdicts().current) for queue in queues}
     page = templates.get_template("report.html").render(
@@ -101,17 +117,20 @@ def render(queues: Sequence[ReviewQueue]) -> bytes:
         verdicts=sum(verdict_counts.values()),
         splits=signals.dataset.splits,
         warnings=warnings_for(signals),
-        sections=[_section(queue) for queue in queues],
+        sections=[_section(queue) for queue in searches],
+        labelling=labelling and labelling_outlook(labelling),
+        drift=drift,
+        different=different and _shown(signals.dataset, "pool", different, [{}] * len(different)),
     )
     return page.encode(errors="backslashreplace")
 
 
-def write(queues: Sequence[ReviewQueue], out: Path) -> Path:
+def write(findings: Findings, out: Path) -> Path:
     """Write the report, which may replace an earlier one but no other file."""
     out = out / "report.html" if out.is_dir() else out
     if out.exists():
         with out.open("rb") as file:
             if MARK not in file.read(1000):
                 raise DlprioError(f"{out} exists, and is not a report. Choose another name.")
-    write_atomically(out, render(queues))
+    write_atomically(out, render(findings))
     return out

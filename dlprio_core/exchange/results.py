@@ -20,6 +20,7 @@ from dlprio_core.data.tables import to_csv
 from dlprio_core.exchange.snapshots import snapshots
 from dlprio_core.ranking.registry import queues_of
 from dlprio_core.review import fitting_classes
+from dlprio_core.review.labelling.accepted import model_labels
 from dlprio_core.review.statuses import UNSETTLED, corrected, statuses
 from dlprio_core.review.storage.store import Store
 from dlprio_core.review.verdicts import SplitVerdicts
@@ -37,15 +38,18 @@ def _cells(labels: Labels) -> LabelTexts:
     return np.where(labels.present, labels.texts(), "")
 
 
-def items_of(signals: SignalStore, store: Store, name: str) -> pd.DataFrame:
+def items_of(signals: SignalStore, store: Store, name: str, by_model: bool = False) -> pd.DataFrame:
+    """List a split's results. Only a format that marks them may have the labels `by_model`."""
     verdicts = SplitVerdicts.read(signals.dataset, store, name)
     split, given, answers = verdicts.split, verdicts.given, verdicts.answers
     outputs = signals.lookup(OUTPUTS, name, compute=not answers.missing.all())
     nothing = given.only(np.zeros(len(split), bool))
     predicted = outputs.predictions.only(outputs.sound) if outputs else nothing
-    status = np.asarray(statuses(verdicts), object)
+    accepted = model_labels(store, verdicts) if by_model else nothing
+    status = np.asarray(statuses(verdicts, accepted), object)
     origin, note, latest = np.full((3, len(split)), "", dtype=object)
     origin[verdicts.decided["row"].to_numpy()] = verdicts.decided["origin"].to_numpy()
+    origin[accepted.present] = "model"
     last = verdicts.log[verdicts.log["row"] >= 0].drop_duplicates("row", keep="last")
     latest[last["row"].to_numpy()] = last["uid"].to_numpy()
     notes = store.notes(name)
@@ -53,7 +57,7 @@ def items_of(signals: SignalStore, store: Store, name: str) -> pd.DataFrame:
     notes = notes.drop_duplicates(["row", "annotator"], keep="last")
     notes = notes.query("row >= 0 and text != ''")
     note[notes["row"].to_numpy()] = notes["text"].to_numpy()
-    label, task = _cells(corrected(verdicts)), signals.dataset.task
+    label, task = _cells(corrected(verdicts).or_else(accepted)), signals.dataset.task
     columns = {
         "split": name,
         "id": split.ids.to_numpy(),
@@ -124,7 +128,9 @@ def verdict_log(signals: SignalStore, store: Store) -> pd.DataFrame:
 def all_items(signals: SignalStore, store: Store) -> pd.DataFrame:
     if not signals.dataset.split_names:
         raise DlprioError("This project has no data yet, so there is nothing to export.")
-    return pd.concat([items_of(signals, store, name) for name in signals.dataset.split_names])
+    return pd.concat(
+        [items_of(signals, store, name, by_model=True) for name in signals.dataset.split_names]
+    )
 
 
 def _fits(dataset: Dataset, store: Store, items: pd.DataFrame) -> list[str]:

@@ -14,7 +14,7 @@ from dlprio_core.data.label_format import LabelFormat
 
 STATUSES = (
     *("unreviewed", "confirmed", "corrected", "labelled", "pending", "disputed"),
-    *("unusable", "ambiguous", "wrong", "unsure", "class", "values"),
+    *("unusable", "ambiguous", "wrong", "unsure", "class", "values", "model-labelled"),
 )
 """An item's status, or a verdict's kind. Exports hold their positions: only add at the end."""
 _SNAPSHOT = re.compile(r"s([0-9a-f])-([0-9a-f]{8})(?:-([0-9a-f]{12}))?")

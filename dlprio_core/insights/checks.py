@@ -7,11 +7,13 @@ import numpy as np
 from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.plugins import ListSlot, Slot
+from dlprio_core.core.queue_kinds import LABELS
 from dlprio_core.insights import pixels
+from dlprio_core.review.queues.availability import queue_obstacle
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.preview import PREVIEW, Preview
-from dlprio_core.signals.space import origin
+from dlprio_core.signals.space import SPACE, origin
 from dlprio_core.signals.store import SignalStore
 
 FEWEST_LABELS = 20
@@ -98,8 +100,17 @@ def warnings_for(signals: SignalStore) -> list[str]:
             named = "; ".join(f'"{item_id}" ({cause})' for item_id, cause in aside[:5])
             more = f"; and {len(aside) - 5:,} more" if len(aside) > 5 else ""
             found.append(f"{split}: {len(aside):,} set aside: {named}{more}.")
-        if reason := signals.obstacle(OUTPUTS, split):
-            found.append(f"{split} cannot be ranked: {reason}.")
+        can_label = not (
+            queue_obstacle(signals.dataset, LABELS, split) or signals.obstacle(SPACE, split)
+        )
+        if not can_label and (reason := signals.obstacle(OUTPUTS, split)):
+            unnamed = (
+                split == "pool"
+                and not signals.dataset.classes
+                and signals.dataset.task.gives_class_logits
+            )
+            hint = " To label it, give the class names in `classes` (--classes)." if unnamed else ""
+            found.append(f"{split} cannot be ranked: {reason}.{hint}")
         found += pixels.warnings(signals.dataset, split)
         checks = CHECKS_SLOT.parts(signals.dataset.task.plugin)
         found += filter(None, (check(signals, split) for check in checks))

@@ -9,11 +9,15 @@ import pandas as pd
 from dlprio_core.core.arrays import FloatArray, IntArray, softmax
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.plugins import Slot
+from dlprio_core.core.queue_kinds import LABELS
 from dlprio_core.insights.rates import Rates
+from dlprio_core.ranking.registry import DEFAULT_METHOD, ranker_named
+from dlprio_core.review.labelling.queue import LabellingQueue
+from dlprio_core.review.queues.availability import queue_obstacle
 from dlprio_core.review.statuses import corrected
 from dlprio_core.review.storage.store import Store
 from dlprio_core.review.verdicts import SplitVerdicts
-from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.outputs import OUTPUTS, Outputs
 from dlprio_core.signals.store import SignalStore
 
 FEW_ITEMS = 10
@@ -28,15 +32,18 @@ class Guesses(NamedTuple):
     chances: FloatArray
 
 
-GUESSES_SLOT = Slot[Callable[[SignalStore, str], Guesses]]("class_guesses", "GUESSES")
+GUESSES_SLOT = Slot[Callable[[SignalStore, str, Outputs], Guesses]]("class_guesses", "GUESSES")
 """Guesses that, as far as can be, were made without seeing the item's own label."""
 
 
-def _guesses(signals: SignalStore, split: str) -> Guesses:
+def _guesses(signals: SignalStore, store: Store, split: str) -> Guesses:
     task = signals.dataset.task
     if (guess := GUESSES_SLOT.of(task.plugin)) is None:
         raise DlprioError(f"This task is {task.title}, which has no classes.")
-    return guess(signals, split)
+    if signals.obstacle(OUTPUTS, split) and not queue_obstacle(signals.dataset, LABELS, split):
+        ranker = ranker_named(task, LABELS, DEFAULT_METHOD)
+        return guess(signals, split, LabellingQueue(signals, store, split, ranker).outputs())
+    return guess(signals, split, signals.get(OUTPUTS, split))
 
 
 def class_split(signals: SignalStore) -> str:
@@ -55,7 +62,7 @@ def overlap(signals: SignalStore, store: Store) -> pd.DataFrame:
     `items` is how many those are expected to be.
     """
     dataset, split = signals.dataset, class_split(signals)
-    guesses, verdicts = _guesses(signals, split), SplitVerdicts.read(dataset, store, split)
+    guesses, verdicts = _guesses(signals, store, split), SplitVerdicts.read(dataset, store, split)
     own, count = corrected(verdicts).class_indices, len(dataset.classes)
     if not dataset.split(split).has_labels:
         own = np.where(verdicts.answers.open, guesses.classes[:, 0], own)
@@ -102,7 +109,7 @@ def wrong_shares(rates: Rates) -> FloatArray:
     An item that is merely odd adds little: its risk counts only as far as another class is likely.
     """
     queue, claims = rates.queue, rates.claims.class_indices
-    guesses, count = _guesses(queue.signals, queue.split), len(queue.dataset.classes)
+    guesses, count = _guesses(queue.signals, queue.store, queue.split), len(queue.dataset.classes)
     other = (guesses.chances * (guesses.classes != claims[:, None])).sum(axis=1)
     expected = np.where(rates.known, rates.expected, np.minimum(rates.expected, other))
     totals = np.bincount(claims[rates.counted], minlength=count)

@@ -10,7 +10,7 @@ from dlprio_core.core.queue_kinds import queue_kind
 from dlprio_core.core.task import tasks
 from dlprio_core.insights import preflight
 from dlprio_core.session import Session
-from dlprio_core.signals.meanings import Query, embed_query
+from dlprio_core.signals.meanings import Query, embed_queries
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.rowwise import RowWise
 from dlprio_core.signals.scanning import signals_of
@@ -57,7 +57,7 @@ def _compute(session: Session, signals: list[str], split: str) -> None:
 
 
 def _embed_query(session: Session, query: list[Any]) -> None:
-    embed_query(session.dataset.cache, Query(*query), session.signals.device)
+    embed_queries(session.dataset.cache, [Query(*query)], session.signals.device)
 
 
 def _runs_long(arguments: dict[str, Any]) -> bool:
@@ -80,6 +80,9 @@ def job_kinds() -> dict[str, JobKind]:
         JobKind("query", _embed_query, "Reading the search"),
         JobKind("simulate", Session.simulate, "Comparing methods"),
         JobKind("repair", Session.repair, "Repairing", is_long=lambda arguments: True),
+        JobKind("train", Session.train, "Training", is_long=lambda arguments: True),
+        JobKind("adopt", Session.adopt, "Changing the model"),
+        JobKind("drop", Session.drop, "Dropping the round"),
         JobKind("version", Session.add_version, "Adding a version"),
         JobKind("demo", _build_demo, "Building the demo", resumes=True),
     ]

@@ -1,14 +1,13 @@
-"""The pool's items on which a model can fairly be judged."""
+"""The items on which two models can fairly be compared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from dlprio_core.core.arrays import IntArray
-from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.arrays import BoolArray, IntArray
 from dlprio_core.core.labels import Labels
-from dlprio_core.review.audits.exposure import copied_from_train
+from dlprio_core.review.audits import exposure, versions
 from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
@@ -19,24 +18,31 @@ FEWEST = 2
 
 @dataclass(frozen=True)
 class HeldOut:
-    rows: IntArray
+    split: str
     labels: Labels
-    leaks: int
-    """How many were left out as near-copies of training items."""
+    """For the whole split. Only the held-out items have one."""
+    about: str
+    leaks: int = 0
+    """How many were left out as copies of training items."""
+
+    @property
+    def rows(self) -> IntArray:
+        return np.flatnonzero(self.labels.present)
+
+    def without(self, copies: BoolArray) -> "HeldOut":
+        leaks = self.leaks + int((copies & self.labels.present).sum())
+        return replace(self, labels=self.labels.only(~copies), leaks=leaks)
 
 
-def held_out(signals: SignalStore, store: Store, truth: Path | None) -> HeldOut:
-    """Choose items by the pool's labels, or a file's. Never by verdicts, which a ranking chose."""
-    dataset = signals.dataset
-    labels = answers_in(truth, dataset, "pool").labels if truth else dataset.labels("pool")
-    rows = np.flatnonzero(labels.present)
-    if len(rows) < FEWEST:
-        raise DlprioError(
-            "The pool has too few labels to measure a repair on. Give it labels, or give a truth "
-            "file. Verdicts cannot serve, because a ranking chose their items."
-        )
-    leaked = copied_from_train(signals, store)[rows]
-    kept = ~leaked & signals.get(OUTPUTS, "pool").sound[rows]
-    if kept.sum() < FEWEST:
-        raise DlprioError("The pool's labelled items are copies of training items. Give new ones.")
-    return HeldOut(rows[kept], labels.take(rows[kept]), int(leaked.sum()))
+def in_pool(signals: SignalStore, store: Store, labels: Labels, about: str) -> HeldOut:
+    """Keep those of the pool's labels that the project's model cannot have learnt."""
+    unseen = ~exposure.learnable(signals.dataset, store, versions.own(signals))
+    if signals.dataset.runs_model("pool"):
+        unseen &= signals.get(OUTPUTS, "pool").sound
+    held = HeldOut("pool", labels.only(unseen), about)
+    return held.without(exposure.copied_from_train(signals, store))
+
+
+def from_file(signals: SignalStore, store: Store, truth: Path) -> HeldOut:
+    labels = answers_in(truth, signals.dataset, "pool").labels
+    return in_pool(signals, store, labels, f"labels from {truth.name}")

@@ -1,35 +1,25 @@
-"""Fine-tuning a copy of the model on the corrected labels, and measuring what that gained."""
+"""A repair: a round on the corrected train split alone, with a control."""
 
 import json
-import shutil
 import time
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import numpy as np
-
-from dlprio_core.core.arrays import FloatArray, chunks
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.core.files import array_key, key_of, write_atomically
+from dlprio_core.core.files import key_of, write_atomically
 from dlprio_core.core.queue_kinds import FAULTS
-from dlprio_core.core.task import OutputForm
 from dlprio_core.data.dataset import Dataset
-from dlprio_core.learning.held_out import HeldOut, held_out
+from dlprio_core.learning import held_out
+from dlprio_core.learning.held_out import HeldOut
+from dlprio_core.learning.material import Material, pool_parts
 from dlprio_core.review.audits import exposure
+from dlprio_core.review.statuses import corrected
 from dlprio_core.review.storage.store import Store
 from dlprio_core.review.verdicts import SplitVerdicts
-from dlprio_core.signals.losses import LOSSES, item_losses, objective
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.opening import with_settings
-from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
 from dlprio_core.signals.training_set import training_obstacle
-from dlprio_core.simulation.metrics import paired_interval
-
-if TYPE_CHECKING:
-    from dlprio_core.models.networks.base import Network
 
 FOLDER = "repairs"
 
@@ -81,23 +71,23 @@ def obstacle(signals: SignalStore, store: Store) -> str | None:
     return None
 
 
-def _judged(
-    signals: SignalStore, network: "Network", held: HeldOut, form: OutputForm
-) -> FloatArray:
-    """Return for each held-out item whether the model is right, or its loss."""
-    pool, parts = signals.dataset.split("pool"), []
-    batches = list(chunks(held.rows, network.batch_size(pool)))
-    for done, rows in enumerate(batches):
-        signals.progress("Measuring on the held-out items", done, len(batches))
-        parts.append(network.predict(network.read(pool, rows))["outputs"])
-    outputs = np.concatenate(parts)
-    if not np.isfinite(form.scores(outputs)).all():
-        raise DlprioError("Fine-tuning diverged. Lower mutants.learning_rate.")
-    task = signals.dataset.task
-    if task.judged_by == "loss":
-        return item_losses(signals.model, outputs, form, held.labels.targets())
-    predicted = task.predictions(form.scores(outputs), signals.dataset.classes)
-    return (~predicted.differs(held.labels)).astype(np.float64)
+def _held_out(signals: SignalStore, store: Store, truth: Path | None) -> HeldOut:
+    """Choose a file's labels, or the pool's own and its audit items. Never ranked items."""
+    if truth:
+        held = held_out.from_file(signals, store, truth)
+    else:
+        verdicts = SplitVerdicts.read(signals.dataset, store, "pool")
+        labels = pool_parts(signals.dataset, store, verdicts)[1]
+        held = held_out.in_pool(signals, store, labels, "labelled pool items")
+    if len(held.rows) >= held_out.FEWEST:
+        return held
+    if held.leaks:
+        raise DlprioError("The pool's labelled items are copies of training items. Give new ones.")
+    raise DlprioError(
+        "The pool has too few labels to measure a repair on. Give it labels, give a truth file, or "
+        "review a batch of failures for its audit items. Verdicts cannot serve otherwise, because "
+        "a ranking chose their items."
+    )
 
 
 def _destination(dataset: Dataset, out: Path | None) -> Path:
@@ -115,67 +105,41 @@ def repair(
     signals: SignalStore, store: Store, truth: Path | None, epochs: int | None, out: Path | None
 ) -> Repair:
     """Write the repaired weights, and keep the report in the project."""
-    from dlprio_core.models.training.finetune import TrainingSet, fine_tune, save_tensors
+    from dlprio_core.learning import training
+    from dlprio_core.learning.starts import OwnModel
+    from dlprio_core.models.training.finetune import save_tensors
 
     if reason := obstacle(signals, store):
         raise DlprioError(reason)
-    held, out = held_out(signals, store, truth), _destination(signals.dataset, out)
-    train = signals.dataset.split("train")
-    given, measure = signals.dataset.labels("train"), signals.dataset.task.judged_by
-    seed = signals.settings.seed
-    verdicts = SplitVerdicts.read(signals.dataset, store, "train")
-    origin = _origin(signals, verdicts)
-    outputs = signals.get(OUTPUTS, "train")
-    settings = signals.settings.mutants
-    settings = settings.model_copy(update={"epochs": epochs or settings.epochs})
-    form, answers = outputs.form, verdicts.answers
-    corrected = answers.or_else(given).labels
-    corrected = corrected.only(~signals.dataset.class_map.are_added(corrected.class_indices))
-    data = {
-        name: (np.flatnonzero(labels.present & outputs.sound), labels.targets())
-        for name, labels in (("uncorrected", given), ("corrected", corrected))
-    }
-    if not len(data["corrected"][0]):
-        raise DlprioError("The verdicts drop every training item, so there is nothing to train on.")
-    scores = [_judged(signals, signals.model.network(), held, form)]
-    scratch = signals.dataset.cache / FOLDER
-    key = key_of(signals.key(LOSSES, "train"), settings.model_dump(), seed)
-    for name, (rows, wanted) in data.items():
-        checkpoint = scratch / f"{key_of(key, array_key(rows), array_key(wanted))}.safetensors"
-        report = partial(_report, signals, name, settings.epochs * len(rows))
-        training_set = TrainingSet(train, rows, wanted, objective(signals.model, form))
-        tuned = fine_tune(
-            signals.model.network(), training_set, settings, seed, checkpoint, report, annealed=True
-        )
-        scores.append(_judged(signals, tuned, held, form))
+    dataset, recipe = signals.dataset, signals.settings.mutants
+    held, out = _held_out(signals, store, truth), _destination(dataset, out)
+    verdicts = SplitVerdicts.read(dataset, store, "train")
+    material = Material({"train": corrected(verdicts)}, held, store.revision())
+    origin, given, answers = _origin(signals, verdicts), verdicts.given, verdicts.answers
+    recipe = recipe.model_copy(update={"epochs": epochs or recipe.epochs})
+    with training.workspace(signals) as scratch:
+        made, tuned = training.make_round(OwnModel(signals), store, material, recipe, True, scratch)
     save_tensors(tuned.module.state_dict(), out)
-    shutil.rmtree(scratch, ignore_errors=True)
-    before, control, repaired = scores
-    better, worse = (control, repaired) if measure == "loss" else (repaired, control)
     result = Repair(
-        measure,
-        float(before.mean()),
-        float(control.mean()),
-        float(repaired.mean()),
-        *paired_interval(better, worse),
-        held_out=len(held.rows),
+        **made.model_dump(include={"measure", "before", "control", "held_out", "epochs"}),
+        **made.model_dump(include={"gain", "gain_low", "gain_high"}),
+        repaired=made.after or 0.0,
         leaks_left_out=held.leaks,
         corrected=int(
             (answers.labels.differs(given) | (answers.labels.present & ~given.present)).sum()
         ),
         dropped=int((answers.dropped & given.present).sum()),
-        epochs=settings.epochs,
         weights=str(out),
     )
     adopted = with_settings(signals, {"model": {"weights": str(out)}})
-    exposure.note_trained(signals, store, adopted)
-    facts = asdict(result) | {"origin": origin | {"repaired": adopted.model.key}}
-    write_atomically(signals.dataset.folder / FOLDER / "last.json", json.dumps(facts).encode())
+    exposure.note_trained(store, adopted, made.seen)
+    origin |= {
+        "repaired": adopted.model.key,
+        "round": with_settings(signals, made.settings).model.key,
+    }
+    facts = asdict(result) | {"origin": origin}
+    write_atomically(dataset.folder / FOLDER / "last.json", json.dumps(facts).encode())
     return result
-
-
-def _report(signals: SignalStore, name: str, total: int, done: int) -> None:
-    signals.progress(f"Fine-tuning on the {name} data", done, total)
 
 
 def _origin(signals: SignalStore, verdicts: SplitVerdicts) -> dict[str, str]:
@@ -195,7 +159,7 @@ def last_repair(signals: SignalStore, store: Store) -> tuple[Repair, str] | None
     if then is None:
         return result, "It is not known which model and verdicts this repair came from."
     now = _origin(signals, SplitVerdicts.read(signals.dataset, store, "train"))
-    if now["model"] == then["repaired"]:
+    if now["model"] in (then["repaired"], then.get("round")):
         return result, "The project now uses the repaired model. The first figure is the old one's."
     changed = " and the ".join(name for name in now if now[name] != then[name])
     return result, f"Since this repair, the {changed} changed." if changed else ""

@@ -32,6 +32,8 @@ class Projection:
     centre: FloatArray
     axes: FloatArray
     variances: FloatArray
+    whitening: float = 0.5
+    """From 0 for none to 1. With none, a few strong axes, such as brightness, drown the rest."""
 
     @classmethod
     def fit(cls, vectors: FloatArray, width: int) -> "Projection":
@@ -42,13 +44,14 @@ class Projection:
         variances, axes = principal_axes(sample, width)
         return cls(centre, axes, np.maximum(variances, 1e-12))
 
-    def apply(self, vectors: FloatArray) -> FloatArray:
-        """Project to a total variance of 1: (items, any) -> (items, width).
+    @property
+    def matrix(self) -> FloatArray:
+        spread = self.variances**self.whitening
+        return np.asarray(self.axes / np.sqrt(spread * (self.variances / spread).sum()))
 
-        Half whitened: a few strong axes, such as brightness, would otherwise drown the rest.
-        """
-        spread = np.sqrt(self.variances)
-        axes = self.axes / np.sqrt(spread * spread.sum())
+    def apply(self, vectors: FloatArray) -> FloatArray:
+        """Project to a total variance of 1: (items, any) -> (items, width)."""
+        axes = self.matrix
         return by_threads(lambda p: (unit_rows(vectors[p]) - self.centre) @ axes, len(vectors), 256)
 
 

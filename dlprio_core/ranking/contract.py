@@ -78,6 +78,24 @@ class ClueSource(Generic[Value]):
 
 
 @dataclass(frozen=True)
+class HeadView:
+    """What the head makes of a split, for choosing what to label next."""
+
+    log_probs: FloatArray
+    """(items, classes). They are all equal if it knows nothing."""
+    vectors: Callable[[IntArray], FloatArray]
+    """Returns some rows as the head sees them."""
+    examples: FloatArray
+    """The labelled items that it has learnt, in the same space."""
+    counts: IntArray
+    """How many of those each class has."""
+    candidates: IntArray
+    """The rows from which a batch may be chosen."""
+    wanted: int
+    """How many of them a batch takes."""
+
+
+@dataclass(frozen=True)
 class Evidence:
     """All that a ranker may see. Every array has one row per item of the ranked split."""
 
@@ -90,6 +108,8 @@ class Evidence:
     clue_sources: Sequence[ClueSource[Any]] = ()
     memory: dict[str, Any] = field(default_factory=dict)
     """What the last fit on the same signals left behind, to make this one quicker."""
+    head: HeadView | None = None
+    """Only the labels queue has one."""
 
     def signal(self, signal: Signal[Value]) -> Value:
         """Return a signal that the ranker requires."""

@@ -8,10 +8,19 @@ from dlprio_core.core.labels import Labels
 from dlprio_core.review.verdicts import SplitVerdicts
 
 UNSETTLED = ("pending", "disputed")
-STATUSES = ("unreviewed", "labelled", "corrected", "confirmed", *SPECIAL_KINDS, *UNSETTLED)
+MODEL_LABELLED = "model-labelled"
+STATUSES: tuple[str, ...] = (
+    "unreviewed",
+    "labelled",
+    "corrected",
+    "confirmed",
+    *SPECIAL_KINDS,
+    *UNSETTLED,
+)
+STATUSES += (MODEL_LABELLED,)
 
 
-def statuses(verdicts: SplitVerdicts) -> pd.Categorical:
+def statuses(verdicts: SplitVerdicts, by_model: Labels | None = None) -> pd.Categorical:
     """Return each item's status, which is one of STATUSES."""
     answers, given = verdicts.answers, verdicts.given
     codes = np.select(
@@ -21,6 +30,8 @@ def statuses(verdicts: SplitVerdicts) -> pd.Categorical:
         codes[answers.said == Said[special.name]] = STATUSES.index(special.value)
     for state in UNSETTLED:
         codes[verdicts.rows_in(state)] = STATUSES.index(state)
+    if by_model is not None:
+        codes[by_model.present] = STATUSES.index(MODEL_LABELLED)
     return pd.Categorical.from_codes(codes, pd.Index(STATUSES))
 
 

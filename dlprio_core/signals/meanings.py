@@ -1,5 +1,6 @@
 """Each item in a space that words can be put into too, for a search by meaning."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.arrays import FloatArray, chunks
 from dlprio_core.core.errors import NotReadyError
 from dlprio_core.core.files import key_of, save_array
 from dlprio_core.data.dataset import Dataset
@@ -37,7 +38,7 @@ class Query(NamedTuple):
         return cache / "queries" / f"{key_of(*self)}.npy"
 
 
-def _shares_embeddings(signals: SignalStore, split: str) -> bool:
+def shares_embeddings(signals: SignalStore, split: str) -> bool:
     """Return whether the split's embeddings come from a sentence encoder that dlprio can run."""
     data = signals.dataset.split(split)
     is_own = data.modality == "text" and "embeddings" not in data.given
@@ -46,7 +47,7 @@ def _shares_embeddings(signals: SignalStore, split: str) -> bool:
 
 def query_of(signals: SignalStore, split: str, text: str) -> Query:
     dataset, data, text = signals.dataset, signals.dataset.split(split), text.strip()
-    if _shares_embeddings(signals, split):
+    if shares_embeddings(signals, split):
         return Query(*encoder_of(dataset), "text", text)
     if isinstance(data.inputs, Texts):
         return Query(data.inputs.embedder(data.survey), 0, "text", text)
@@ -60,11 +61,13 @@ def _loaded(encoder: str, size: int, modality: str, device: str) -> "Embedder":
     return load_embedder(encoder, size, devices.choose(device), modality)
 
 
-def embed_query(cache: Path, query: Query, device: str) -> None:
-    """Save the query's vector. The encoder stays loaded for the next one."""
-    embedder = _loaded(query.encoder, query.size, query.modality, device)
-    query.path(cache).parent.mkdir(parents=True, exist_ok=True)
-    save_array(query.path(cache), embedder.embed(Texts.of([query.text]), np.zeros(1, np.int64))[0])
+def embed_queries(cache: Path, queries: Sequence[Query], device: str) -> None:
+    """Save the vectors of queries that share an encoder, which stays loaded for the next ones."""
+    for rows in chunks(np.arange(len(queries)), 64):
+        embedder, texts = _loaded(*queries[0][:3], device), Texts.of(queries[r].text for r in rows)
+        for row, vector in zip(rows, embedder.embed(texts, np.arange(len(rows))), strict=True):
+            queries[row].path(cache).parent.mkdir(parents=True, exist_ok=True)
+            save_array(queries[row].path(cache), vector)
 
 
 def saved_vector(dataset: Dataset, query: Query) -> FloatArray | None:
@@ -76,7 +79,7 @@ def saved_vector(dataset: Dataset, query: Query) -> FloatArray | None:
 def query_vector(signals: SignalStore, query: Query) -> FloatArray:
     dataset = signals.dataset
     if saved_vector(dataset, query) is None and not dataset.passive:
-        embed_query(dataset.cache, query, signals.device)
+        embed_queries(dataset.cache, [query], signals.device)
     if (vector := saved_vector(dataset, query)) is None:
         raise NotReadyError("These words have not been embedded yet. Search again.")
     return vector
@@ -105,7 +108,7 @@ class MeaningsSignal(RowWise[FloatArray]):
         return None if is_known else "it has neither texts nor images"
 
     def direct(self, signals: SignalStore, split: str, compute: bool) -> FloatArray | None:
-        if not _shares_embeddings(signals, split):
+        if not shares_embeddings(signals, split):
             return None
         if compute:
             return signals.get(EMBEDDINGS, split)

@@ -7,7 +7,9 @@ from typing import Any
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.plugins import ListSlot
 from dlprio_core.core.task import Task
+from dlprio_core.signals.class_names import CLASS_NAMES
 from dlprio_core.signals.copies import COPIES
+from dlprio_core.signals.crowd import CROWD
 from dlprio_core.signals.early import EarlyPublisher
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.groups import GROUPS
@@ -24,8 +26,8 @@ from dlprio_core.signals.space import SPACE
 from dlprio_core.signals.store import Signal, SignalStore, Stage
 
 SIGNALS_SLOT = ListSlot[Signal[Any]]("signals", "SIGNALS")
-GENERIC: list[Signal[Any]] = [PREVIEW, OUTPUTS, LOSSES, SKETCH, EMBEDDINGS, SPACE, COPIES, GROUPS]
-GENERIC += [PACE, MAP, MUTANTS, QUALITY, MEANINGS]
+GENERIC: list[Signal[Any]] = [PREVIEW, OUTPUTS, LOSSES, SKETCH, EMBEDDINGS, CLASS_NAMES, SPACE]
+GENERIC += [CROWD, COPIES, GROUPS, PACE, MAP, MUTANTS, QUALITY, MEANINGS]
 
 
 def signals_of(*chosen: Task) -> dict[str, Signal[Any]]:

@@ -44,13 +44,3 @@ def auc_roc(finds: BoolArray) -> float:
 def precision_at_k(finds: BoolArray) -> float:
     """Return the precision after as many reviews as there are finds."""
     return float(finds[: finds.sum()].mean()) if finds.any() else float("nan")
-
-
-def paired_interval(first: FloatArray, second: FloatArray) -> tuple[float, float, float]:
-    """Return the mean of first - second over the same items, and its 95% interval."""
-    differences = first.astype(np.float64) - second
-    mean = float(differences.mean())
-    if np.isin([first, second], (0, 1)).all():  # a few hits that agree must not look like proof
-        differences = np.r_[differences, 1, -1]
-    half = 1.96 * float(differences.std(ddof=1)) / len(differences) ** 0.5
-    return mean, mean - half, mean + half

@@ -85,9 +85,7 @@ def replay(
             budget = max(int(finds.sum()), round(floor))
         budget, served, batch = min(budget, len(first)), first[:0], None
         batches = RankedBatches(queue)
-        while len(served) < budget and (
-            batch := batches.open_batch(ANNOTATOR, batch, audited=False)
-        ):
+        while len(served) < budget and (batch := batches.open_batch(ANNOTATOR, batch, share=0)):
             signals.progress(f"Replaying {ranker.title}", len(served), budget)
             items = batches.items(batch)[: budget - len(served)]
             rows = items["row"].to_numpy()

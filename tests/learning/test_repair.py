@@ -7,8 +7,8 @@ import dlprio_core as dp
 from dlprio_core.cli import main
 from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.learning.repair import last_repair
+from dlprio_core.numerics.paired import paired_interval
 from dlprio_core.session import Session
-from dlprio_core.simulation.metrics import paired_interval
 from tests.samples import CLASSES, NET, POINT_NET, coloured, dotted, write_net, write_npz
 
 TRUTH = np.arange(90) % 3

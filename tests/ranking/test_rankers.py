@@ -29,12 +29,12 @@ def test_every_ranker_keeps_the_contract(project, tmp_path, name, method, answer
     answers = {str(row): CLASSES[row % 2] for row in range(answered)}
     queue.record(answers, annotator="ana")
     ranking = queue.ranking()
-    count = 60 if name == "failures" else 150
+    count = 150 if name == "faults" else 60
     assert list(ranking) == ["id", "score", "predicted", "label", "suggested", "reason", "input"]
     assert sorted(ranking["id"], key=int) == [str(row) for row in range(answered, count)]
     assert np.isfinite(ranking["score"]).all()
     assert ranking["score"].is_monotonic_decreasing
-    assert (ranking["suggested"] != ranking["predicted" if name == "failures" else "label"]).all()
+    assert (ranking["suggested"] != ranking["label" if name == "faults" else "predicted"]).all()
     assert ranking["reason"].str.fullmatch(r"[^{}]+\.").all()
     shutil.rmtree(tmp_path / "copy" / "cache" / "rankings", ignore_errors=True)
     again = dp.Project.open(tmp_path / "copy").queue(name, method=method).ranking()

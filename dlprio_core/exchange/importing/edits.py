@@ -9,11 +9,12 @@ from dlprio_core.exchange.importing.statement import Exported, Statement, quoted
 from dlprio_core.exchange.importing.vocabulary import Vocabulary
 from dlprio_core.exchange.results import DROPPED, UNSETTLED
 from dlprio_core.exchange.snapshots import STATUSES, Snapshot, label_mark
+from dlprio_core.review.statuses import MODEL_LABELLED
 
 Role = Literal["answer", "edit", "copy", "repeat", "emptied", "nothing"]
 """Someone's own answer; a change to an export; an export's verdict that is from another project,
 or from this one; a label that was only deleted; or a row that holds no verdict."""
-_OPEN = ("unreviewed", *UNSETTLED)
+_OPEN = ("unreviewed", MODEL_LABELLED, *UNSETTLED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +77,7 @@ def by_snapshot(
 
 def _shows_new_label(label: str, given: str | None, status: str | None) -> bool:
     """Return whether no export could have had this label beside this status and given label."""
-    if not label or given is None:
+    if not label or given is None or status == MODEL_LABELLED:
         return False
     if status == "corrected":
         return label == given

@@ -39,12 +39,17 @@ def _is_unknown_name(error: BaseException | None) -> bool:
     return False
 
 
-def load_embedder(name: str, size: int, device: torch.device, modality: str = "image") -> Embedder:
-    """Load timm:NAME or hf:NAME. Without a prefix, a name with a slash is Hugging Face's."""
+def library_of(name: str) -> tuple[str, str]:
+    """Split timm:NAME or hf:NAME. Without a prefix, a name with a slash is Hugging Face's."""
     library, _, model = name.partition(":") if ":" in name else ("", "", name)
     if not library:
         model = model.removeprefix("timm/")
         library = "hf" if "/" in model else "timm"
+    return library, model
+
+
+def load_embedder(name: str, size: int, device: torch.device, modality: str = "image") -> Embedder:
+    library, model = library_of(name)
     if (modality, library) not in LOADERS:
         forms = "timm:NAME, hf:NAME, byol" if modality == "image" else "hf:NAME"
         raise DlprioError(f'For {modality} inputs, the embedder "{name}" must be {forms} or none.')

@@ -29,12 +29,24 @@ CHECKPOINT_SECONDS = 20.0
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """What to train on. `wanted` has a label or targets for every item of the split."""
+    """What to train on. `wanted` has a label or targets for every item of the split.
+
+    The items of a second split, `also`, are numbered on from those of the first.
+    """
 
     split: Split
     rows: IntArray
     wanted: NDArray[Any]
     objective: Objective
+    also: Split | None = None
+
+    def read(self, network: Network, rows: IntArray) -> Batch:
+        first = rows < len(self.split)
+        if self.also is None or first.all():
+            return network.read(self.split, rows)
+        own = iter(network.read(self.split, rows[first]) if first.any() else ())
+        others = iter(network.read(self.also, rows[~first] - len(self.split)))
+        return [next(own if is_first else others) for is_first in first]
 
 
 def _layers_in_order(network: Network, batch: Batch) -> list[nn.Module]:
@@ -62,7 +74,7 @@ def _trainable_copy(network: Network, training_set: TrainingSet, last_layers: in
     if not parameters:
         raise DlprioError("The model has no parameters, so it cannot be fine-tuned.")
     if last_layers:
-        layers = _layers_in_order(twin, network.read(training_set.split, training_set.rows[:2]))
+        layers = _layers_in_order(twin, training_set.read(network, training_set.rows[:2]))
         matrices = [i for i, m in enumerate(layers) if any(p.ndim > 1 for p in m.parameters(False))]
         twin.module.requires_grad_(False)
         for layer in layers[min(matrices[-last_layers:], default=0) :]:
@@ -83,7 +95,7 @@ def _set_normalising(network: Network, part: Batch) -> None:
 
 def _backward(network: Network, training_set: TrainingSet, rows: IntArray) -> None:
     """Compute a batch's gradients. One that does not fit in memory is taken in parts."""
-    batch, wanted = network.read(training_set.split, rows), training_set.wanted[rows]
+    batch, wanted = training_set.read(network, rows), training_set.wanted[rows]
     network.module.train()
     while True:
         size = min(len(batch), network.shrinking.size)

@@ -5,6 +5,7 @@ A model can have learnt any verdict that was given before dlprio first knew that
 
 import json
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from dlprio_core.core.arrays import BoolArray, IntArray
 from dlprio_core.core.files import key_of
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.identity.evidence import EMBEDDINGS, FEATURES, INPUT
+from dlprio_core.review import selections
 from dlprio_core.review.audits import versions
 from dlprio_core.review.audits.versions import Version
 from dlprio_core.review.storage.store import Store
@@ -24,6 +26,15 @@ VOUCHED, NEVER = -1, 2**62
 """Revisions before and after every verdict."""
 NOT_A_COPY = "not a copy"
 """The kind of action that takes items out of their group of copies."""
+TRAINED_ON = "trained on"
+"""The store's fact: for each version that dlprio trained, the key of the pool's items it learnt."""
+
+
+class Seen(NamedTuple):
+    """The pool's verdicts up to a revision of the log, and some stored sets of its items."""
+
+    upto: int = 0
+    sets: str = ""
 
 
 def note_given_earlier(store: Store, action: int) -> None:
@@ -45,7 +56,7 @@ def _first_verdicts(dataset: Dataset, store: Store) -> IntArray:
     return first[:-1]
 
 
-def _revision_at(store: Store, moment: float) -> int:
+def revision_at(store: Store, moment: float) -> int:
     later = store.rows("SELECT min(seq) FROM actions WHERE at > ?", moment)[0][0]
     return store.revision() if later is None else int(later) - 1
 
@@ -57,7 +68,7 @@ def _cutoff(store: Store, version: Version) -> int:
     """
     noted = store.rows("SELECT known_from, vouched FROM models WHERE key = ?", version.key)
     if not noted:
-        return _revision_at(store, version.kept_at)
+        return revision_at(store, version.kept_at)
     return VOUCHED if noted[0][1] else int(noted[0][0])
 
 
@@ -83,6 +94,8 @@ def keep(signals: SignalStore, store: Store, version: Version, rename: bool = Fa
             inherits = bool((seen & other.predicted.present).any()) and not differs.any()
         if inherits:
             cutoffs.append(_cutoff(store, other))
+            if not _is_noted(store, version):
+                _note_sets(store, version.key, store.fact(TRAINED_ON, {}).get(other.key, ""))
     _note(store, version.key, min(cutoffs))
     if seen.any():
         versions.save(signals, store, version, rename)
@@ -95,7 +108,7 @@ def keep_own(signals: SignalStore, store: Store, name: str = "") -> None:
     query = "SELECT min(opened_at) FROM batches WHERE split = 'pool' AND model_version = ?"
     served = store.rows(query, model_version(signals, "pool"))[0][0]
     if served and not _is_noted(store, version):  # in database 3, which noted no models
-        _note(store, version.key, _revision_at(store, served))
+        _note(store, version.key, revision_at(store, served))
     keep(signals, store, replace(version, name=name or version.name), rename=bool(name))
 
 
@@ -111,10 +124,27 @@ def meet_own(signals: SignalStore, store: Store) -> Version | None:
     return version
 
 
-def note_trained(signals: SignalStore, store: Store, trained: SignalStore) -> None:
-    """Record that dlprio trained the project's model into another, without the pool's verdicts."""
-    if base := meet_own(signals, store):
-        _note(store, key_of(trained.model.key), _cutoff(store, base))
+def seen_by_own(signals: SignalStore, store: Store) -> Seen:
+    """Return what the project's model may have learnt of the pool."""
+    version = meet_own(signals, store)
+    if version is None:
+        return Seen()
+    return Seen(_cutoff(store, version), store.fact(TRAINED_ON, {}).get(version.key, ""))
+
+
+def _note_sets(store: Store, key: str, sets: str) -> None:
+    with store.transaction():
+        known = store.fact(TRAINED_ON, {})
+        parts = dict.fromkeys(filter(None, f"{known.get(key, '')}.{sets}".split(".")))
+        if parts:
+            store.set_fact(TRAINED_ON, known | {key: ".".join(parts)})
+
+
+def note_trained(store: Store, trained: SignalStore, seen: Seen) -> None:
+    """Record all that a model which dlprio trained has seen."""
+    with store.transaction():
+        _note_sets(store, key_of(trained.model.key), seen.sets)
+        _note(store, key_of(trained.model.key), seen.upto)
 
 
 def vouch(store: Store, version: Version, held_out: bool = True) -> None:
@@ -134,9 +164,12 @@ def learnable(dataset: Dataset, store: Store, version: Version | None) -> BoolAr
     upto = (
         VOUCHED if version is None or dataset.settings.review.held_out else _cutoff(store, version)
     )
+    pool = dataset.split("pool")
+    sets = store.fact(TRAINED_ON, {}).get(version.key) if version else None
+    trained_on = selections.members(store, pool, sets) if sets else np.zeros(len(pool), bool)
     if upto == VOUCHED or not (upto or store.fact(GIVEN_EARLIER)):
-        return np.zeros(len(dataset.split("pool")), bool)
-    return _first_verdicts(dataset, store) <= upto
+        return trained_on
+    return trained_on | (_first_verdicts(dataset, store) <= upto)
 
 
 def standing_groups(signals: SignalStore, store: Store, name: str) -> IntArray:

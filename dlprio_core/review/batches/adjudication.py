@@ -12,7 +12,6 @@ from dlprio_core.review.batches.source import BatchSource, Manner
 from dlprio_core.review.queues.tables import claim_texts
 from dlprio_core.review.storage.store import Batch, Store, Verdict
 from dlprio_core.review.verdicts import SplitVerdicts
-from dlprio_core.signals.outputs import OUTPUTS
 
 QUEUE = "adjudication"
 LATE = "-late"
@@ -118,7 +117,7 @@ class Adjudication(BatchSource):
     def _table(self, verdicts: SplitVerdicts, rows: IntArray, engineer: str) -> pd.DataFrame:
         """List the items, each with the opinions on it and the likeliest answer but its claim."""
         split, texts = verdicts.split, claim_texts(self.outputs(), self.split, rows)
-        scores = self.signals.get(OUTPUTS, self.split).scores
+        scores = self.outputs().scores
         heard = verdicts.opinions[verdicts.opinions["row"].isin(rows)]
         heard = heard[~(heard["ruling"] & (heard["annotator"] == engineer))]
         opinions, suggested, reasons = dict(list(heard.groupby("row"))), [], []

@@ -55,6 +55,8 @@ def audit_share(queue: ReviewQueue) -> float:
     settings = queue.settings.review
     if is_measuring(queue):
         return 1.0
+    if (own := queue.audit_share()) is not None:
+        return own
     if settings.audit_share != "auto":
         return settings.audit_share
     lately = 10 + 10 * yields.RECENT // settings.batch_size
@@ -96,3 +98,18 @@ def compose(
     made.probabilities[np.isin(made.rows, begun)] = 0
     takes_all = share > 0 and 0 < len(ranked) <= size
     return replace(made, audited=count > 0 or takes_all)
+
+
+def compose_in_order(
+    queue: ReviewQueue, begun: IntArray, ranked: IntArray, to_audit: IntArray, share: float
+) -> Composition:
+    """Make up a batch whose audit items are the next ones of a fixed order, and need no frame."""
+    settings = queue.settings.review
+    begun = begun[: settings.batch_size]
+    size = settings.batch_size - len(begun)
+    drawn = to_audit[: settings.audits(share * size / settings.batch_size)]
+    top = ranked[~np.isin(ranked, drawn)][: size - len(drawn) if share < 1 else 0]
+    rows = np.r_[begun, top, drawn]
+    rows, none = queue.arranged(rows) if len(rows) else rows, np.zeros(0)
+    probabilities = np.where(np.isin(rows, begun), 0.0, 1.0)
+    return Composition(rows, np.isin(rows, drawn), probabilities, rows[:0], Frame.of(none, none))

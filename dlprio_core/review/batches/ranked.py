@@ -8,15 +8,23 @@ import pandas as pd
 
 from dlprio_core.core.arrays import BoolArray, IntArray
 from dlprio_core.review.audits import draws, exposure
-from dlprio_core.review.batches.composing import audit_share, compose
+from dlprio_core.review.batches.composing import audit_share, compose, compose_in_order
 from dlprio_core.review.batches.leases import Leases, new_batch
 from dlprio_core.review.batches.source import BatchSource, Manner
 from dlprio_core.review.queues.badges import badges_of
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.queues.tables import claim_texts, ranking_table
-from dlprio_core.review.storage.store import Batch
+from dlprio_core.review.storage.store import Batch, Store
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.signals.outputs import Outputs
+
+CARRIED_OVER = "carried over"
+"""The store's fact: the batches that go on under a model which an engineer has just adopted."""
+
+
+def carry_over(store: Store) -> None:
+    with store.transaction():
+        store.set_fact(CARRIED_OVER, [batch.uid for batch in store.open_batches()])
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,9 @@ class RankedBatches(BatchSource):
     def __init__(self, queue: ReviewQueue) -> None:
         super().__init__(queue.signals, queue.store, queue.split)
         self.queue, self.name, self.page, kind = queue, queue.name, queue.name, queue.kind
-        self.manner = Manner(kind.find, kind.dropped_are_finds, kind.claim == "label")
+        self.manner = Manner(
+            kind.find, kind.dropped_are_finds, kind.claim == "label", in_rows=not kind.find
+        )
 
     def verdicts(self) -> SplitVerdicts:
         return self.queue.verdicts()
@@ -61,6 +71,8 @@ class RankedBatches(BatchSource):
         queue, items = self.queue, self.items(batch)
         if items.empty:
             return False
+        if queue.claims_move or batch.uid in self.store.fact(CARRIED_OVER, []):
+            return True
         if not queue.is_whole or batch.model_version != queue.model_version():
             # A stand-in's early predictions move as the scan goes on, which must not end a batch.
             return batch.model_version == queue.early_version()
@@ -72,18 +84,21 @@ class RankedBatches(BatchSource):
         annotator: str,
         replacing: Batch | None,
         only: Selection | None = None,
-        audited: bool = True,
+        share: float | None = None,
     ) -> Batch | None:
         """Lease the next batch in place of the one that the annotator holds; None if none waits.
 
-        If another tab has replaced that batch meanwhile, its batch is the answer.
+        If another tab has replaced that batch meanwhile, its batch is the answer. `share` is that
+        of audit items, if it is not to be the usual one.
         """
         queue, store = self.queue, self.store
         rows, fit = queue.ranked()
         if only:
             rows = rows[only.members[rows]]
         chances = queue.chances(fit.ranking)
-        share = audit_share(queue) if audited and queue.is_whole and not only else 0
+        if share is None:
+            share = audit_share(queue) if queue.is_whole and not only else 0
+        to_audit = queue.audit_order()
         if self.split == "pool":
             exposure.meet_own(self.signals, store)
         with store.transaction():
@@ -93,9 +108,16 @@ class RankedBatches(BatchSource):
             earlier = store.batches(self.name, self.split)
             leases = Leases(store, self.verdicts(), earlier, annotator, queue.team.lease_minutes)
             begun, fresh = self._free(rows, annotator, leases.leased)
-            if not len(begun) + len(fresh):
+            if to_audit is not None:
+                to_audit = self._free(to_audit, annotator, leases.leased)[1]
+                is_done = not len(fresh) and share < 1  # audits alone are only served on request
+                made = compose_in_order(queue, begun, fresh, to_audit, 0 if is_done else share)
+            elif len(begun) + len(fresh):
+                made = compose(queue, begun, fresh, chances, share, len(earlier))
+            else:
                 return None
-            made = compose(queue, begun, fresh, chances, share, len(earlier))
+            if not len(made.rows):
+                return None
             leases.take(made.rows)
             batch = replace(
                 new_batch(self.name, self.split, annotator, queue.ranker.name),

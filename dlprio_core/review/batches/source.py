@@ -7,6 +7,7 @@ import pandas as pd
 
 from dlprio_core.core.plugins import ListSlot
 from dlprio_core.review.batches.leases import served_items
+from dlprio_core.review.labelling.head import HeadOutputs
 from dlprio_core.review.storage.store import Batch, Store
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.signals.outputs import OUTPUTS, Outputs
@@ -24,6 +25,8 @@ class Manner(NamedTuple):
     confirms: Literal["claim", "suggested"] = "claim"
     confirm_words: str = "Confirm the rest"
     shows_opinions: bool = False
+    in_rows: bool = False
+    """Like items stand together, so one key confirms a row."""
 
 
 class BatchSource(ABC):
@@ -48,6 +51,8 @@ class BatchSource(ABC):
         return SplitVerdicts.read(self.dataset, self.store, self.split)
 
     def outputs(self) -> Outputs:
+        if self.dataset.classes and self.signals.obstacle(OUTPUTS, self.split):
+            return HeadOutputs.blank(self.dataset, self.split)  # labelled from nothing
         return self.signals.get(OUTPUTS, self.split)
 
     def reopen(self, batch: Batch) -> None:

@@ -1,11 +1,17 @@
 """Which queues a project has. Everything else asks here."""
 
-from dlprio_core.core.queue_kinds import FAULTS, QUEUE_KINDS, QueueKind
+from dlprio_core.core.queue_kinds import FAULTS, LABELS, QUEUE_KINDS, SEARCHES, QueueKind
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.ranking.registry import queues_of
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.outputs import OUTPUTS, teacher_of, uses_stand_in
 from dlprio_core.signals.store import SignalStore
+
+
+def _names_classes(dataset: Dataset) -> bool:
+    """Return whether a model, a source or an engineer has given classes. No model runs."""
+    in_sources = any(split.has_labels or split.classes for split in dataset.splits)
+    return in_sources or len(dataset.class_edits) > 1 or not uses_stand_in(dataset, "pool")
 
 
 def queue_obstacle(dataset: Dataset, kind: QueueKind, split: str) -> str | None:
@@ -18,9 +24,23 @@ def queue_obstacle(dataset: Dataset, kind: QueueKind, split: str) -> str | None:
         return f"This task is {dataset.task.title}, so it has only the {names} queue."
     if split not in dataset.split_names:
         return f"This project has no {split} split. Set {split}.source."
+    if kind == LABELS and not (dataset.settings.classes or _names_classes(dataset)):
+        return "Labelling needs the names of the classes. Give them in `classes` (--classes)."
     if kind.serves_labelled and not dataset.split(split).has_labels:
         return f"The {split} split has no labels, so it can have no {kind.name}."
+    if kind.judges_model and uses_stand_in(dataset, split) and not teacher_of(dataset, split):
+        return (
+            f"The {split} split can have no {kind.name}: there is no model, and there are no "
+            "labels to train a stand-in on. Label some items first, and train a model."
+        )
     return None
+
+
+def is_labelling(dataset: Dataset, store: Store) -> bool:
+    """Return whether the labels queue has been used, or is all that the pool can have."""
+    if queue_obstacle(dataset, LABELS, "pool"):
+        return False
+    return bool(store.batches(LABELS.name, "pool")) or first_queue(dataset, "pool") == LABELS
 
 
 def searchable_splits(dataset: Dataset, kind: QueueKind) -> list[str]:
@@ -29,12 +49,12 @@ def searchable_splits(dataset: Dataset, kind: QueueKind) -> list[str]:
 
 
 def queues_in_use(signals: SignalStore, store: Store) -> list[tuple[QueueKind, str]]:
-    """Return the queues that can be ranked, each with its split.
+    """Return the searches that can be ranked, each with its split.
 
     One over another split than its usual one counts once it has a batch, or if it is the only one.
     """
     found: list[tuple[QueueKind, str]] = []
-    for kind in QUEUE_KINDS.values():
+    for kind in SEARCHES.values():
         for split in searchable_splits(signals.dataset, kind):
             wanted = split == kind.splits[0] or not found or store.batches(kind.name, split)
             if wanted and not signals.obstacle(OUTPUTS, split):
@@ -47,4 +67,4 @@ def first_queue(dataset: Dataset, split: str | None = None) -> QueueKind:
     for kind in QUEUE_KINDS.values():
         if not queue_obstacle(dataset, kind, split or kind.splits[0]):
             return kind
-    return FAULTS
+    return FAULTS if "train" in dataset.split_names else LABELS

@@ -23,7 +23,7 @@ class EarlyQueue(ReviewQueue):
     @classmethod
     def of(cls, whole: ReviewQueue) -> "EarlyQueue | None":
         """Return one if the split's outputs are unfinished, and there are early ones."""
-        if not is_pending(whole.signals, OUTPUTS, whole.split):
+        if whole.claims_move or not is_pending(whole.signals, OUTPUTS, whole.split):
             return None
         outputs = early_outputs(whole.signals, whole.split)
         return cls(whole, outputs) if outputs else None

@@ -26,6 +26,8 @@ class ReviewQueue:
 
     is_whole = True
     """Every item of the split has been scanned."""
+    claims_move = False
+    """Its claims change with every verdict, which must not end a batch."""
 
     def __init__(self, signals: SignalStore, store: Store, split: str, ranker: Ranker) -> None:
         self.signals, self.dataset, self.settings = signals, signals.dataset, signals.settings
@@ -107,6 +109,18 @@ class ReviewQueue:
         """Return the rows that wait for a verdict, most suspicious first."""
         fit, rows = self.fit(), np.flatnonzero(self.waiting())
         return rows[np.argsort(-fit.ranking.scores[rows], kind="stable")], fit
+
+    def audit_order(self) -> IntArray | None:
+        """Return the rows to audit next, unless each batch draws its own."""
+        return None
+
+    def audit_share(self) -> float | None:
+        """Return the share of audit items in a batch, unless the yield is to decide that."""
+        return None
+
+    def arranged(self, rows: IntArray) -> IntArray:
+        """Return a batch's rows in the order in which to show them."""
+        return rows
 
     def chances(self, ranking: Ranking | None = None) -> FloatArray:
         """Return each item's probability of being a find: the ranker's, or else the model's own."""

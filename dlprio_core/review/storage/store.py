@@ -244,7 +244,8 @@ class Store:
         return [uid for (uid,) in self.rows(query, batch)]
 
     def add_batch(self, batch: Batch, items: pd.DataFrame) -> None:
-        rows = items[SERVED_COLUMNS].astype(object).to_numpy().tolist()
+        cells = items[SERVED_COLUMNS].fillna({"predicted": "", "suggested": ""})
+        rows = cells.astype(object).to_numpy().tolist()
         with self.transaction() as connection:
             connection.execute(
                 f"INSERT INTO batches VALUES ({', '.join('?' * 14)})", astuple(batch)
@@ -293,4 +294,6 @@ class Store:
     def served(self, batch: str) -> pd.DataFrame:
         """Return a batch's items as they were shown, indexed by position."""
         query = f"SELECT {', '.join(SERVED_COLUMNS)} FROM served WHERE batch = ? ORDER BY position"
-        return self.query(query, batch)
+        items = self.query(query, batch)
+        items.loc[items["predicted"] == "", ["predicted", "suggested"]] = None  # it had no claim
+        return items

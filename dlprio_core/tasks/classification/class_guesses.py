@@ -5,17 +5,19 @@ import numpy as np
 from dlprio_core.core.arrays import FloatArray, log_softmax
 from dlprio_core.insights.classes import Guesses
 from dlprio_core.ranking.blending.blend import Table
-from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.signals.outputs import Outputs
 from dlprio_core.signals.store import SignalStore
 from dlprio_core.tasks.classification.signals.class_checks import CLASS_CHECKS
 
 
-def _guesses(signals: SignalStore, split: str) -> Guesses:
+def _guesses(signals: SignalStore, split: str, outputs: Outputs) -> Guesses:
     """Blend the checks of the labels; or, in a split with no labels, go by the model."""
-    outputs = signals.get(OUTPUTS, split)
     weights: FloatArray
     if signals.obstacle(CLASS_CHECKS, split):
-        table, weights = Table.of([log_softmax(outputs.scores)], outputs.predicted), np.ones(1)
+        table, weights = (
+            Table.of([log_softmax(outputs.scores)], outputs.scores.argmax(axis=1)),
+            np.ones(1),
+        )
     else:
         checks = signals.get(CLASS_CHECKS, split)
         table, weights = Table(checks.candidates, checks.values), checks.weights

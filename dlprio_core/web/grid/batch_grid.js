@@ -16,7 +16,8 @@ class BatchGrid extends Grid {
     this.finish = button("", "Finish batch", () => this.act(() => this.sheet.finish()));
     this.rest = button("", manner.confirm_words, () => this.confirmRest());
     this.rest.title = "For every unanswered tile that you have scrolled into view";
-    return revisit ? [] : [this.sheet.items[0].claim === null ? null : this.rest, this.finish];
+    const row = manner.in_rows ? this.keyButton("a", "Confirm this row") : null;
+    return revisit ? [] : [...(this.sheet.items[0].claim === null ? [] : [row, this.rest]), this.finish];
   }
 
   /** Shows a neighbour with its history, in a tab of its own. That page is for engineers. */
@@ -24,9 +25,16 @@ class BatchGrid extends Grid {
     window.open(new URL(`items?${new URLSearchParams({ split, like: id })}`, document.baseURI));
   }
 
-  confirmRest() {
+  confirmRest(indices = this.tiles.confirmable()) {
     const confirm = (item) => ({ kind: this.view.answer_kind, value: item[this.view.manner.confirms] });
-    this.act(() => this.sheet.answer(confirm, this.tiles.confirmable(), { onlyUnanswered: true }));
+    this.act(() => this.sheet.answer(confirm, indices, { onlyUnanswered: true }));
+  }
+
+  /** Confirms the unanswered tiles that stand beside the focused one. */
+  confirmRow() {
+    const columns = this.tiles.columns();
+    const rowOf = (index) => Math.floor(index / columns);
+    this.confirmRest(this.tiles.confirmable().filter((index) => rowOf(index) === rowOf(this.sheet.focus) && this.tiles.inSight(index)));
   }
 
   /** Answers those of the tiles that can be seen. The others stay selected, and come into view. */

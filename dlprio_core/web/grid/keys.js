@@ -17,6 +17,7 @@ function allKeys(grid) {
   const keys = [
     { keys: [], name: "Arrows", help: "Move; with Shift, select many (or drag, tick, Shift-click, Ctrl-click)" },
     { keys: [" "], help: "The claim is right, if the tile makes one", run: () => grid.giveLabel((item) => sheet.claimOf(item)) },
+    ...(grid.view.manner.in_rows ? [{ keys: ["a"], help: "Confirm the unanswered tiles of this row", run: () => grid.confirmRow() }] : []),
     ...editor.keys(),
     ...specials.map(([kind, { key, help }]) => ({ keys: [key], help, run: () => grid.answer(() => ({ kind, value: "" })) })),
     { keys: ["z"], help: "Undo the last answer or note", undoes: true, run: () => grid.takeBack() },

@@ -38,7 +38,7 @@ def other_formats(server: Server) -> None:
         titles = {exporter.name: exporter.title for exporter in every if exporter.title}
         name = st.selectbox("Format", list(titles), format_func=titles.__getitem__)
         splits = server.session.dataset.split_names
-        offered = [None, *splits] if name in TABLES else splits
+        offered = [None, *splits] if name in (*TABLES, "training-set") else splits
         split = st.selectbox("Split", offered, format_func=lambda split: split or "All")
         path = server.roots.path(st.text_input("Write to", placeholder="Empty: download it"))
         overwrite = st.checkbox("Replace what is there")

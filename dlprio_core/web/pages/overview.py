@@ -1,5 +1,6 @@
 """The Overview page: the estimates, the yield per batch, and whether to go on."""
 
+from contextlib import suppress
 from functools import partial
 
 import streamlit as st
@@ -7,13 +8,13 @@ import streamlit as st
 from dlprio_core.core.errors import NotReadyError
 from dlprio_core.exchange import report
 from dlprio_core.insights.outlook import outlook
-from dlprio_core.ranking.registry import DEFAULT_METHOD
 from dlprio_core.review.audits import versions
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.signals.groups import GROUPS
 from dlprio_core.web.pages import review
+from dlprio_core.web.pages.review import labelling
 from dlprio_core.web.server.state import Server, current
-from dlprio_core.web.widgets import buttons, charts, exposure_panel, frame, markup
+from dlprio_core.web.widgets import buttons, charts, drift_panel, exposure_panel, frame, markup
 
 MODES = {"find": "Find failures", "measure": "Only measure accuracy"}
 MEASURING = "Measuring fills each batch of failures with audit items, mostly uncertain ones."
@@ -28,10 +29,10 @@ def draw() -> None:
         markup.heading("Overview", about)
     if review.queue_or_guidance(server, server.first_queue()) is None:
         return
-    queues = server.session.queues()
+    queues, labels = server.session.queues(), server.session.labelling_in_use()
     with header:
         with st.popover("Audits", icon=":material/casino:"), frame.showing_errors():
-            _settings(server, queues[0])
+            _settings(server, queues[0] if queues else server.session.labelling())
         st.download_button(
             "Report",
             partial(_report, server),
@@ -41,7 +42,15 @@ def draw() -> None:
             help="One HTML file, for people who never open the app.",
             disabled=any(queue.signals.lookup(GROUPS, queue.split) is None for queue in queues),
         )
-    for column, queue in zip(st.columns(len(queues), gap="medium"), queues, strict=True):
+    with st.container(), suppress(NotReadyError):
+        drift_panel.draw(server)
+    if labels:
+        with st.container(), suppress(NotReadyError):
+            with markup.row():
+                markup.title(labels.kind.title)
+                st.page_link(f"pages/{labels.name}.py", label="Label more")
+            labelling.progress(server, labels)
+    for column, queue in zip(st.columns(len(queues) or 1, gap="medium"), queues, strict=False):
         with column, frame.showing_errors():
             try:
                 _queue(server, queue)
@@ -50,7 +59,7 @@ def draw() -> None:
 
 
 def _report(server: Server) -> bytes:
-    return report.render(server.session.queues(DEFAULT_METHOD))
+    return report.render(server.session.findings())
 
 
 def _queue(server: Server, queue: ReviewQueue) -> None:

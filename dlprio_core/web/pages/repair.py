@@ -51,9 +51,9 @@ def _form(server: Server) -> None:
             own = signals.dataset.split("pool").has_labels
             typed = middle.text_input(
                 "Held-out labels",
-                placeholder="Empty: the pool's own labels" if own else "truth.csv",
-                help="A table of id and label for the pool. Verdicts cannot serve: a ranking chose "
-                "their items.",
+                placeholder="Empty: the pool's own labels" if own else "Empty: the audit items",
+                help="A table of id and label for the pool. Ranked items cannot serve, since they "
+                "were chosen for being hard.",
             )
             with right:
                 read_upload = upload_field.single("Or upload them", "held-out")
@@ -97,3 +97,4 @@ def _result(result: Repair, since: str) -> None:
         markup.muted(f"{summary} Its weights are in {weights}." if weights.is_file() else summary)
         if weights.is_file():
             st.download_button("Download the weights", weights.read_bytes, weights.name)
+        st.page_link("pages/retrain.py", label="Adopt it on Retrain")

@@ -10,8 +10,10 @@ from dlprio_core import demo
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.insights import checks, classes
 from dlprio_core.insights.duplicates import groups_to_review
+from dlprio_core.insights.labelling import labelling_outlook
 from dlprio_core.insights.outlook import outlook
 from dlprio_core.insights.wording import number
+from dlprio_core.learning import readiness
 from dlprio_core.review import class_notes
 from dlprio_core.session import Session
 from dlprio_core.web.server.state import Server, current
@@ -30,6 +32,29 @@ class Step(NamedTuple):
 def _setup(session: Session) -> Iterator[Step]:
     if warnings := checks.warnings_for(session.signals):
         yield Step("Check how the data was read", warnings[0], "project", "See the preview")
+
+
+def _drift(session: Session) -> Iterator[Step]:
+    if (drift := session.drift()) and drift.differs:
+        words = f"{drift.headline} {drift.because}"
+        yield Step("Look at the data that differs", words, "overview", "See those items")
+
+
+def _labelling(session: Session) -> Iterator[Step]:
+    if queue := session.labelling_in_use():
+        seen = labelling_outlook(queue)
+        words = f"{number(seen.labelled, 'items')} labelled. {seen.headline} {seen.because}"
+        if seen.advice in ("start", "continue"):
+            yield Step("Label the items that teach most", words, queue.name, "Label a batch")
+        else:
+            yield Step("Labelling", words, "overview", "See the learning curve")
+
+
+def _retraining(session: Session) -> Iterator[Step]:
+    signals, store = session.signals, session.store
+    if store.rows("SELECT 1 FROM verdicts LIMIT 1") and not readiness.obstacle(signals, store):
+        words = "Fine-tune a model on every label so far, and see what it gains."
+        yield Step("Train on the verdicts", words, "retrain", "Go to Retrain")
 
 
 def _queues(session: Session) -> Iterator[Step]:
@@ -82,9 +107,12 @@ def _always(session: Session) -> Iterator[Step]:
 
 SOURCES: list[Callable[[Session], Iterator[Step]]] = [
     _setup,
+    _drift,
+    _labelling,
     _queues,
     _classes,
     _duplicates,
+    _retraining,
     _always,
 ]
 

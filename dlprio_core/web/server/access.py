@@ -20,6 +20,7 @@ PAGES = {
     "monitors": "Monitors",
     "traces": "Traces",
     "duplicates": "Duplicates",
+    "retrain": "Retrain",
     "repair": "Repair",
     "compare": "Compare",
     "export": "Export",

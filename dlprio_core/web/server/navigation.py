@@ -1,7 +1,7 @@
 """Which pages the menu offers, and under which job."""
 
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS
+from dlprio_core.core.queue_kinds import FAILURES, LABELS, QUEUE_KINDS, SEARCHES
 from dlprio_core.review.queues.availability import searchable_splits
 from dlprio_core.signals.outputs import uses_stand_in
 from dlprio_core.team.accounts import Account
@@ -11,7 +11,7 @@ from dlprio_core.web.server.state import Server
 SECTIONS = {
     "": ("start", *QUEUE_KINDS, "items", "classes"),
     "Inspect": ("overview", "regions", "duplicates", "monitors", "traces"),
-    "Improve": ("repair", "compare"),
+    "Improve": ("retrain", "repair", "compare"),
     "Manage": ("project", "export", "team", "me"),
 }
 
@@ -30,7 +30,13 @@ def useless_pages(server: Server) -> set[str]:
         queues = {name for name, kind in QUEUE_KINDS.items() if searchable_splits(dataset, kind)}
         runs_model = any(map(dataset.runs_model, dataset.split_names))
         has_outputs = FAILURES.name in queues and not uses_stand_in(dataset, "pool")
+        searches = not queues.isdisjoint(SEARCHES)
+        if LABELS.name in queues and dataset.labels("pool").present.all():
+            queues.remove(LABELS.name)
         applies = {name: name in queues for name in QUEUE_KINDS} | {
+            "regions": searches,
+            "compare": searches,
+            "retrain": bool(dataset.modality),
             "classes": dataset.task.gives_class_logits,
             "monitors": runs_model or has_outputs,
             "traces": runs_model or bool(dataset.settings.traces.model),

@@ -100,6 +100,24 @@ def finds_curve(finds: BoolArray, noun: str) -> go.Figure:
     return figure.update_yaxes(title=f"{noun.capitalize()} found", range=[0, top])
 
 
+def learning_curve(curve: pd.DataFrame) -> go.Figure:
+    """Plot accuracy against labels, with each point's interval."""
+    above, below = (abs(curve[f"accuracy_{side}"] - curve["accuracy"]) for side in ("high", "low"))
+    figure = go.Figure().add_scatter(
+        x=curve["labels"],
+        y=curve["accuracy"],
+        name="Right",
+        mode="lines+markers",
+        line={"color": ACCENT, "width": 2.5},
+        error_y={"array": above, "arrayminus": below, "color": GREY, "thickness": 1.2},
+        cliponaxis=False,
+    )
+    figure.update_xaxes(title="Labels learnt from the pool", rangemode="tozero")
+    return figure.update_yaxes(
+        title="Suggestions that are right", tickformat=".0%", hoverformat=".1%"
+    )
+
+
 def line_style(index: int) -> LineStyle:
     """Return the style of one of several lines. The first stands out."""
     if index == 0:

@@ -8,7 +8,7 @@ import streamlit as st
 
 from dlprio_core import demo
 from dlprio_core.core.files import key_of
-from dlprio_core.core.queue_kinds import QUEUE_KINDS, QueueKind
+from dlprio_core.core.queue_kinds import FAILURES, SEARCHES, QueueKind
 from dlprio_core.insights.status import queue_status
 from dlprio_core.insights.wording import number
 from dlprio_core.ranking.registry import ranker_named, rankers_of, why_unavailable
@@ -54,8 +54,9 @@ def draw(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
 
 
 def queue_switch(server: Server) -> QueueKind:
-    kinds = {kind.title: kind for kind in QUEUE_KINDS.values()}
-    return kinds[markup.switch("Queue", list(kinds), default=server.first_queue().title)]
+    kinds = {kind.title: kind for kind in SEARCHES.values()}
+    first = server.first_queue() if server.first_queue().find else FAILURES
+    return kinds[markup.switch("Queue", list(kinds), default=first.title)]
 
 
 def split_switch(server: Server, kind: QueueKind) -> None:

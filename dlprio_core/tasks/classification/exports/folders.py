@@ -10,7 +10,7 @@ import pandas as pd
 
 from dlprio_core.core.arrays import FloatArray, softmax
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.core.queue_kinds import QUEUE_KINDS
+from dlprio_core.core.queue_kinds import SEARCHES
 from dlprio_core.data import modalities
 from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT
 from dlprio_core.data.split import Split
@@ -80,7 +80,7 @@ def _predictions(request: Request) -> dict[int, dict[str, object]]:
     if (outputs := signals.lookup(OUTPUTS, name, compute=True)) is None:
         return {}
     confidence, scores = softmax(outputs.scores).max(axis=1), dict[str, FloatArray]()
-    for kind in QUEUE_KINDS.values():
+    for kind in SEARCHES.values():
         if not queue_obstacle(request.dataset, kind, name):
             ranker = ranker_named(request.dataset.task, kind, DEFAULT_METHOD)
             queue = ReviewQueue(signals, request.store, name, ranker)

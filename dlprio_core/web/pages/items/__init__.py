@@ -9,7 +9,7 @@ import streamlit as st
 from dlprio_core.browsing.catalogue import Catalogue
 from dlprio_core.browsing.view import View
 from dlprio_core.core.errors import DlprioError, NotReadyError
-from dlprio_core.core.queue_kinds import QUEUE_KINDS
+from dlprio_core.core.queue_kinds import SEARCHES
 from dlprio_core.review import selections
 from dlprio_core.review.storage.store import new_uid
 from dlprio_core.signals.space import best_vectors
@@ -73,7 +73,7 @@ def draw() -> None:
             markup.muted("Finding its like takes a scan, and inputs or embeddings.")
         if not searching.is_ready(server, catalogue, view):
             return
-        if view.sort in catalogue.scores or view.sort not in QUEUE_KINDS:
+        if view.sort in catalogue.scores or view.sort not in SEARCHES:
             visit = _visit(catalogue, view)
         else:
             job_panel.await_scan(server, "This order needs a scan.")

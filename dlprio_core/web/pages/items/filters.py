@@ -29,6 +29,7 @@ MEANINGS = {
     "labelled": "labelled, where it had no label",
     "ambiguous": "ambiguous: several fit",
     "wrong": "wrong, and not corrected",
+    "model-labelled": "model-labelled: an accepted suggestion",
     "pending": "pending: needs more opinions",
 }
 

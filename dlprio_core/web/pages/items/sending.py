@@ -41,7 +41,7 @@ def draw(server: Server, catalogue: Catalogue, view: View, rows: IntArray) -> No
             chosen = [
                 kind
                 for kind in catalogue.queues
-                if st.form_submit_button(f"Review {kind.title.lower()}", type="primary")
+                if st.form_submit_button(kind.action, type="primary")
             ]
             if not (st.form_submit_button("Only store it") or chosen):
                 return

@@ -11,10 +11,11 @@ from dlprio_core.core.errors import NotReadyError
 from dlprio_core.core.queue_kinds import QUEUE_KINDS
 from dlprio_core.insights import checks, preflight
 from dlprio_core.insights.status import split_status
+from dlprio_core.learning import rounds
 from dlprio_core.review.queues.availability import searchable_splits
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.encoders.choice import encoder_of
-from dlprio_core.signals.outputs import uses_stand_in
+from dlprio_core.signals.outputs import teacher_of, uses_stand_in
 from dlprio_core.signals.preview import sample_rows
 from dlprio_core.signals.store import SignalStore
 from dlprio_core.web.pages.project import setup
@@ -94,7 +95,7 @@ def _offer_review(server: Server) -> None:
     markup.muted("Scanned and ready for review. After adding or changing files, scan again.")
     for kind in QUEUE_KINDS.values():
         if searchable_splits(server.session.dataset, kind):
-            label = f"Review {kind.title.lower()}"
+            label = kind.action
             st.page_link(f"pages/{kind.name}.py", label=label, icon=":material/troubleshoot:")
 
 
@@ -113,11 +114,19 @@ def _cards(signals: SignalStore) -> None:
         spec = signals.model.spec
         origin = "None of yours" if uses_stand_in(signals.dataset, names[0]) else "Outputs alone"
         title = str(spec.code) if spec else origin
+        if adopted := rounds.adopted(signals.dataset.folder, signals.settings):
+            title = f"Round {adopted.number}"
         detail = f"Agrees with {' and '.join(agreements)}" if agreements else ""
         if describe_fit := checks.FIT_SLOT.of(signals.dataset.task.plugin):
             detail = describe_fit(signals, names[0]) or detail
         if uses_stand_in(signals.dataset, names[0]):
-            detail = f"dlprio predicts each item from the others' labels. {detail}"
+            has_labels = teacher_of(signals.dataset, names[0])
+            own = (
+                "each item from the others' labels"
+                if has_labels
+                else "from the labels that you give"
+            )
+            detail = f"dlprio predicts {own}. {detail}"
         markup.figure("Model", title, detail)
     with embedder:
         obstacle = signals.obstacle(EMBEDDINGS, names[0])

@@ -30,7 +30,7 @@ Reader = Callable[[], dict[str, Any]]
 """Turns a part of the submitted form into settings."""
 SPLIT_HELP = {
     "train": ("Training data", "Labelled. It is searched for data faults."),
-    "pool": ("Pool", "New data, with few labels or none. It is searched for model failures."),
+    "pool": ("Pool", "New data, with few labels or none: to label, or to find failures in."),
 }
 
 
@@ -280,7 +280,7 @@ def form(server: Server) -> None:
             "\n".join(now.classes),
             height=68,
             key=f"{key}-classes",
-            placeholder="Optional: by default, the names in your data",
+            placeholder="Needed only if your data has no labels, or orders them differently",
         )
         names = ["auto", *tasks()]
         task = middle.selectbox("Task", names, names.index(now.task), key=f"{key}-task")

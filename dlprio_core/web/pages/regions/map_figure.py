@@ -29,7 +29,7 @@ def _by_review(rates: Rates) -> list[Layer]:
     return [
         ("Not known", ~rates.known, "rgba(139, 144, 163, 0.35)", "circle"),
         ("Right", rates.known & ~rates.finds, GREEN, "square"),
-        (rates.queue.kind.find.capitalize(), rates.finds, RED, "x"),
+        (str(rates.queue.kind.find).capitalize(), rates.finds, RED, "x"),
     ]
 
 
@@ -50,7 +50,7 @@ def _by_badge(badge: Badge[Any], marks: IntArray) -> list[Layer]:
 
 def colourings(rates: Rates) -> dict[str, Colouring]:
     """Return the ways to colour the map, by their names in its menu."""
-    ways: dict[str, Colouring] = {f"{rates.queue.kind.find.capitalize()} probability": None}
+    ways: dict[str, Colouring] = {f"{str(rates.queue.kind.find).capitalize()} probability": None}
     ways["Review result"] = partial(_by_review, rates)
     if (rates.claims.class_indices >= 0).any():
         ways["Class"] = partial(_by_class, rates)

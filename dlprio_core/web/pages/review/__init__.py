@@ -11,12 +11,12 @@ from dlprio_core.core.queue_kinds import QueueKind
 from dlprio_core.ranking.registry import DEFAULT_METHOD, pending_signals, queues_of, why_unavailable
 from dlprio_core.review.batches.leases import why_ended
 from dlprio_core.review.batches.ranked import RankedBatches
+from dlprio_core.review.labelling.queue import LabellingQueue
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.signals.mutants import MUTANTS
-from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.scanning import still_to_come
 from dlprio_core.web import grid
-from dlprio_core.web.pages.review import early, summary
+from dlprio_core.web.pages.review import early, labelling, summary
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import job_panel, markup, queue_header
 
@@ -27,7 +27,7 @@ def _ready_queue(server: Server, kind: QueueKind) -> ReviewQueue | None:
         return None
     try:
         queue = server.session.queue(kind, server.split_of(kind))
-        queue.eligible()
+        queue.outputs()
         for signal in queues_of(queue.dataset.task)[kind].interim.requires:
             queue.signals.get(signal, queue.split)
         building = server.work.busy and server.work.job and server.work.job.name == "demo"
@@ -79,7 +79,7 @@ def scanned_or_guidance(server: Server) -> bool:
     """Return whether there are outputs to show. If not, draw what stands in the way."""
     with suppress(DlprioError):
         signals = server.session.signals
-        if any(signals.lookup(OUTPUTS, last) for last in signals.dataset.split_names[-1:]):
+        if any(map(server.session.outputs, signals.dataset.split_names[-1:])):
             return True
     return queue_or_guidance(server, server.first_queue()) is not None
 
@@ -105,6 +105,8 @@ def draw(kind: QueueKind) -> None:
         if server.refits.job is None:
             server.refit(queue)
         grid.mount(server, batch)
+    elif isinstance(queue, LabellingQueue):
+        labelling.after_batch(server, queue, batch)
     else:
         summary.draw(server, queue, batch)
 
@@ -133,6 +135,8 @@ def _wait(server: Server, kind: QueueKind, starts_early: bool) -> None:
             return True
 
     purpose = "The first batch appears once the model has seen every item, or a minute's worth."
+    if not kind.find:
+        purpose = "The first batch appears once a scan has looked at every item."
     job_panel.await_scan(server, purpose, ready)
 
 

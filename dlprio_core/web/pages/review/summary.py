@@ -24,11 +24,11 @@ MOST_FINDS_SHOWN = 60
 
 def draw(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
     if not server.visitor.is_engineer:
-        _for_annotator(server, queue, batch)
+        for_annotator(server, queue, batch)
         return
     history, seen = queue.history(), outlook(queue)
     status, here = seen.status, _own(queue, batch) if batch else history
-    _way_on(server, queue, batch, status)
+    way_on(server, queue, batch, status)
     if status.pending or status.disputed:
         counts = f"{status.pending:,} need further opinions, and {status.disputed:,} are disputed"
         markup.muted(f"Of the answered items, {counts}. They do not count in the totals yet.")
@@ -58,10 +58,10 @@ def _own(queue: ReviewQueue, batch: Batch) -> pd.DataFrame:
     return queue.with_finds(own[own["row"].isin(rows)], verdicts)
 
 
-def _for_annotator(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
+def for_annotator(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
     """Show their own work, and nothing that others said; nor, if blind, what the model did."""
     status = queue_status(queue)
-    _way_on(server, queue, batch, status)
+    way_on(server, queue, batch, status)
     if batch is None:
         return
     own = _own(queue, batch)
@@ -72,17 +72,19 @@ def _for_annotator(server: Server, queue: ReviewQueue, batch: Batch | None) -> N
         ("Still open", f"{status.waiting:,}", "items, for the whole team"),
     ]
     markup.figures(figures)
-    if not batch.blind:
+    if queue.kind.find and not batch.blind:
         st.subheader("What you found", anchor=False)
         _gallery(server, queue, own)
 
 
-def _way_on(server: Server, queue: ReviewQueue, batch: Batch | None, status: QueueStatus) -> None:
+def way_on(server: Server, queue: ReviewQueue, batch: Batch | None, status: QueueStatus) -> None:
     job = server.refit(queue) if status.waiting else None
     with markup.row():
         if not status.waiting:
             done = "Every item in this queue has been reviewed."
             empty = "Every pool item came with a label, so its failures are known without review."
+            if not queue.kind.find:
+                done = empty = "Every item of the pool has a label or a verdict."
             markup.notice(done if status.reviewed else empty, "success")
         elif batch is None and (only := server.scopes.selection(queue, server.visitor)):
             markup.notice(f"No item is left to review in: {only.title}.")

@@ -1,0 +1,55 @@
+"""Which of the pool's items a scan has added."""
+
+import numpy as np
+
+from dlprio_core.core.arrays import BoolArray
+from dlprio_core.data.dataset import Dataset
+from dlprio_core.data.split import Split
+from dlprio_core.review import selections
+from dlprio_core.review.storage.store import Store
+
+FACT = "arrivals"
+"""The keys of two sets: the pool at the `last` scan, and the pool `before` the new items came."""
+FEW = 100
+"""Until there are this many new items, later ones join them."""
+
+
+def audited_items(store: Store, pool: Split) -> BoolArray:
+    """Mark the items that were in the pool at its latest audit."""
+    found = store.rows(
+        "SELECT fingerprints FROM draws JOIN populations ON key = population JOIN batches "
+        "ON uid = batch WHERE split = 'pool' ORDER BY draws.rowid DESC LIMIT 1"
+    )
+    marked = np.zeros(len(pool) + 1, bool)
+    for (fingerprints,) in found:
+        marked[pool.rows_of(np.frombuffer(fingerprints, "<i8"))] = True
+    return marked[:-1]
+
+
+def note_scan(dataset: Dataset, store: Store) -> None:
+    if "pool" not in dataset.split_names:
+        return
+    pool = dataset.split("pool")
+    with store.transaction():
+        noted = store.fact(FACT, {})
+        # A project from before this record knows its earlier items only by their audits.
+        known = (
+            selections.members(store, pool, noted["last"]) if noted else audited_items(store, pool)
+        )
+        if noted and known.all():
+            return
+        before = noted.get("before", "")
+        if (
+            known.any()
+            and not known.all()
+            and not (before and (new_items(store, pool) & known).sum() < FEW)
+        ):
+            before = selections.keep(store, dataset, {"pool": np.flatnonzero(known)})
+        last = selections.keep(store, dataset, {"pool": np.arange(len(pool))})
+        store.set_fact(FACT, {"last": last, "before": before if known.any() else ""})
+
+
+def new_items(store: Store, pool: Split) -> BoolArray:
+    """Mark the items that came last. At first that is all of them."""
+    before = store.fact(FACT, {}).get("before")
+    return ~selections.members(store, pool, before) if before else np.ones(len(pool), bool)

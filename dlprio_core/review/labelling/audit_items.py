@@ -1,0 +1,69 @@
+"""The pool's audit items, on which nothing is ever trained.
+
+The labels queue takes its own in a random order that is fixed for each item. It keeps the first
+part of that order out of the ranking, or else later audits would meet only the easy items.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dlprio_core.core.answers import Answers
+from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.core.queue_kinds import LABELS
+from dlprio_core.core.settings import ReviewSettings
+from dlprio_core.data.identity.evidence import mixed
+from dlprio_core.data.split import Split
+from dlprio_core.review.storage.store import Store
+from dlprio_core.review.verdicts import SplitVerdicts
+
+RESERVED = 0.2
+ANSWERED = 0.9
+"""A sample reaches as far into the order as this share of it has been audited."""
+
+
+def turns(pool: Split, seed: int) -> FloatArray:
+    """Return each item's place in the order, from 0 to 1. Other items have no bearing on it."""
+    return mixed(pool.fingerprints.astype(np.uint64) ^ mixed(np.array([seed]))) / 2.0**64
+
+
+def reserved_share(settings: ReviewSettings) -> float:
+    if settings.audit_share == "auto":
+        return RESERVED
+    return max(RESERVED, 2 * settings.audit_share) if settings.audit_share else 0
+
+
+def _served(store: Store, pool: Split, condition: str) -> BoolArray:
+    served = store.query(
+        "SELECT item_id, input_hash FROM served JOIN batches ON uid = batch "
+        f"WHERE split = 'pool' AND {condition}"
+    )
+    marked = np.zeros(len(pool) + 1, bool)
+    marked[pool.locate(served["item_id"], served["input_hash"])] = True
+    return marked[:-1]
+
+
+def audit_items(store: Store, pool: Split) -> BoolArray:
+    """Mark the items that any queue has drawn for an audit."""
+    return _served(store, pool, "audit")
+
+
+@dataclass(frozen=True)
+class AuditSample:
+    """A simple random sample of the items that came without a label."""
+
+    rows: IntArray
+    answers: Answers
+    """For those rows. One that was never audited has none, whatever was said of it."""
+
+    @classmethod
+    def of(cls, store: Store, verdicts: SplitVerdicts, seed: int) -> "AuditSample":
+        pool, answered = verdicts.split, ~verdicts.answers.missing
+        here = f"queue = '{LABELS.name}'"
+        picked_elsewhere = answered & ~_served(store, pool, here)
+        order = np.flatnonzero(~verdicts.given.present & ~picked_elsewhere)
+        order = order[np.argsort(turns(pool, seed)[order], kind="stable")]
+        audited = (_served(store, pool, f"{here} AND audit") & answered)[order]
+        is_whole = audited & (np.cumsum(audited) >= ANSWERED * np.arange(1, len(order) + 1))
+        count = int(np.flatnonzero(is_whole).max(initial=-1)) + 1
+        return cls(order[:count], verdicts.answers.take(np.where(audited, order, -1)[:count]))

@@ -1,0 +1,49 @@
+import json
+
+import numpy as np
+
+import dlprio_core as dp
+from dlprio_core.cli import main
+from dlprio_core.numerics.shift import shift
+from tests.samples import clustered, write_npz
+
+
+def write_pool(path, count, odd=0):
+    """The same first items whatever the count. The last `odd` ones come from elsewhere."""
+    arrays = {name: values[:count] for name, values in clustered(900, 1)[0].items()}
+    arrays["embeddings"][count - odd :, 8] += 7
+    return write_npz(path, ids=np.arange(count).astype(str), **arrays)
+
+
+def test_added_items_are_held_against_train_and_the_audited_pool(tmp_path, capsys):
+    arrays, truth = clustered(400, 0)
+    train, pool = write_npz(tmp_path / "t.npz", labels=truth, **arrays), tmp_path / "pool.npz"
+    project = dp.Project.create(tmp_path / "p", train, write_pool(pool, 400))
+    project.scan()
+    assert project.drift().headline == "The pool's 400 items show no difference from train."
+    project.queue("failures").next_batch("ana")
+    write_pool(pool, 410)
+    project.scan()
+    assert project.drift().headline == "The pool has 10 new items, too few to compare."
+
+    write_pool(pool, 600, odd=40)
+    project.scan()
+    project.scan()  # which adds nothing, and so forgets nothing
+    drift = dp.Project.open(tmp_path / "p").drift()
+    assert drift.headline == "The 200 new items differ from train and from the audited pool."
+    assert 25 <= len(drift.ids) <= 55 and np.mean(np.array(drift.ids, int) >= 560) > 0.8
+    assert main(["status", str(tmp_path / "p"), "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert [row["drift"] for row in json.loads(out)] == [True, None] and drift.headline in err
+    assert drift.headline in project.report().read_text()
+
+
+def test_like_items_seldom_raise_an_alarm_and_a_crowded_class_does():
+    def vectors(count, seed):
+        return clustered(count, seed)[0]["embeddings"]
+
+    assert (
+        sum(shift(vectors(300, seed), vectors(150, 99 + seed)).differs for seed in range(40)) <= 2
+    )
+    arrays, truth = clustered(900, 1)
+    assert shift(vectors(300, 0), arrays["embeddings"][truth == 0]).differs
