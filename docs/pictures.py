@@ -145,6 +145,10 @@ def take_pictures(page: Page, folder: Path) -> None:
     page.get_by_role("button", name="Show on the map").first.wait_for()
     save(page, "regions", height=658)
 
+    open_page(page, "Labelling")
+    page.get_by_role("button", name="Confirm this row").wait_for()
+    save(page, "labelling")
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)

@@ -39,6 +39,13 @@ def test_the_classes_page_runs(tmp_path, monkeypatch):
     assert names["project"].classes == ["cat", "dog", "fox"]
 
 
+def test_the_labelling_pages_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/labelling.md").read_text(), re.S)
+    exec(example, names := {})
+    assert set(names["project"].items("pool")["status"]) == {"labelled", "model-labelled"}
+
+
 def test_the_example_of_traces_runs():
     (example,) = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/traces.md").read_text(), re.DOTALL

@@ -28,7 +28,7 @@ from dlprio_core.learning import versions as model_versions
 from dlprio_core.review.audits import exposure
 from dlprio_core.review.audits.accuracy import Accuracy
 from dlprio_core.review.audits.estimator import Interval
-from dlprio_core.review.queues.availability import is_labelling
+from dlprio_core.review.queues.availability import is_labelling, queue_obstacle
 from dlprio_core.session import Session
 from dlprio_core.signals.outputs import uses_stand_in
 
@@ -112,16 +112,20 @@ def status(
     session = Session(project, passive=True)
     if held_out:
         session.vouch()
+    labelling = False
+    with suppress(DlprioError):  # the rows say what is wrong
+        labelling = is_labelling(session.dataset, session.store)
     rows = [
         _row(session, kind, split)
         for kind in SEARCHES.values()
         for split in kind.splits
         if split in session.dataset.split_names
         and (split == kind.splits[0] or session.store.batches(kind.name, split))
+        and not (labelling and queue_obstacle(session.dataset, kind, split))
     ]
-    with suppress(DlprioError):  # the rows above say what is wrong
-        if is_labelling(session.dataset, session.store):
-            rows.append(_labels_row(session))
+    if labelling:
+        rows.append(_labels_row(session))
+    with suppress(DlprioError):
         _add_drift(session, rows)
     print_table(pd.DataFrame(rows, columns=COLUMNS, dtype=object), as_json)
     with suppress(NotReadyError):

@@ -54,7 +54,7 @@ class Drift:
         alike = "".join(
             f" They show no difference from {n}." for n, s in self.shifts.items() if not s.differs
         )
-        return f"About {share:.0%} of them stand out, and a model may do worse on those.{alike}"
+        return f"Roughly {share:.0%} of them stand out, and a model may do worse on those.{alike}"
 
 
 def _distinct(split: Split, rows: IntArray) -> IntArray:

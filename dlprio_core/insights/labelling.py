@@ -128,6 +128,9 @@ def _outlook(queue: LabellingQueue) -> LabellingOutlook:
     advice: tuple[Advice, str] = ("done", "Every item has a label or a verdict.")
     if status.waiting:
         advice = _advise(predicted, right, batch, lacking if len(pool.rows) < 3 * batch else [])
+    if sample.ahead:
+        waits = f"{number(sample.ahead, 'audit verdicts')} will count once the next batches have"
+        advice = advice[0], f"{advice[1]} {waits} audited the items that were added or skipped."
     return LabellingOutlook(
         status,
         int((verdicts.answers.labels.present & queue.eligible()).sum()),

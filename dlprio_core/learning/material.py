@@ -13,6 +13,7 @@ from dlprio_core.learning import held_out
 from dlprio_core.learning.held_out import HeldOut
 from dlprio_core.review.audits import exposure
 from dlprio_core.review.labelling.audit_items import audit_items, turns
+from dlprio_core.review.labelling.head import Examples, Head, HeadSpace
 from dlprio_core.review.statuses import corrected
 from dlprio_core.review.storage.store import Store
 from dlprio_core.review.verdicts import SplitVerdicts
@@ -37,6 +38,12 @@ class Material:
     def key(self, dataset: Dataset) -> str:
         """Name the inputs and labels that are trained on."""
         return key_of([(dataset.split(n).inputs_key, own.key()) for n, own in self.taught.items()])
+
+    def head(self, signals: SignalStore) -> Head:
+        """Fit a head on the items that are trained on."""
+        *train, last = map(Examples.of, self.taught.values())
+        space = HeadSpace(signals, list(self.taught)[-1])
+        return space.fit(train[0] if train else last.first(0), last, np.ones(len(space.pool), bool))
 
     def table(self, dataset: Dataset) -> pd.DataFrame:
         """List each item's split, id, key, label and `use`."""

@@ -9,7 +9,6 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.task import OutputForm
 from dlprio_core.learning.held_out import HeldOut
 from dlprio_core.learning.material import Material
-from dlprio_core.review.labelling.head import Examples, HeadSpace
 from dlprio_core.signals.losses import item_losses
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.space import origin, vectors_in
@@ -53,9 +52,7 @@ def of_present(signals: SignalStore, material: Material, held: HeldOut) -> Float
     if dataset.runs_model(held.split):
         outputs = signals.get(OUTPUTS, held.split)
         return _results(signals, held, outputs.as_returned[held.rows], outputs.form)
-    *others, last = (Examples.of(material.taught[name]) for name in dataset.split_names)
-    space = HeadSpace(signals, dataset.split_names[-1])
-    head = space.fit(others[0] if others else last.first(0), last, np.ones(len(space.pool), bool))
+    head = material.head(signals)
     if held.split == dataset.split_names[-1]:
         scores = head.log_probs(held.rows)
     else:

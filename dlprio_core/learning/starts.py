@@ -11,6 +11,7 @@ from dlprio_core.core.arrays import FloatArray, IntArray, chunks
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.settings import ModelSettings
 from dlprio_core.learning import instructions, rounds
+from dlprio_core.learning.material import Material
 from dlprio_core.models.embedders import library_of
 from dlprio_core.models.loading.spec import ModelSpec, model_named
 from dlprio_core.models.networks import open_network
@@ -27,7 +28,8 @@ from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
 
 REGROUPED = "regrouped.safetensors"
-MOST_FOR_HEAD = 20_000
+MOST_LABELLED, WITH_SUGGESTED = 20_000, 5000
+"""The last layer is fitted on labels, which suggestions fill up to the second number."""
 
 
 class Start(ABC):
@@ -49,7 +51,7 @@ class Start(ABC):
     @abstractmethod
     def seen(self, store: Store) -> exposure.Seen: ...
 
-    def prepare(self, training_set: TrainingSet) -> None:  # noqa: B027 (a model needs nothing)
+    def prepare(self, material: Material, training_set: TrainingSet) -> None:  # noqa: B027 (a model needs nothing)
         """Do whatever must come before fine-tuning."""
 
     def save(self, tuned: Network, draft: Path, number: int) -> dict[str, Any]:
@@ -118,10 +120,18 @@ class NewHead(Start):
             parts.append(self.network.predict(training_set.read(self.network, some))["features"])
         return np.concatenate(parts)
 
-    def prepare(self, training_set: TrainingSet) -> None:
-        rows = np.sort(np.random.default_rng(0).permutation(training_set.rows)[:MOST_FOR_HEAD])
-        features, labels = self._features(training_set, rows), training_set.wanted[rows]
-        classifier.fit_last_layer(self.network.module, features, labels, len(self.classes))
+    def prepare(self, material: Material, training_set: TrainingSet) -> None:
+        """Start the last layer off as the head, which has learnt from the unlabelled items too."""
+        generator, wanted = np.random.default_rng(0), np.array(training_set.wanted)
+        rows, held = generator.permutation(training_set.rows)[:MOST_LABELLED], material.held
+        if (pool := material.taught.get("pool")) is not None and len(rows) < WITH_SUGGESTED:
+            apart = held.labels.present if held and held.split == "pool" else False
+            others = generator.permutation(np.flatnonzero(~(pool.present | apart)))
+            others, first = others[: WITH_SUGGESTED - len(rows)], len(wanted) - len(pool)
+            wanted[first + others] = material.head(self.signals).log_probs(others).argmax(axis=1)
+            rows = np.r_[rows, first + others]
+        features = self._features(training_set, rows := np.sort(rows))
+        classifier.fit_last_layer(self.network.module, features, wanted[rows], len(self.classes))
 
     def save(self, tuned: Network, draft: Path, number: int) -> dict[str, Any]:
         """The project's own model needs an output for each class of the sources, merged or not."""

@@ -82,7 +82,7 @@ def _tuned(
     signals, training_set = start.signals, _training_set(start, material.taught)
     seed = signals.settings.seed
     key = key_of(start.key, material.key(start.dataset), recipe.model_dump(), seed)
-    start.prepare(training_set)
+    start.prepare(material, training_set)
     report = partial(_report, signals, step, recipe.epochs * material.count)
     checkpoint = scratch / f"{key}.safetensors"
     tuned = fine_tune(start.network, training_set, recipe, seed, checkpoint, report, annealed=True)

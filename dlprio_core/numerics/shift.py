@@ -64,7 +64,6 @@ def shift(reference: FloatArray, new: FloatArray) -> Shift:
         usual = scores[~is_new[halves == half]]
         tests += _excess(usual, scores[is_new[halves == half]])
         told += _standing(usual, others @ (slopes[:, 1] - slopes[:, 0])) / 2
-    share = max(
-        (share for chance, share in tests if chance <= FALSE_ALARMS / len(tests)), default=0
-    )
-    return Shift(share >= LEAST_SHARE, share, np.maximum(remote, told))
+    bar = FALSE_ALARMS / len(tests)
+    clear = [test for test in tests if test[0] <= bar and test[1] >= LEAST_SHARE]
+    return Shift(bool(clear), min(clear)[1] if clear else 0.0, np.maximum(remote, told))

@@ -108,6 +108,15 @@ def test_embedders(both, photos, monkeypatch):
         assert (cpu * cuda).sum(axis=1).min() > 0.95
 
 
+def test_a_round_from_an_encoder(gpu, tmp_path):
+    topics = ["food", "sport"] * 30
+    train = write_npz(tmp_path / "t.npz", texts=samples.sentences(topics), labels=topics)
+    options = {"embedder": samples.write_encoder(tmp_path), "device": "cuda"}
+    project = dp.Project.create(tmp_path / "p", train, **options)
+    project.adopt(project.train(epochs=1))
+    assert project.items()["predicted"].tolist() == topics
+
+
 def test_text(both, tmp_path):
     topics = ["food", "sport"] * 15
     train = write_npz(tmp_path / "t.npz", texts=samples.sentences(topics), labels=topics)

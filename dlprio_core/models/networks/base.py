@@ -113,6 +113,10 @@ class Network(ABC):
     def groups(self, batch: Batch) -> Groups:
         return by_shape(batch)
 
+    def training_parts(self, batch: Batch) -> list[IntArray]:
+        """Return the positions of the parts in which a batch's gradients are quickest to add up."""
+        return [np.arange(len(batch))]
+
     def outputs(self, batch: Batch) -> Tensor:
         """Return the model's own outputs, (items, width)."""
         groups = self.groups(batch)

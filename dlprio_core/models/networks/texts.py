@@ -94,6 +94,15 @@ class TextNetwork(Network):
         parts = [run([batch[row] for row in rows]) for rows in np.array_split(order, passes)]
         return {name: np.vstack([p[name] for p in parts])[np.argsort(order)] for name in parts[0]}
 
+    def training_parts(self, batch: Batch) -> list[IntArray]:
+        """Keep the few long texts apart, so that a transformer on a CPU pads the others less."""
+        if self.device.type != "cpu" or self.minds_padding or not hasattr(self.module, "config"):
+            return super().training_parts(batch)
+        order = np.argsort([len(text) for text in batch], kind="stable")
+        return [
+            part for part in np.split(order, [len(order) // 2, 7 * len(order) // 8]) if len(part)
+        ]
+
     def read_raw(self, inputs: Inputs | None, rows: IntArray) -> Batch:
         assert isinstance(inputs, Texts)
         texts = inputs.texts(rows)

@@ -51,6 +51,10 @@ def _from_hub(
     auto = getattr(hub.library(), f"AutoModelFor{hub.TASKS[modality]}Classification")
     options = {"ignore_mismatched_sizes": True, "problem_type": "single_label_classification"}
     net = auto.from_pretrained(name, num_labels=len(classes), dtype=torch.float32, **options)
+    if dense := getattr(getattr(net.base_model, "pooler", None), "dense", None):
+        # A sentence encoder never trains this layer, which would only blur the first token's state.
+        nn.init.eye_(dense.weight)
+        nn.init.zeros_(dense.bias)
     save_for_transformers(net, name, modality, classes, folder)
     # DINOv2 takes any size. Most other transformers keep to their processor's.
     resized = modality == "image" and net.config.model_type.startswith("dino")

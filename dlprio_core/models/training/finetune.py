@@ -100,8 +100,11 @@ def _backward(network: Network, training_set: TrainingSet, rows: IntArray) -> No
     while True:
         size = min(len(batch), network.shrinking.size)
         try:
-            for start in range(0, len(batch), size):
-                part, targets = batch[start : start + size], wanted[start : start + size]
+            for places in (p for each in network.training_parts(batch) for p in chunks(each, size)):
+                part = (
+                    batch[places] if isinstance(batch, np.ndarray) else [batch[p] for p in places]
+                )
+                targets = wanted[places]
                 _set_normalising(network, part)
                 share = len(part) / len(batch)
                 (training_set.objective.mean(network.outputs(part), targets) * share).backward()
@@ -116,8 +119,10 @@ def _optimiser(parameters: list[nn.Parameter], settings: MutantSettings) -> torc
     rate, decay = settings.learning_rate, settings.weight_decay
     if settings.optimiser == "sgd":
         return torch.optim.SGD(parameters, rate, settings.momentum, weight_decay=decay)
+    # One pass over the parameters, and not a dozen. On a GPU the default is quick already.
+    fused = all(each.device.type == "cpu" and each.is_contiguous() for each in parameters) or None
     kind = torch.optim.Adam if settings.optimiser == "adam" else torch.optim.AdamW
-    return kind(parameters, rate, (settings.momentum, 0.999), weight_decay=decay)
+    return kind(parameters, rate, (settings.momentum, 0.999), weight_decay=decay, fused=fused)
 
 
 def save_tensors(tensors: dict[str, Any], path: Path) -> None:

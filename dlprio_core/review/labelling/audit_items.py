@@ -55,6 +55,8 @@ class AuditSample:
     rows: IntArray
     answers: Answers
     """For those rows. One that was never audited has none, whatever was said of it."""
+    ahead: int
+    """Audit verdicts that do not count yet, since items before them in the order have none."""
 
     @classmethod
     def of(cls, store: Store, verdicts: SplitVerdicts, seed: int) -> "AuditSample":
@@ -66,4 +68,5 @@ class AuditSample:
         audited = (_served(store, pool, f"{here} AND audit") & answered)[order]
         is_whole = audited & (np.cumsum(audited) >= ANSWERED * np.arange(1, len(order) + 1))
         count = int(np.flatnonzero(is_whole).max(initial=-1)) + 1
-        return cls(order[:count], verdicts.answers.take(np.where(audited, order, -1)[:count]))
+        answers = verdicts.answers.take(np.where(audited, order, -1)[:count])
+        return cls(order[:count], answers, int(audited[count:].sum()))

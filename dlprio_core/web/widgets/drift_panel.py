@@ -7,7 +7,7 @@ from dlprio_core.review.queues.availability import queue_obstacle
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import gallery, item_links, markup
 
-TITLE, SHOWN = "The items that differ most", 10
+TITLE, SHOWN = "The items that differ most", 8
 
 
 def draw(server: Server) -> None:

@@ -90,11 +90,13 @@ def explain_labels(evidence: Evidence, scores: FloatArray, method: str) -> Ranki
     log_probs = evidence.head.log_probs
     first, knows = log_probs.argmax(axis=1), np.ptp(log_probs, axis=1) > 0
     second, sure = best_other(log_probs, first), np.exp(pick(log_probs, first))
-    template = "Suggested: {predicted} at {0:.0%}." if knows.any() else "No class is suggested yet."
+    template = "It seems to be {predicted}." if knows.any() else "No class is suggested yet."
     suggested = ClassLabels.of(np.where(knows, second, -1), evidence.given.classes)
     # Where the first class is unlikely, that does not make the second one likely.
     chances = np.minimum(1 - sure, 0.5)
-    return Ranking(scores, suggested, Reasons([template], sure[:, None]).of, method, "", chances)
+    return Ranking(
+        scores, suggested, Reasons([template], np.zeros((len(sure), 0))).of, method, "", chances
+    )
 
 
 def _fused(evidence: Evidence) -> Ranking:
