@@ -24,7 +24,9 @@ def train(
     control: Annotated[
         bool, Option("--control", help="also train on train as given, and compare with that")
     ] = False,
-    adopt: Annotated[bool, Option("--adopt", help="then make it the project's model")] = False,
+    adopt: Annotated[
+        bool, Option("--adopt", help="then use it, unless it is shown to be worse")
+    ] = False,
     as_json: AsJson = False,
     device: Device = None,
 ) -> None:
@@ -32,10 +34,12 @@ def train(
     session = open_session(project, device)
     made = session.train(epochs, control)
     say(" ".join([f"Round {made.number} is in {made.folder}.", made.conclusion, *made.notes]))
-    if adopt:
+    if adopt and not made.is_worse:
         session.adopt(made.number)
     table = stored.table(session.folder, session.settings)
     print_table(table[table["number"] == made.number].round(4), as_json)
+    if adopt and made.is_worse:
+        raise CheckFailed(f"It was not adopted. To do so anyway: rounds --adopt {made.number}")
 
 
 @app.command()

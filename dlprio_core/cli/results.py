@@ -24,6 +24,7 @@ from dlprio_core.insights import gate
 from dlprio_core.insights.checks import embedder_notice
 from dlprio_core.insights.labelling import labelling_outlook
 from dlprio_core.insights.outlook import outlook
+from dlprio_core.learning import rounds
 from dlprio_core.learning import versions as model_versions
 from dlprio_core.review.audits import exposure
 from dlprio_core.review.audits.accuracy import Accuracy
@@ -51,7 +52,7 @@ def _row(session: Session, kind: QueueKind, split: str) -> dict[str, Any]:
         say(f"{queue}: {error}")
         return {"queue": queue, "split": split, "ready": False}
     say(f"{queue}: {seen.headline} {seen.because}")
-    if seen.learnable:
+    if seen.learnable and not rounds.adopted(session.folder, session.settings):
         say("If it was not trained on them, say so with --held-out.")
     row = {"queue": queue, "split": split, "ready": True, **asdict(seen.status)}
     row |= Interval.columns(seen.remaining, "remaining")

@@ -25,6 +25,8 @@ from dlprio_core.core.task import DEFAULT_TASK, tasks
 FILE_NAME = "project.toml"
 FORMAT = 2
 SPLITS = ("train", "pool")
+ROUNDS = "rounds"
+"""The project's folder of the models that dlprio has trained."""
 GENERATED = "finds"
 """The folder of what guided testing found. It is read and reviewed like a split, but not ranked."""
 FIRST_AUDIT_SHARE = 0.1

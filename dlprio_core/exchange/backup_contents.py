@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dlprio_core.core import settings
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.core.settings import SPLITS, Settings, resolved_path
+from dlprio_core.core.settings import ROUNDS, SPLITS, Settings, resolved_path
 from dlprio_core.data.archives import archive_in
 from dlprio_core.data.formats import format_of
 from dlprio_core.data.locating import unwrapped
@@ -31,7 +31,9 @@ def _parts(project: Settings, folder: Path) -> Iterator[tuple[str, str, list[Pat
     for setting, text in spec.named_code(project):
         noun = spec.FORMS[setting][0] if setting in spec.FORMS else setting
         file = text if text.lower().endswith(spec.WHOLE) else text.rpartition(":")[0]
-        yield f"the {noun}", text, [resolved_path(file, folder)]
+        is_round = text.startswith(f"hf:{ROUNDS}/")
+        files = [resolved_path(f"{text[3:]}/config.json" if is_round else file, folder)]
+        yield f"the {noun}", text, files
     for weights in filter(None, (project.model.weights, project.traces.weights)):
         yield "the weights", weights, [resolved_path(weights, folder)]
 

@@ -13,6 +13,7 @@ from dlprio_core.exchange.request import Request
 from dlprio_core.exchange.results import items_of
 from dlprio_core.exchange.writing import Files
 from dlprio_core.learning.material import held_back
+from dlprio_core.review.labelling.accepted import LABELLED_BY, MODEL, given_by_model
 from dlprio_core.review.verdicts import SplitVerdicts
 
 METADATA, TEXTS = "metadata.jsonl", "data.jsonl"
@@ -24,6 +25,7 @@ def _items(request: Request, name: str) -> pd.DataFrame:
     if not dataset.is_current(name):
         raise DlprioError(f"The {name} source has changed. Scan again, then export.")
     items = items_of(request.signals, store, name, by_model=True)
+    items.loc[given_by_model(dataset.split(name)) & (items["origin"] == ""), "origin"] = MODEL
     kept = (items["label"] != "").to_numpy()
     if name == "pool":
         kept = kept & ~held_back(dataset, store, SplitVerdicts.read(dataset, store, name))
@@ -56,7 +58,7 @@ def training_set(request: Request) -> Files:
             facts = {
                 "source_split": name,
                 "source_id": item.id,
-                "labelled_by": item.origin or "source",
+                LABELLED_BY: item.origin or "source",
             }
             lines.append(
                 json.dumps(

@@ -10,11 +10,12 @@ from dlprio_core.data.split import Split
 from dlprio_core.insights.wording import number
 from dlprio_core.numerics.shift import Shift, shift
 from dlprio_core.review.changes import arrivals
+from dlprio_core.review.changes.arrivals import FEWEST
 from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.space import SOURCES, SPACE, origin, vectors_in
 from dlprio_core.signals.store import SignalStore
 
-FEWEST, MOST_SCORED, FEWEST_SHOWN = 20, 20_000, 12
+MOST_SCORED, FEWEST_SHOWN = 20_000, 12
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Drift:
             if self.is_whole_pool
             else f"The {self.new:,} new items"
         )
+        if not self.shifts and self.is_whole_pool and self.new >= FEWEST:
+            return f"{items} have replaced all earlier ones, so there is nothing to compare with."
         if not self.shifts:
             return f"The pool has {number(self.new, 'new items')}, too few to compare."
         if not self.differs:
@@ -82,7 +85,7 @@ def _compared(signals: SignalStore, store: Store) -> Drift | None:
     )
     references[title] = vectors[_sample(pool, np.flatnonzero(earlier))]
     references = {name: each for name, each in references.items() if len(each) >= 2 * FEWEST}
-    if not references or not is_new.any():
+    if not (references or store.fact(arrivals.FACT, {}).get("replaced")) or not is_new.any():
         return None
     rows = _sample(pool, np.flatnonzero(is_new))
     shifts = {

@@ -35,6 +35,8 @@ class LabellingOutlook:
     labelled: int
     """The pool's items to which verdicts have given a class."""
     model_labelled: int
+    precision: float
+    """At which those were accepted."""
     audited: int
     accuracy: Interval | None
     """Of the head, on the items that came without a label."""
@@ -53,7 +55,8 @@ class LabellingOutlook:
             value, bounds = shares(self.accuracy)
             detail = f"{bounds} (95% interval, from {number(self.audited, 'audit items')})"
         simulated = f"{self.status.simulated:,} simulated" if self.status.simulated else ""
-        by_model = f"{self.model_labelled:,} more are model-labelled" if self.model_labelled else ""
+        by_model = f"{self.model_labelled:,} more are model-labelled, at {100 * self.precision:g}%"
+        by_model = by_model if self.model_labelled else ""
         return [
             ("Suggestions that are right", value, detail),
             ("Labelled", f"{self.labelled:,}", "; ".join(filter(None, (simulated, by_model)))),
@@ -86,13 +89,15 @@ def _advise(
 ) -> tuple[Advice, str]:
     count = max(predicted)
     if count < batch / 2:
-        return "start", "The first one covers the data."
+        return "start", "It is chosen to show every kind of item."
     if lacking:
         return (
             "continue",
             f"No item has been labelled {', '.join(lacking[:5])} yet, so it seeks such items.",
         )
     before, half = max(0, count - batch), batch * (count // (2 * batch))
+    if not before:
+        return "continue", "One batch is too few to tell what more would gain."
     changed = float((predicted[count] != predicted[before]).mean())
     lately = f"The last {count - before:,} labels changed {changed:.1%} of the suggestions"
     if changed < SETTLED:
@@ -125,16 +130,22 @@ def _outlook(queue: LabellingQueue) -> LabellingOutlook:
         if accuracy:
             points.append({"labels": size, **Interval.columns(accuracy, "accuracy")})
     lacking = [name for name, n in zip(queue.dataset.classes, head.counts, strict=True) if not n]
-    advice: tuple[Advice, str] = ("done", "Every item has a label or a verdict.")
+    by_model = int(accepted.model_labels(queue.store, verdicts).present.sum())
+    rest = f"{by_model:,} of the labels are the model's, and nobody has checked them."
+    advice: tuple[Advice, str] = (
+        "done",
+        rest if by_model else "Every item has a label or a verdict.",
+    )
     if status.waiting:
         advice = _advise(predicted, right, batch, lacking if len(pool.rows) < 3 * batch else [])
-    if sample.ahead:
-        waits = f"{number(sample.ahead, 'audit verdicts')} will count once the next batches have"
-        advice = advice[0], f"{advice[1]} {waits} audited the items that were added or skipped."
+    if status.waiting and sample.ahead:
+        waits = f"{number(sample.ahead, 'audit verdicts')} cannot count"
+        advice = "continue", f"Until added or skipped items are audited too, {waits}."
     return LabellingOutlook(
         status,
         int((verdicts.answers.labels.present & queue.eligible()).sum()),
-        int(accepted.model_labels(queue.store, verdicts).present.sum()),
+        by_model,
+        queue.store.fact(accepted.PRECISION, 0.0),
         int(said.present.sum()),
         accuracy,
         pd.DataFrame(points, columns=CURVE_COLUMNS),

@@ -9,9 +9,10 @@ from dlprio_core.core.arrays import BoolArray
 from dlprio_core.core.files import key_of
 from dlprio_core.core.labels import Labels
 from dlprio_core.data.dataset import Dataset
-from dlprio_core.learning import held_out
+from dlprio_core.learning import held_out, rounds
 from dlprio_core.learning.held_out import HeldOut
 from dlprio_core.review.audits import exposure
+from dlprio_core.review.labelling.accepted import given_by_model
 from dlprio_core.review.labelling.audit_items import audit_items, turns
 from dlprio_core.review.labelling.head import Examples, Head, HeadSpace
 from dlprio_core.review.statuses import corrected
@@ -86,11 +87,22 @@ def _without_copies(dataset: Dataset, taught: dict[str, Labels], held: HeldOut) 
 def _setting_aside(
     dataset: Dataset, taught: dict[str, Labels]
 ) -> tuple[dict[str, Labels], HeldOut]:
-    """Take a tenth of the larger part, the same items in every round."""
+    """Keep back the same tenth of each part in every round, and measure on the larger one's."""
     name = max(taught, key=lambda name: taught[name].present.sum())
-    aside = turns(dataset.split(name), dataset.settings.seed + 1) < SET_ASIDE
-    held = HeldOut(name, taught[name].only(aside), "labelled items that were set aside")
-    return taught | {name: taught[name].only(~aside)}, held
+    aside = {
+        each: turns(dataset.split(each), dataset.settings.seed + 1) < SET_ASIDE for each in taught
+    }
+    held = HeldOut(name, taught[name].only(aside[name]), "labelled items that were set aside")
+    return {each: labels.only(~aside[each]) for each, labels in taught.items()}, held
+
+
+def _fair(dataset: Dataset, held: HeldOut) -> HeldOut:
+    """Leave out the labels that a model gave, and the items that the round in use has learnt."""
+    split = dataset.split(held.split)
+    unfair = given_by_model(split)
+    if present := rounds.adopted(dataset.folder, dataset.settings):
+        unfair = unfair | split.keys.isin(present.learnt(held.split))
+    return replace(held, labels=held.labels.only(~unfair))
 
 
 def gather(signals: SignalStore, store: Store, afresh: bool, moment: float | None) -> Material:
@@ -109,6 +121,10 @@ def gather(signals: SignalStore, store: Store, afresh: bool, moment: float | Non
     if afresh and (held is None or len(held.rows) < FEWEST_HELD):
         taught, held = _setting_aside(dataset, taught)
     material = Material(taught, None, revision)
-    if held and len((held := _without_copies(dataset, taught, held)).rows) >= held_out.FEWEST:
+    if (
+        held
+        and len((held := _fair(dataset, _without_copies(dataset, taught, held))).rows)
+        >= held_out.FEWEST
+    ):
         return replace(material, held=held)
     return material

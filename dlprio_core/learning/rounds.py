@@ -12,11 +12,11 @@ import pandas as pd
 from pydantic import BaseModel, Field, ValidationError
 
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.core.settings import Settings
+from dlprio_core.core.settings import ROUNDS, Settings
 from dlprio_core.review.audits.exposure import Seen
 from dlprio_core.review.storage.store import Store
 
-FOLDER, FACTS, ROWS, MODEL = "rounds", "round.json", "rows.csv", "model"
+FOLDER, FACTS, ROWS, MODEL = ROUNDS, "round.json", "rows.csv", "model"
 LAST = "last round"
 """The store's fact, by which no number is used twice."""
 COLUMNS = (
@@ -64,15 +64,24 @@ class Round(BaseModel, frozen=True):
         return self.folder / MODEL
 
     @property
+    def is_worse(self) -> bool:
+        return self.gain_high is not None and self.gain_high < 0
+
+    @property
     def conclusion(self) -> str:
         if self.gain_low is None or self.gain_high is None:
             return "It is not known how good it is. That takes audit items or a labelled pool."
         other = self.against if self.control is None else "its control"
         if self.gain_low > 0:
             return f"It is better than {other}."
-        if self.gain_high < 0:
+        if self.is_worse:
             return f"It is worse than {other}."
         return f"{self.held_out:,} held-out items cannot tell it from {other}."
+
+    def learnt(self, split: str) -> pd.Series:
+        """Return the keys of the split's items that it was trained on."""
+        rows = pd.read_csv(self.folder / ROWS, dtype=str, keep_default_na=False)
+        return rows["key"][(rows["split"] == split) & (rows["use"] == "trained")]
 
     def is_adopted(self, settings: Settings) -> bool:
         own = self.settings["model"]

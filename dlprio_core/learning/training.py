@@ -16,6 +16,7 @@ from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import key_of
 from dlprio_core.core.labels import Labels
+from dlprio_core.core.queue_kinds import FAILURES
 from dlprio_core.core.settings import MutantSettings, TrainingSettings
 from dlprio_core.data.tables import to_csv
 from dlprio_core.learning import measuring, readiness, rounds
@@ -27,12 +28,14 @@ from dlprio_core.models.training.finetune import TrainingSet, fine_tune
 from dlprio_core.numerics.paired import paired_interval
 from dlprio_core.review import selections
 from dlprio_core.review.audits import exposure
+from dlprio_core.review.labelling.audit_items import audit_items
 from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.opening import with_settings
 from dlprio_core.signals.store import SignalStore
 
 STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 400, 3, 10
 LEFT_OUT = "It left out {:,} items whose class the model lacks, or whose outputs are not numbers."
+FAVOURED = "The failures queue audits what its model is surer of, which favours that model."
 RATE, HIGHEST_RATE = 0.3, 1e-3
 """Over the root of the parameters' number: 1e-3 for LeNet, 9e-5 for ResNet-18, 3e-5 for BERT."""
 
@@ -85,7 +88,16 @@ def _tuned(
     start.prepare(material, training_set)
     report = partial(_report, signals, step, recipe.epochs * material.count)
     checkpoint = scratch / f"{key}.safetensors"
-    tuned = fine_tune(start.network, training_set, recipe, seed, checkpoint, report, annealed=True)
+    tuned = fine_tune(
+        start.network,
+        training_set,
+        recipe,
+        seed,
+        checkpoint,
+        report,
+        annealed=True,
+        gently=isinstance(start, NewHead),
+    )
     measuring.check_finite(tuned)
     return tuned
 
@@ -106,9 +118,16 @@ def _learnable(start: Start, material: Material) -> Material:
 
 def _round_key(start: Start, material: Material, recipe: MutantSettings, control: bool) -> str:
     signals, held = start.signals, material.held
-    present = signals.settings.model.spec and signals.model.key
     rows = material.key(start.dataset), held and held.labels.key()
-    return key_of(start.key, rows, recipe.model_dump(), signals.settings.seed, control, present)
+    return key_of(start.key, rows, recipe.model_dump(), signals.settings.seed, control)
+
+
+def _notes(store: Store, start: Start, material: Material, skipped: int) -> list[str]:
+    notes, held = [LEFT_OUT.format(skipped)] if skipped else [], material.held
+    if held and held.split == "pool":
+        easier = audit_items(store, start.dataset.split("pool"), FAILURES)
+        notes += [FAVOURED] if easier[held.rows].mean() > 0.5 else []
+    return notes
 
 
 def make_round(
@@ -142,11 +161,8 @@ def make_round(
             store, dataset, {"pool": np.flatnonzero(material.taught["pool"].present)}
         )
         seen = seen._replace(sets=".".join(filter(None, (seen.sets, learnt))))
-    skipped, present = (
-        whole.count - material.count,
-        rounds.adopted(dataset.folder, signals.settings),
-    )
-    against = "your model" if signals.settings.model.spec else "a head on the embeddings"
+    present = rounds.adopted(dataset.folder, signals.settings)
+    against = "your model" if signals.settings.model.spec else "today's suggestions"
     with rounds.drafting(dataset.folder, store, number) as draft:
         made = Round(
             folder=draft.with_name(str(number)),
@@ -161,7 +177,7 @@ def make_round(
             against=f"round {present.number}" if present else against,
             measure=dataset.task.judged_by,
             epochs=recipe.epochs,
-            notes=[LEFT_OUT.format(skipped)] if skipped else [],
+            notes=_notes(store, start, material, whole.count - material.count),
             key=_round_key(start, whole, recipe, control),
             seen=seen,
             settings=start.save(tuned, draft, number),

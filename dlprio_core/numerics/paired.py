@@ -11,7 +11,8 @@ def paired_interval(
     """Return the mean of first - second over the same items, and its 95% interval."""
     differences = first.astype(np.float64) - second
     mean = float(differences.mean())
+    most = np.inf
     if np.isin([first, second], (0, 1)).all():  # a few hits that agree must not look like proof
-        differences = np.r_[differences, 1, -1]
+        differences, most = np.r_[differences, 1, -1], 1.0
     half = 1.96 * float(differences.std(ddof=1)) / len(differences) ** 0.5
-    return mean, mean - half, mean + half
+    return mean, max(mean - half, -most), min(mean + half, most)

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.settings import ROUNDS
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.meanings import (
@@ -56,8 +57,9 @@ class ClassNamesSignal(Signal[FloatArray]):
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
         dataset = signals.dataset
-        if not dataset.task.gives_class_logits or not uses_stand_in(dataset, split):
-            return "they serve only where classes have no model"
+        is_round = dataset.settings.model.spec.startswith(f"hf:{ROUNDS}/")
+        if not dataset.task.gives_class_logits or not (is_round or uses_stand_in(dataset, split)):
+            return "they serve only where classes have no model of the user's"
         # Indexing images by meaning takes too long to do unasked.
         is_indexed = dataset.modality == "image" and signals.lookup(MEANINGS, split) is not None
         if not is_indexed and not shares_embeddings(signals, split):

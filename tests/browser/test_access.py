@@ -21,7 +21,7 @@ from tests.browser.people import PASSWORD, client, sign_in, team_project
 
 pytestmark = pytest.mark.browser
 ROOT = Path(__file__).parents[2]
-REVIEWING = {"failures", "faults", "me"}
+REVIEWING = {"failures", "faults", "labels", "me"}
 FOR_ENGINEERS = {f"/api/{{token}}/{path}" for path in ("items", "items/{split}", "classes")}
 BODIES = {
     "events": [],

@@ -139,10 +139,10 @@ def test_the_device_may_come_before_the_command(run, small):
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("re", "repair report restore"),
+        ("re", "report repair restore"),
         ("user r", "role remove"),
         ("rank p --s", "--split"),
-        ("rank p --queue ", "failures faults"),
+        ("rank p --queue ", "failures faults labels"),
         ("rank p --method deepg", "deepgini"),
         ("rank p --queue faults --method d", "dfaulo dfaulo-static"),
         ("export p --format lab", "label-studio"),

@@ -22,10 +22,6 @@ def test_added_items_are_held_against_train_and_the_audited_pool(tmp_path, capsy
     project.scan()
     assert project.drift().headline == "The pool's 400 items show no difference from train."
     project.queue("failures").next_batch("ana")
-    write_pool(pool, 410)
-    project.scan()
-    assert project.drift().headline == "The pool has 10 new items, too few to compare."
-
     write_pool(pool, 600, odd=40)
     project.scan()
     project.scan()  # which adds nothing, and so forgets nothing
@@ -36,6 +32,26 @@ def test_added_items_are_held_against_train_and_the_audited_pool(tmp_path, capsy
     out, err = capsys.readouterr()
     assert [row["drift"] for row in json.loads(out)] == [True, None] and drift.headline in err
     assert drift.headline in project.report().read_text()
+
+    arrays = dict(np.load(pool))
+    more = {
+        name: np.concatenate([values, values[:1] + 1])
+        for name, values in arrays.items()
+        if name != "ids"
+    }
+    write_npz(pool, ids=np.arange(601).astype(str), **more)
+    project.scan()
+    assert project.drift().headline.startswith("The 201 new items differ")
+
+
+def test_a_replaced_pool_says_that_nothing_was_compared(tmp_path):
+    pool = write_npz(tmp_path / "pool.npz", **clustered(100, 0)[0])
+    project = dp.Project.create(tmp_path / "p", pool=pool)
+    project.scan()
+    assert project.drift() is None
+    write_npz(pool, **clustered(100, 1)[0])
+    project.scan()
+    assert "have replaced all earlier ones" in project.drift().headline
 
 
 def test_like_items_seldom_raise_an_alarm_and_a_crowded_class_does():

@@ -151,3 +151,45 @@ def test_an_image_encoder_is_trained_and_measured_on_labels_set_aside(tmp_path, 
 def test_outputs_alone_cannot_be_trained_on(small):
     with pytest.raises(dp.DlprioError, match="Export the training set"):
         small.train()
+
+
+def texts_project(tmp_path, topics, **sources):
+    pool = write_npz(
+        tmp_path / "pool.npz", texts=[f"{t} {i}" for i, t in enumerate(sentences(topics))]
+    )
+    options = {"classes": ["food", "sport"], "embedder": write_encoder(tmp_path)}
+    return dp.Project.create(tmp_path / "p", pool=pool, **options, **sources)
+
+
+def test_adopting_a_round_leaves_the_curve_and_model_labels_keep_their_mark(tmp_path):
+    topics = ["food", "sport"] * 200
+    project = texts_project(tmp_path, topics)
+    review(project, "labels", topics.__getitem__)
+    curve, accepted = project.learning_curve(), project.accept_labels(0.75)
+    project.adopt(made := project.train(epochs=1))
+    assert project.learning_curve().equals(curve)
+    assert project.train(epochs=1).number == made.number
+
+    (first,) = project.export(tmp_path / "first", "training-set")
+    first = first / "data.jsonl" if first.is_dir() else first
+    dp.Project.create(tmp_path / "q", first, embedder="none").export(
+        tmp_path / "again", "training-set"
+    )
+    again = pd.read_json(tmp_path / "again/data.jsonl", lines=True)
+    assert (again["labelled_by"] == "model").sum() == accepted > 0
+
+
+def test_a_round_is_never_measured_on_what_the_one_in_use_has_learnt(tmp_path):
+    topics = ["food", "sport"] * 200
+    train = write_npz(tmp_path / "t.npz", texts=sentences(topics[:80]), labels=topics[:80])
+    project = texts_project(tmp_path, topics, train=train)
+    Session(tmp_path / "p").set({"review": {"batch_size": 70, "audit_share": 0}})
+    review(project, "labels", topics.__getitem__)
+    project.adopt(first := project.train(epochs=1))
+    review(project, "labels", topics.__getitem__)
+    learnt, rows = (
+        first.learnt("pool"),
+        pd.read_csv(project.train(epochs=1).folder / "rows.csv", dtype=str),
+    )
+    held = rows.query("use == 'held out' and split == 'pool'")
+    assert len(held) > 5 and not held["key"].isin(learnt).any()

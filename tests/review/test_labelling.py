@@ -226,3 +226,11 @@ def test_a_dispute_can_be_settled_without_any_model(tmp_path):
 def test_only_names_that_say_something_are_read():
     names = ["top_up_failed", "SciTech", "Sci/Tech", "7", "class_3", "B"]
     assert list(map(as_words, names)) == ["top up failed", "Sci Tech", "Sci Tech", "", "", ""]
+
+
+def test_items_labelled_without_audits_leave_no_holes_in_the_sample(tmp_path):
+    pile = Pile(tmp_path, batch=300, review={"audit_share": 0})
+    pile.label(2)
+    pile.session.set({"review": {"batch_size": 60, "audit_share": "auto"}})
+    pile.audit()
+    assert labelling_outlook(pile.session.labelling()).audited == 60

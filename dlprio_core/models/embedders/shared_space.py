@@ -11,11 +11,11 @@ from dlprio_core.data.modalities.base import Inputs
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.models.embedders.base import Embedder
 from dlprio_core.models.embedders.images import ImageEmbedder
-from dlprio_core.models.loading.hub import library
+from dlprio_core.models.loading.hub import PLAIN, library
 
 
 def _whole(name: str, device: torch.device) -> torch.nn.Module:
-    net: torch.nn.Module = library().AutoModel.from_pretrained(name, dtype=torch.float32)
+    net: torch.nn.Module = library().AutoModel.from_pretrained(name, **PLAIN)
     if not hasattr(net, "get_text_features") or not hasattr(net, "get_image_features"):
         raise DlprioError(f"{name} does not embed both texts and images. Set embedder.search.")
     return net.eval().to(device)

@@ -23,7 +23,9 @@ TASKS = {"text": "Sequence", "image": "Image", "audio": "Audio"}
 TAKES = {"pixel_values": "images", "input_ids": "text"}
 TAKES |= {"input_values": "audio", "input_features": "audio"}
 _HEAD = re.compile(r"(^|\.)(classifier|classification_head|score)\.(.*\.)?weight$")
-_OPTIONS = {"output_loading_info": True, "dtype": torch.float32}
+PLAIN = {"dtype": torch.float32, "use_kernels": False}
+"""On a GPU, the library would otherwise download compiled layers from the hub, and run them."""
+_OPTIONS = {"output_loading_info": True, **PLAIN}
 OTHER_HEADS = {
     "TokenClassification": other_tasks.TAGGING,
     "ObjectDetection": other_tasks.DETECTION,
@@ -177,7 +179,7 @@ def _preprocessing(
 
 def backbone(name: str, inputs: str, device: torch.device) -> Any:
     """Load a model without its head, as an embedder of these inputs."""
-    net = library().AutoModel.from_pretrained(name, dtype=torch.float32).eval().to(device)
+    net = library().AutoModel.from_pretrained(name, **PLAIN).eval().to(device)
     if TAKES.get(net.main_input_name) != inputs:
         raise DlprioError(f'The embedder "{name}" does not take {inputs}.')
     return net

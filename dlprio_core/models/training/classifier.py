@@ -50,7 +50,7 @@ def _from_hub(
 ) -> dict[str, Any]:
     auto = getattr(hub.library(), f"AutoModelFor{hub.TASKS[modality]}Classification")
     options = {"ignore_mismatched_sizes": True, "problem_type": "single_label_classification"}
-    net = auto.from_pretrained(name, num_labels=len(classes), dtype=torch.float32, **options)
+    net = auto.from_pretrained(name, num_labels=len(classes), **hub.PLAIN, **options)
     if dense := getattr(getattr(net.base_model, "pooler", None), "dense", None):
         # A sentence encoder never trains this layer, which would only blur the first token's state.
         nn.init.eye_(dense.weight)

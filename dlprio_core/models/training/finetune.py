@@ -25,6 +25,7 @@ from dlprio_core.numerics.device import Shrinking, free_memory
 
 LARGEST_GRADIENT = 5.0
 CHECKPOINT_SECONDS = 20.0
+WARM_UP_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -85,15 +86,17 @@ def _trainable_copy(network: Network, training_set: TrainingSet, last_layers: in
     return twin
 
 
-def _set_normalising(network: Network, part: Batch) -> None:
+def _set_normalising(network: Network, part: Batch, frozen: bool) -> None:
     """Freeze the batch statistics for one item, or for items that are split up by their size."""
-    whole = len(part) > 1 and len(network.groups(part)) == 1
+    whole = not frozen and len(part) > 1 and len(network.groups(part)) == 1
     for layer in network.module.modules():
         if getattr(layer, "track_running_stats", False):
             layer.train(whole and all(p.requires_grad for p in layer.parameters()))
 
 
-def _backward(network: Network, training_set: TrainingSet, rows: IntArray) -> None:
+def _backward(
+    network: Network, training_set: TrainingSet, rows: IntArray, gently: bool = False
+) -> None:
     """Compute a batch's gradients. One that does not fit in memory is taken in parts."""
     batch, wanted = training_set.read(network, rows), training_set.wanted[rows]
     network.module.train()
@@ -105,7 +108,7 @@ def _backward(network: Network, training_set: TrainingSet, rows: IntArray) -> No
                     batch[places] if isinstance(batch, np.ndarray) else [batch[p] for p in places]
                 )
                 targets = wanted[places]
-                _set_normalising(network, part)
+                _set_normalising(network, part, gently)
                 share = len(part) / len(batch)
                 (training_set.objective.mean(network.outputs(part), targets) * share).backward()
             return
@@ -167,10 +170,13 @@ def fine_tune(
     checkpoint: Path,
     report: Callable[[int], None],
     annealed: bool = False,
+    gently: bool = False,
 ) -> Network:
     """Return a trained copy. It resumes from `checkpoint`, and reports the items trained on.
 
     If `annealed`, the learning rate falls to nothing, so that the last few batches decide little.
+    A last layer that was fitted to the present features needs them changed `gently`: the batch
+    statistics stay as they are, and the rate rises from nothing.
     """
     twin = _trainable_copy(network, training_set, settings.last_layers)
     parameters = [parameter for parameter in twin.module.parameters() if parameter.requires_grad]
@@ -187,9 +193,10 @@ def fine_tune(
             torch.manual_seed(seed + step)  # so that a resumed run draws the same dropout
             if annealed:
                 left = 1 - (done - len(rows)) / total
-                optimiser.param_groups[0]["lr"] = settings.learning_rate * left
+                warm = min(1, (step + 1) / WARM_UP_STEPS) if gently else 1
+                optimiser.param_groups[0]["lr"] = settings.learning_rate * left * warm
             optimiser.zero_grad()
-            _backward(twin, training_set, rows)
+            _backward(twin, training_set, rows, gently)
             nn.utils.clip_grad_norm_(parameters, LARGEST_GRADIENT)
             optimiser.step()
             is_due = time.monotonic() - saved >= CHECKPOINT_SECONDS or done == total

@@ -159,17 +159,22 @@ def is_vouched(store: Store, version: Version) -> bool:
     return bool(store.rows("SELECT 1 FROM models WHERE key = ? AND vouched", version.key))
 
 
+def trained_on(dataset: Dataset, store: Store, version: Version | None) -> BoolArray:
+    """Mark the pool's items on which dlprio has trained the version."""
+    pool = dataset.split("pool")
+    sets = store.fact(TRAINED_ON, {}).get(version.key) if version else None
+    return selections.members(store, pool, sets) if sets else np.zeros(len(pool), bool)
+
+
 def learnable(dataset: Dataset, store: Store, version: Version | None) -> BoolArray:
     """Mark the pool's items whose verdict the version may have learnt."""
     upto = (
         VOUCHED if version is None or dataset.settings.review.held_out else _cutoff(store, version)
     )
-    pool = dataset.split("pool")
-    sets = store.fact(TRAINED_ON, {}).get(version.key) if version else None
-    trained_on = selections.members(store, pool, sets) if sets else np.zeros(len(pool), bool)
+    learnt = trained_on(dataset, store, version)
     if upto == VOUCHED or not (upto or store.fact(GIVEN_EARLIER)):
-        return trained_on
-    return trained_on | (_first_verdicts(dataset, store) <= upto)
+        return learnt
+    return learnt | (_first_verdicts(dataset, store) <= upto)
 
 
 def standing_groups(signals: SignalStore, store: Store, name: str) -> IntArray:

@@ -10,8 +10,8 @@ from dlprio_core.review.storage.store import Store
 
 FACT = "arrivals"
 """The keys of two sets: the pool at the `last` scan, and the pool `before` the new items came."""
-FEW = 100
-"""Until there are this many new items, later ones join them."""
+FEWEST, FEW = 20, 100
+"""Later items join the new ones while they are fewer than the first, or those than the second."""
 
 
 def audited_items(store: Store, pool: Split) -> BoolArray:
@@ -36,7 +36,7 @@ def note_scan(dataset: Dataset, store: Store) -> None:
         known = (
             selections.members(store, pool, noted["last"]) if noted else audited_items(store, pool)
         )
-        if noted and known.all():
+        if noted and known.any() and (~known).sum() < FEWEST:
             return
         before = noted.get("before", "")
         if (
@@ -46,7 +46,8 @@ def note_scan(dataset: Dataset, store: Store) -> None:
         ):
             before = selections.keep(store, dataset, {"pool": np.flatnonzero(known)})
         last = selections.keep(store, dataset, {"pool": np.arange(len(pool))})
-        store.set_fact(FACT, {"last": last, "before": before if known.any() else ""})
+        kept = {"before": before} if known.any() else {"replaced": bool(noted)}
+        store.set_fact(FACT, {"last": last, **kept})
 
 
 def new_items(store: Store, pool: Split) -> BoolArray:

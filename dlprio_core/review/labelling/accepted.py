@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from dlprio_core.core.arrays import class_members
+from dlprio_core.core.arrays import BoolArray, class_members
 from dlprio_core.core.labels import Labels
 from dlprio_core.data.dataset import Dataset
+from dlprio_core.data.split import Split
 from dlprio_core.review import selections
 from dlprio_core.review.changes.renaming import labels_today
 from dlprio_core.review.storage.store import STANDING, Action, Store, new_uid
@@ -12,6 +13,14 @@ from dlprio_core.review.verdicts import SplitVerdicts
 
 KIND = "accepted"
 """Such an action has a note for each class, which holds the key of its set of items."""
+PRECISION, LABELLED_BY, MODEL = "accepted precision", "labelled_by", "model"
+"""The store's fact about the last of them; and a training set's column, with its word for them."""
+
+
+def given_by_model(split: Split) -> BoolArray:
+    """Mark the labels that the source itself says are a model's, as a training set does."""
+    said = split.metadata.get(LABELLED_BY)
+    return np.zeros(len(split), bool) if said is None else said.isin([MODEL]).to_numpy()
 
 
 def _standing(store: Store) -> list[tuple[str, int, float]]:
@@ -24,7 +33,7 @@ def withdraw(store: Store, by: str) -> None:
             store.append(Action(new_uid(), "undo", by, undoes=uid))
 
 
-def save(dataset: Dataset, store: Store, labels: Labels, by: str) -> None:
+def save(dataset: Dataset, store: Store, labels: Labels, precision: float, by: str) -> None:
     """Accept these labels of the pool, in place of any that were accepted before."""
     with store.transaction():
         withdraw(store, by)
@@ -33,6 +42,7 @@ def save(dataset: Dataset, store: Store, labels: Labels, by: str) -> None:
             name = labels.classes[labels.class_indices[rows[0]]]
             notes.append(("", name, "", selections.keep(store, dataset, {"pool": rows})))
         store.append(Action(new_uid(), KIND, by), notes=notes)
+        store.set_fact(PRECISION, precision)
 
 
 def _read(store: Store, verdicts: SplitVerdicts, seq: int, at: float) -> Labels:

@@ -32,11 +32,11 @@ class Offer:
             return "Every item has a label or a verdict already."
         if self.count:
             return (
-                f"The {self.audited:,} audit items show, at 95% confidence, that {level} of the "
-                f"surest {self.count:,} suggestions are right, of {self.unlabelled:,} in all."
+                f"Of the {self.unlabelled:,} suggestions, the surest {self.count:,} are {level} "
+                f"right. The {self.audited:,} audit items show that at 95% confidence."
             )
         return (
-            f"The {self.audited:,} audit items do not show that {level} of any suggestions are "
+            f"The {self.audited:,} audit items do not show any set of suggestions to be {level} "
             f"right. That takes about {fewest_audits(self.precision):,} of the surest without an "
             "error, or more with a few. Audit more, label more, or ask for less."
         )
@@ -60,5 +60,5 @@ def offer(queue: LabellingQueue, precision: float) -> Offer:
 def accept(queue: LabellingQueue, precision: float, by: str) -> Offer:
     """Accept what the audits vouch for. If that is nothing, any earlier acceptance stands."""
     if (found := offer(queue, precision)).count:
-        accepted.save(queue.dataset, queue.store, found.labels, by)
+        accepted.save(queue.dataset, queue.store, found.labels, float(precision), by)
     return found

@@ -10,7 +10,7 @@ import numpy as np
 
 from dlprio_core.core.answers import Answers
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
-from dlprio_core.core.queue_kinds import LABELS
+from dlprio_core.core.queue_kinds import LABELS, QueueKind
 from dlprio_core.core.settings import ReviewSettings
 from dlprio_core.data.identity.evidence import mixed
 from dlprio_core.data.split import Split
@@ -43,9 +43,9 @@ def _served(store: Store, pool: Split, condition: str) -> BoolArray:
     return marked[:-1]
 
 
-def audit_items(store: Store, pool: Split) -> BoolArray:
-    """Mark the items that any queue has drawn for an audit."""
-    return _served(store, pool, "audit")
+def audit_items(store: Store, pool: Split, kind: QueueKind | None = None) -> BoolArray:
+    """Mark the items that a queue, or any, has drawn for an audit."""
+    return _served(store, pool, f"audit AND queue = '{kind.name}'" if kind else "audit")
 
 
 @dataclass(frozen=True)
@@ -54,18 +54,18 @@ class AuditSample:
 
     rows: IntArray
     answers: Answers
-    """For those rows. One that was never audited has none, whatever was said of it."""
+    """For those rows. One that was skipped has none."""
     ahead: int
     """Audit verdicts that do not count yet, since items before them in the order have none."""
 
     @classmethod
     def of(cls, store: Store, verdicts: SplitVerdicts, seed: int) -> "AuditSample":
         pool, answered = verdicts.split, ~verdicts.answers.missing
-        here = f"queue = '{LABELS.name}'"
-        picked_elsewhere = answered & ~_served(store, pool, here)
-        order = np.flatnonzero(~verdicts.given.present & ~picked_elsewhere)
+        audited = audit_items(store, pool, LABELS) & answered
+        # An item that was labelled in any other way can never be audited, and needs no suggestion.
+        order = np.flatnonzero(~verdicts.given.present & (audited | ~answered))
         order = order[np.argsort(turns(pool, seed)[order], kind="stable")]
-        audited = (_served(store, pool, f"{here} AND audit") & answered)[order]
+        audited = audited[order]
         is_whole = audited & (np.cumsum(audited) >= ANSWERED * np.arange(1, len(order) + 1))
         count = int(np.flatnonzero(is_whole).max(initial=-1)) + 1
         answers = verdicts.answers.take(np.where(audited, order, -1)[:count])

@@ -135,7 +135,9 @@ class HeadSpace:
             teaching[fair, 1 + np.arange(len(fair)) % FOLDS] = False
         device = self.signals.device
         whole, *folds = fit_heads(self.crowd, vectors, labels, teaching, self.classes, device)
-        share = 0.0 if self._opinion is None else 0.5 if len(labels) else 1.0
+        # A model that has learnt the labels would only repeat them, and bring in later ones.
+        is_apart = self._opinion is not None and (~unlearnt).sum() < FEWEST_TO_WEIGH
+        share = (0.5 if len(labels) else 1.0) if is_apart else 0.0
         if weighs:
             share = self._best_share(folds, Examples(pool.rows[fair], pool.classes[fair]))
         real = len(pool.rows) + len(train.rows)

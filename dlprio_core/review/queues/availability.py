@@ -31,7 +31,7 @@ def queue_obstacle(dataset: Dataset, kind: QueueKind, split: str) -> str | None:
     if kind.judges_model and uses_stand_in(dataset, split) and not teacher_of(dataset, split):
         return (
             f"The {split} split can have no {kind.name}: there is no model, and there are no "
-            "labels to train a stand-in on. Label some items first, and train a model."
+            "labels to train a stand-in on. Label some items first, then train and adopt a model."
         )
     return None
 

@@ -44,22 +44,25 @@ def _form(server: Server) -> None:
         return
     start = "a copy of the project's model"
     if readiness.starts_afresh(signals):
-        start = f"the embedder, {encoder_of(signals.dataset).title}, with a new last layer"
+        start = f"the embedder ({encoder_of(signals.dataset).title}) with a new last layer"
     counts = readiness.label_counts(signals, store).items()
-    labels = " and ".join(f"{number(count, 'labels')} of {name}" for name, count in counts if count)
+    labels = " and ".join(
+        f"{number(count, 'labels')} from {name}" for name, count in counts if count
+    )
     markup.muted(
         f"It trains {start}, on {labels}. The pool's audit items are kept out, to measure it on. "
         "Nothing changes until you adopt the result."
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         usual = signals.settings.training.epochs or None
-        epochs = st.number_input("Epochs", 1, 10_000, usual, placeholder="3 to 10", width=140)
+        st.number_input("Epochs", 1, 10_000, usual, key="epochs", placeholder="3 to 10", width=140)
         control = not training_obstacle(signals.dataset) and st.checkbox(
             "With a control",
             help="Also train on train as it was given, to see what the verdicts are worth.",
         )
 
         def train() -> None:
+            epochs = st.session_state.epochs  # which may have been typed just before the click
             server.start("train", epochs=epochs, control=control, moment=time.time())
 
         st.button("Train a model", type="primary", on_click=buttons.once(train))

@@ -12,7 +12,8 @@ from dlprio_core.web.widgets import buttons, markup
 def draw(queue: ReviewQueue, version: Version | None) -> None:
     if version is None:
         return
-    count = int(exposure.learnable(queue.dataset, queue.store, version).sum())
+    facts = queue.dataset, queue.store, version
+    count = int((exposure.learnable(*facts) & ~exposure.trained_on(*facts)).sum())
     vouched = exposure.is_vouched(queue.store, version)
     if not count and not vouched:
         return

@@ -38,12 +38,17 @@ def progress(server: Server, queue: LabellingQueue) -> None:
 
 def _accepting(server: Server, queue: LabellingQueue, so_far: int) -> None:
     markup.title("Let the model label the rest")
-    percent = st.number_input("Share that must be right, %", 50.0, 99.9, 95.0, 1.0, "%g")
+    percent = st.number_input(
+        "Share that must be right, %", 50.0, 99.9, 95.0, 1.0, "%g", key="precision"
+    )
     offer, name = accepting.offer(queue, percent / 100), server.annotator
     markup.muted(f"{offer.words} Exports mark accepted ones as model-labelled.")
     with markup.row():
         if offer.count:
-            accept = buttons.once(accepting.accept, queue, offer.precision, name)
+            # A number that was typed just before the click arrives with the click.
+            accept = buttons.once(
+                lambda: accepting.accept(queue, st.session_state.precision / 100, name)
+            )
             title = f"Accept {offer.count:,}" + (" instead" if so_far else "")
             st.button(title, type="primary", on_click=accept)
         if so_far:
