@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray
+from dlprio_core.core.arrays import BoolArray, FloatArray
 from dlprio_core.numerics.logistic import fit_logistic
 from dlprio_core.numerics.neighbours import closeness
 from dlprio_core.numerics.probe import Projection
 
-MOST_REFERENCE, MOST_NEW, WIDTH, NEIGHBOURS = 4000, 2000, 256, 5
-FALSE_ALARMS = 0.02
+MOST_REFERENCE, MOST_NEW, WIDTH, NEIGHBOURS, RIDGE = 4000, 2000, 256, 5, 3
+FALSE_ALARMS = 0.015
 TAILS = (0.02, 0.1, 0.4)
 """The shares of the highest scores among which new items are counted."""
 LEAST_SHARE = 0.03
@@ -38,14 +38,33 @@ def _excess(known: FloatArray, new: FloatArray) -> list[tuple[float, float]]:
     return found
 
 
+def _chance_of_means(both: FloatArray, is_new: BoolArray) -> float:
+    """Return the chance of means that far apart, with the widest directions weighted down.
+
+    It shows a slight change that many items share, since no items are spent on learning a score.
+    """
+    from scipy.stats import chi2
+
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(both, rowvar=False)))
+    if variances.mean() <= 0:
+        return 1.0
+    widths = variances + RIDGE * variances.mean()
+    gap = (both[is_new].mean(axis=0) - both[~is_new].mean(axis=0)) @ axes
+    found = (gap**2 / widths).sum() * is_new.sum() * (~is_new).mean()
+    # By chance it is a weighted sum of squares. A chi-squared with the same three moments serves.
+    first, second, third = (((variances / widths) ** power).sum() for power in (1, 2, 3))
+    freedom = second**3 / third**2
+    return float(chi2.sf(freedom + (found - first) * second / third, freedom))
+
+
 def _standing(known: FloatArray, scores: FloatArray) -> FloatArray:
     return np.asarray((scores - np.median(known)) / max(float(known.std()), 1e-9))
 
 
 def shift(reference: FloatArray, new: FloatArray) -> Shift:
-    """Test by remoteness from the reference, and by a classifier that learns to tell the two apart.
+    """Test by the means, by remoteness from the reference, and by a classifier between the two.
 
-    Each score is tested on items that played no part in making it, so every chance is exact.
+    Each score is tested on items that played no part in making it, so its chances are exact.
     """
     generator = np.random.default_rng(0)
     known = reference[np.sort(generator.permutation(len(reference))[:MOST_REFERENCE])]
@@ -64,6 +83,7 @@ def shift(reference: FloatArray, new: FloatArray) -> Shift:
         usual = scores[~is_new[halves == half]]
         tests += _excess(usual, scores[is_new[halves == half]])
         told += _standing(usual, others @ (slopes[:, 1] - slopes[:, 0])) / 2
-    bar = FALSE_ALARMS / len(tests)
+    means_differ = _chance_of_means(both, is_new) <= FALSE_ALARMS / 2
+    bar = 1 if means_differ else FALSE_ALARMS / 2 / len(tests)
     clear = [test for test in tests if test[0] <= bar and test[1] >= LEAST_SHARE]
     return Shift(bool(clear), min(clear)[1] if clear else 0.0, np.maximum(remote, told))
