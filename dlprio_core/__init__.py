@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dlprio_core.core.answers import AMBIGUOUS, UNSURE, UNUSABLE, WRONG
     from dlprio_core.core.errors import DlprioError
+    from dlprio_core.core.shapes import Box
     from dlprio_core.monitors.guard.guard import Guard
     from dlprio_core.monitors.policing import Relation, police
     from dlprio_core.monitors.relations import relation
@@ -22,6 +23,7 @@ __all__ = [
     "UNSURE",
     "UNUSABLE",
     "WRONG",
+    "Box",
     "Chain",
     "Detector",
     "DlprioError",
@@ -33,6 +35,7 @@ __all__ = [
 ]
 _HOMES = {
     **dict.fromkeys(("AMBIGUOUS", "UNSURE", "UNUSABLE", "WRONG"), "core.answers"),
+    "Box": "core.shapes",
     "Chain": "traces.chain",
     "Detector": "traces.detector",
     "DlprioError": "core.errors",

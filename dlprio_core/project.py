@@ -71,6 +71,8 @@ class Project:
         task: str = "auto",
         train_labels: PathLike | None = None,
         pool_labels: PathLike | None = None,
+        train_predictions: PathLike | None = None,
+        pool_predictions: PathLike | None = None,
         class_folder: str = "auto",
         unlabelled: Sequence[str] = (),
         encoding: str = "",
@@ -97,6 +99,7 @@ class Project:
         """
         given = {"train": train, "pool": pool, "model": model, "weights": weights, "loss": loss}
         given |= {"train_labels": train_labels, "pool_labels": pool_labels}
+        given |= {"train_predictions": train_predictions, "pool_predictions": pool_predictions}
         given |= {"transform": transform, "tokenizer": tokenizer}
         with unfinished.creating(path) as root:
             if (own := root / OBJECTS).exists():

@@ -443,7 +443,11 @@ def source_changes(folder: PathLike, given: Mapping[str, object]) -> dict[str, A
     for setting in FORMS:
         text = given.get("model" if setting == "spec" else setting)
         model |= stored_code(setting, str(text or ""), root)
-    splits = {name: {"source": stored(name), "labels": stored(f"{name}_labels")} for name in SPLITS}
+    splits = {
+        name: {"source": stored(name)}
+        | {key: stored(f"{name}_{key}") for key in ("labels", "predictions")}
+        for name in SPLITS
+    }
     return {**splits, "model": model}
 
 

@@ -31,7 +31,7 @@ def _labelled(catalogue: Catalogue, labels: Labels, wanted: Sequence[str]) -> Bo
     dataset = catalogue.dataset
     names = [dataset.now_called(name) for name in wanted if name != NO_LABEL]
     _check(names, dataset.classes, "a class")
-    chosen = np.isin(labels.class_indices, [dataset.classes.index(name) for name in names])
+    chosen = labels.mentions([dataset.classes.index(name) for name in names])
     return chosen | (~labels.present & (NO_LABEL in wanted))
 
 

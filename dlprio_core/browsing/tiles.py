@@ -85,6 +85,9 @@ def about(catalogue: Catalogue, item_id: str) -> dict[str, Any]:
     labels = [each.take(rows).texts()[0] for each in (catalogue.labels, catalogue.predicted)]
     return {
         "facts": facts,
-        "history": [entry._asdict() for entry in history.of_item(store, catalogue.split, row)],
+        "history": [
+            entry._asdict()
+            for entry in history.of_item(store, catalogue.split, row, catalogue.dataset.task)
+        ],
         "neighbours": neighbour_groups(catalogue.signals, store, catalogue.name, row, labels),
     }

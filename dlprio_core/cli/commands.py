@@ -116,6 +116,10 @@ def init(
     first_label: Annotated[Literal[0, 1], Option(help="the first class, in numbered labels")] = 0,
     train_labels: Annotated[str | None, option("FILE", "id and label, if train lacks them")] = None,
     pool_labels: Annotated[str | None, option("FILE", "id and label, if pool lacks them")] = None,
+    train_predictions: Annotated[
+        str | None, option("PATH", "a detector's, as COCO results or YOLO files")
+    ] = None,
+    pool_predictions: Annotated[str | None, option("PATH", "the same for the pool")] = None,
     trust: Annotated[
         bool, Option("--trust", help="load a saved model, which runs its code")
     ] = False,
@@ -168,6 +172,7 @@ def init(
     """Create a project; with no flags, an empty one."""
     paths = {"train": train, "pool": pool, "train_labels": train_labels, "pool_labels": pool_labels}
     paths |= {"model": model, "weights": weights, "transform": transform}
+    paths |= {"train_predictions": train_predictions, "pool_predictions": pool_predictions}
     paths |= {"tokenizer": tokenizer, "loss": loss}
     columns = {"input_column": input_column, "label_column": label_column, "id_column": id_column}
     with unfinished.creating(project):

@@ -55,6 +55,14 @@ class Labels(ABC):
         """
         return np.asarray(pd.factorize(self.texts())[0])
 
+    def merged(self, groups: IntArray, count: int) -> Self | None:
+        """Make a label of each group of answers that agree; None if any one of them will do."""
+        return None
+
+    def mentions(self, indices: Sequence[int]) -> BoolArray:
+        """Mark the items whose label is, or holds, one of these classes."""
+        return np.isin(self.class_indices, indices)
+
     def targets(self) -> NDArray[Any]:
         """Return what a model should give for each item, with zeros where there is no label."""
         return np.nan_to_num(self.values)

@@ -68,6 +68,7 @@ class Section(BaseModel):
 class SourceSettings(Section):
     source: str = ""
     labels: str = ""
+    predictions: str = ""
     id_column: str = ""
     input_column: str = ""
     label_column: str = ""
@@ -94,6 +95,8 @@ class SourceSettings(Section):
 class Reading(SourceSettings):
     """All the settings on which reading a source depends."""
 
+    split: str = "train"
+    """Which part to take of a source that has several."""
     task: TaskName = "auto"
     first_label: int = 0
     marks_as_classes: list[str] = []
@@ -278,7 +281,7 @@ class Settings(Section):
         source = {"train": self.train, "pool": self.pool}[split]
         shared = self.model_dump(include={"task", "first_label", "unlabelled", "encoding"})
         marks = [name for name in self.classes if name.casefold() in ("-1", "nan")]
-        return Reading(**source.model_dump(), **shared, marks_as_classes=marks)
+        return Reading(**source.model_dump(), **shared, split=split, marks_as_classes=marks)
 
     def bearing_on_results(self) -> dict[str, Any]:
         """Return all settings but those that say only where work runs and how it is shared."""

@@ -71,6 +71,8 @@ class Task(ABC):
     """Its scores are a logit for each class, of which one is right. Some methods need that."""
     flattens_outputs = False
     """A model may return an array of any shape for each item, which is read as one row."""
+    has_loss = True
+    """Its outputs can be trained on and compared as they are, and are as wide for every source."""
 
     @property
     def mark(self) -> object:
@@ -88,6 +90,18 @@ class Task(ABC):
     def decode(self, text: str) -> object:
         """Return a stored label as the Python API gives it."""
         return text
+
+    def caption(self, text: str) -> str:
+        """Return a label in the few words that a page shows. Any other text stays as it is."""
+        return text
+
+    def summary(self, scores: FloatArray) -> FloatArray:
+        """Return vectors that are near where the scores are alike."""
+        return scores
+
+    def without_model(self, count: int) -> FloatArray | None:
+        """Return scores that predict nothing, if labels can be ranked with no model or stand-in."""
+        return None
 
     def label_problem(self, text: str) -> str | None:
         """Return why a text could not be a label, whatever the project's classes are."""

@@ -13,7 +13,7 @@ from dlprio_core.core.errors import DlprioError, NotReadyError
 from dlprio_core.core.labels import Labels, LabelTexts
 from dlprio_core.core.memo import Memo
 from dlprio_core.core.progress import Phase, Progress, silent
-from dlprio_core.core.settings import GENERATED, SPLITS, Settings, resolved_path
+from dlprio_core.core.settings import GENERATED, SPLITS, Reading, Settings, resolved_path
 from dlprio_core.core.task import DEFAULT_TASK, Task, tasks
 from dlprio_core.data import pool_folders
 from dlprio_core.data.classes import positions
@@ -74,16 +74,20 @@ class Dataset:
         path = resolved_path(settings.source, self.folder)
         return locate(path, cache, self.progress, self.passive, settings.encoding)
 
+    def reading(self, name: str) -> Reading:
+        """Return a split's settings, with whole paths to its other files."""
+        settings = self.settings.source(name)
+        stored = {"labels": settings.labels, "predictions": settings.predictions}
+        whole = {key: str(resolved_path(path, self.folder)) for key, path in stored.items() if path}
+        return settings.model_copy(update=whole)
+
     def _read(self, name: str) -> Split:
         given = resolved_path(self.settings.source(name).source, self.folder)
         with naming_archive(given, self.cache / "archives" / name):
             return self._indexed(name)
 
     def _indexed(self, name: str) -> Split:
-        settings, path = self.settings.source(name), self.source_path(name)
-        if settings.labels:
-            labels = str(resolved_path(settings.labels, self.folder))
-            settings = settings.model_copy(update={"labels": labels})
+        settings, path = self.reading(name), self.source_path(name)
         folder = index_folder(path, settings, self.cache / "splits" / name)
         if check_seal(folder):
             split = Split(name, folder)
@@ -125,7 +129,8 @@ class Dataset:
 
     def runs_model(self, split: str) -> bool:
         """Return whether the split's outputs come from the model, and not from its source."""
-        return bool(self.split(split).inputs and self.settings.model.spec)
+        has_own = split != GENERATED and self.settings.source(split).predictions
+        return bool(self.split(split).inputs and self.settings.model.spec and not has_own)
 
     @property
     def modality(self) -> str:
@@ -190,7 +195,7 @@ class Dataset:
                 heads[split.name] = self._model_head(split.name)
             elif name in split.given:
                 heads[split.name] = ModelHead(split.given[name].shape[1], [])
-        if len({head.width for head in heads.values()}) > 1:
+        if self.task.has_loss and len({head.width for head in heads.values()}) > 1:
             raise DlprioError(
                 f"There are {heads['train'].width} outputs in train and {heads['pool'].width} in "
                 "pool. Both must come from the same model."
@@ -259,6 +264,11 @@ class Dataset:
             return own
         state = self.split(name), classes
         return self._memo.get(("regrouped", name), state, lambda: own.regrouped(classes))
+
+    def in_class_order(self, scores: FloatArray, split: Split | None = None) -> FloatArray:
+        """Convert a split's saved scores, or else the model's, to the sources' classes."""
+        form, classes = label_format(self.task), self.class_map.source
+        return form.in_class_order(scores, split, self._head(), self.splits, classes)
 
     def regrouped(self, own: FloatArray) -> FloatArray:
         """Convert scores for the sources' classes to scores for the project's."""

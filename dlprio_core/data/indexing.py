@@ -22,7 +22,7 @@ from dlprio_core.data import pool_folders
 from dlprio_core.data.columns import NO_COLUMN, no_label_notice
 from dlprio_core.data.formats import format_of
 from dlprio_core.data.joining import join_labels
-from dlprio_core.data.label_format import label_format
+from dlprio_core.data.label_format import label_format, recognise
 from dlprio_core.data.modalities.base import Facts
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.seals import check_seal, write_seal
@@ -34,7 +34,9 @@ VERSION = 12
 
 def index_folder(path: Path, settings: Reading, cache: Path) -> Path:
     """Return where the index of the source in its present state belongs."""
-    files = [*format_of(path).files(path, settings), *map(Path, filter(None, [settings.labels]))]
+    files = [*format_of(path, settings).files(path, settings)]
+    for other in map(Path, filter(None, [settings.labels, settings.predictions])):
+        files += sorted(other.rglob("*")) if other.is_dir() else [other]
     stamps = [(str(file), stamp(file)) for file in files]
     return cache / key_of(VERSION, settings.model_dump(), stamps)
 
@@ -58,6 +60,8 @@ def build_index(
             if isinstance(source.inputs, Texts):
                 for notice in source.inputs.code_page_notices(facts):
                     source.note(notice)
+            sizes = np.array([(fact.width, fact.height) for fact in facts])
+            label_format(source.task(settings)).complete(source, sizes, settings)
             draft = folder.with_name("draft")
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
@@ -76,8 +80,10 @@ def drop_other_indexes(folder: Path) -> None:
 
 
 def _read(split: str, path: Path, settings: Reading) -> Source:
-    source = format_of(path).read(path, settings)
-    if settings.labels and source.ids:
+    own = format_of(path, settings)
+    source = own.read(path, settings)
+    source.layout["format"] = own.name
+    if settings.labels and source.ids and source.document is None:
         join_labels(source, Path(settings.labels), split, settings)
     guessed = source.guessed_column
     # Train must have labels, so a lone spare column is them. In a pool it could be anything.
@@ -88,6 +94,8 @@ def _read(split: str, path: Path, settings: Reading) -> Source:
         source.note(no_label_notice([guessed]), "labels")
     elif settings.label_column == NO_COLUMN:
         source.drop_labels()
+    if settings.predictions:
+        _check_predictions(source, Path(settings.predictions), settings)
     form = label_format(source.task(settings))
     if split == "pool" and form.numeric and source.layout.get(FOLDER_LABELS):
         folders = sorted(set(filter(None, source.labels)))
@@ -96,6 +104,19 @@ def _read(split: str, path: Path, settings: Reading) -> Source:
             source.note(pool_folders.notice(folders, numeric=True), "labels")
     form.settle_labels(source, path, settings)
     return source
+
+
+def _check_predictions(source: Source, path: Path, settings: Reading) -> None:
+    """Let a file of predictions settle the task, and refuse one that the task cannot read."""
+    if not path.exists():
+        raise DlprioError(f"{path} does not exist. Check the path.")
+    if not source.recognised:
+        recognise(source, settings, lambda form: form.claims_predictions(path))
+    if not label_format(source.task(settings)).claims_predictions(path):
+        raise DlprioError(
+            f"{path} holds no predictions for {source.task(settings).title}. A detector's are a "
+            "COCO results file or a folder of YOLO files; other outputs go into the source itself."
+        )
 
 
 def _check_ids(source: Source, path: Path) -> None:
@@ -198,11 +219,14 @@ def _write(source: Source, task: Task, facts: list[Facts], path: Path, folder: P
         save_array(folder / f"{name}.npy", np.ascontiguousarray(array))
     if source.inputs:
         source.inputs.save(folder, rows)
+    for name, array in source.tables.items():
+        save_array(folder / f"table-{name}.npy", array)
+    tables = [array_key(array) for array in source.tables.values()]
     given_keys = {name: array_key(array) for name, array in given.items()}
     decoding = source.inputs.decoding_key(kept) if isinstance(source.inputs, Texts) else []
     summary = {
         "source": path.name,
-        "format": format_of(path).name,
+        "format": source.layout.pop("format"),
         "task": source.recognised,
         "outputs_name": task.outputs_name,
         "layout": source.layout,
@@ -220,8 +244,11 @@ def _write(source: Source, task: Task, facts: list[Facts], path: Path, folder: P
         "rate": Counter(fact.rate for fact in kept).most_common(1)[0][0],
         "survey": source.inputs.survey(kept) if source.inputs else {},
         "given": list(given),
+        "tables": list(source.tables),
         "inputs_key": key_of(columns["hash" if source.inputs else "id"], *decoding),
-        "labels_key": key_of(columns["label"], source.label_kind, given_keys.get(LABEL_ARRAY)),
-        "key": key_of(columns, source.classes, source.label_kind, given_keys),
+        "labels_key": key_of(
+            columns["label"], source.label_kind, given_keys.get(LABEL_ARRAY), *tables
+        ),
+        "key": key_of(columns, source.classes, source.label_kind, given_keys, *tables),
     }
     (folder / "split.json").write_text(json.dumps(summary), encoding="utf-8")

@@ -14,6 +14,7 @@ from dlprio_core.core.labels import Labels
 from dlprio_core.core.plugins import Slot
 from dlprio_core.core.settings import Reading
 from dlprio_core.core.task import Task, tasks
+from dlprio_core.data.classes import column_order
 from dlprio_core.data.columns import Table, no_label_notice, plain, repeats
 from dlprio_core.data.npz_arrays import as_matrix, as_texts
 from dlprio_core.data.numbers import is_numeric
@@ -98,6 +99,31 @@ class LabelFormat(ABC):
     def settle_labels(self, source: Source, path: Path, settings: Reading) -> None:
         """Convert the labels for the index, whether a table, folders or a joined file gave them."""
         return None
+
+    def claims_predictions(self, path: Path) -> bool:
+        """Return whether a file or folder could hold this task's saved predictions."""
+        return False
+
+    def complete(self, source: Source, sizes: NDArray[Any], settings: Reading) -> None:
+        """Do whatever needs each input's width and height, once those are known."""
+        return None
+
+    def spell_labels(self, source: Source, settings: Reading) -> None:
+        """Give a source that was read only for its labels the text of each."""
+        return None
+
+    def in_class_order(
+        self,
+        scores: FloatArray,
+        split: Split | None,
+        head: ModelHead | None,
+        splits: Sequence[Split],
+        classes: Sequence[str],
+    ) -> FloatArray:
+        """Convert the scores that a `split` came with, or else the model's, to be for `classes`."""
+        if split is not None and split.classes and split.classes != classes:
+            return scores[:, column_order(split, classes)]
+        return scores
 
     def rough_predictions(self, scores: FloatArray) -> NDArray[Any]:
         """Return a whole number for each item, which a retrained model would mostly repeat.

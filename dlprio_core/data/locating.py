@@ -27,7 +27,7 @@ def _describes_items(file: Path) -> bool:
     if archives.archive_in(file) == file:
         return True
     try:
-        is_idx = format_of(file) is idx.FORMAT
+        is_idx = format_of(file, Reading()) is idx.FORMAT
     except DlprioError:
         return False
     return file.suffix not in (".txt", ".json") and not (is_idx and "labels" in file.name)

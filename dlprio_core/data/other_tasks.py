@@ -43,6 +43,10 @@ class Unsupported(DlprioError):
 
 
 def unsupported(found: str, task: str, advice: str = "Give one label per item.") -> Unsupported:
+    if task == DETECTION:
+        return Unsupported(
+            f"{found}. That is for {task}; docs/detection.md has its layouts. {advice}"
+        )
     return Unsupported(f"{found}. That is for {task}, which dlprio does not do yet. {advice}")
 
 

@@ -53,6 +53,10 @@ class Source:
     """Why its labels cannot be used. It is raised unless they are dropped or replaced."""
     recognised: str = ""
     """The task that claimed it, where the settings name none."""
+    document: Any = None
+    """What a task's own format has read, until the task turns it into the fields above."""
+    tables: Arrays = field(default_factory=dict)
+    """Arrays that are not by item, such as every box. They name an item by its place in `ids`."""
 
     @property
     def paths(self) -> Sequence[str]:
@@ -85,6 +89,8 @@ class Format:
     read: Callable[[Path, Reading], Source]
     files: Callable[[Path, Reading], Iterable[Path]] = lambda path, settings: [path]
     """Every file that `read` depends on: when one changes, the source is read again."""
+    claims: Callable[[Path, Reading], bool] = lambda path, settings: False
+    """For a task's own format, in place of `matches`."""
 
 
 def has_suffix(*suffixes: str) -> Callable[[Path], bool]:

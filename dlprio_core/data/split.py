@@ -64,6 +64,8 @@ class Split:
         self.items = pd.read_parquet(folder / "items.parquet")
         self.inputs = load_inputs(self.modality, folder)
         self.given: Arrays = {name: load_array(folder / f"{name}.npy") for name in facts["given"]}
+        self.tables: Arrays = {n: load_array(folder / f"table-{n}.npy") for n in facts["tables"]}
+        """A task's arrays that are not by row. They name an item by its `place`."""
 
     def __len__(self) -> int:
         return len(self.items)

@@ -9,7 +9,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
 from dlprio_core.core.task import DEFAULT_TASK
 from dlprio_core.data import columns, other_tasks
-from dlprio_core.data.formats import format_of, npz
+from dlprio_core.data.formats import FORMATS, format_of, npz
 from dlprio_core.data.label_format import label_format
 from dlprio_core.data.limits import Allowance
 from dlprio_core.data.numbers import spell
@@ -111,8 +111,11 @@ def read_truth(
     if not path.exists():
         raise DlprioError(f"{path} does not exist. Check the path.")
     suffix = path.suffix.lower()
-    reading = (how or Reading()).model_copy(update={"task": task})
-    if suffix in SUFFIXES:
+    reading = (how or Reading()).model_copy(update={"task": task, "split": split})
+    if (own := format_of(path, reading) if suffix != ".npy" else None) and own not in FORMATS:
+        source = own.read(path, reading)
+        label_format(source.task(reading)).spell_labels(source, reading)
+    elif suffix in SUFFIXES:
         try:
             return _table(path, split, reading)
         except NotById as refusal:  # it may be a source, whose ids and labels its reader knows

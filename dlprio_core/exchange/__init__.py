@@ -15,8 +15,9 @@ from dlprio_core.exchange.training_set import training_set
 
 TABLES = {"jsonl": "JSONL tables", "parquet": "Parquet tables", "csv": ""}
 """The formats that hold every split."""
+MANIFEST = Exporter("manifest", manifests.corrected, title="Your own table, corrected")
 GENERIC = [
-    Exporter("manifest", manifests.corrected, title="Your own table, corrected"),
+    MANIFEST,
     Exporter("training-set", folder=training_set, title="The next training set"),
     *(Exporter(n, partial(plain.all_tables, f".{n}"), title=title) for n, title in TABLES.items()),
     Exporter("verdicts", plain.verdicts, applies_verdicts=False),
@@ -27,14 +28,16 @@ GENERIC = [
 def exporters_of(*chosen: Task) -> dict[str, Exporter]:
     """Return by name the formats that a project with any of these tasks can be exported in."""
     added = EXPORTERS_SLOT.parts(*(task.plugin for task in chosen))
-    return {exporter.name: exporter for exporter in (*added, *GENERIC)}
+    return {exporter.name: exporter for exporter in (*added, *GENERIC, *added)}
 
 
 def exporter_for(dataset: Dataset, name: str | None, out: Path) -> Exporter:
     """Return the format of this name. Without one, go by the path's suffix, or else use CSV."""
     suffix = out.suffix.lower()[1:]
     name = name or (suffix if suffix in TABLES else "csv")
-    if name in exporters_of():  # the log can be exported even if the sources have gone
+    if (
+        name in exporters_of() and name != MANIFEST.name
+    ):  # the log can be exported even if the sources have gone
         return exporters_of()[name]
     offered = exporters_of(dataset.task)
     if name in offered:
@@ -49,7 +52,8 @@ def _check_place(request: Request, path: Path, is_data: bool) -> None:
     """Refuse to overwrite a source, or to put data inside one, where it would be read as more."""
     settings, folder = request.signals.settings, request.dataset.folder
     for split in request.dataset.split_names:
-        for stored in filter(None, (settings.source(split).source, settings.source(split).labels)):
+        reading = settings.source(split)
+        for stored in filter(None, (reading.source, reading.labels, reading.predictions)):
             source, target = resolved_path(stored, folder).resolve(), path.resolve()
             is_metadata = target.parent == source and target.stem in ("metadata", "labels")
             if target == source or is_metadata or (is_data and source in target.parents):
@@ -65,6 +69,7 @@ def _counted(request: Request, files: writing.Files) -> writing.Files:
 
 
 def export(request: Request, exporter: Exporter, overwrite: bool) -> list[Path]:
+    exporter = exporter.instead(request) if exporter.instead else exporter
     one_at_a_time = FileLock(request.dataset.cache / "export.lock")  # they could share a draft
     if exporter.folder:
         _check_place(request, request.out, is_data=True)

@@ -24,10 +24,11 @@ def _parts(project: Settings, folder: Path) -> Iterator[tuple[str, str, list[Pat
             if folder in path.parents and not archive_in(path):  # a table may name outside files
                 with suppress(DlprioError):
                     path = unwrapped(path)
-                    files = list(format_of(path).files(path, reading))
+                    files = list(format_of(path, reading).files(path, reading))
             yield f"the {split} data", reading.source, files
-        if reading.labels:
-            yield f"the {split} labels", reading.labels, [resolved_path(reading.labels, folder)]
+        for noun, stored in (("labels", reading.labels), ("predictions", reading.predictions)):
+            if stored:
+                yield f"the {split} {noun}", stored, [resolved_path(stored, folder)]
     for setting, text in spec.named_code(project):
         noun = spec.FORMS[setting][0] if setting in spec.FORMS else setting
         file = text if text.lower().endswith(spec.WHOLE) else text.rpartition(":")[0]

@@ -60,7 +60,7 @@ def _shown(
 ) -> list[dict[str, Any]]:
     inputs, cards = dataset.split(split).inputs, displays(dataset, split, rows)
     for row, card, lines in zip(rows, cards, captions, strict=True):
-        card["lines"] = lines
+        card["lines"] = {key: dataset.task.caption(text) for key, text in lines.items()}
         if inputs and "text" not in card and inputs.still_holds(row, card["hash"]):
             with suppress(DlprioError):
                 content, kind = inputs.render(row, "tile")

@@ -57,6 +57,8 @@ class Exporter(NamedTuple):
     """It exports a queue's ranking."""
     applies_verdicts: bool = True
     """Detached verdicts would be missing from it, so they must have been decided on."""
+    instead: "Callable[[Request], Exporter] | None" = None
+    """Chooses the exporter that does the work, for a format that depends on the source."""
 
 
 EXPORTERS_SLOT = ListSlot[Exporter]("exports", "EXPORTERS")

@@ -34,7 +34,7 @@ def outputs_so_far(signals: SignalStore, split: str) -> tuple[IntArray, Labels]:
         return rows, outputs.predictions.take(rows)
     if preview := signals.lookup(PREVIEW, split):
         return preview.rows, dataset.task.predictions(
-            dataset.regrouped(preview.scores), dataset.classes
+            dataset.regrouped(dataset.in_class_order(preview.scores)), dataset.classes
         )
     return np.zeros(0, np.int64), dataset.labels(split).parse([])
 
@@ -43,7 +43,7 @@ def labelled_predictions(signals: SignalStore, split: str) -> tuple[Labels, Labe
     """Return the given labels and the predictions of the items that have both so far."""
     rows, predicted = outputs_so_far(signals, split)
     given = signals.dataset.labels(split).take(rows)
-    both = np.flatnonzero(given.present)
+    both = np.flatnonzero(given.present & predicted.present)
     return given.take(both), predicted.take(both)
 
 

@@ -32,6 +32,8 @@ def label_counts(signals: SignalStore, store: Store) -> dict[str, int]:
 
 def model_obstacle(signals: SignalStore) -> str | None:
     dataset = signals.dataset
+    if not dataset.task.has_loss:
+        return f"dlprio trains no model for {dataset.task.title}. Export the corrected labels."
     if not dataset.splits or not all(split.inputs for split in dataset.splits):
         return f"Training needs the items' inputs, and not only their outputs. {YOURSELF}"
     if not starts_afresh(signals):

@@ -108,7 +108,7 @@ class NewHead(Start):
         spec = model_named(ModelSettings(**made), dataset.folder)
         assert spec is not None
         self.spec, self.objective = spec, Objective(dataset.task.output_form())
-        self.network = open_network(spec, dataset.splits, signals.device, False)
+        self.network = open_network(spec, dataset.splits, signals.device, dataset.task)
 
     def seen(self, store: Store) -> exposure.Seen:
         return exposure.Seen()

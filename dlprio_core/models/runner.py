@@ -60,7 +60,7 @@ class ModelRunner:
         assert model is not None
         dataset.progress("Loading the model", 0, 0)
         splits = [split for split in dataset.splits if split.inputs]
-        network = open_network(model, splits, self.device, dataset.task.flattens_outputs)
+        network = open_network(model, splits, self.device, dataset.task)
         changed = False
         if not dataset.passive:
             changed = editions.recheck(dataset, model.key(), network, self._earlier_outputs)

@@ -21,7 +21,8 @@ class Matching:
 
     def obstacle(self, signals: SignalStore) -> str | None:
         """Return why predictions cannot be compared in this project."""
-        return None
+        task = signals.dataset.task
+        return None if task.has_loss else f"the task is {task.title}"
 
     def tolerance(self, signals: SignalStore) -> float | None:
         """Return how far a prediction may be off, if that is a matter of degree."""

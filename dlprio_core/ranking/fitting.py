@@ -58,7 +58,8 @@ class Fitter:
         self._last: Fit | None = None
         self._memory: tuple[str, dict[str, Any]] = ("", {})
 
-    def _evidence(self, answers: Answers) -> tuple[Evidence, str]:
+    def evidence(self, answers: Answers) -> tuple[Evidence, str]:
+        """Return all that the ranker gets, and a key of it without the answers."""
         signals, split, ranker = self.signals, self.split, self.ranker
         settings, values = signals.settings, {}
         for signal in ranker.required(settings):
@@ -99,7 +100,7 @@ class Fitter:
 
     def is_current(self, answers: Answers) -> bool:
         answers_key = self._answers_key(answers)
-        kept = self._kept(self._evidence(answers)[1], answers_key)
+        kept = self._kept(self.evidence(answers)[1], answers_key)
         return kept is not None and kept.answers_key == answers_key
 
     def fit(self, answers: Answers) -> Fit:
@@ -109,7 +110,7 @@ class Fitter:
         """
         interim = self._support.interim
         try:
-            evidence, evidence_key = self._evidence(answers)
+            evidence, evidence_key = self.evidence(answers)
         except NotReadyError:
             if self.ranker is interim:
                 raise
@@ -122,7 +123,7 @@ class Fitter:
             return kept or self._meanwhile(answers)
         with one_thread() if self.ranker.learns and not self.ranker.slow else nullcontext():
             ranking = self.ranker.rank(evidence)
-        learnt = self.ranker.learns and ranking.method != interim.name
+        learnt = self.ranker.learns and (ranking.method != interim.name or self.ranker is interim)
         taught = int((~answers.open).sum()) if learnt else 0
         self._last = fit = Fit(ranking, taught, evidence_key, answers_key)
         if self.ranker.slow:

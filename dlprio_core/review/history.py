@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from dlprio_core.core.task import Task
 from dlprio_core.data.split import Split
 from dlprio_core.review.audits.exposure import NOT_A_COPY
 from dlprio_core.review.batches.adjudication import WORDS
@@ -20,7 +21,7 @@ class Entry(NamedTuple):
     """It has been neither undone nor withdrawn."""
 
 
-def of_item(store: Store, split: Split, row: int) -> list[Entry]:
+def of_item(store: Store, split: Split, row: int, task: Task) -> list[Entry]:
     """Return the item's verdicts and notes, the latest first."""
     said = """SELECT action, split, item_id, input_hash, kind AS answer, value FROM verdicts
         UNION ALL SELECT action, split, item_id, input_hash, '', text FROM notes"""
@@ -36,7 +37,7 @@ def of_item(store: Store, split: Split, row: int) -> list[Entry]:
         if one.answer:
             verb = "ruled" if one.kind == RULING else "said"
             origin = "" if one.origin == "person" else f" ({one.origin})"
-            what = f"{verb}: {WORDS.get(one.answer, one.value)}{origin}"
+            what = f"{verb}: {WORDS.get(one.answer) or task.caption(one.value)}{origin}"
         elif one.kind in NOTES:
             what = NOTES[one.kind].format(one.value)
         else:

@@ -209,7 +209,18 @@ class SplitVerdicts:
     def answers(self) -> Answers:
         """The consensus on each item of the split. Readers share it, and must not change it."""
         places = places_of_rows(self.decided["row"].to_numpy(), len(self.split))
-        return self.answers_in(self.decided).take(places)
+        answers = self.answers_in(self.decided).take(places)
+        if self.team.overlap == 1:
+            return answers
+        settled = self.decided[self.decided["row"].isin(self.rows_in("settled"))]
+        votes, opinions = settled.set_index("row")["vote"], self.opinions
+        agreeing = opinions[
+            (opinions["vote"] == opinions["row"].map(votes)) & (opinions["said"] == Said.LABEL)
+        ]
+        merged = self.answers_in(agreeing).labels.merged(
+            agreeing["row"].to_numpy(np.int64), len(answers)
+        )
+        return answers if merged is None else Answers(answers.said, merged.or_else(answers.labels))
 
     def wanted(self) -> IntArray:
         """Return how many more opinions to ask for on each item, for now."""

@@ -74,6 +74,8 @@ class EarlyPublisher:
         if signal is not source or elapsed < self.due.get(split, FIRST_SECONDS):
             return
         rows = _spread(np.flatnonzero(filled))
+        if not signals.dataset.task.has_loss:  # by which the early ranking goes
+            return
         if len(rows) < FEWEST_ITEMS or filled.all() or signals.obstacle(OUTPUTS, split):
             return
         self.due[split] = 2 * elapsed

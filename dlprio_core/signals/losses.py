@@ -46,6 +46,8 @@ class LossesSignal(Signal[FloatArray]):
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
         if not signals.dataset.split(split).has_labels:
             return "it has no labels"
+        if not signals.dataset.task.has_loss:
+            return f"the task is {signals.dataset.task.title}"
         return signals.obstacle(OUTPUTS, split)
 
     def _of(self, signals: SignalStore, split: str, outputs: Outputs) -> FloatArray:

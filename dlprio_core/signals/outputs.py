@@ -1,6 +1,6 @@
 """The model's outputs and features: given by the source, computed, or from a stand-in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,8 +9,8 @@ from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, IntArray, by_
 from dlprio_core.core.files import key_of
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.task import OutputForm
-from dlprio_core.data.classes import column_order
 from dlprio_core.data.dataset import Dataset
+from dlprio_core.data.split import Split
 from dlprio_core.numerics.probe import PROBE_WIDTH, Projection
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import EMBEDDINGS
@@ -58,7 +58,9 @@ class Outputs:
 
     def layer(self, name: str) -> FloatArray:
         """Return the features if that is the name and there are any, and else the scores."""
-        return self.features if name == "features" and self.features is not None else self.scores
+        if name == "features" and self.features is not None:
+            return self.features
+        return self.dataset.task.summary(self.scores)
 
 
 def uses_stand_in(dataset: Dataset, split: str) -> bool:
@@ -99,7 +101,8 @@ class OutputsSignal(RowWise[Outputs]):
     step = "Running the model on {}"
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
-        if not uses_stand_in(signals.dataset, split):
+        task = signals.dataset.task
+        if not uses_stand_in(signals.dataset, split) or task.without_model(0) is not None:
             return None
         if not STAND_IN_SLOT.of(signals.dataset.task.plugin):
             return "there is no model, and the task has no stand-in for one"
@@ -118,19 +121,20 @@ class OutputsSignal(RowWise[Outputs]):
 
     def direct(self, signals: SignalStore, split: str, compute: bool) -> Outputs | None:
         dataset, data = signals.dataset, signals.dataset.split(split)
+        if (
+            uses_stand_in(dataset, split)
+            and (none := dataset.task.without_model(len(data))) is not None
+        ):
+            return Outputs(dataset, none, np.ones(len(data), bool))
         if dataset.runs_model(split) or uses_stand_in(dataset, split):
             return None
-        outputs = self.load(signals, data.given)
-        if data.classes and data.classes != (classes := dataset.class_map.source):
-            return replace(outputs, own_scores=outputs.own_scores[:, column_order(data, classes)])
-        return outputs
+        return self.load(signals, data.given, data)
 
-    def load(self, signals: SignalStore, arrays: Arrays) -> Outputs:
-        scores = arrays[signals.dataset.task.outputs_name]
+    def load(self, signals: SignalStore, arrays: Arrays, own: Split | None = None) -> Outputs:
+        dataset = signals.dataset
+        scores = dataset.in_class_order(arrays[dataset.task.outputs_name], own)
         sound = ~arrays.get("broken", np.zeros(len(scores), bool))
-        return Outputs(
-            signals.dataset, scores, sound, arrays.get("features"), arrays.get("outputs")
-        )
+        return Outputs(dataset, scores, sound, arrays.get("features"), arrays.get("outputs"))
 
     def recipe(self, signals: SignalStore, split: str) -> object:
         dataset = signals.dataset

@@ -95,6 +95,8 @@ class PreviewSignal(Signal[Preview]):
         any_targets = task.predictions(scores, ()).take(np.zeros(len(data), np.int64)).targets()
         trial, untrainable = TrainingSet(data, parts[0], any_targets, Objective(form)), ""
         try:
+            if not task.has_loss:
+                raise DlprioError(f"dlprio trains no model for {task.title}")
             seconds = seconds_per_item(network, trial, signals.settings.mutants.last_layers)
         except Exception as error:  # a model that cannot be trained still serves other signals
             seconds, cause = np.nan, describe(error.__cause__ or error).rstrip(".")

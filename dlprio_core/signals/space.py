@@ -28,7 +28,11 @@ def vectors_in(signals: SignalStore, space: SpaceName, split: str) -> FloatArray
         return signals.lookup(SOURCES[space], split)
     if (outputs := signals.lookup(OUTPUTS, split)) is None:
         return None
-    return outputs.features if space == "features" else outputs.own_scores
+    return (
+        outputs.features
+        if space == "features"
+        else signals.dataset.task.summary(outputs.own_scores)
+    )
 
 
 def best_vectors(signals: SignalStore, split: str) -> FloatArray | None:
@@ -86,7 +90,11 @@ class SpaceSignal(Signal[Space]):
             found = signals.get(SOURCES.get(space, OUTPUTS), name)
             if not isinstance(found, Outputs):
                 return np.asarray(found)
-            return found.layer(space) if space == "features" else found.own_scores
+            return (
+                found.layer(space)
+                if space == "features"
+                else signals.dataset.task.summary(found.own_scores)
+            )
 
         projected = Projection.fit(vectors(anchor(signals, split)), WIDTH).apply(vectors(split))
         entry.put(vectors=projected, copy_radius=[copy_radius(projected)])

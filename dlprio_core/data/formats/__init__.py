@@ -1,8 +1,12 @@
 """The formats that a source can have. A new one is a file here and a line in FORMATS."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.plugins import Slot
+from dlprio_core.core.settings import Reading
+from dlprio_core.core.task import tasks
 from dlprio_core.data.formats import (
     annotated_images,
     described,
@@ -28,9 +32,19 @@ FORMATS = (
 )
 
 
-def format_of(path: Path) -> Format:
+SOURCES_SLOT = Slot[Sequence[Format]]("sources", "SOURCES")
+"""A task's own formats."""
+
+
+def format_of(path: Path, settings: Reading | None = None) -> Format:
+    """Recognise a source. The tasks' own formats come first, but only if there are `settings`."""
     if not path.exists():
         raise DlprioError(f"{path} does not exist. Check the path.")
+    for task in tasks().values():
+        if settings and settings.task in ("auto", task.name):
+            for own in SOURCES_SLOT.of(task.plugin) or ():
+                if own.claims(path, settings):
+                    return own
     annotated_images.check_file(path)
     for candidate in FORMATS:
         if candidate.matches(path):

@@ -23,11 +23,18 @@ _MASK_WORDS = {
     *"ground truth".split(),
 }
 _LAYOUT_WORDS = {*_IMAGE_WORDS, *_MASK_WORDS, *SPLIT_NAMES, "data", "obj"}
-_BOX_LINE = rb"\A\s*\d+([ \t]+-?[\d.]+(e-?\d+)?){4,}[ \t]*\r?$"
+_BOX_LINE = rb"\A(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+-?[\d.]+(e-?\d+)?){4,}[ \t]*\r?$"
 _YOLO_YAML = ("YOLO", [rb"^names\s*:", rb"^(train|val|nc)\s*:"])
 _ANNOTATIONS = {
     ".xml": ("Pascal VOC", [rb"<annotation[\s>]", rb"<(object|size)>"]),
-    ".json": ("COCO", [rb'"annotations"\s*:', rb'"images"\s*:', rb'"category_id"\s*:']),
+    ".json": (
+        "COCO",
+        [
+            rb'"images"\s*:\s*\[',
+            rb'"(category_id"\s*:|categories"\s*:\s*\[\s*\{)',
+            rb"\A\W{0,3}\s*\{",
+        ],
+    ),
     ".yaml": _YOLO_YAML,
     ".yml": _YOLO_YAML,
     ".txt": ("YOLO", [_BOX_LINE]),

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 
 from dlprio_core.core.errors import DlprioError, describe
+from dlprio_core.core.plugins import Slot
+from dlprio_core.core.task import Task
 from dlprio_core.data.split import Split
 from dlprio_core.models.loading.spec import ModelSpec
 from dlprio_core.models.networks import audio, images, texts
@@ -21,15 +23,23 @@ NETWORKS: dict[str, Callable[[ModelSpec, Sequence[Split], torch.device], Network
 }
 
 
-def open_network(spec: ModelSpec, splits: Sequence[Split], setting: str, flattens: bool) -> Network:
+NETWORK_SLOT = Slot[Callable[[ModelSpec, Sequence[Split], torch.device], Network]](
+    "network", "NETWORK"
+)
+"""For a task whose models are called in a way of their own."""
+
+
+def open_network(spec: ModelSpec, splits: Sequence[Split], setting: str, task: Task) -> Network:
     """Load the model onto the device. Under "auto", one that works only on the CPU runs there.
 
     Many do: they make a tensor without naming a device, or use what MPS lacks.
     """
 
     def on(device: torch.device) -> Network:
-        network = NETWORKS[splits[0].modality](spec, splits, device)
-        network.flattens = flattens
+        network = (NETWORK_SLOT.of(task.plugin) or NETWORKS[splits[0].modality])(
+            spec, splits, device
+        )
+        network.flattens = task.flattens_outputs
         network.adapt(splits)
         return network
 

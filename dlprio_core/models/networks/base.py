@@ -17,6 +17,7 @@ from dlprio_core.data.split import Split
 from dlprio_core.models.loading.code import load_model
 from dlprio_core.models.loading.saved import is_sealed
 from dlprio_core.models.loading.spec import ModelSpec
+from dlprio_core.models.loading.zoo import Loaded
 from dlprio_core.models.networks import results, tapping
 from dlprio_core.numerics.device import Shrinking
 
@@ -50,7 +51,7 @@ class Network(ABC):
     """Its outputs would change if inputs of different lengths shared a batch."""
 
     def __init__(self, spec: ModelSpec, modality: str, device: torch.device) -> None:
-        self.loaded = load_model(spec, modality)
+        self.loaded = self.load(spec, modality)
         self.module = self.loaded.module.to(device)
         self.settings, self.device = spec.settings, device
         self.sealed = is_sealed(self.module)
@@ -71,6 +72,9 @@ class Network(ABC):
         self.notes: list[str] = []
         """What was found out about how to call the model."""
         self.warnings = [self.loaded.doubt] if self.loaded.doubt else []
+
+    def load(self, spec: ModelSpec, modality: str) -> Loaded:
+        return load_model(spec, modality)
 
     def adapt(self, splits: Sequence[Split]) -> None:  # noqa: B027 (images need no trial)
         """Try the model, to find how inputs must reach it."""

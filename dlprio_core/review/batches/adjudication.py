@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.core.arrays import IntArray
+from dlprio_core.core.task import Task
 from dlprio_core.review.batches.leases import Leases, new_batch, open_batch_of, serve_unranked
 from dlprio_core.review.batches.source import BatchSource, Manner
 from dlprio_core.review.queues.tables import claim_texts
@@ -56,9 +57,10 @@ def outdated_rulings(store: Store, batch: Batch) -> dict[str, list[int]]:
     return found
 
 
-def _who_said_what(said: pd.DataFrame) -> str:
+def _who_said_what(said: pd.DataFrame, task: Task) -> str:
     words = [
-        f"{one.annotator}{' ruled' if one.ruling else ''}: {WORDS.get(one.kind, one.value)}"
+        f"{one.annotator}{' ruled' if one.ruling else ''}: "
+        f"{WORDS.get(one.kind) or task.caption(one.value)}"
         for one in said.itertuples()
     ]
     return f"{'; '.join(words)}." if words else "No opinion stands."
@@ -124,7 +126,7 @@ class Adjudication(BatchSource):
         for row, predicted, label in zip(rows.tolist(), *texts.values(), strict=True):
             said = opinions.get(row, heard[:0])
             answers = verdicts.answers_in(said).labels
-            reasons.append(_who_said_what(said))
+            reasons.append(_who_said_what(said, self.dataset.task))
             suggested.append(
                 self.dataset.task.alternative(label or predicted, answers, scores[row])
             )

@@ -295,5 +295,7 @@ class Store:
         """Return a batch's items as they were shown, indexed by position."""
         query = f"SELECT {', '.join(SERVED_COLUMNS)} FROM served WHERE batch = ? ORDER BY position"
         items = self.query(query, batch)
-        items.loc[items["predicted"] == "", ["predicted", "suggested"]] = None  # it had no claim
+        unpredicted = items["predicted"] == ""
+        items.loc[unpredicted & (items["suggested"] == ""), "suggested"] = None
+        items.loc[unpredicted, "predicted"] = None
         return items

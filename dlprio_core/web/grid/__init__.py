@@ -26,14 +26,15 @@ def _joined(names: list[str]) -> str:
 
 
 def _task_file(plugin: str, name: str) -> str:
-    """Return the text of a file in a task's package; nothing if it has none, or is one module."""
-    paths = [Path(folder, name) for folder in getattr(import_module(plugin), "__path__", ())]
-    return "".join(path.read_text(encoding="utf-8") for path in paths if path.exists())
+    """Join the files of a task's package that fit a pattern; none if it is one module."""
+    folders = map(Path, getattr(import_module(plugin), "__path__", ()))
+    paths = sorted(path for folder in folders for path in folder.glob(name))
+    return "\n".join(path.read_text(encoding="utf-8") for path in paths)
 
 
 def grid_script(plugin: str) -> str:
     """Return the grid's JavaScript, with the editor of the task in this plug-in."""
-    editor = _task_file(plugin, "editor.js") or "const Editor = PlainEditor;"
+    editor = _task_file(plugin, "*.js") or "const Editor = PlainEditor;"
     return f"{_joined(GRID)}\n{editor}"
 
 

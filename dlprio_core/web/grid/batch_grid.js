@@ -26,7 +26,7 @@ class BatchGrid extends Grid {
   }
 
   confirmRest(indices = this.tiles.confirmable()) {
-    const confirm = (item) => ({ kind: this.view.answer_kind, value: item[this.view.manner.confirms] });
+    const confirm = (item) => ({ kind: this.view.answer_kind, value: this.editor.asAnswer(item[this.view.manner.confirms]) });
     this.act(() => this.sheet.answer(confirm, indices, { onlyUnanswered: true }));
   }
 

@@ -12,6 +12,11 @@ class PlainEditor {
     return answer !== claim;
   }
 
+  /** Returns what is stored when a claim or a suggestion is taken as it is. */
+  asAnswer(label) {
+    return label;
+  }
+
   /** Returns the element to lay over the item's picture, or null. */
   overlay(item) {
     return null;

@@ -82,7 +82,7 @@ class Grid {
 
   /** Does the same where `choose` gives each item's label. */
   giveLabel(choose, indices) {
-    this.answer((item) => ({ kind: this.view.answer_kind, value: choose(item) }), indices);
+    this.answer((item) => ({ kind: this.view.answer_kind, value: this.editor.asAnswer(choose(item)) }), indices);
   }
 
   /** Calls `open` with the focused item, its label as it stands, and the way to save another. */

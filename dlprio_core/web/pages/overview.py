@@ -12,6 +12,7 @@ from dlprio_core.review.audits import versions
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.signals.groups import GROUPS
 from dlprio_core.web.pages import review
+from dlprio_core.web.pages.panels import OVERVIEW_SLOT
 from dlprio_core.web.pages.review import labelling
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import buttons, charts, drift_panel, exposure_panel, frame, markup
@@ -73,6 +74,8 @@ def _queue(server: Server, queue: ReviewQueue) -> None:
     markup.lead(seen.headline, seen.because, TONES.get(seen.advice, "info"))
     if queue.kind.judges_model:
         exposure_panel.draw(queue, versions.own(queue.signals))
+    if of_task := OVERVIEW_SLOT.of(queue.dataset.task.plugin):
+        of_task(queue)
     if len(seen.yields):
         with st.container(border=True):
             caveat = "Ranked items are the likeliest finds, so this is not the error rate."

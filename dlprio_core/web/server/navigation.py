@@ -28,15 +28,16 @@ def useless_pages(server: Server) -> set[str]:
             return set(PAGES) - {"project", "team"}
         dataset = server.session.dataset
         queues = {name for name, kind in QUEUE_KINDS.items() if searchable_splits(dataset, kind)}
-        runs_model = any(map(dataset.runs_model, dataset.split_names))
-        has_outputs = FAILURES.name in queues and not uses_stand_in(dataset, "pool")
+        has_loss = dataset.task.has_loss
+        runs_model = has_loss and any(map(dataset.runs_model, dataset.split_names))
+        has_outputs = has_loss and FAILURES.name in queues and not uses_stand_in(dataset, "pool")
         searches = not queues.isdisjoint(SEARCHES)
         if LABELS.name in queues and dataset.labels("pool").present.all():
             queues.remove(LABELS.name)
         applies = {name: name in queues for name in QUEUE_KINDS} | {
             "regions": searches,
             "compare": searches,
-            "retrain": bool(dataset.modality),
+            "retrain": has_loss and bool(dataset.modality),
             "classes": dataset.task.gives_class_logits,
             "monitors": runs_model or has_outputs,
             "traces": runs_model or bool(dataset.settings.traces.model),

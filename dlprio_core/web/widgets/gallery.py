@@ -29,6 +29,17 @@ def _points(display: dict[str, Any]) -> str:
     )
 
 
+def _boxes(display: dict[str, Any]) -> str:
+    """Draw an overlay's boxes in the same way."""
+    (width, height), side = display["size"], max(*display["size"], 1)
+    return "".join(
+        f'<u style="left:{(x1 + (side - width) / 2) / side:.1%};'
+        f"top:{(y1 + (side - height) / 2) / side:.1%};"
+        f'width:{(x2 - x1) / side:.1%};height:{(y2 - y1) / side:.1%}"></u>'
+        for x1, y1, x2, y2 in display["boxes"]
+    )
+
+
 def _figure(title: str, shown: str, lines: Lines) -> str:
     """Return a card's HTML. `title` and `shown` are HTML already."""
     caption = "".join(
@@ -51,13 +62,16 @@ def cards(server: Server, split: str, rows: Sequence[int], lines: Sequence[Lines
             shown = f'<p dir="auto">{escape(display["text"])}</p>'
         elif "points" in display:
             shown = f'<div class="dl-marked">{shown}{_points(display)}</div>'
+        elif "boxes" in display and shown:
+            shown = f'<div class="dl-marked">{shown}{_boxes(display)}</div>'
         shown = shown or f'<div class="dl-bare">{name}</div>'
         if opens:
             address = escape(item_links.address_of(split, display["id"]))
             shown = f'<a href="{address}" target="_blank">{shown}</a>'
         if data.modality == "audio":
             shown += f'<audio controls preload="none" src="{url}/full"></audio>'
-        figures.append(_figure(name, shown, facts))
+        captions = {key: signals.dataset.task.caption(text) for key, text in facts.items()}
+        figures.append(_figure(name, shown, captions))
     return "".join(figures)
 
 

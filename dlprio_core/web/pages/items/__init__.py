@@ -15,6 +15,7 @@ from dlprio_core.review.storage.store import new_uid
 from dlprio_core.signals.space import best_vectors
 from dlprio_core.web import grid
 from dlprio_core.web.pages.items import address, filters, searching, sending
+from dlprio_core.web.pages.panels import PARTS_SLOT
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import frame, job_panel, markup
 
@@ -40,10 +41,13 @@ def _open(server: Server, split: str, id: str = "", ids: Sequence[str] = ()) -> 
     address.show(View(split=split, selection=stored, title="Picked items"))
 
 
-def _bar(server: Server, catalogue: Catalogue, view: View) -> None:
+def _splits(catalogue: Catalogue, view: View) -> None:
     if len(splits := catalogue.dataset.split_names) > 1:
         bound = address.bound(view, "split", like="", mark=(), column="", value=(), sort="")
         markup.switch("Split", splits, default=view.split, format_func=str.capitalize, **bound)
+
+
+def _bar(server: Server, catalogue: Catalogue, view: View) -> None:
     searching.controls(catalogue, view)
     with st.popover("Filter", icon=":material/filter_list:", key="filter"), frame.showing_errors():
         filters.draw(server, catalogue, view)
@@ -65,7 +69,14 @@ def draw() -> None:
     except NotReadyError:
         job_panel.await_scan(server, "The items appear once a scan has read them.")
         return
+    parts = PARTS_SLOT.of(catalogue.dataset.task.plugin)
+    if parts and catalogue.split.inputs and header.toggle(parts.title, key="parts"):
+        with header:
+            _splits(catalogue, view)
+        parts.draw(server, catalogue)
+        return
     with header:
+        _splits(catalogue, view)
         _bar(server, catalogue, view)
     with st.container(key="jobs"):  # always there, so that the grid below keeps its place
         filters.summary(catalogue, view)

@@ -130,6 +130,9 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
             key=f"{key}-class_folder",
             help="The outer folder, the inner one that holds the file, or the whole path.",
         )
+    with st.expander("A detector's saved predictions"):
+        hint = "COCO results, or a folder of YOLO files"
+        typed |= _text_fields(now, key, predictions=(f"{title} predictions", hint))
     with st.expander("Images of more than 8 bits"):
         scale = _text_fields(
             now, key, pixel_range=("Black, white", "detected; for example 0, 4095")
@@ -141,6 +144,7 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
         _only_one(title, path, now.source, folder, files)
         source = str(uploads.save_source(server.folder, _contents(uploaded))) if uploaded else path
         paths: dict[str, Any] = {"source": _stored(server, source, now.source)}
+        paths["predictions"] = _stored(server, typed["predictions"], now.predictions)
         paths["pixel_range"] = _numbers(scale["pixel_range"], f"{split}.pixel_range")
         return {split: typed | paths | {"labels": _stored(server, typed["labels"], now.labels)}}
 

@@ -1,0 +1,58 @@
+"""What became of each box between two labels of an image."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.tasks.detection.geometry import match, overlaps
+from dlprio_core.tasks.detection.labels import FOUND, Flat, same_boxes
+
+MOVED = 0.1
+"""With less overlap, it is another box."""
+
+
+class Kind(IntEnum):
+    """What was wrong with a box."""
+
+    NOTHING = 0
+    MISSING = 1
+    SPURIOUS = 2
+    WRONG_CLASS = 3
+    MISPLACED = 4
+
+    @property
+    def title(self) -> str:
+        return (
+            "Badly placed" if self is Kind.MISPLACED else self.name.replace("_", " ").capitalize()
+        )
+
+
+class Changes(NamedTuple):
+    kinds: IntArray
+    """For each earlier box."""
+    successors: IntArray
+    """For each earlier box, the later one that it became, or -1."""
+    added: IntArray
+    """The later boxes that are new."""
+
+
+def changes(before: Flat, after: Flat) -> Changes:
+    """Pair off the boxes that are right, and then those that were relabelled or moved."""
+    successors, sources = same_boxes(before, after)
+    kinds = np.where(successors < 0, Kind.SPURIOUS, Kind.NOTHING)
+    left, new = np.flatnonzero(successors < 0), np.flatnonzero(sources < 0)
+    a, b = before.take(left), after.take(new)
+
+    def worth(i: IntArray, j: IntArray) -> FloatArray:
+        shared = overlaps(a.corners[i], b.corners[j])
+        return np.where(shared >= np.where(a.classes[i] == b.classes[j], MOVED, FOUND), shared, 0)
+
+    partners, theirs = match(a.images, b.images, worth)
+    edited, into = left[partners >= 0], new[partners[partners >= 0]]
+    successors[edited] = into
+    kinds[edited] = np.where(
+        before.classes[edited] == after.classes[into], Kind.MISPLACED, Kind.WRONG_CLASS
+    )
+    return Changes(kinds, successors, new[theirs < 0])

@@ -1,0 +1,75 @@
+"""Boxes as (boxes, 4) arrays of x1, y1, x2, y2, and matching them across very many images."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from dlprio_core.core.arrays import FloatArray, IntArray
+
+MOST_PAIRS = 1_000_000
+"""Compared at a time."""
+Worth = Callable[[IntArray, IntArray], FloatArray]
+"""Rates pairs of boxes, given by their positions. A pair of 0 or less is not allowed."""
+
+
+def sides(corners: FloatArray) -> FloatArray:
+    return corners[:, 2:] - corners[:, :2]
+
+
+def areas(corners: FloatArray) -> FloatArray:
+    return np.asarray(sides(corners).clip(0).prod(axis=1))
+
+
+def shared_areas(a: FloatArray, b: FloatArray) -> FloatArray:
+    widths = np.minimum(a[:, 2], b[:, 2]) - np.maximum(a[:, 0], b[:, 0])
+    heights = np.minimum(a[:, 3], b[:, 3]) - np.maximum(a[:, 1], b[:, 1])
+    return np.asarray(widths.clip(0) * heights.clip(0))
+
+
+def overlaps(a: FloatArray, b: FloatArray) -> FloatArray:
+    """Intersection over union of each box of `a` with the same row of `b`."""
+    shared = shared_areas(a, b)
+    return np.asarray(shared / np.maximum(areas(a) + areas(b) - shared, 1e-9))
+
+
+def ranges(starts: IntArray, counts: IntArray) -> IntArray:
+    """Join the runs of numbers that have these starts and lengths."""
+    return np.asarray(
+        np.arange(counts.sum()) + np.repeat(starts - np.cumsum(counts) + counts, counts)
+    )
+
+
+def pairs(a: IntArray, b: IntArray) -> Iterator[tuple[IntArray, IntArray]]:
+    """Yield in blocks every pair of boxes that share an image. Both list images in rising order."""
+    starts = np.searchsorted(b, a)
+    counts = np.searchsorted(b, a, side="right") - starts
+    ends = np.searchsorted(np.cumsum(counts), np.arange(MOST_PAIRS, counts.sum(), MOST_PAIRS))
+    for block in np.split(np.arange(len(a)), ends):
+        yield np.repeat(block, counts[block]), ranges(starts[block], counts[block])
+
+
+def best_of(a: IntArray, b: IntArray, worth: Worth) -> FloatArray:
+    """Return for each box of `a` the most that a box of `b` in its image is worth; at least 0."""
+    best = np.zeros(len(a))
+    for first, second in pairs(a, b):
+        np.maximum.at(best, first, worth(first, second))
+    return best
+
+
+def match(a: IntArray, b: IntArray, worth: Worth) -> tuple[IntArray, IntArray]:
+    """Pair boxes off greedily, the best pairs first. Returns each side's partners, or -1."""
+    allowed = []
+    for first, second in pairs(a, b):
+        values = worth(first, second)
+        allowed.append([each[values > 0] for each in (first, second, values)])
+    first, second, values = map(np.concatenate, zip(*allowed, strict=True))
+    order = np.argsort(-values, kind="stable")
+    first, second = first[order], second[order]
+    of_a, of_b = np.full(len(a), -1), np.full(len(b), -1)
+    while len(first):  # a pair that is the best for both of its boxes cannot be beaten
+        ours, theirs = (np.unique(side, return_index=True)[1] for side in (first, second))
+        won = np.intersect1d(ours, theirs, assume_unique=True)
+        of_a[first[won]], of_b[second[won]] = second[won], first[won]
+        free = (of_a[first] < 0) & (of_b[second] < 0)
+        first, second = first[free], second[free]
+    return of_a, of_b

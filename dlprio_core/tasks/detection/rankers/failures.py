@@ -1,0 +1,79 @@
+"""Ranking unlabelled images by the chance that the detector is wrong about any object."""
+
+import numpy as np
+
+from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.ranking.contract import Evidence, Ranking, Reasons
+from dlprio_core.tasks.detection.geometry import best_of, match, overlaps
+from dlprio_core.tasks.detection.labels import FOUND, Boxes, Flat, as_boxes
+from dlprio_core.tasks.detection.odds import Terms, logit, refitted, sigmoid
+from dlprio_core.tasks.detection.suspects import sizes_of
+from dlprio_core.tasks.detection.task import SURE, detections_in
+
+UNSEEN = 0.05
+"""The chance of an object for which the detector has no box at all."""
+
+
+def _real(found: Flat, known: Boxes) -> FloatArray:
+    """Return the chance that each box is an object which no surer box has found."""
+    sure = logit(found.confidences)
+
+    def surer(i: IntArray, j: IntArray) -> FloatArray:
+        beaten = (found.confidences[j] > found.confidences[i]) & (
+            found.classes[i] == found.classes[j]
+        )
+        return np.asarray(beaten * overlaps(found.corners[i], found.corners[j]))
+
+    def worth(i: IntArray, j: IntArray) -> FloatArray:
+        fits = overlaps(found.corners[i], known.flat.corners[j]) >= FOUND
+        return np.asarray(fits * (found.classes[i] == known.flat.classes[j]) * found.confidences[i])
+
+    repeats = best_of(found.images, found.images, surer)
+    features = np.column_stack([np.ones(len(sure)), sure, sizes_of(found.corners, found), repeats])
+    rows = np.flatnonzero(known.present[found.images])
+    hits = match(found.images, known.flat.images, worth)[0][rows] >= 0
+    terms = Terms(sure - 4 * repeats, features, np.array([1.5, 0.5, 0.5, 2]), found.classes)
+    return sigmoid(refitted(terms, rows, hits))
+
+
+def explain(evidence: Evidence, scores: FloatArray | None, method: str) -> Ranking:
+    """Suggest dropping the most doubtful box, or adding the likeliest of those left out."""
+    found, known = detections_in(evidence.scores), as_boxes(evidence.known)
+    count, shown, real = len(known), found.confidences >= SURE, _real(found, known)
+    doubts = np.where(shown, 1 - real, real)
+    sound = np.bincount(found.images, np.log1p(-doubts.clip(max=0.999)), count) + np.log1p(-UNSEEN)
+    start = -sound + np.log(-np.expm1(sound))  # the log-odds of some mistake
+    features = np.column_stack(
+        [
+            np.ones(count),
+            start.clip(-5, 5),
+            np.log1p(np.bincount(found.images[shown], minlength=count)),
+        ]
+    )
+    failed = known.differs(Boxes.of(found.take(shown), np.ones(count, bool), known.classes))
+    terms = Terms(
+        start.clip(None, 5) + start.clip(5) / 10 - 0.5,
+        features,
+        np.array([1.0, 0.3, 0.5]),
+        np.zeros(count, np.int64),
+    )
+    wrong = sigmoid(refitted(terms, np.flatnonzero(known.present), failed[known.present]))
+    order, worst = np.argsort(doubts, kind="stable"), np.full(count, -1)
+    worst[found.images[order]] = order
+    changed = found.take(shown != np.isin(np.arange(len(shown)), worst))
+    changed = changed._replace(confidences=np.full(len(changed.images), np.nan))
+
+    def sentence(row: int) -> str:
+        if (box := worst[row]) < 0:
+            return "The detector finds nothing here."
+        name, sure = known.classes[found.classes[box]], f"{found.confidences[box]:.0%} sure"
+        words = f"This {name} may be wrong" if shown[box] else f"It may have missed a {name}"
+        return f"{words}: it is {sure}.".replace("{", "{{").replace("}", "}}")
+
+    def reasons(rows: IntArray) -> Reasons:
+        return Reasons(
+            list(map(sentence, rows.tolist())), np.zeros((len(rows), 0)), np.arange(len(rows))
+        )
+
+    suggested = Boxes.of(changed, np.ones(count, bool), known.classes)
+    return Ranking(wrong if scores is None else scores, suggested, reasons, method, "", wrong)

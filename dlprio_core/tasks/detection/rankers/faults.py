@@ -1,0 +1,139 @@
+"""Ranking images by the chance that any of their boxes is wrong."""
+
+import numpy as np
+
+from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.ranking.contract import Evidence, Ranking, Reasons
+from dlprio_core.tasks.detection.changes import Kind, changes
+from dlprio_core.tasks.detection.geometry import best_of, overlaps
+from dlprio_core.tasks.detection.labels import FOUND, Boxes, Flat, as_boxes
+from dlprio_core.tasks.detection.odds import Terms, refitted, sigmoid
+from dlprio_core.tasks.detection.signals import LOOKS, SUSPECTS, Looks
+from dlprio_core.tasks.detection.suspects import DOUBLED, ERROR_ODDS, MALFORMED, Suspects, of_given
+
+UNSUSPECTED = 0.002
+"""The chance that an image is wrong in a way that nothing points to."""
+LOOKS_WEIGHT = 0.3
+SPREADS = np.array([2.0, 0.3, 0.7, 0.7, 0.7])
+"""Of the weights that verdicts give a kind: its rate, its odds, size, smallness and confidence."""
+WORDS = {
+    Kind.MISSING: "A {new} may be missing. The detector is {sure:.0%} sure of it.",
+    Kind.SPURIOUS: "There may be no {old} here: the detector finds none.",
+    Kind.WRONG_CLASS: "This {old} may be a {new}.",
+    Kind.MISPLACED: "This {old} may be badly placed.",
+    DOUBLED: "This {old} has two boxes.",
+    MALFORMED: "The box of this {old} has no area, or leaves the image.",
+}
+
+
+def _with_looks(suspects: Suspects, looks: Looks, given: Flat, has_model: bool) -> Suspects:
+    """Move the odds by what the crops look like, and suspect those that look like another class."""
+    odds, against = np.array(suspects.log_odds), np.nan_to_num(looks.rival - looks.own).clip(-6, 6)
+    usual = np.median(against)
+    weight = LOOKS_WEIGHT * min(
+        1, max(0.0, -usual) / 2
+    )  # a probe that is mostly unsure says little
+    doubted = np.isin(suspects.kinds, (Kind.WRONG_CLASS, Kind.SPURIOUS))
+    odds[doubted] += weight * (against[suspects.boxes[doubted]] - usual / 2)
+    odds[looks.gaps] += weight * np.nan_to_num(looks.gap + 0.5).clip(-6)
+    listed = np.isin(np.arange(len(against)), suspects.boxes[suspects.kinds == Kind.WRONG_CLASS])
+    odd = np.flatnonzero((against > 0) & ~listed)
+    own = ERROR_ODDS + against[odd] * (0.5 + weight / LOOKS_WEIGHT) - (3 if has_model else 0)
+    new = of_given(Kind.WRONG_CLASS, given, odd, own)
+    new = new._replace(classes=looks.rivals[odd], removes=~new.removes)
+    return Suspects.joined([suspects._replace(log_odds=odds), new])
+
+
+def _outcomes(suspects: Suspects, given: Boxes, answers: Boxes) -> BoolArray:
+    """Return whether each suspicion about an answered image has proved right."""
+    before, after = given.flat, answers.or_else(given).flat
+    became = changes(before, after)
+    kinds, added = np.r_[became.kinds, Kind.NOTHING][suspects.boxes], after.take(became.added)
+    gaps = np.flatnonzero(suspects.boxes < 0)
+    gaps = gaps[np.argsort(suspects.images[gaps], kind="stable")]
+    filled = best_of(
+        suspects.images[gaps],
+        added.images,
+        lambda i, j: overlaps(suspects.corners[gaps[i]], added.corners[j]),
+    )
+    proved = np.where(suspects.kinds >= DOUBLED, kinds != Kind.NOTHING, kinds == suspects.kinds)
+    proved[gaps] = filled >= FOUND
+    return proved
+
+
+def weighed(evidence: Evidence) -> tuple[Suspects, FloatArray]:
+    """Return the suspects, and the chance of each given the verdicts so far."""
+    given, answers = as_boxes(evidence.given), as_boxes(evidence.answers.labels)
+    suspects, looks = evidence.signal(SUSPECTS), evidence.lookup(LOOKS)
+    if looks:
+        has_model = bool((evidence.scores[:, 4] >= 0).any())
+        suspects = evidence.once(
+            "looks", lambda: _with_looks(evidence.signal(SUSPECTS), looks, given.flat, has_model)
+        )
+    odds, judged = np.array(suspects.log_odds), answers.present[suspects.images]
+    proved = _outcomes(suspects, given, answers) if judged.any() else judged
+    for kind in np.unique(suspects.kinds[judged]):
+        some, places = suspects.take(own := suspects.kinds == kind), np.flatnonzero(judged[own])
+        facts = [
+            np.ones(len(some.sizes)),
+            some.log_odds - ERROR_ODDS,
+            some.sizes,
+            np.minimum(some.sizes, 0),
+            some.confidences - 0.5,
+        ]
+        terms = Terms(some.log_odds, np.column_stack(facts), SPREADS, some.classes, 0.7)
+        odds[own] = refitted(terms, places, proved[own][places])
+    return suspects, sigmoid(odds)
+
+
+def _fixed(given: Boxes, fixes: Suspects) -> Boxes:
+    """Apply the fixes, of which there is at most one for each box."""
+    kept = given.flat.take(~np.isin(np.arange(len(given.flat.images)), fixes.boxes))
+    new = fixes.take(~fixes.removes)
+    added = Flat(new.images, new.corners.round(2), np.full(len(new.images), np.nan), new.classes)
+    return Boxes.of(kept.then(added), given.present, given.classes)
+
+
+def explain(evidence: Evidence, scores: FloatArray | None, method: str) -> Ranking:
+    """Suggest the likeliest fix of each image, with any others that are more likely than not."""
+    (suspects, chances), given = weighed(evidence), as_boxes(evidence.given)
+    order = np.argsort(-chances, kind="stable")
+    images, firsts = np.unique(suspects.images[order], return_index=True)
+    chosen = order[np.isin(np.arange(len(order)), firsts) | (chances[order] >= 0.5)]
+    once = np.unique(suspects.boxes[chosen], return_index=True)[1]
+    chosen = np.union1d(chosen[once], chosen[suspects.boxes[chosen] < 0])
+    worst, counts = (
+        np.full(len(given), -1),
+        np.bincount(suspects.images[chosen], minlength=len(given)),
+    )
+    worst[images] = order[firsts]
+    sound = np.bincount(suspects.images, np.log1p(-chances.clip(max=0.999)), len(given))
+    wrong = 1 - (1 - UNSUSPECTED) * np.exp(sound)
+
+    def sentence(row: int) -> str:
+        if (one := worst[row]) < 0:
+            return "Nothing points to a mistake."
+        old = (
+            given.classes[given.flat.classes[suspects.boxes[one]]]
+            if suspects.boxes[one] >= 0
+            else ""
+        )
+        words = WORDS[suspects.kinds[one]].format(
+            old=old, new=given.classes[suspects.classes[one]], sure=suspects.confidences[one]
+        )
+        more = f" The fix makes {counts[row]} changes." if counts[row] > 1 else ""
+        return (words + more).replace("{", "{{").replace("}", "}}")
+
+    def reasons(rows: IntArray) -> Reasons:
+        return Reasons(
+            list(map(sentence, rows.tolist())), np.zeros((len(rows), 0)), np.arange(len(rows))
+        )
+
+    return Ranking(
+        wrong if scores is None else scores,
+        _fixed(given, suspects.take(chosen)),
+        reasons,
+        method,
+        "",
+        wrong,
+    )
