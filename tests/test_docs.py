@@ -11,6 +11,7 @@ import torch
 from dlprio_core.cli import main, serving
 from dlprio_core.data.modalities.images import Images
 from tests.samples import CLASSES, NET, coloured, write_images, write_net
+from tests.tasks.detection import scenes
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -104,6 +105,17 @@ def test_the_classification_page_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(Images, "default_embedder", "none")  # no download
     run_examples("classification.md", {})
     assert (tmp_path / "shop/project.toml").exists()
+
+
+def test_the_detection_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Images, "default_embedder", "none")  # no download
+    scenes.write_coco(tmp_path)
+    scenes.write_results(tmp_path)
+    run_examples("detection.md", {})
+    assert (
+        tmp_path / "as-yolo/labels/0.txt"
+    ).read_text() == "0 0.175000 0.343750 0.250000 0.437500\n"
 
 
 def test_the_exports_page_runs(colours, tmp_path, monkeypatch):

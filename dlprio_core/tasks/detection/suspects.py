@@ -21,10 +21,12 @@ from dlprio_core.tasks.detection.geometry import (
 from dlprio_core.tasks.detection.labels import FOUND, Flat
 from dlprio_core.tasks.detection.odds import Terms, logit, refitted
 
-NEAR, TWIN, WORTH_A_LOOK = 0.15, 0.9, 0.2
+NEAR, TWIN, WORTH_A_LOOK = 0.2, 0.9, 0.2
 """The overlaps from which boxes of one class go together, and are twins; a gap's confidence."""
 ERROR_ODDS = -4.5
 """Of each kind of error in a box, before anything is known."""
+OUT_OF_PLACE, FREEDOM = 2.0, 4
+"""The log-odds that a class adds by not being seen in its image; and the degrees of a t."""
 BY_RULE, OUTSIDE = 4.0, 0.01
 DOUBLED, MALFORMED = 5, 6
 """Further kinds, beside those of `Kind`."""
@@ -80,6 +82,15 @@ def _crowding(boxes: Flat, others: Flat, own: IntArray) -> FloatArray:
     return np.column_stack([share(True), share(False)])
 
 
+def _company(given: Flat, found: Flat) -> FloatArray:
+    """Return how far the detector sees each given box's class anywhere in its image, up to 1."""
+
+    def worth(i: IntArray, j: IntArray) -> FloatArray:
+        return np.asarray((given.classes[i] == found.classes[j]) * found.confidences[j] ** 0.25)
+
+    return best_of(given.images, found.images, worth)
+
+
 def _usual(
     features: list[FloatArray], classes: IntArray, outcomes: BoolArray, start: FloatArray
 ) -> FloatArray:
@@ -105,15 +116,18 @@ def _misplaced(shared: FloatArray, features: FloatArray) -> FloatArray:
     """Return the log of how much likelier each overlap is for a moved box than for a usual one."""
     values, table = logit(shared, 0.02), np.column_stack([np.ones(len(shared)), features])
     weights, start = np.ones(len(values)), np.r_[1.5, np.zeros(features.shape[1])]
-    for _ in range(5):  # a Student's t with 7 degrees of freedom, which moved boxes pull on little
+    for _ in range(5):  # a Student's t, which moved boxes pull on little
         slopes = np.linalg.solve(
             table.T * weights @ table + 2 * np.eye(len(start)),
             table.T * weights @ values + 2 * start,
         )
         gaps = values - table @ slopes
         variance = (weights @ gaps**2 + 2) / (len(gaps) + 5)
-        weights = 8 / (7 + gaps**2 / variance)
-    usual = -4 * np.log1p(np.minimum(gaps, 0) ** 2 / variance / 7) - np.log(variance) / 2
+        weights = (FREEDOM + 1) / (FREEDOM + gaps**2 / variance)
+    usual = (
+        -(FREEDOM + 1) / 2 * np.log1p(np.minimum(gaps, 0) ** 2 / variance / FREEDOM)
+        - np.log(variance) / 2
+    )
     moved = -(np.maximum(values, 0) ** 2) / 0.5
     return np.asarray(moved - usual)
 
@@ -163,12 +177,12 @@ def by_detector(given: Flat, found: Flat, crowds: Flat, labelled: BoolArray) -> 
         [features, logit(shared, 0.05)], found.classes[paired], same, 1 + sure[paired] / 2
     )
     moved = _misplaced(shared[same], features[same])
-    unseen = np.flatnonzero(theirs < 0)
+    unseen, odd = np.flatnonzero(theirs < 0), OUT_OF_PLACE * (0.5 - _company(given, found))
     return [
         of_found(Kind.MISSING, gaps, real[gaps]),
-        of_found(Kind.WRONG_CLASS, paired[~same], agrees[~same]),
+        of_found(Kind.WRONG_CLASS, paired[~same], (agrees + odd[partners[paired]])[~same]),
         of_found(Kind.MISPLACED, paired[same][shared[same] < TWIN], moved[shared[same] < TWIN]),
-        of_given(Kind.SPURIOUS, given, unseen, ERROR_ODDS + seen[unseen]),
+        of_given(Kind.SPURIOUS, given, unseen, ERROR_ODDS + (seen + odd)[unseen]),
     ]
 
 

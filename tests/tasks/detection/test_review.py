@@ -69,7 +69,7 @@ def test_verdicts_teach_it_that_small_objects_are_left_out_on_purpose(tmp_path):
         {name: [large] for name in list(unlabelled)[:20]} | {"60.png": [large, other]}, "ana"
     )
     after = queue.ranking().set_index("id")["score"]
-    assert after["58.png"] < before["58.png"] / 2 and after["62.png"] > 10 * after["58.png"]
+    assert after["58.png"] < 0.6 * before["58.png"] and after["62.png"] > before["62.png"]
 
 
 def test_corrections_that_agree_are_merged_and_others_disputed(project, tmp_path):

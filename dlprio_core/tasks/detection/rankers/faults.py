@@ -16,6 +16,7 @@ UNSUSPECTED = 0.002
 LOOKS_WEIGHT = 0.3
 SPREADS = np.array([2.0, 0.3, 0.7, 0.7, 0.7])
 """Of the weights that verdicts give a kind: its rate, its odds, size, smallness and confidence."""
+IMAGE_SPREADS = np.array([0.7, 0.7, 0.3])
 WORDS = {
     Kind.MISSING: "A {new} may be missing. The detector is {sure:.0%} sure of it.",
     Kind.SPURIOUS: "There may be no {old} here: the detector finds none.",
@@ -86,6 +87,21 @@ def weighed(evidence: Evidence) -> tuple[Suspects, FloatArray]:
     return suspects, sigmoid(odds)
 
 
+def _pooled(images: IntArray, chances: FloatArray, given: Boxes, answers: Boxes) -> FloatArray:
+    """Return each image's chance of an error.
+
+    A detector's mistakes come together, so many faint suspicions count for less than their sum,
+    until verdicts show otherwise.
+    """
+    hazards, count = -np.log1p(-chances.clip(max=0.999)), len(given)
+    total = UNSUSPECTED + np.bincount(images, hazards, count)
+    pooled = UNSUSPECTED + np.sqrt(np.bincount(images, hazards**2, count))
+    facts = np.column_stack([np.ones(count), np.log(total / pooled), np.log1p(given.counts) - 2])
+    terms = Terms(np.log(np.expm1(pooled)), facts, IMAGE_SPREADS, np.zeros(count, np.int64))
+    rows = np.flatnonzero(answers.present & given.present)
+    return sigmoid(refitted(terms, rows, answers.differs(given)[rows]))
+
+
 def _fixed(given: Boxes, fixes: Suspects) -> Boxes:
     """Apply the fixes, of which there is at most one for each box."""
     kept = given.flat.take(~np.isin(np.arange(len(given.flat.images)), fixes.boxes))
@@ -107,8 +123,7 @@ def explain(evidence: Evidence, scores: FloatArray | None, method: str) -> Ranki
         np.bincount(suspects.images[chosen], minlength=len(given)),
     )
     worst[images] = order[firsts]
-    sound = np.bincount(suspects.images, np.log1p(-chances.clip(max=0.999)), len(given))
-    wrong = 1 - (1 - UNSUSPECTED) * np.exp(sound)
+    wrong = _pooled(suspects.images, chances, given, as_boxes(evidence.answers.labels))
 
     def sentence(row: int) -> str:
         if (one := worst[row]) < 0:
