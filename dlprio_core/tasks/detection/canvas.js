@@ -9,6 +9,7 @@ const CANVAS_HELP = [
   ["Arrows", "Move it by a pixel, or ten with Ctrl. With Shift, resize it"],
   ["n, Delete", "Add a box; delete it"],
   ["a, double click", "Take the selected prediction as a box"],
+  ["p", "Hide or show the predictions"],
   ["/", "Choose its class"],
   ["z", "Undo"],
 ];
@@ -115,7 +116,7 @@ class BoxCanvas {
 
   /** The predictions that no box agrees with closely. */
   offered() {
-    return this.guesses.filter((guess) => !this.boxes.some((box) => box[0] === guess[0] && overlap(box, guess) > 0.8));
+    return (this.hidesGuesses ? [] : this.guesses).filter((guess) => !this.boxes.some((box) => box[0] === guess[0] && overlap(box, guess) > 0.8));
   }
 
   select(box) {
@@ -168,6 +169,7 @@ class BoxCanvas {
     const keys = {
       "[": () => step(-1), "]": () => step(1), a: () => this.takeGuess(), z: () => this.undo(),
       "+": () => this.zoom(1.5), "=": () => this.zoom(1.5), "-": () => this.zoom(1 / 1.5), 0: () => this.zoom(0),
+      p: () => ((this.hidesGuesses = !this.hidesGuesses), this.select(this.own)),
       Delete: () => this.remove(), Backspace: () => this.remove(),
       n: () => this.add([this.lastClass, ...[x - half, y - half, x + half, y + half].map(Math.round)]),
     };

@@ -18,11 +18,11 @@ from dlprio_core.review.recording import verdicts_on
 from dlprio_core.review.storage.store import IN_PLACE, RULING, Action, new_uid
 from dlprio_core.tasks.detection.geometry import areas, best_of, overlaps
 from dlprio_core.tasks.detection.labels import Boxes, as_boxes
-from dlprio_core.tasks.detection.signals import LOOKS, crop
+from dlprio_core.tasks.detection.signals import LOOKS
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import buttons, markup
 
-PER_PAGE, SIDE, MARGIN = 40, 112, 0.2
+PER_PAGE, SIDE, LEAST_SIDE, SURROUNDINGS = 40, 120, 48, 1.3
 
 
 def _doubts(catalogue: Catalogue, labels: Boxes) -> FloatArray:
@@ -41,10 +41,14 @@ def _doubts(catalogue: Catalogue, labels: Boxes) -> FloatArray:
 
 
 def _picture(images: Images, row: int, corners: FloatArray) -> bytes:
-    image, buffer = images.open(row).convert("RGB"), io.BytesIO()
-    width = max(1, round(float((corners[2:] - corners[:2]).max()) / SIDE * 2))
-    ImageDraw.Draw(image).rectangle(corners.tolist(), outline="#ffb020", width=width)
-    crop(image, corners, SIDE, MARGIN).save(buffer, "jpeg", quality=88)
+    """Show a box in the square around it."""
+    side = max(LEAST_SIDE, SURROUNDINGS * float((corners[2:] - corners[:2]).max()))
+    start, buffer = np.tile(corners[:2] + corners[2:] - side, 2) / 2, io.BytesIO()
+    square = images.open(row).convert("RGB").crop(tuple(start + np.array([0, 0, side, side])))
+    square = square.resize((2 * SIDE, 2 * SIDE))
+    inside = (corners - start) * 2 * SIDE / side
+    ImageDraw.Draw(square).rectangle(inside.tolist(), outline="#ffb020", width=3)
+    square.save(buffer, "jpeg", quality=88)
     return buffer.getvalue()
 
 
@@ -93,8 +97,8 @@ def draw(server: Server, catalogue: Catalogue) -> None:
     chosen, state = [], key_of(catalogue.name, labels.key())
     with st.container(horizontal=True):
         for box in own[(page - 1) * PER_PAGE :][:PER_PAGE].tolist():
-            with st.container(width=SIDE, gap=None):
-                st.image(_picture(images, int(flat.images[box]), flat.corners[box]))
+            with st.container(width=SIDE, gap="xxsmall"):
+                st.image(_picture(images, int(flat.images[box]), flat.corners[box]), width=SIDE)
                 chosen += [box] if st.checkbox("Select", key=f"box-{state}-{box}") else []
     with bar:
         into = st.selectbox(
