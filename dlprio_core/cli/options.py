@@ -49,6 +49,7 @@ def whole(help: str, lowest: int = 1, highest: int = 10**12, metavar: str = "N")
 
 def accuracy(text: str) -> float:
     """Read an accuracy, where 0.9, 90% and 90 are the same."""
+    text = str(text)  # a default comes as it is
     with suppress(ValueError):
         number = float(text.removesuffix("%"))
         if 0 <= number <= 100:

@@ -98,6 +98,8 @@ class Reading(SourceSettings):
     split: str = "train"
     """Which part to take of a source that has several."""
     task: TaskName = "auto"
+    not_tasks: list[str] = []
+    """It is not to be recognised as one of these."""
     first_label: int = 0
     marks_as_classes: list[str] = []
     """The usual marks of no label that `classes` lists. Other classes have no bearing."""

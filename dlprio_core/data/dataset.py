@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -79,7 +80,16 @@ class Dataset:
         settings = self.settings.source(name)
         stored = {"labels": settings.labels, "predictions": settings.predictions}
         whole = {key: str(resolved_path(path, self.folder)) for key, path in stored.items() if path}
-        return settings.model_copy(update=whole)
+        return settings.model_copy(update=whole | (self._by_train() if name == "pool" else {}))
+
+    def _by_train(self) -> dict[str, Any]:
+        """Return what train settles about the pool's task, which the pool may not show itself."""
+        if self.settings.task != "auto" or "train" not in self.split_names:
+            return {}
+        governing = [name for name, task in tasks().items() if label_format(task).governs_pool]
+        if (train := self.split("train")).task in governing:
+            return {"task": train.task}
+        return {"not_tasks": governing} if train.has_labels else {}
 
     def _read(self, name: str) -> Split:
         given = resolved_path(self.settings.source(name).source, self.folder)

@@ -42,6 +42,8 @@ class LabelFormat(ABC):
 
     numeric = False
     """The labels are numbers: a table stores them as such, and a spreadsheet may round them."""
+    governs_pool = False
+    """The pool is read as this task's if, and only if, a labelled train was recognised so."""
     label_arrays: tuple[str, ...] = ("labels",)
     """What the labels may be called in an .npz, the best name first."""
 
@@ -189,7 +191,7 @@ def label_format(task: Task) -> LabelFormat:
 def formats_to_try(settings: Reading) -> list[tuple[Task, LabelFormat]]:
     """Return the task that the settings name, or else every task, each with its format."""
     chosen = [task for task in tasks().values() if settings.task in ("auto", task.name)]
-    return [(task, label_format(task)) for task in chosen]
+    return [(task, label_format(task)) for task in chosen if task.name not in settings.not_tasks]
 
 
 def recognise(

@@ -85,8 +85,11 @@ def sizes(signals: SignalStore, store: Store) -> pd.DataFrame:
     dataset = signals.dataset
     table = pd.DataFrame({"class": dataset.classes}, dtype=object)
     for name in dataset.split_names:
-        own = corrected(SplitVerdicts.read(dataset, store, name)).class_indices
+        labels = corrected(SplitVerdicts.read(dataset, store, name))
+        own = labels.class_indices
         table[name] = np.bincount(own[own >= 0], minlength=len(table))
+        if not dataset.task.gives_class_logits:
+            table[name] = [labels.mentions([index]).sum() for index in range(len(table))]
     return table
 
 

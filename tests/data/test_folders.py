@@ -1,5 +1,4 @@
 import io
-import json
 import shutil
 import zipfile
 
@@ -97,24 +96,14 @@ def test_opus_and_aiff_are_read(tmp_path, load):
 
 
 VOC = "<annotation><size/><object><bndbox/></object></annotation>"
-COCO = json.dumps({"images": [{"id": 1}], "annotations": [{"category_id": 1}]}, indent=1)
-YAML, BOX = "train: images/train\nnames: [cat]\n", "0 0.5 0.5 0.1 0.2\n"
+BOX = "0 0.5 0.5 0.1 0.2\n"
 
 
 @pytest.mark.parametrize(
     ("files", "inside", "name"),
     [
-        ({"JPEGImages/1.png": None, "Annotations/1.xml": VOC}, "", "Pascal VOC"),
         (dict.fromkeys(["VOC2007/JPEGImages/1.png", "VOC2012/JPEGImages/2.png"]), "", "Pascal VOC"),
-        ({"1.png": None, "1.xml": VOC}, "", "Pascal VOC"),
-        ({"images/1.png": None, "annotations/all.json": COCO}, "", "COCO"),
-        ({"train/1.png": None, "train/_annotations.coco.json": COCO}, "train", "COCO"),
-        ({"images/1.png": None, "all.json": COCO}, "all.json", "COCO"),
         ({"images/train2017/1.png": None, "images/val2017/2.png": None}, "images", "COCO"),
-        ({"images/1.png": None, "labels/1.txt": BOX}, "", "YOLO"),
-        ({"images/train/1.png": None, "labels/train/1.txt": BOX}, "images", "YOLO"),
-        ({"train/images/1.png": None, "val/images/2.png": None, "d.yaml": YAML}, "", "YOLO"),
-        ({"images/train/1.png": None, "data.yaml": YAML}, "data.yaml", "YOLO"),
         ({"images/1.png": None, "masks/one.png": None}, "", "segmentation"),
         ({"train/1.png": None, "train_masks/1_mask.png": None}, "", "segmentation"),
         (dict.fromkeys(["a/1.png", "a/1_mask.png", "b/2.png", "b/2_mask.png"]), "", "segmentation"),
@@ -123,7 +112,7 @@ YAML, BOX = "train: images/train\nnames: [cat]\n", "0 0.5 0.5 0.1 0.2\n"
 def test_other_tasks_are_refused_by_name(tmp_path, load, files, inside, name):
     folder = write(tmp_path / "d", files)
     for source in (folder, shutil.make_archive(tmp_path / "d", "zip", tmp_path, "d")):
-        with pytest.raises(DlprioError, match=f"(in|a|for) {name}.* not do yet"):
+        with pytest.raises(DlprioError, match=f"(in|a|for) {name}.*(not do yet|its layouts)"):
             load(f"{source}/{inside}")
 
 
@@ -132,7 +121,10 @@ def test_images_with_boxes_can_still_be_classified(tmp_path, load):
     assert load(write(tmp_path / "d", files)).dataset.classes == ["blue", "red"]
     folder = write(tmp_path / "e", {"images/1.png": None, "labels/1.txt": BOX})
     assert labels_by_id(load(folder, label_column="none")) == {"images/1.png": None}
-    assert labels_by_id(load(folder / "images")) == {"1.png": None}
+    project = dp.Project.create(
+        tmp_path / "both", tmp_path / "d", folder / "images", embedder="none"
+    )
+    assert project.items("pool")["label"].isna().all() and project.classes == ["blue", "red"]
 
 
 def pool_of(tmp_path, folders, train="", head=None, **changes):

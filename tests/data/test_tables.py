@@ -193,7 +193,6 @@ OTHER_TASKS = [
     ("t.jsonl", json.dumps(TOKENS), "token tagging"),
     ("t.jsonl", '{"text": "Ada sings", "label": [[0, 3, "PER"]]}', "spans of text"),
     ("t.jsonl", '{"text": "Ada sings", "spans": [{"start": 0, "end": 3}]}', "spans of text"),
-    ("t.csv", "file,class,xmin,ymin,xmax,ymax\na.png,x,0,0,1,1\na.png,y,1,1,2,2\n", "each box"),
     ("t.jsonl", '{"file_name": "a.png", "objects": {"bbox": [[0, 0, 1, 1]]}}', "detection"),
     ("t.json", json.dumps({"images": [], "annotations": []}, indent=1), "COCO"),
     ("t.json", '[{"id": 1, "data": {"post": "what a fine day it is"}}]', '"data" holds nested'),

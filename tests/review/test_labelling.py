@@ -234,3 +234,9 @@ def test_items_labelled_without_audits_leave_no_holes_in_the_sample(tmp_path):
     pile.session.set({"review": {"batch_size": 60, "audit_share": "auto"}})
     pile.audit()
     assert labelling_outlook(pile.session.labelling()).audited == 60
+
+
+def test_the_command_accepts_at_its_default_precision(tmp_path):
+    pile = Pile(tmp_path, batch=200, apart=12, review={"audit_share": 0.5})
+    pile.label()
+    assert main(["accept", str(pile.folder)]) == 0

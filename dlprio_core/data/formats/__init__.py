@@ -6,7 +6,6 @@ from pathlib import Path
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.plugins import Slot
 from dlprio_core.core.settings import Reading
-from dlprio_core.core.task import tasks
 from dlprio_core.data.formats import (
     annotated_images,
     described,
@@ -17,6 +16,7 @@ from dlprio_core.data.formats import (
     npz,
     parquet,
 )
+from dlprio_core.data.label_format import formats_to_try
 from dlprio_core.data.source import Format
 
 FORMATS = (
@@ -40,11 +40,10 @@ def format_of(path: Path, settings: Reading | None = None) -> Format:
     """Recognise a source. The tasks' own formats come first, but only if there are `settings`."""
     if not path.exists():
         raise DlprioError(f"{path} does not exist. Check the path.")
-    for task in tasks().values():
-        if settings and settings.task in ("auto", task.name):
-            for own in SOURCES_SLOT.of(task.plugin) or ():
-                if own.claims(path, settings):
-                    return own
+    for task, _ in formats_to_try(settings) if settings else ():
+        for own in SOURCES_SLOT.of(task.plugin) or ():
+            if settings and own.claims(path, settings):
+                return own
     annotated_images.check_file(path)
     for candidate in FORMATS:
         if candidate.matches(path):

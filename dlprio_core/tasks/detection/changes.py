@@ -38,8 +38,11 @@ class Changes(NamedTuple):
     """The later boxes that are new."""
 
 
-def changes(before: Flat, after: Flat) -> Changes:
-    """Pair off the boxes that are right, and then those that were relabelled or moved."""
+def changes(before: Flat, after: Flat, relabelled: float = FOUND) -> Changes:
+    """Pair off the boxes that are right, and then those that were relabelled or moved.
+
+    `relabelled` is the least overlap at which a box of another class is the same box.
+    """
     successors, sources = same_boxes(before, after)
     kinds = np.where(successors < 0, Kind.SPURIOUS, Kind.NOTHING)
     left, new = np.flatnonzero(successors < 0), np.flatnonzero(sources < 0)
@@ -47,7 +50,9 @@ def changes(before: Flat, after: Flat) -> Changes:
 
     def worth(i: IntArray, j: IntArray) -> FloatArray:
         shared = overlaps(a.corners[i], b.corners[j])
-        return np.where(shared >= np.where(a.classes[i] == b.classes[j], MOVED, FOUND), shared, 0)
+        return np.where(
+            shared >= np.where(a.classes[i] == b.classes[j], MOVED, relabelled), shared, 0
+        )
 
     partners, theirs = match(a.images, b.images, worth)
     edited, into = left[partners >= 0], new[partners[partners >= 0]]

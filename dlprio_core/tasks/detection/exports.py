@@ -22,7 +22,7 @@ from dlprio_core.exchange.writing import Files
 from dlprio_core.review.statuses import corrected
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.tasks.detection import stored
-from dlprio_core.tasks.detection.changes import Kind, changes
+from dlprio_core.tasks.detection.changes import MOVED, Kind, changes
 from dlprio_core.tasks.detection.labels import SAME_PLACE, Boxes, Flat, as_boxes
 from dlprio_core.tasks.detection.sources import DOCUMENTS, coco, document_at, voc, yolo
 from dlprio_core.tasks.detection.sources.document import Document, Edit, Edits, spelt
@@ -46,7 +46,7 @@ def _edits(request: Request, in_fractions: bool) -> Edits:
     written = frames.as_written(after.corners, places[after.images], in_fractions).tolist()
     own = {classes[index]: name for name, index in positions(split.classes, classes).items()}
     names = [own.get(name, name) for name in classes]
-    became, edits = changes(before, after), Edits(dropped=set(places[dropped].tolist()))
+    became, edits = changes(before, after, MOVED), Edits(dropped=set(places[dropped].tolist()))
     for box in np.flatnonzero(became.kinds != Kind.NOTHING):
         if (new := became.successors[box]) < 0:
             edits.removed.add(int(origins[box]))

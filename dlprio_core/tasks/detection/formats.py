@@ -83,6 +83,8 @@ def _add_predictions(source: Source, found: Annotations, frames: Frames, setting
         )
     if unknown := np.count_nonzero(places < 0):
         source.note(f"{path.name} has predictions for {unknown:,} images that the source lacks.")
+    if not found.image_keys and not saved.in_fractions and all(map(str.isdecimal, saved.images)):
+        source.note(f"The image ids in {path.name} are read as the numbers in the files' names.")
     if saved.in_fractions and not frames.sizes.any():
         raise DlprioError(f"{path} gives fractions of each image, but the images were not found.")
     boxes = Flat.of(places[table[:, 6].astype(np.int64)], table)
@@ -103,7 +105,7 @@ def _class_named(key: str, splits: Sequence[Split], classes: Sequence[str]) -> s
         has_ids = split.format == "COCO"
         if (known := split.layout.get("class_keys")) and (f"{kind}:" == CATEGORY or not has_ids):
             return known.get(value)
-    if f"{kind}:" == CATEGORY and value in classes:
+    if all(map(is_index, classes)) or (f"{kind}:" == CATEGORY and value in classes):
         return value
     return classes[int(value)] if is_index(value) and int(value) < len(classes) else None
 
@@ -118,6 +120,8 @@ def _models_keys(head: ModelHead | None, splits: Sequence[Split], count: int) ->
 
 
 class BoxFormat(LabelFormat):
+    governs_pool = True
+
     def claims_predictions(self, path: Path) -> bool:
         return path.is_dir() or path.suffix.lower() == ".json"
 
@@ -171,8 +175,10 @@ class BoxFormat(LabelFormat):
         names = list(configured)
         for split in splits:
             used = {row[0] for text in split.label_names for row in rows_in(text) or ()}
-            known = positions([*split.classes, *used], names) if configured else {}
-            names += [name for name in (*split.classes, *sorted(used)) if name not in known]
+            own = list(dict.fromkeys([*split.classes, *sorted(used)]))
+            known = positions(own, names) if configured else {}
+            spelt = set(map(spelling, names))  # but one source's "O" and "o" are two classes
+            names += [name for name in own if name not in known and spelling(name) not in spelt]
         if not names and head and head.namings:
             names = [name for name in head.namings[0] if name != UNNAMED]
         if not names:
@@ -180,8 +186,7 @@ class BoxFormat(LabelFormat):
             names = [key.removeprefix(NAMED) for key in keys if key.startswith(NAMED)]
         if not names:
             raise DlprioError("Nothing names the classes of the boxes. Set `classes` (--classes).")
-        first = {spelling(name): name for name in reversed(names)}
-        return list(dict.fromkeys(first[spelling(name)] for name in names))
+        return list(dict.fromkeys(names))
 
     def in_class_order(
         self,

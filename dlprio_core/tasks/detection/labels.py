@@ -177,9 +177,16 @@ class Boxes(Labels):
     def camps(self, given: Labels, items: IntArray) -> IntArray:
         """Put answers that keep the label in camp 0, and each correction with the first like it."""
         camps = np.where(self.differs(given) | (self.present & ~given.present), -1, 0)
+        # Corrections are alike only if they leave the same boxes alone.
+        before = as_boxes(given).flat
+        kept = self.of(
+            before.take(same_boxes(before, self.flat)[0] >= 0), self.present, self.classes
+        )
+        untouched = kept.texts()
         while len(waiting := np.flatnonzero(camps < 0)):
             _, firsts, groups = np.unique(items[waiting], return_index=True, return_inverse=True)
             unlike = self.take(waiting)._unlike(self.take(waiting[firsts[groups]]), AGREED)
+            unlike |= untouched[waiting] != untouched[waiting[firsts[groups]]]
             camps[waiting[~unlike]] = camps.max(initial=0) + 1
         return camps
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.numerics.odds import Terms, logit, refitted
 from dlprio_core.tasks.detection.changes import Kind
 from dlprio_core.tasks.detection.geometry import (
     areas,
@@ -19,7 +20,6 @@ from dlprio_core.tasks.detection.geometry import (
     sides,
 )
 from dlprio_core.tasks.detection.labels import FOUND, Flat
-from dlprio_core.tasks.detection.odds import Terms, logit, refitted
 
 NEAR, TWIN, WORTH_A_LOOK = 0.2, 0.9, 0.2
 """The overlaps from which boxes of one class go together, and are twins; a gap's confidence."""

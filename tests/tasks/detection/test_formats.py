@@ -172,3 +172,60 @@ def test_a_broken_annotation_is_named(change, message, tmp_path):
     content["annotations"][0] |= change
     with pytest.raises(dp.DlprioError, match=message):
         create(tmp_path / "p", scenes.write_json(tmp_path / "a.json", content)).scan()
+
+
+def test_yolo_as_other_tools_save_it(tmp_path):
+    root = tmp_path / "in"
+    scenes.draw(root / "images/train", {"a.png": [], "b.png": []})
+    (labels := root / "labels/train").mkdir(parents=True)
+    (root / "train.txt").write_text("data/images/train/a.png\ndata/images/train/b.png\n")
+    (root / "data.yaml").write_text(
+        "train: train.txt\nval: ../valid/images\nkpt_shape: [1, 2]\nnames: [O, o]"
+    )
+    (labels / "a.TXT").write_text("1 0.5 0.5 0.1 0.1 0.9 0.9\n")
+    (labels / "lost.txt").write_text("0 0.5 0.5 0.1 0.1 0 0\n")
+    project = create(tmp_path / "p", root)
+    assert labels_of(project) == {"a.png": '[["o",90,72,110,88]]', "b.png": "[]"}
+    answer = [dp.Box("O", 90, 72, 150, 88)]
+    project.queue("faults").record({"images/train/a.png": answer}, "ana")
+    project.export(tmp_path / "out", "manifest")
+    assert (
+        tmp_path / "out/labels/train/a.TXT"
+    ).read_text() == "0 0.600000 0.500000 0.300000 0.100000 0.9 0.9\n"
+    assert (tmp_path / "out/labels/train/lost.txt").exists()
+    with pytest.raises(dp.DlprioError, match="valid/images, which is not beside it"):
+        create(tmp_path / "q", root, pool=root)
+
+
+def test_classes_that_are_numbers_with_gaps_keep_them(tmp_path):
+    for folder, ending in (
+        (scenes.draw(tmp_path / "in", {"a.png": []}), ""),
+        (tmp_path / "runs", " 0.9"),
+    ):
+        folder.mkdir(exist_ok=True)
+        (folder / "a.txt").write_text(
+            f"2 .2 .2 .1 .1{ending}\n5 .6 .6 .1 .1{ending}\n0 .8 .8 .1 .1{ending}"
+        )
+    project = create(tmp_path / "p", tmp_path / "in", train_predictions=tmp_path / "runs")
+    assert (
+        labels_of(project, "predicted")["a.png"].replace(",0.9]", "]")
+        == labels_of(project)["a.png"]
+    )
+
+
+@pytest.mark.parametrize("form", ["voc", "boxes"])
+def test_a_folder_of_splits_gives_each_its_own(form, tmp_path):
+    WRITERS[form](tmp_path / "in/train")
+    WRITERS[form](tmp_path / "in/valid", TRUTH)
+    project = create(tmp_path / "p", tmp_path / "in", pool=tmp_path / "in")
+    assert (labels_of(project), labels_of(project, split="pool")) == (
+        as_texts(GIVEN),
+        as_texts(TRUTH),
+    )
+
+
+def test_class_folders_stay_classes_beside_a_table_of_boxes(tmp_path):
+    for name in ("cat", "dog"):
+        scenes.draw(tmp_path / "in" / name, {f"{name}.png": []})
+    (tmp_path / "in/boxes.csv").write_text("file,class,x,y,w,h\n" + "cat/cat.png,ear,1,1,2,2\n" * 2)
+    assert create(tmp_path / "p", tmp_path / "in").classes == ["cat", "dog"]

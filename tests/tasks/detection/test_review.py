@@ -78,7 +78,10 @@ def test_corrections_that_agree_are_merged_and_others_disputed(project, tmp_path
     queue.record({"0.png": [kept, new], "1.png": TRUTH["1.png"]}, "ana")
     queue.record({"0.png": [new._replace(x1=new.x1 + 4), kept], "1.png": GIVEN["1.png"]}, "ben")
     assert labels_of(project)["0.png"] == text_of([kept, new._replace(x1=new.x1 + 2)])
-    assert labels_of(project, "status")["1.png"] == "disputed"
+    first, second = TRUTH["5.png"]
+    queue.record({"5.png": [first._replace(x1=first.x1 + 3), second]}, "ana")
+    queue.record({"5.png": [first, second._replace(x1=second.x1 + 3)]}, "ben")
+    assert [labels_of(project, "status")[name] for name in ("1.png", "5.png")] == ["disputed"] * 2
 
 
 def test_errors_are_counted_by_kind_and_class(project, tmp_path):

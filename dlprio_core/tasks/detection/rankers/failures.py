@@ -3,10 +3,10 @@
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.numerics.odds import Terms, logit, refitted, sigmoid
 from dlprio_core.ranking.contract import Evidence, Ranking, Reasons
 from dlprio_core.tasks.detection.geometry import best_of, match, overlaps
 from dlprio_core.tasks.detection.labels import FOUND, Boxes, Flat, as_boxes
-from dlprio_core.tasks.detection.odds import Terms, logit, refitted, sigmoid
 from dlprio_core.tasks.detection.suspects import sizes_of
 from dlprio_core.tasks.detection.task import SURE, detections_in
 

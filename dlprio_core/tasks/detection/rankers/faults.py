@@ -3,11 +3,11 @@
 import numpy as np
 
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.numerics.odds import Terms, refitted, sigmoid
 from dlprio_core.ranking.contract import Evidence, Ranking, Reasons
 from dlprio_core.tasks.detection.changes import Kind, changes
 from dlprio_core.tasks.detection.geometry import best_of, overlaps
 from dlprio_core.tasks.detection.labels import FOUND, Boxes, Flat, as_boxes
-from dlprio_core.tasks.detection.odds import Terms, refitted, sigmoid
 from dlprio_core.tasks.detection.signals import LOOKS, SUSPECTS, Looks
 from dlprio_core.tasks.detection.suspects import DOUBLED, ERROR_ODDS, MALFORMED, Suspects, of_given
 

@@ -1,10 +1,11 @@
 """COCO's JSON file of images, annotations and categories."""
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from dlprio_core.core.errors import DlprioError
@@ -115,6 +116,11 @@ class Coco(Document):
             ((key, _),) = Counter(str(image["id"]) for image in content["images"]).most_common(1)
             raise DlprioError(f"{self.file}: two images have the id {key}. Give each its own.")
         names = [name.replace("\\", "/") for name in found.ids]
+        sample = names[: probing.MOST_OPENED]
+        if all(PureWindowsPath(name).anchor for name in sample) and not any(
+            map(os.path.isfile, sample)
+        ):
+            names = [name.rpartition("/")[2] for name in names]  # they are another machine's
         if root := self._images or probing.images_root(names, self.file):
             found.paths = [f"{root}/{name}" if name[0] != "/" else name for name in names]
         return found
@@ -125,7 +131,7 @@ class Coco(Document):
                 f"{self.file}, annotation {each.get('id', place)}",
                 str(each["category_id"]),
             )
-            if len(box := numbers(each["bbox"], where)) != 4:
+            if len(box := numbers(each.get("bbox") or [], where)) != 4:
                 raise DlprioError(f"{where}: its bbox has {len(box)} numbers, and not 4.")
             if found.class_keys and category not in found.class_keys:
                 raise DlprioError(f"{where}: there is no category {category}.")

@@ -59,7 +59,10 @@ def _results(path: Path, encoding: str) -> Saved:
             name = entry.get("category_name")
             key = f"{NAMED}{name}" if name else f"{CATEGORY}{entry['category_id']}"
             saved.add(
-                str(entry["image_id"]), key, (x, y, x + width, y + height), float(entry["score"])
+                str(entry.get("file_name") or entry["image_id"]),
+                key,
+                (x, y, x + width, y + height),
+                float(entry["score"]),
             )
         except (KeyError, TypeError, ValueError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error

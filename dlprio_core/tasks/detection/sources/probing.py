@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from dlprio_core.data.formats.annotated_images import annotation_format
+from dlprio_core.data.formats.split_names import SPLIT_NAMES
 from dlprio_core.data.formats.walking import folders_below, is_clutter
 from dlprio_core.data.modalities.images import SUFFIXES
 
@@ -33,6 +34,19 @@ def unwrapped(folder: Path) -> Path:
             break
         folder = inside[0]
     return folder
+
+
+def of_split(folder: Path, split: str) -> Path:
+    """Go on into the split's own folder, if there is one."""
+    root = unwrapped(folder)
+    names = ("train",) if split == "train" else ("val", "valid", "validation")
+    return child(root, *names) or (split != "train" and child(root, "test")) or root
+
+
+def has_class_folders(folder: Path) -> bool:
+    usual = {*SPLIT_NAMES, "images", "jpegimages", "data", "labels", "annotations"}
+    inner = [each for each in some_children(folder) if each.name.casefold() not in usual]
+    return sum(each.is_dir() for each in inner[: 5 * MOST_OPENED]) > 1
 
 
 def in_format(folder: Path | None, name: str, *suffixes: str) -> list[Path]:

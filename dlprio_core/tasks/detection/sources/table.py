@@ -1,5 +1,6 @@
 """A CSV table with a row for each box."""
 
+import codecs
 import csv
 import io
 import re
@@ -88,6 +89,11 @@ class BoxTable(Document):
     @classmethod
     def at(cls, path: Path, settings: Reading) -> "BoxTable | None":
         root = probing.unwrapped(path)
+        if not any(file.suffix.lower() in SUFFIXES for file in probing.some_children(root)):
+            root = probing.of_split(path, settings.split)
+        is_asked = settings.task != "auto" or settings.predictions
+        if not is_asked and probing.has_class_folders(root):
+            return None
         near = [
             file for file in (path, *probing.some_children(root)) if file.suffix.lower() in SUFFIXES
         ]
@@ -104,7 +110,7 @@ class BoxTable(Document):
             max(Counter(row[table._columns.image] for _, row in table._rows).values(), default=0)
             > 1
         )
-        return table if repeats or settings.task != "auto" or settings.predictions else None
+        return table if repeats or is_asked else None
 
     @cached_property
     def _cells(self) -> tables.Cells:
@@ -156,10 +162,17 @@ class BoxTable(Document):
         written = self.file.read_bytes()
         if edits:
             out, newline = io.StringIO(), "\r\n" if b"\r\n" in written[:HEADER_BYTES] else "\n"
-            writer = csv.writer(out, delimiter=self._cells.delimiter, lineterminator=newline)
+            is_marked = written.startswith(codecs.BOM_UTF8)
+            is_quoted = written.removeprefix(codecs.BOM_UTF8).startswith(b'"')
+            writer = csv.writer(
+                out,
+                delimiter=self._cells.delimiter,
+                lineterminator=newline,
+                quoting=csv.QUOTE_ALL if is_quoted else csv.QUOTE_MINIMAL,
+            )
             writer.writerows([self._cells.rows[0], *self._edited_rows(edits)])
             text = out.getvalue()
-            written = text.encode("utf-8" if text.isascii() else "utf-8-sig")
+            written = text.encode("utf-8" if text.isascii() and not is_marked else "utf-8-sig")
         yield PurePosixPath(self.file.name), written
 
     def _edited_rows(self, edits: Edits) -> Iterator[list[str]]:

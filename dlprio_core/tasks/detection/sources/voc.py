@@ -69,7 +69,7 @@ class Voc(Document):
 
     @classmethod
     def at(cls, path: Path, settings: Reading) -> "Voc | None":
-        root = probing.unwrapped(path)
+        root = probing.of_split(path, settings.split)
         if root.name.casefold() == "annotations" and probing.child(
             root.parent, "jpegimages", "images"
         ):

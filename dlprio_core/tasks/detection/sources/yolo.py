@@ -1,7 +1,9 @@
 """YOLO's text file for each image, with or without a data.yaml."""
 
+import math
 import os
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,6 +14,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
 from dlprio_core.data.decoding import read_text
 from dlprio_core.data.formats.annotated_images import annotation_format
+from dlprio_core.data.formats.split_names import SPLIT_NAMES
 from dlprio_core.tasks.detection.sources import probing
 from dlprio_core.tasks.detection.sources.document import (
     SPLIT_WORDS,
@@ -26,9 +29,9 @@ YAML = (".yaml", ".yml")
 NAME_FILES = ("classes.txt", "obj.names", "darknet.labels", "_darknet.labels")
 
 
-def read_line(line: str, where: str) -> tuple[int, Corners, float | None]:
+def read_line(line: str, where: str, has_points: bool = False) -> tuple[int, Corners, float | None]:
     """Return a line's class, its corners in fractions, and any confidence. It may be a polygon."""
-    number, *values = numbers(line.split(), where)
+    number, *values = numbers(line.split()[: 5 if has_points else None], where)
     if len(values) < 4 or number < 0 or not number.is_integer():
         raise DlprioError(f'{where}: "{line.strip()[:60]}" is not a class number and a box.')
     sure = values.pop() if len(values) % 2 else None
@@ -80,25 +83,40 @@ def _names_in(file: Path) -> dict[str, str]:
 
 def label_file(image: Path) -> Path:
     """Swap the last `images` in the path for `labels`, as Ultralytics does; or look beside it."""
-    above, images, below = str(image).rpartition(f"{os.sep}images{os.sep}")
-    apart = images and Path(above, "labels").is_dir()
-    return (Path(above, "labels", below) if apart else image).with_suffix(".txt")
+    found = image.with_suffix(".txt")
+    for images, labels in (("images", "labels"), ("Images", "Labels")):
+        above, inside, below = str(image).rpartition(f"{os.sep}{images}{os.sep}")
+        if inside and Path(above, labels).is_dir():
+            found = Path(above, labels, below).with_suffix(".txt")
+    shouted = found.with_suffix(".TXT")
+    return shouted if not found.is_file() and shouted.is_file() else found
+
+
+def _near(folder: Path, written: str) -> list[Path]:
+    """List where a path may lead. It is often another machine's, or starts with a stray "../"."""
+    parts = PurePosixPath(written.replace("\\", "/")).parts
+    # Without its split's name, "valid/images" would lead to any images.
+    starts = range(
+        len(parts)
+        - (len(parts) > 1 and parts[-2].casefold() in SPLIT_NAMES and parts[-1] == "images")
+    )
+    return [folder.joinpath(*parts[start:]) for start in starts if parts[start] not in ("..", "/")]
+
+
+def _listed_image(listing: Path, line: str) -> Path:
+    exact = listing.parent / line.strip()
+    return next(filter(Path.is_file, [*_near(listing.parent, line.strip()), exact]), exact)
 
 
 def _listed(file: Path, split: str) -> list[Path]:
     """Return the folders or lists of images that a data.yaml gives for a split."""
     config = _config(file)
-    named = next(filter(None, map(config.get, (*SPLIT_WORDS[split], "train", "val"))), "images")
-    found = []
+    named = next(filter(None, map(config.get, SPLIT_WORDS[split])), None)
+    if named is None and split == "pool" and "train" in config:
+        raise DlprioError(f"{file} has no `val` or `test`. Give the pool's own folder of images.")
+    named, found = named or config.get("val") or "images", []
     for part in [named] if isinstance(named, str) else map(str, named):
-        parts = PurePosixPath(part.replace("\\", "/")).parts
-        # The paths are often another machine's, or start with a "../" that Ultralytics ignores.
-        tried = [
-            file.parent.joinpath(*parts[start:])
-            for start in range(len(parts))
-            if parts[start] not in ("..", "/")
-        ]
-        tried += [file.parent / str(config.get("path", "")) / part]
+        tried = [*_near(file.parent, part), file.parent / str(config.get("path", "")) / part]
         if (there := next(filter(Path.exists, tried), None)) is None:
             raise DlprioError(f"{file} names {part}, which is not beside it.")
         found.append(Path(os.path.normpath(there)))
@@ -108,7 +126,7 @@ def _listed(file: Path, split: str) -> list[Path]:
 def _has_boxes(folder: Path) -> bool:
     """Return whether some of the images in a folder, or one level down, have a file of boxes."""
     near = probing.some_children(folder)
-    if folder.name == "images":
+    if folder.name.casefold() == "images":
         near += [
             file
             for inner in near[: probing.MOST_OPENED]
@@ -133,9 +151,26 @@ class Yolo(Document):
         if path.suffix.lower() in YAML and annotation_format(path):
             root, configs = path.parent, [path]
         if configs:
-            return cls(root, _listed(configs[0], settings.split), configs[0])
-        folder = next(filter(_has_boxes, (root / "images", path)), None)
-        return cls(path if folder == path else root, [folder]) if folder else None
+            places = _listed(configs[0], settings.split)
+            if probing.has_class_folders(places[0]) and "images" not in places[0].parts[-2:]:
+                return None
+            return cls(root, places, configs[0])
+        root = probing.of_split(path, settings.split)
+        inner = filter(None, [probing.child(root, "images", "obj_train_data"), root])
+        folder = next(filter(_has_boxes, inner), None)
+        return cls(root, [folder]) if folder else None
+
+    @cached_property
+    def _point_values(self) -> int:
+        """How many numbers of a pose follow each box."""
+        shape = _config(self._config).get("kpt_shape", []) if self._config else []
+        return int(math.prod(numbers(shape, f"{self._config}, kpt_shape"))) if shape else 0
+
+    def _orphans(self, images: list[Path]) -> list[Path]:
+        """List the files of boxes that have no image."""
+        files = set(map(label_file, images))
+        others = (f for home in {file.parent for file in files} for f in home.glob("*.txt"))
+        return sorted(f for f in others if f not in files and annotation_format(f) == self.title)
 
     def _names(self) -> tuple[Path | None, dict[str, str]]:
         if self._config:
@@ -143,7 +178,7 @@ class Yolo(Document):
         root = self._root
         above = (
             list(root.parents)[:2]
-            if "images" in root.parts[-2:] or (root / "images").is_dir()
+            if {"images", "obj_train_data"} & {*root.parts[-2:]} or (root / "images").is_dir()
             else []
         )
         return names_near(root, root / "labels", *above)
@@ -151,13 +186,18 @@ class Yolo(Document):
     def _images(self) -> list[Path]:
         found: list[Path] = []
         for place in self._places:
-            listed = (place.parent / line.strip() for line in lines_of(place) if line.strip())
+            listed = (_listed_image(place, line) for line in lines_of(place) if line.strip())
             found += probing.files_below(place) if place.is_dir() else listed
         return list(dict.fromkeys(found))
 
     def files(self) -> list[Path]:
         images = self._images()
-        return [*filter(None, [self._names()[0]]), *images, *map(label_file, images)]
+        return [
+            *filter(None, [self._names()[0]]),
+            *images,
+            *map(label_file, images),
+            *self._orphans(images),
+        ]
 
     def read(self) -> Annotations:
         names = self._names()[1]
@@ -173,12 +213,17 @@ class Yolo(Document):
             )
             for row, line in enumerate(lines_of(file), 1):
                 if line.strip():
-                    number, corners, _ = read_line(line, where := f"{file}, line {row}")
+                    where = f"{file}, line {row}"
+                    number, corners, _ = read_line(line, where, self._point_values > 0)
                     if names and str(number) not in names:
                         raise DlprioError(f"{where}: no class has the number {number}.")
                     found.add_box(place, names.get(str(number), str(number)), corners)
                     polygons += len(line.split()) > 6
-        if polygons:
+        if orphans := self._orphans(images):
+            found.notices.append(
+                f"{len(orphans):,} files of boxes, such as {orphans[0].name}, have no image."
+            )
+        if polygons and not self._point_values:
             found.notices.append(
                 f"{polygons:,} polygons are read as their boxes, and are exported as they are."
             )
@@ -196,21 +241,29 @@ class Yolo(Document):
 
         gone = {images[place] for place in edits.dropped}
         for file in listed:
-            kept = [line for line in lines_of(file) if file.parent / line.strip() not in gone]
+            kept = [
+                line
+                for line in lines_of(file)
+                if not (file in self._places and _listed_image(file, line) in gone)
+            ]
             yield (
                 inside(file),
                 "".join(kept).encode() if gone and file in self._places else file.read_bytes(),
             )
+        yield from ((inside(file), file.read_bytes()) for file in self._orphans(images))
+        points = self._point_values
         for place, image in enumerate(images):
             file = label_file(image)
             before = lines_of(file)
             after = [
-                _line(line, next(boxes), edits, names) if line.strip() else line for line in before
+                _line(line, next(boxes), edits, names, points > 0) if line.strip() else line
+                for line in before
             ]
             if added := edits.added.get(place):
                 after = [line if line.endswith("\n") else f"{line}\n" for line in after if line]
                 after += [
-                    f"{_number(label, names)} {place_of(corners)}\n" for label, corners in added
+                    f"{_number(label, names)} {place_of(corners)}{' 0' * points}\n"
+                    for label, corners in added
                 ]
             if place in edits.dropped or not image.is_file():
                 continue
@@ -231,11 +284,12 @@ def _number(label: str, names: dict[str, str]) -> str:
     return number
 
 
-def _line(line: str, box: int, edits: Edits, names: dict[str, str]) -> str:
+def _line(line: str, box: int, edits: Edits, names: dict[str, str], has_points: bool) -> str:
     if box not in edits.changed:
         return "" if box in edits.removed else line
     (label, corners), (number, *rest) = edits.changed[box], line.split()
-    where = " ".join(rest) if corners is None else place_of(corners)
+    points = rest[4:] if has_points else []
+    where = " ".join(rest if corners is None else [place_of(corners), *points])
     return (
         f"{number if label is None else _number(label, names)} {where}{line[len(line.rstrip()) :]}"
     )
