@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dlprio_core.core.answers import AMBIGUOUS, UNSURE, UNUSABLE, WRONG
     from dlprio_core.core.errors import DlprioError
-    from dlprio_core.core.shapes import Box
+    from dlprio_core.core.shapes import Box, Span
     from dlprio_core.monitors.guard.guard import Guard
     from dlprio_core.monitors.policing import Relation, police
     from dlprio_core.monitors.relations import relation
@@ -30,12 +30,13 @@ __all__ = [
     "Guard",
     "Project",
     "Relation",
+    "Span",
     "police",
     "relation",
 ]
 _HOMES = {
     **dict.fromkeys(("AMBIGUOUS", "UNSURE", "UNUSABLE", "WRONG"), "core.answers"),
-    "Box": "core.shapes",
+    **dict.fromkeys(("Box", "Span"), "core.shapes"),
     "Chain": "traces.chain",
     "Detector": "traces.detector",
     "DlprioError": "core.errors",

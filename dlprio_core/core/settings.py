@@ -101,6 +101,8 @@ class Reading(SourceSettings):
     not_tasks: list[str] = []
     """It is not to be recognised as one of these."""
     first_label: int = 0
+    telling_classes: list[str] = []
+    """The configured classes that look like several labels, or all if they are a scheme's tags."""
     marks_as_classes: list[str] = []
     """The usual marks of no label that `classes` lists. Other classes have no bearing."""
     unlabelled: list[str] = []
@@ -283,6 +285,8 @@ class Settings(Section):
         source = {"train": self.train, "pool": self.pool}[split]
         shared = self.model_dump(include={"task", "first_label", "unlabelled", "encoding"})
         marks = [name for name in self.classes if name.casefold() in ("-1", "nan")]
+        are_tags = "O" in self.classes and any(n[:2] in ("B-", "I-") for n in self.classes)
+        shared["telling_classes"] = [n for n in self.classes if are_tags or set(n) & set(",;|#/ ")]
         return Reading(**source.model_dump(), **shared, split=split, marks_as_classes=marks)
 
     def bearing_on_results(self) -> dict[str, Any]:

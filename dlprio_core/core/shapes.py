@@ -11,3 +11,11 @@ class Box(NamedTuple):
     y1: float
     x2: float
     y2: float
+
+
+class Span(NamedTuple):
+    """A part of a text: its class, and its offsets in code points. The end is not in it."""
+
+    label: str
+    start: int
+    end: int

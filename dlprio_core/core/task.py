@@ -52,6 +52,19 @@ class OutputForm(ABC):
         return targets
 
 
+class Slots(OutputForm):
+    """Outputs that list what a model has found, such as boxes. They have no loss."""
+
+    def scores(self, outputs: FloatArray) -> FloatArray:
+        return np.asarray(outputs, np.float32)
+
+    def losses(self, outputs: FloatArray, targets: NDArray[Any]) -> FloatArray:
+        raise DlprioError("This model's outputs have no loss.")
+
+    def training_loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
+        raise DlprioError("This model's outputs have no loss.")
+
+
 class Task(ABC):
     """A kind of label. Its other parts are found in its plug-in, through slots."""
 

@@ -85,6 +85,9 @@ def _read(split: str, path: Path, settings: Reading) -> Source:
     source.layout["format"] = own.name
     if settings.labels and source.ids and source.document is None:
         join_labels(source, Path(settings.labels), split, settings)
+        if not source.recognised:
+            cells = [label or "" for label in source.labels]
+            recognise(source, settings, lambda form: form.claims_labels(cells, settings))
     guessed = source.guessed_column
     # Train must have labels, so a lone spare column is them. In a pool it could be anything.
     if guessed and split == "train":
@@ -115,7 +118,8 @@ def _check_predictions(source: Source, path: Path, settings: Reading) -> None:
     if not label_format(source.task(settings)).claims_predictions(path):
         raise DlprioError(
             f"{path} holds no predictions for {source.task(settings).title}. A detector's are a "
-            "COCO results file or a folder of YOLO files; other outputs go into the source itself."
+            "COCO results file or a folder of YOLO files, and a tagger's an .npz. Other outputs go "
+            "into the source itself."
         )
 
 

@@ -55,6 +55,14 @@ class LabelFormat(ABC):
         """Return whether a table is plainly this task's, by the columns that are no input or id."""
         return False
 
+    def claims_before_scores(self, table: Table, settings: Reading) -> bool:
+        """Return the same, for a task that reads columns of scores in a way of its own."""
+        return False
+
+    def claims_labels(self, cells: Sequence[str], settings: Reading) -> bool:
+        """Return whether the labels in a joined file are plainly this task's."""
+        return False
+
     def claims_arrays(self, arrays: Arrays) -> bool:
         """Return whether an .npz is plainly this task's."""
         return False
@@ -151,6 +159,14 @@ class LabelFormat(ABC):
     def cell_writer(self, split: Split, classes: ClassMap, first_label: int) -> CellWriter:
         """Return what turns a label's text into the cells of the split's own table."""
         return lambda text: [text]
+
+    def misfit(self, split: Split, row: int, text: str) -> str | None:
+        """Return why a label cannot be that of this very item, as a sentence."""
+        return None
+
+    def from_parts(self, parts: Sequence[Any]) -> str | None:
+        """Return the one label that Label Studio's choices or regions make, if they do."""
+        return None
 
     def tidy_column(self, cells: Sequence[str]) -> Sequence[str]:
         """Undo a spreadsheet's formatting of a column of labels."""

@@ -1,4 +1,4 @@
-"""Recognising the files of tasks that dlprio does not have, to refuse them by name."""
+"""Recognising the files of another task than the one that is being read, to refuse them by name."""
 
 import re
 from collections import Counter
@@ -7,12 +7,14 @@ from pathlib import Path
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
+from dlprio_core.core.task import tasks
 from dlprio_core.data.columns import NAMES, NO_COLUMN, Table, plain
 
 SAMPLE = 200
 CONLL_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 TAGGING, DETECTION = "token tagging (NER)", "object detection"
 MULTI_LABEL = "multi-label classification"
+PAGES = {DETECTION: "detection.md", TAGGING: "spans.md", MULTI_LABEL: "multilabel.md"}
 _TAG = re.compile(r"O|[BIESLU]-[^\W\d][\w.:/-]*")
 _SPANS = re.compile(
     r"""\[\s*(\{.*['"](start|begin)\w*['"]:|[\[(]\d+, ?\d+, ?['"]).*\]""", re.DOTALL
@@ -39,18 +41,16 @@ _BOXES = [
 
 
 class Unsupported(DlprioError):
-    """The file is for a task that dlprio does not have."""
+    """The file is for another task, or in a layout of it that dlprio does not read."""
 
 
 def unsupported(found: str, task: str, advice: str = "Give one label per item.") -> Unsupported:
-    if task == DETECTION:
-        return Unsupported(
-            f"{found}. That is for {task}; docs/detection.md has its layouts. {advice}"
-        )
+    if page := PAGES.get(task):
+        return Unsupported(f"{found}. That is for {task}; docs/{page} has its layouts. {advice}")
     return Unsupported(f"{found}. That is for {task}, which dlprio does not do yet. {advice}")
 
 
-def _are_tags(words: Iterable[str]) -> bool:
+def are_tags(words: Iterable[str]) -> bool:
     """Return whether they are all like O and B-PER, with some of each."""
     kinds = set(words)
     has_span = any(kind.startswith(("B-", "I-")) for kind in kinds)
@@ -60,13 +60,13 @@ def _are_tags(words: Iterable[str]) -> bool:
 def holds_tags(cells: Sequence[str]) -> bool:
     """Return whether a column holds a tag in each cell, or a sentence's tags."""
     words = (re.findall(r"""[^\s,;|'"\[\]]+""", cell) for cell in cells[:SAMPLE])
-    return _are_tags(word for some in words for word in some)
+    return are_tags(word for some in words for word in some)
 
 
 def check_conll(path: Path, lines: Sequence[str]) -> None:
     """Refuse a file with a token on each line."""
     rows = [line.split() for line in lines[: 10 * SAMPLE] if line.strip() and line[0] != "#"]
-    is_tagged = all(len(row) > 1 for row in rows) and _are_tags(row[-1] for row in rows)
+    is_tagged = all(len(row) > 1 for row in rows) and are_tags(row[-1] for row in rows)
     starts = bool(rows) and rows[0][0] == "-DOCSTART-"
     if is_tagged or starts or path.suffix.lower() in CONLL_SUFFIXES:
         raise unsupported(f"{path} is a CoNLL file, with a token on each line", TAGGING)
@@ -93,7 +93,7 @@ def _is_lists(cells: Sequence[str]) -> bool:
 
 
 def _task_of(table: Table, column: int) -> tuple[str, str] | None:
-    """Return what a column holds and for which task, if that is one that dlprio lacks."""
+    """Return what a column holds and for which task, if that is not one label for each item."""
     names, cells = list(map(plain, table.header)), table.cells[column][:SAMPLE]
     has_tokens = any(n in _TOKENS and _is_lists(table.cells[c]) for c, n in enumerate(names))
     if holds_tags(cells) or (has_tokens and names[column] in _TAGS and _is_lists(cells)):
@@ -112,7 +112,11 @@ def check_table(table: Table, settings: Reading) -> None:
         for column, name in enumerate(table.header):
             if plain(name) in images:
                 check_boxes(table.path, table.header, table.cells[column])
-    if settings.label_column == NO_COLUMN or settings.labels:
+    if (
+        settings.label_column == NO_COLUMN
+        or settings.labels
+        or (settings.task != "auto" and not tasks()[settings.task].has_loss)
+    ):
         return
     labels = table.listed("label", settings.label_column)
     if not labels and (usual := table.column("label")) is not None:

@@ -9,7 +9,7 @@ from dlprio_core.core.settings import Reading
 from dlprio_core.data import columns, modalities, other_tasks
 from dlprio_core.data.columns import Table
 from dlprio_core.data.file_paths import are_there, file_paths
-from dlprio_core.data.label_format import label_format, recognise
+from dlprio_core.data.label_format import recognise
 from dlprio_core.data.modalities.contents import Files
 from dlprio_core.data.modalities.pairs import Pairing
 from dlprio_core.data.modalities.texts import Texts
@@ -111,7 +111,7 @@ def read_inputs(table: Table, settings: Reading) -> tuple[Source, list[int]]:
     other_tasks.check_table(table, settings)
     source = Source(row_numbers(count), [None] * count, lines=table.lines)
     taken = table.listed("label", settings.label_column) + table.listed("id", settings.id_column)
-    form = label_format(source.task(settings))
+    form = recognise(source, settings, lambda form: form.claims_before_scores(table, settings))
     scores = form.score_columns(table, _free_columns(table, taken))
     try:
         used = _add_inputs(source, table, settings)

@@ -6,7 +6,7 @@ import numpy as np
 
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
 
-MOST_ROWS, ROUNDS = 50_000, 12
+MOST_ROWS, ROUNDS = 200_000, 12
 
 
 def sigmoid(log_odds: FloatArray) -> FloatArray:

@@ -9,6 +9,7 @@ from dlprio_core.core.arrays import IntArray
 from dlprio_core.core.errors import DlprioError, did_you_mean
 from dlprio_core.core.task import encode_answer
 from dlprio_core.data.dataset import Dataset
+from dlprio_core.data.label_format import label_format
 from dlprio_core.data.split import Split
 from dlprio_core.review.audits import exposure
 from dlprio_core.review.storage.store import Action, Origin, Store, Verdict, new_uid
@@ -31,9 +32,12 @@ def verdicts_on(
     split, task, given = dataset.split(name), dataset.task, dataset.labels(name)
     verdicts = []
     judged = zip(split.ids[rows], split.keys[rows], given.take(rows).texts(), strict=True)
-    for (item_id, key, label), answer in zip(judged, answers, strict=True):
+    form = label_format(task)
+    for row, (item_id, key, label), answer in zip(rows.tolist(), judged, answers, strict=True):
         try:
             kind, value = encode_answer(answer, task, given)
+            if value and (problem := form.misfit(split, row, value)):
+                raise DlprioError(problem)
         except DlprioError as error:
             raise DlprioError(f'Item "{item_id}": {error}') from None
         if kind == WRONG.value:  # it holds only while the label is the one that it judged

@@ -17,7 +17,7 @@ from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.levels import level_helps, with_level
 from dlprio_core.signals.rowwise import RowWise, Work
 from dlprio_core.signals.sketch import SKETCH
-from dlprio_core.signals.stand_in import STAND_IN_SLOT
+from dlprio_core.signals.stand_in import OWN_STAND_IN_SLOT, STAND_IN_SLOT
 from dlprio_core.signals.store import Needs, Signal, SignalStore
 
 
@@ -104,7 +104,7 @@ class OutputsSignal(RowWise[Outputs]):
         task = signals.dataset.task
         if not uses_stand_in(signals.dataset, split) or task.without_model(0) is not None:
             return None
-        if not STAND_IN_SLOT.of(signals.dataset.task.plugin):
+        if not (STAND_IN_SLOT.of(task.plugin) or OWN_STAND_IN_SLOT.of(task.plugin)):
             return "there is no model, and the task has no stand-in for one"
         if (teacher := teacher_of(signals.dataset, split)) is None:
             return "there is no model, and there are no labels to train a stand-in on"
@@ -153,7 +153,8 @@ class OutputsSignal(RowWise[Outputs]):
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         task = signals.dataset.task
         if teacher := teacher_of(signals.dataset, split):
-            entry.put(**{task.outputs_name: self._stand_in(signals, split, teacher)})
+            stand_in = OWN_STAND_IN_SLOT.of(task.plugin) or self._stand_in
+            entry.put(**{task.outputs_name: stand_in(signals, split, teacher)})
             return
         super().compute(signals, split, entry)
         outputs, features = entry.get("outputs"), entry.get("features")

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
+from dlprio_core.core.literals import compact
 from dlprio_core.data import columns
-from dlprio_core.data.other_tasks import MULTI_LABEL, unsupported
 from dlprio_core.data.records import SAMPLE, names_file
 
 Rows = list[tuple[int, Sequence[str]]]
@@ -13,14 +12,12 @@ Lines = list[tuple[int, str]]
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__([^\s,]+),?\s?")
 
 
-def _fasttext(path: Path, lines: Lines) -> Rows:
+def _fasttext(lines: Lines) -> Rows:
     rows: Rows = [(0, ["label", "text"])]
     for number, line in lines:
         labels = list(dict.fromkeys(_FASTTEXT_LABEL.findall(line)))
-        if len(labels) > 1:
-            found = f"{path}, line {number} has several labels ({', '.join(labels[:5])})"
-            raise unsupported(found, MULTI_LABEL)
-        rows.append((number, ["".join(labels), _FASTTEXT_LABEL.sub("", line).rstrip()]))
+        cell = compact(labels) if len(labels) > 1 else "".join(labels)
+        rows.append((number, [cell, _FASTTEXT_LABEL.sub("", line).rstrip()]))
     return rows
 
 
@@ -41,14 +38,14 @@ def _listed_files(lines: Lines) -> Rows | None:
     return [(0, ["path", "label"]), *((n, _path_and_label(line) or [line]) for n, line in lines)]
 
 
-def as_rows(path: Path, text: Sequence[str]) -> Rows | None:
+def as_rows(text: Sequence[str]) -> Rows | None:
     """Return the lines as rows under a header whose number is 0, or None if they are a table."""
     lines = [(number, line.strip()) for number, line in enumerate(text, 1) if line.strip()]
     first = [line for _, line in lines[:3]]
     if not first or all(map(columns.is_known, re.split("[,;\t]", first[0]))):
         return None
     if any(_FASTTEXT_LABEL.search(line) for _, line in lines):
-        return _fasttext(path, lines)
+        return _fasttext(lines)
     if "\t" in first[0]:
         return None
     if listed := _listed_files(lines):

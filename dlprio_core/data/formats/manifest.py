@@ -84,7 +84,7 @@ def _rows(path: Path, settings: Reading) -> Rows:
     if suffix in (".txt", ".tsv", *other_tasks.CONLL_SUFFIXES):
         text = re.split(r"\r\n?|\n", read_text(path, settings.encoding))
         other_tasks.check_conll(path, text)
-        rows = lines.as_rows(path, text) if suffix == ".txt" else None
+        rows = lines.as_rows(text) if suffix == ".txt" else None
     return rows or tables.read_rows(path, settings.encoding, settings.sheet)
 
 

@@ -100,6 +100,17 @@ def features_of(table: pa.Table) -> dict[str, Any]:
         ) from None
 
 
+def names_in_lists(table: pa.Table, column: str) -> list[str]:
+    """Return what the numbers in a column of lists stand for, if the metadata says."""
+    said = features_of(table).get(column)
+    inner = (
+        said[0]
+        if isinstance(said, list) and said
+        else isinstance(said, dict) and said.get("feature")
+    )
+    return list(map(str, inner.get("names", []))) if isinstance(inner, dict) else []
+
+
 def _text_cells(column: pa.ChunkedArray) -> list[str]:
     """Return a column as text, in which an embedded file stands as its path."""
     if _is_bytes(column.type):
@@ -156,6 +167,8 @@ def read(path: Path, settings: Reading) -> Source:
         settings = settings.model_copy(update={"label_column": declared[0]})
     records.read_labels(text, settings, source, used)
     label = source.layout["label_columns"][0] if source.label_kind == "text" else None
+    if label is not None and (listed := names_in_lists(table, header[label])):
+        source.layout["numbering"] = listed
     if label is not None and header[label] in declared:
         names = [str(name) for name in features[header[label]]["names"]]
         if source.classes or pa.types.is_integer(table.schema.types[label]):
@@ -164,14 +177,18 @@ def read(path: Path, settings: Reading) -> Source:
     return source
 
 
-def _files(path: Path, settings: Reading) -> list[Path]:
-    shards = _shards(path)
+def schema(path: Path) -> pa.Schema | None:
+    """None if it cannot be read, of which `read` gives the cause."""
     try:
-        if any(map(_is_embedded, pq.read_schema(shards[0]).types)):
-            return shards
+        return pq.read_schema(_shards(path)[0])
     except (pa.ArrowException, OSError):
-        return shards  # `read` says what is wrong
-    return [*shards, *map(Path, read(path, settings).paths)]
+        return None
+
+
+def _files(path: Path, settings: Reading) -> list[Path]:
+    if (found := schema(path)) is None or any(map(_is_embedded, found.types)):
+        return _shards(path)
+    return [*_shards(path), *map(Path, read(path, settings).paths)]
 
 
 def _saved_files(path: Path, settings: Reading) -> list[Path]:

@@ -94,13 +94,18 @@ def _statements(
             yield Statement(where, item, said, annotator)
 
 
-def _of_task(task: Mapping[str, Any], where: Where) -> Iterator[_Annotation]:
+def _of_task(
+    task: Mapping[str, Any], where: Where, vocabulary: Vocabulary
+) -> Iterator[_Annotation]:
     for annotation in task.get("annotations") or []:
         choices: dict[str, tuple[str, ...]] = {}
         for part in annotation.get("result") or []:
             if chosen := tuple(map(as_cell, part.get("value", {}).get("choices", []))):
                 name = str(part.get("from_name", CONTROL))
                 choices[name] = choices.get(name, ()) + chosen
+        values = [part.get("value", {}) for part in annotation.get("result") or []]
+        if (whole := vocabulary.format.from_parts(values)) is not None:
+            choices = {CONTROL: (whole,)}
         if not annotation.get("was_cancelled"):
             who = _annotator(annotation.get("completed_by"))
             yield _Annotation(where, _mention(task["data"]), who, choices)
@@ -111,7 +116,7 @@ def from_tasks(tasks: dict[int, Any], path: Path, vocabulary: Vocabulary) -> Ite
     for number, task in tasks.items():
         where = Where(path, f"task {number}")
         try:
-            annotations += _of_task(task, where)
+            annotations += _of_task(task, where, vocabulary)
         except (KeyError, TypeError, AttributeError, ValueError):
             raise DlprioError(f"{where} is not as in Label Studio's JSON export.") from None
     return _statements(annotations, path, vocabulary)

@@ -26,7 +26,8 @@ class Vocabulary:
         self.as_exported, self._label_of = cache(self._as_exported), cache(self._read_label)
 
     def is_answer(self, text: str) -> bool:
-        is_free_label = not self._classes and not self._dataset.task.label_problem(text)
+        task = self._dataset.task
+        is_free_label = not task.gives_class_logits and not task.label_problem(text)
         return is_free_label or spelling(text) in self._spellings
 
     def _as_exported(self, text: str) -> str:
@@ -59,10 +60,12 @@ class Vocabulary:
         return (spelling(text), "") if spelling(text) in {s.value for s in task.specials} else None
 
     def stored(self, statement: Statement, split: str) -> Stored:
-        """Return a statement's answer. Several choices mean that the item is ambiguous."""
-        if len(set(statement.choices)) > 1:
-            return Special.AMBIGUOUS.value, ""
+        """Return a statement's answer. Several choices make one label, or else mean ambiguous."""
         text, classes = statement.choices[0], self._classes
+        if len(set(statement.choices)) > 1:
+            if (whole := self.format.from_parts(statement.choices)) is None:
+                return Special.AMBIGUOUS.value, ""
+            text = whole
         if found := self.meaning(text, statement.special, split):
             return found
         wanted = f"one of the {len(classes)} classes" if classes else "a label"

@@ -3,6 +3,7 @@
 Each writer changes the label cells and the dropped rows, and copies all the rest as it is.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 from dlprio_core.core.errors import DlprioError
@@ -11,7 +12,7 @@ from dlprio_core.data.formats import jsonl
 from dlprio_core.data.formats.described import metadata_in
 from dlprio_core.data.formats.parquet import SUFFIXES as PARQUET_SUFFIXES
 from dlprio_core.exchange.manifests import delimited, objects, parquet, workbook
-from dlprio_core.exchange.manifests.edits import edits_of
+from dlprio_core.exchange.manifests.edits import Edits, edits_of
 from dlprio_core.exchange.request import Request
 
 WRITERS = {
@@ -21,7 +22,7 @@ WRITERS = {
 }
 
 
-def corrected(request: Request) -> dict[Path, bytes]:
+def corrected(request: Request, edits: Callable[[Request], Edits] = edits_of) -> dict[Path, bytes]:
     split, out = request.split, request.out
     if "header" not in split.layout or split.layout.get("lines"):
         raise DlprioError(f"The {split.name} source is not a table. Export as csv or folder.")
@@ -32,4 +33,4 @@ def corrected(request: Request) -> dict[Path, bytes]:
         out /= path.with_suffix(suffix).name
     if out.suffix.lower() != suffix:
         raise DlprioError(f"{out} must end in {suffix}, as the source does.")
-    return {out: WRITERS.get(suffix, delimited.edited)(path, edits_of(request))}
+    return {out: WRITERS.get(suffix, delimited.edited)(path, edits(request))}

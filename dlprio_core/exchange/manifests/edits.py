@@ -8,6 +8,7 @@ from itertools import chain, count
 from typing import Any
 
 from dlprio_core.core.class_map import ClassMap
+from dlprio_core.core.literals import literal
 from dlprio_core.data import columns
 from dlprio_core.data.classes import BITS
 from dlprio_core.data.label_format import label_format
@@ -37,6 +38,9 @@ class Edits:
     sheet: str = ""
     """With `encoding`, the settings under which the table was read."""
 
+    are_lists: bool = False
+    """The cells are lists, even in a column that is new."""
+
     @property
     def columns(self) -> set[int]:
         """The columns in which any cell changes."""
@@ -58,11 +62,13 @@ def like(text: str, example: object) -> Any:
     """Return a cell as the type that its column holds."""
     if isinstance(example, bool) and text.casefold() in BITS:
         return BITS[text.casefold()] == "1"
+    if isinstance(example, list) and isinstance(listed := literal(text), list):
+        return listed
     is_numeric = isinstance(example, int | float | list) and _JSON_NUMBERS.fullmatch(text)
     return json.loads(text) if is_numeric else text
 
 
-def _free_name(header: list[str]) -> str:
+def free_name(header: list[str]) -> str:
     names = chain(["label"], (f"label_{number}" for number in count(2)))
     taken = set(map(columns.plain, header))
     return next(name for name in names if columns.plain(name) not in taken)
@@ -87,7 +93,7 @@ def edits_of(request: Request) -> Edits:
             cells[line] = {column: text for column, text in new if text != old.get(column)}
     added = len(header) if cells and not split.layout["label_columns"] else None
     return Edits(
-        header if added is None else [*header, _free_name(header)],
+        header if added is None else [*header, free_name(header)],
         split.layout.get("header_line", 0),
         added,
         cells,

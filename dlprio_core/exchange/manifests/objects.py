@@ -39,6 +39,7 @@ def edited(path: Path, edits: Edits) -> bytes:
     items = jsonl.read_objects(path, edits.encoding).values()
     text, escaped = file.text, file.text.isascii() or not file.encoding.startswith("utf")
     examples = {c: example_of(item.get(edits.header[c]) for item in items) for c in edits.columns}
+    examples = {column: [] if edits.are_lists else each for column, each in examples.items()}
 
     def corrected(line: int, item: str) -> str:
         for column, label in edits.cells.get(line, {}).items():

@@ -25,9 +25,13 @@ def edited(path: Path, edits: Edits) -> bytes:
         table = table.append_column(edits.header[edits.added], pa.nulls(len(table), pa.string()))
     for column in edits.columns:
         field, values = table.field(column), table.column(column).to_pylist()
-        declared = features_of(table).get(field.name, {}).get("names", [])
+        declared = (
+            said.get("names", [])
+            if isinstance(said := features_of(table).get(field.name), dict)
+            else []
+        )
         numbers = {name: n for n, name in enumerate(declared) if pa.types.is_integer(field.type)}
-        example = example_of(values)
+        example = [] if edits.are_lists else example_of(values)
         for line, cells in edits.cells.items():
             if (text := cells.get(column)) is not None:
                 values[line - 1] = (
@@ -36,7 +40,10 @@ def edited(path: Path, edits: Edits) -> bytes:
         if len(numbers) > len(declared):
             table = _with_names(table, field.name, list(numbers))
         try:
-            table = table.set_column(column, field, pa.array(values).cast(field.type))
+            if edits.are_lists and column == edits.added:
+                field = field.with_type(pa.array(values).type)
+            nested = field.type if pa.types.is_nested(field.type) else None
+            table = table.set_column(column, field, pa.array(values, nested).cast(field.type))
         except pa.ArrowException:
             raise DlprioError(
                 f'{path}: the column "{field.name}" cannot hold the new labels. Export as csv.'

@@ -1,4 +1,4 @@
-"""The tasks that a model may have and dlprio does not, and refusing such a model by name."""
+"""Refusing by name a model for another task than the project's."""
 
 from dlprio_core.core.errors import DlprioError, Mend, with_mends
 
@@ -9,6 +9,8 @@ SEGMENTATION = "segmentation"
 ANSWERING = "question answering"
 GENERATION = "text generation"
 TRANSCRIPTION = "speech recognition"
+NAMES = {DETECTION: "detection", MULTI_LABEL: "multilabel", TAGGING: "spans"}
+"""Those that dlprio has."""
 BY_POSITION = {"text": f"{ANSWERING} or {TAGGING}", "image": SEGMENTATION, "audio": TRANSCRIPTION}
 """By modality, the task of a model that scores each position in its input."""
 
@@ -20,8 +22,8 @@ class OtherTaskError(DlprioError):
         message = f"This is a model for {task}: {evidence}. dlprio does not support that task. " + (
             advice or "Give a model that predicts one class, or values, for each item."
         )
-        if task == DETECTION:
-            found = f"This is a model for {task}: {evidence}."
-            mend = Mend("It is a detector", {"task": "detection"})
-            message = with_mends(f'{found} Set task = "detection" (--task detection).', mend)
+        if name := NAMES.get(task):
+            found = f'This is a model for {task}: {evidence}. Set task = "{name}" (--task {name}).'
+            mend = Mend(f"It is for {task.partition(',')[0]}", {"task": name})
+            message = with_mends(f"{found} {advice}".strip(), mend)
         super().__init__(message)

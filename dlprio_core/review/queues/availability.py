@@ -28,7 +28,8 @@ def queue_obstacle(dataset: Dataset, kind: QueueKind, split: str) -> str | None:
         return "Labelling needs the names of the classes. Give them in `classes` (--classes)."
     if kind.serves_labelled and not dataset.split(split).has_labels:
         return f"The {split} split has no labels, so it can have no {kind.name}."
-    if kind.judges_model and uses_stand_in(dataset, split) and not dataset.task.has_loss:
+    learns_none = dataset.task.without_model(0) is not None
+    if kind.judges_model and uses_stand_in(dataset, split) and learns_none:
         return f"The {split} split can have no {kind.name}: there is no model, and no predictions."
     if kind.judges_model and uses_stand_in(dataset, split) and not teacher_of(dataset, split):
         return (

@@ -31,7 +31,7 @@ RESULT = "a dict of `boxes` (x1, y1, x2, y2 in pixels), `scores` and `labels` fo
 def _from_hub(spec: ModelSpec) -> Loaded:
     library, name = hub.library(), spec.code.name
     module, report = library.AutoModelForObjectDetection.from_pretrained(
-        name, output_loading_info=True, dtype=torch.float32
+        name, output_loading_info=True, **hub.PLAIN
     )
     if report["missing_keys"] and not spec.weights:
         raise DlprioError(f"hf:{name} has no trained head for detecting. Give its weights.")

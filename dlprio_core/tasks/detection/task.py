@@ -2,21 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import FloatArray
-from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.shapes import Box
-from dlprio_core.core.task import OutputForm, Task
+from dlprio_core.core.task import OutputForm, Slots, Task
 from dlprio_core.tasks.detection.geometry import areas
 from dlprio_core.tasks.detection.labels import WIDTH, Boxes, Flat, rows_in
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 LEAST, SURE = 0.05, 0.5
 """The confidence from which a box is kept at all, and that from which it is a prediction."""
@@ -39,17 +33,6 @@ def as_scores(boxes: Flat, count: int, most: int) -> FloatArray:
     slots = np.zeros((count, places[kept].max(initial=0) + 1, WIDTH), np.float32)
     slots[boxes.images[kept], places[kept]] = boxes.table[kept]
     return slots.reshape(count, -1)
-
-
-class Slots(OutputForm):
-    def scores(self, outputs: FloatArray) -> FloatArray:
-        return np.asarray(outputs, np.float32)
-
-    def losses(self, outputs: FloatArray, targets: NDArray[Any]) -> FloatArray:
-        raise DlprioError("A detector's boxes have no loss.")
-
-    def training_loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
-        raise DlprioError("A detector's boxes have no loss.")
 
 
 class Detection(Task):

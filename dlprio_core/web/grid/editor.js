@@ -22,6 +22,11 @@ class PlainEditor {
     return null;
   }
 
+  /** Returns the nodes that show a text, in the form "tile", "large" or "full". */
+  prose(item, form) {
+    return [item.text];
+  }
+
   /** Returns a label in the few words that fit on a tile. */
   caption(item, label) {
     return label;

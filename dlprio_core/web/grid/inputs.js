@@ -32,7 +32,7 @@ class Inputs {
   /** One element for the item's input, in the form "tile", "large" or "full". */
   show(item, form, split = this.view.split) {
     if (!item.hash) return span("dlg-input dlg-bare", item.id);
-    if (item.text !== undefined) return el("span", { class: "dlg-input dlg-prose", dir: "auto" }, item.text);
+    if (item.text !== undefined) return el("span", { class: "dlg-input dlg-prose", dir: "auto" }, ...this.editor.prose(item, form));
     const audio = this.view.modality === "audio";
     const picture = el("img", { ...PICTURE, src: this.api.input(split, item.hash, audio && form === "full" ? "large" : form) });
     let wait = RETRY_MS; // the server may be on its way back

@@ -2,22 +2,17 @@
 
 import numpy as np
 
+from dlprio_core.exchange import label_studio
 from dlprio_core.exchange.report import TaskFindings
 from dlprio_core.exchange.request import Exporter
 from dlprio_core.insights.rates import Rates
-from dlprio_core.tasks.classification.exports import folders, label_studio
+from dlprio_core.tasks.classification.exports import folders
 from dlprio_core.tasks.classification.mistakes import CONFIDENT, Mistakes, confusions
 
 EXPORTERS = [
     Exporter("folder", folder=folders.class_folders, title="Corrected class folders"),
     Exporter("fiftyone", folder=folders.fiftyone, title="FiftyOne"),
-    Exporter(
-        "label-studio",
-        label_studio.queue_tasks,
-        title="Label Studio tasks",
-        of_queue=True,
-        applies_verdicts=False,
-    ),
+    label_studio.exporter(lambda name: [{"choices": [name]}]),
 ]
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.numerics.odds import Terms, logit, refitted, sigmoid
-from dlprio_core.ranking.contract import Evidence, Ranking, Reasons
+from dlprio_core.ranking.contract import Evidence, Ranking
+from dlprio_core.ranking.parts import told
 from dlprio_core.tasks.detection.geometry import best_of, match, overlaps
 from dlprio_core.tasks.detection.labels import FOUND, Boxes, Flat, as_boxes
 from dlprio_core.tasks.detection.suspects import sizes_of
@@ -36,7 +37,7 @@ def _real(found: Flat, known: Boxes) -> FloatArray:
     return sigmoid(refitted(terms, rows, hits))
 
 
-def explain(evidence: Evidence, scores: FloatArray | None, method: str) -> Ranking:
+def rank(evidence: Evidence) -> Ranking:
     """Suggest dropping the most doubtful box, or adding the likeliest of those left out."""
     found, known = detections_in(evidence.scores), as_boxes(evidence.known)
     count, shown, real = len(known), found.confidences >= SURE, _real(found, known)
@@ -68,12 +69,7 @@ def explain(evidence: Evidence, scores: FloatArray | None, method: str) -> Ranki
             return "The detector finds nothing here."
         name, sure = known.classes[found.classes[box]], f"{found.confidences[box]:.0%} sure"
         words = f"This {name} may be wrong" if shown[box] else f"It may have missed a {name}"
-        return f"{words}: it is {sure}.".replace("{", "{{").replace("}", "}}")
-
-    def reasons(rows: IntArray) -> Reasons:
-        return Reasons(
-            list(map(sentence, rows.tolist())), np.zeros((len(rows), 0)), np.arange(len(rows))
-        )
+        return f"{words}: it is {sure}."
 
     suggested = Boxes.of(changed, np.ones(count, bool), known.classes)
-    return Ranking(wrong if scores is None else scores, suggested, reasons, method, "", wrong)
+    return Ranking(wrong, suggested, told(sentence), "fused", "", wrong)

@@ -2,21 +2,19 @@
 
 import numpy as np
 
-from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.core.arrays import BoolArray, FloatArray
 from dlprio_core.numerics.odds import Terms, refitted, sigmoid
-from dlprio_core.ranking.contract import Evidence, Ranking, Reasons
+from dlprio_core.ranking.contract import Evidence, Ranking
+from dlprio_core.ranking.parts import pooled, told
 from dlprio_core.tasks.detection.changes import Kind, changes
 from dlprio_core.tasks.detection.geometry import best_of, overlaps
 from dlprio_core.tasks.detection.labels import FOUND, Boxes, Flat, as_boxes
 from dlprio_core.tasks.detection.signals import LOOKS, SUSPECTS, Looks
 from dlprio_core.tasks.detection.suspects import DOUBLED, ERROR_ODDS, MALFORMED, Suspects, of_given
 
-UNSUSPECTED = 0.002
-"""The chance that an image is wrong in a way that nothing points to."""
 LOOKS_WEIGHT = 0.3
 SPREADS = np.array([2.0, 0.3, 0.7, 0.7, 0.7])
 """Of the weights that verdicts give a kind: its rate, its odds, size, smallness and confidence."""
-IMAGE_SPREADS = np.array([0.7, 0.7, 0.3])
 WORDS = {
     Kind.MISSING: "A {new} may be missing. The detector is {sure:.0%} sure of it.",
     Kind.SPURIOUS: "There may be no {old} here: the detector finds none.",
@@ -87,21 +85,6 @@ def weighed(evidence: Evidence) -> tuple[Suspects, FloatArray]:
     return suspects, sigmoid(odds)
 
 
-def _pooled(images: IntArray, chances: FloatArray, given: Boxes, answers: Boxes) -> FloatArray:
-    """Return each image's chance of an error.
-
-    A detector's mistakes come together, so many faint suspicions count for less than their sum,
-    until verdicts show otherwise.
-    """
-    hazards, count = -np.log1p(-chances.clip(max=0.999)), len(given)
-    total = UNSUSPECTED + np.bincount(images, hazards, count)
-    pooled = UNSUSPECTED + np.sqrt(np.bincount(images, hazards**2, count))
-    facts = np.column_stack([np.ones(count), np.log(total / pooled), np.log1p(given.counts) - 2])
-    terms = Terms(np.log(np.expm1(pooled)), facts, IMAGE_SPREADS, np.zeros(count, np.int64))
-    rows = np.flatnonzero(answers.present & given.present)
-    return sigmoid(refitted(terms, rows, answers.differs(given)[rows]))
-
-
 def _fixed(given: Boxes, fixes: Suspects) -> Boxes:
     """Apply the fixes, of which there is at most one for each box."""
     kept = given.flat.take(~np.isin(np.arange(len(given.flat.images)), fixes.boxes))
@@ -110,7 +93,7 @@ def _fixed(given: Boxes, fixes: Suspects) -> Boxes:
     return Boxes.of(kept.then(added), given.present, given.classes)
 
 
-def explain(evidence: Evidence, scores: FloatArray | None, method: str) -> Ranking:
+def rank(evidence: Evidence) -> Ranking:
     """Suggest the likeliest fix of each image, with any others that are more likely than not."""
     (suspects, chances), given = weighed(evidence), as_boxes(evidence.given)
     order = np.argsort(-chances, kind="stable")
@@ -123,7 +106,7 @@ def explain(evidence: Evidence, scores: FloatArray | None, method: str) -> Ranki
         np.bincount(suspects.images[chosen], minlength=len(given)),
     )
     worst[images] = order[firsts]
-    wrong = _pooled(suspects.images, chances, given, as_boxes(evidence.answers.labels))
+    wrong = pooled(suspects.images, chances, given.counts, given, evidence.answers.labels)
 
     def sentence(row: int) -> str:
         if (one := worst[row]) < 0:
@@ -137,18 +120,6 @@ def explain(evidence: Evidence, scores: FloatArray | None, method: str) -> Ranki
             old=old, new=given.classes[suspects.classes[one]], sure=suspects.confidences[one]
         )
         more = f" The fix makes {counts[row]} changes." if counts[row] > 1 else ""
-        return (words + more).replace("{", "{{").replace("}", "}}")
+        return words + more
 
-    def reasons(rows: IntArray) -> Reasons:
-        return Reasons(
-            list(map(sentence, rows.tolist())), np.zeros((len(rows), 0)), np.arange(len(rows))
-        )
-
-    return Ranking(
-        wrong if scores is None else scores,
-        _fixed(given, suspects.take(chosen)),
-        reasons,
-        method,
-        "",
-        wrong,
-    )
+    return Ranking(wrong, _fixed(given, suspects.take(chosen)), told(sentence), "fused", "", wrong)
