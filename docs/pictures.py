@@ -1,6 +1,6 @@
 """Make the manual's pictures, by running the demo and driving it in Chromium.
 
-    python -m docs.pictures [--from DEMO]
+    python docs/pictures.py [--from DEMO]
 
 Building the demo takes a few minutes. `--from` copies one that is built and has no verdicts.
 It needs the `dev` extra, and Chromium on the path or named by $CHROMIUM. The app looks best with
@@ -24,13 +24,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-import numpy as np
 from PIL import Image
 from playwright.sync_api import Page, ViewportSize, expect, sync_playwright
-
-import dlprio_core as dp
-from benchmarks import box_cases, datasets
-from dlprio_core.tasks.detection.labels import Flat
 
 IMAGES = Path(__file__).parent / "images"
 WINDOW = ViewportSize(width=1400, height=800)
@@ -38,7 +33,6 @@ PATIENCE_SECONDS = 1200
 SETTLING_MS = 5000
 ANSWERED_TILES = 15
 BATCHES = 3
-SCENES = 100
 
 
 def free_port() -> int:
@@ -156,28 +150,6 @@ def take_pictures(page: Page, folder: Path) -> None:
     save(page, "labelling")
 
 
-def boxes_project(folder: Path) -> Path:
-    """Lay garments out in scenes, and plant errors. The true boxes stand in for a detector's."""
-    clothes, generator, paths, rows = datasets.fashion(folder), np.random.default_rng(0), [], []
-    for number in range(SCENES):
-        scene = Image.new("L", (420, 420))
-        for place in range(4):
-            item, side = 4 * number + place, int(generator.integers(90, 170))
-            garment = Image.fromarray(clothes.images[item].squeeze()).resize((side, side))
-            start = 210 * np.array(divmod(place, 2)) + generator.integers(5, 205 - side, 2)
-            scene.paste(garment, tuple(start.tolist()))
-            corners = np.tile(start, 2) + garment.point(lambda v: v > 25).getbbox()
-            rows.append([*corners, 0.97, clothes.labels[item], number])
-        paths.append(f"{number}.png")
-        scene.save(folder / paths[-1])
-    boxes = Flat.of(np.array(rows)[:, -1].astype(int), np.array(rows))
-    case = box_cases.Case(paths, np.full((SCENES, 2), 420), clothes.classes, boxes, boxes)
-    source = box_cases.planted(case, 0)[0].write(folder)
-    options = {"train_predictions": source["predictions"], "embedder": "none"}
-    dp.Project.create(folder / "boxes", source["source"], **options).scan()
-    return folder / "boxes"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--from", dest="built", type=Path, help="a built demo with no verdicts")
@@ -196,10 +168,11 @@ def main() -> None:
         with serving("demo", "--dir", folder) as link:
             page.goto(link)
             take_pictures(page, folder)
-        with serving("serve", boxes_project(Path(scratch))) as link:
-            page.goto(link.replace("/?", "/faults?"))
-            page.get_by_role("gridcell").first.wait_for()
-            save(page, "boxes", height=580)
+        for task in ("detection", "multilabel", "spans"):
+            with serving("demo", "--task", task, "--dir", Path(scratch, task)) as link:
+                page.goto(link.replace("/?", "/faults?"))
+                page.get_by_role("gridcell").first.wait_for()
+                save(page, task, height=580)
 
 
 if __name__ == "__main__":

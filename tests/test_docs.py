@@ -4,12 +4,15 @@ import shutil
 import warnings
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pytest
 import torch
 
 from dlprio_core.cli import main, serving
 from dlprio_core.data.modalities.images import Images
+from dlprio_core.data.modalities.texts import Texts
+from dlprio_core.demo import other_tasks
 from tests.samples import CLASSES, NET, coloured, write_images, write_net
 from tests.tasks.detection import scenes
 
@@ -116,6 +119,16 @@ def test_the_detection_page_runs(tmp_path, monkeypatch):
     assert (
         tmp_path / "as-yolo/labels/0.txt"
     ).read_text() == "0 0.175000 0.343750 0.250000 0.437500\n"
+
+
+@pytest.mark.parametrize("task", ["multilabel", "spans"])
+def test_the_pages_on_tags_and_spans_run(task, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Texts, "default_embedder", "none")  # no download
+    source = other_tasks.WRITERS[task](tmp_path, np.random.default_rng(0))["source"]
+    run_examples(f"{task}.md", names := {})
+    assert Path("corrected.jsonl").read_bytes() == Path(source).read_bytes()
+    assert len(names["project"].verdicts()) == 2
 
 
 def test_the_exports_page_runs(colours, tmp_path, monkeypatch):

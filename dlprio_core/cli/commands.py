@@ -117,7 +117,7 @@ def init(
     train_labels: Annotated[str | None, option("FILE", "id and label, if train lacks them")] = None,
     pool_labels: Annotated[str | None, option("FILE", "id and label, if pool lacks them")] = None,
     train_predictions: Annotated[
-        str | None, option("PATH", "a detector's, as COCO results or YOLO files")
+        str | None, option("PATH", "saved boxes, or tokens' probabilities")
     ] = None,
     pool_predictions: Annotated[str | None, option("PATH", "the same for the pool")] = None,
     trust: Annotated[

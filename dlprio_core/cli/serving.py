@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Exit, Option, Typer
 
@@ -20,6 +20,7 @@ from dlprio_core.cli.options import (
 )
 from dlprio_core.cli.output import say
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.demo import other_tasks
 from dlprio_core.session import Session
 from dlprio_core.team.accounts import Accounts
 
@@ -121,11 +122,19 @@ def serve(
 @app.command()
 def demo(
     dir: Annotated[Path | None, option("PROJECT", "default: ~/.dlprio/demo")] = None,
+    task: Annotated[
+        Literal["classification", "detection", "multilabel", "spans", "regression"],
+        Option(help="which kind of label to show"),
+    ] = "classification",
     port: Port = None,
     no_browser: NoBrowser = False,
     device: Device = None,
 ) -> None:
     """Open the app on a project that builds itself."""
-    folder = (dir or demo_project.default_folder()).expanduser()
-    demo_project.prepare(folder)
+    usual = demo_project.default_folder()
+    if task in other_tasks.WRITERS:
+        folder = (dir or usual.with_name(f"demo-{task}")).expanduser()
+        other_tasks.prepare(folder, task)
+    else:
+        demo_project.prepare(folder := (dir or usual).expanduser())
     _launch(Session(folder, device=device, passive=True), LOOPBACK, port, no_browser)

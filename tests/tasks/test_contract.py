@@ -59,7 +59,7 @@ class Sigmoids(OutputForm):
 
 class Tagging(Task):
     name, title, plugin = "toy", "tagging", __name__
-    answer_kind, outputs_name = "tags", "tag_logits"
+    answer_kind, outputs_name = "toy", "toy_logits"
 
     def output_form(self, outputs=None):
         return Sigmoids()
@@ -122,6 +122,15 @@ SAMPLES = {
         ['[["a",0,0,10,10]]', '[["b",20,20,40,40]]', '[["c",50,0,90,30]]'],
         [[0, 0, 10, 10, 0.9, 0], [20, 20, 40, 40, 0.9, 1], [50, 0, 90, 30, 0.9, 2]],
         '[["a",0,0]]',
+    ),
+    "multilabel": Sample(
+        ["a", "b", "c"], ['["a","c"]', "[]", '["b"]'], [[5, -5, 5], [-5] * 3, [-5, 5, -5]], "d"
+    ),
+    "spans": Sample(
+        ["a", "b", "c"],
+        ['[["a",0,3]]', '[["b",4,8]]', '[["c",9,11]]'],
+        [[0, 3, 0, 0.9, 1], [4, 8, 1, 0.9, 1], [9, 11, 2, 0.9, 1]],
+        '[["d",0,3]]',
     ),
     "toy": Sample(
         ["a", "b", "c"], ["a+c", "none", "b"], [[5, -5, 5], [-5] * 3, [-5, 5, -5]], "a+d"

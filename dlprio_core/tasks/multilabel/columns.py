@@ -31,7 +31,7 @@ def hold_sets(cells: Sequence[str], settings: Reading) -> bool:
         return False
     if lists:
         are_numbers = all(re.fullmatch(r"-?\d+", tag) for tags in lists for tag in tags)
-        return not are_numbers or len(set(map(len, lists))) > 1
+        return not are_numbers or [] in lists or len(set(map(len, lists))) > 1
     several = first_with_several(cells)
     return several is not None and several not in settings.telling_classes
 

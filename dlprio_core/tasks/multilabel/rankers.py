@@ -17,7 +17,7 @@ from dlprio_core.tasks.multilabel.labels import Tags
 WATCHED = 12
 """Of the tags that an item lacks, this many of the likeliest are suspected."""
 LEFT_OUT, EXTRA = 0.08, 0.05
-"""Before any verdict: the share of true tags that are left out, and of given ones that are extra."""
+"""Before any verdict: the shares of true tags that are left out, and of given ones too many."""
 SPREADS, TAG_SPREAD = np.array([1.5, 0.4, 0.4, 0.7]), 1.5
 
 
@@ -96,7 +96,7 @@ def _chances(suspects: Suspects, answers: Labels, sizes: IntArray, tag_spread: f
 
 
 def rank(evidence: Evidence, of_model: bool) -> Ranking:
-    """Suggest turning each item's most suspect tag, and any other that is likelier wrong than not."""
+    """Suggest turning each item's most suspect tag, and any other that is probably wrong."""
     scores, claims, answers = evidence.scores, evidence.given, evidence.answers.labels
     if of_model:
         claims, answers = (
@@ -117,7 +117,8 @@ def rank(evidence: Evidence, of_model: bool) -> Ranking:
         if (one := worst[row]) < 0:
             return "Nothing points to a mistake."
         tag, doubt = suspects.tags[one], "not apply" if suspects.claimed[one] else "be missing"
-        return f"“{claims.classes[tag]}” may {doubt}. The model gives it {sigmoid(scores[row, tag]):.0%}."
+        sure = sigmoid(scores[row, tag])
+        return f"“{claims.classes[tag]}” may {doubt}. The model gives it {sure:.0%}."
 
     return Ranking(
         wrong, Tags(fixed, claims.present, claims.classes), told(sentence), "fused", "", wrong

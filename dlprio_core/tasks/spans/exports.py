@@ -88,7 +88,8 @@ def _entries(found: records.Records, line: int, spans: list[Span], example: Any)
             quoted = {
                 key: text[span.start : span.end] for key in ("text", "word") if key in example
             }
-            entries.append(dict(zip(keys, (named, start, end), strict=True)) | quoted)
+            entry = dict(zip(keys, (named, start, end), strict=True)) | quoted
+            entries.append({key: entry[key] for key in (*example, *entry) if key in entry})
     return entries
 
 

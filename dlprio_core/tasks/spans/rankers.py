@@ -36,7 +36,7 @@ class Kind(IntEnum):
 
 OF_LABELS = np.array([-3.0, -7.0, -4.0, -4.0, 3.0]), np.array([0.8, 0.7, 1.3])
 OF_MODEL = np.array([0.0, 0.0, -0.5, -0.5, -3.0]), np.array([0.8, 0.5, 0.5])
-"""Each kind's log-odds; and the weights of the model, of the phrase's labels and of its verdicts."""
+"""Each kind's log-odds; and the weights of the model, and of the phrase's labels and verdicts."""
 SPREADS = np.array([1.5, 0.25, 0.4, 0.5])
 WORDS = {
     Kind.MISSING: "“{phrase}” may be {new}.",

@@ -62,7 +62,8 @@ def read(path: Path, settings: Reading) -> Source:
     for line, fields in tokens if has_tags else ():
         if not TAG.fullmatch(fields[-1]) or (len(fields) < 2 and fields[0] != "O"):
             raise DlprioError(
-                f'{path}, line {line + 1} must end in a tag such as O or B-PER, and not in "{fields[-1][:40]}".'
+                f"{path}, line {line + 1} must end in a tag such as O or B-PER, and not in "
+                f'"{fields[-1][:40]}".'
             )
     counted = (
         t.fields[0] == str(n) and len(t.fields) > 2

@@ -130,8 +130,8 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
             key=f"{key}-class_folder",
             help="The outer folder, the inner one that holds the file, or the whole path.",
         )
-    with st.expander("A detector's saved predictions"):
-        hint = "COCO results, or a folder of YOLO files"
+    with st.expander("Saved predictions of boxes or spans"):
+        hint = "COCO results, YOLO files or an .npz"
         typed |= _text_fields(now, key, predictions=(f"{title} predictions", hint))
     with st.expander("Images of more than 8 bits"):
         scale = _text_fields(
