@@ -27,6 +27,9 @@ import httpx
 from PIL import Image
 from playwright.sync_api import Page, ViewportSize, expect, sync_playwright
 
+import dlprio_core as dp
+from dlprio_core.demo import data
+
 IMAGES = Path(__file__).parent / "images"
 WINDOW = ViewportSize(width=1400, height=800)
 PATIENCE_SECONDS = 1200
@@ -145,9 +148,28 @@ def take_pictures(page: Page, folder: Path) -> None:
     page.get_by_role("button", name="Show on the map").first.wait_for()
     save(page, "regions", height=658)
 
-    open_page(page, "Labelling")
-    page.get_by_role("button", name="Confirm this row").wait_for()
-    save(page, "labelling")
+
+def labelling_project(folder: Path) -> Path:
+    """Take the demo's pool without a model, and simulate its first batch."""
+    pool = data.load("pool")
+    sources = {"pool": {"images": pool.images}, "classes": data.CLASSES}
+    queue = dp.Project.create(folder, embedder="none", **sources).queue("labels")
+    ids = queue.next_batch("simulation")["id"]
+    queue.record({each: data.CLASSES[pool.truth[int(each)]] for each in ids}, "simulation")
+    dp.Project.open(folder).scan()
+    return folder
+
+
+def take_pictures_of_tasks(page: Page, scratch: Path) -> None:
+    with serving("serve", labelling_project(scratch / "labelling")) as link:
+        page.goto(link.replace("/?", "/labels?"))
+        page.get_by_role("button", name="Confirm this row").wait_for()
+        save(page, "labelling")
+    for task in ("detection", "multilabel", "spans"):
+        with serving("demo", "--task", task, "--dir", scratch / task) as link:
+            page.goto(link.replace("/?", "/faults?"))
+            page.get_by_role("gridcell").first.wait_for()
+            save(page, task, height=600)
 
 
 def main() -> None:
@@ -168,11 +190,7 @@ def main() -> None:
         with serving("demo", "--dir", folder) as link:
             page.goto(link)
             take_pictures(page, folder)
-        for task in ("detection", "multilabel", "spans"):
-            with serving("demo", "--task", task, "--dir", Path(scratch, task)) as link:
-                page.goto(link.replace("/?", "/faults?"))
-                page.get_by_role("gridcell").first.wait_for()
-                save(page, task, height=580)
+        take_pictures_of_tasks(page, Path(scratch))
 
 
 if __name__ == "__main__":
