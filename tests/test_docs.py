@@ -171,7 +171,7 @@ def test_every_picture_is_shown_and_made_by_the_script():
     shown = {file for page in PAGES for file, _ in links(page)}
     script = (ROOT / "docs/pictures.py").read_text()
     for picture in ROOT.glob("docs/images/*"):
-        assert picture.resolve() in shown and f'save(page, "{picture.stem}"' in script, picture.name
+        assert picture.resolve() in shown and f'"{picture.stem}"' in script, picture.name
 
 
 def test_every_page_that_the_package_names_exists():

@@ -285,7 +285,7 @@ class Settings(Section):
         source = {"train": self.train, "pool": self.pool}[split]
         shared = self.model_dump(include={"task", "first_label", "unlabelled", "encoding"})
         marks = [name for name in self.classes if name.casefold() in ("-1", "nan")]
-        are_tags = "O" in self.classes and any(n[:2] in ("B-", "I-") for n in self.classes)
+        are_tags = "O" in self.classes
         shared["telling_classes"] = [n for n in self.classes if are_tags or set(n) & set(",;|#/ ")]
         return Reading(**source.model_dump(), **shared, split=split, marks_as_classes=marks)
 

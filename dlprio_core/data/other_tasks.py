@@ -14,7 +14,7 @@ SAMPLE = 200
 CONLL_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio")
 TAGGING, DETECTION = "token tagging (NER)", "object detection"
 MULTI_LABEL = "multi-label classification"
-PAGES = {DETECTION: "detection.md", TAGGING: "spans.md", MULTI_LABEL: "multilabel.md"}
+TASK_NAMES = {DETECTION: "detection", TAGGING: "spans", MULTI_LABEL: "multilabel"}
 _TAG = re.compile(r"O|[BIESLU]-[^\W\d][\w.:/-]*")
 _SPANS = re.compile(
     r"""\[\s*(\{.*['"](start|begin)\w*['"]:|[\[(]\d+, ?\d+, ?['"]).*\]""", re.DOTALL
@@ -45,8 +45,9 @@ class Unsupported(DlprioError):
 
 
 def unsupported(found: str, task: str, advice: str = "Give one label per item.") -> Unsupported:
-    if page := PAGES.get(task):
-        return Unsupported(f"{found}. That is for {task}; docs/{page} has its layouts. {advice}")
+    if name := TASK_NAMES.get(task):
+        where = f"--task {name} reads the layouts in docs/{name}.md"
+        return Unsupported(f"{found}. That is for {task}; {where}. {advice}")
     return Unsupported(f"{found}. That is for {task}, which dlprio does not do yet. {advice}")
 
 

@@ -150,3 +150,27 @@ def test_label_studio_goes_there_and_back_and_disputes_get_a_merged_answer(tmp_p
     dataset = Session(tmp_path / "p").dataset
     said = dataset.labels("train").parse(['["a","b"]', '["a","c"]'])
     assert dataset.task.alternative('["a"]', said, np.zeros(3)) == '["a","b","c"]'
+
+
+@pytest.mark.parametrize(
+    ("cells", "first"),
+    [
+        (["['a' 'b']", "['a']", "['b']", "[]"], '["a","b"]'),
+        (["[1.0, 0.0, 1.0]", "[0.0, 0.0, 1.0]"] * 2, '["0","2"]'),
+        (['{"a": true, "b": false}', '{"a": true, "b": true}'] * 2, '["a"]'),
+        (["c#", "c", "f#", "java"], '["c#"]'),
+        (["c# .net", "python pandas", "python", "c#"], '[".net","c#"]'),
+    ],
+)
+def test_lists_and_names_are_not_cut_up(tmp_path, cells, first):
+    pd.DataFrame({"text": TEXTS, "label": cells}).to_csv(tmp_path / "t.csv", index=False)
+    project = create(tmp_path / "p", tmp_path / "t.csv", task="multilabel")
+    assert project.items("train")["label"][0] == first
+
+
+def test_flags_beside_a_column_of_classes_are_no_tags(tmp_path):
+    columns = {"text": [f"a text of {n}" for n in range(20)], "mood": ["good", "bad"] * 10}
+    pd.DataFrame(columns | {"verified": 1, "has_photo": [0, 1] * 10}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    assert create(tmp_path / "p", tmp_path / "t.csv").classes == ["bad", "good"]

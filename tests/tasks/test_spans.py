@@ -5,6 +5,7 @@ import pytest
 
 import dlprio_core as dp
 from dlprio_core import Span
+from dlprio_core.cli import main
 from dlprio_core.tasks.spans.candidates import Scheme, Slots
 from dlprio_core.tasks.spans.words import Words, words_in
 
@@ -200,3 +201,41 @@ def test_a_tagger_or_its_encoder_reads_a_long_text_to_its_end(tmp_path):
         first = project.queue("faults").ranking().iloc[0]
         assert (first["id"], first["suggested"]) == ("0", '[["PER",210,214]]')
         assert project.queue("failures").ranking()["predicted"].tolist() == ['[["PER",6,9]]']
+
+
+@pytest.mark.parametrize(
+    ("given", "fixed"),
+    [
+        ("x x O", "x x x"),
+        ("B I O", "B I I"),
+        ("B_x I_x O", "B_x I_x I_x"),
+        ("B-x M-x E-x", "B-x M-x E-x"),
+    ],
+)
+def test_other_spellings_of_tags_are_kept(tmp_path, given, fixed):
+    (tmp_path / "t.jsonl").write_text(json.dumps({"tokens": [*"abc"], "tags": given.split()}))
+    project = create(tmp_path / "p", tmp_path / "t.jsonl")
+    (name,) = project.classes
+    project.queue("faults").record({"0": [Span(name, 0, 5)]}, "ana")
+    assert (
+        json.loads(project.export(tmp_path / "out", "manifest")[0].read_text())["tags"]
+        == fixed.split()
+    )
+    project.export(tmp_path / "next", "training-set")
+    assert labels(create(tmp_path / "q", tmp_path / "next/data.jsonl")) == [f'[["{name}",0,5]]']
+
+
+def test_an_edited_span_keeps_its_id_and_none_is_kept_on_another_text(tmp_path):
+    row = {
+        "id": 1,
+        "text": "Ada left Oslo",
+        "entities": [{"id": 7, "label": "x", "start": 0, "end": 3}],
+    }
+    (tmp_path / "t.jsonl").write_text(json.dumps(row))
+    project = create(tmp_path / "p", tmp_path / "t.jsonl", classes=["x", "y"])
+    project.scan()
+    project.queue("faults").record({"1": [Span("y", 0, 3), Span("x", 9, 13)]}, "ana")
+    written = json.loads(project.export(tmp_path / "out", "manifest")[0].read_text())["entities"]
+    assert [(each["id"], each["label"]) for each in written] == [(7, "y"), (8, "x")]
+    (tmp_path / "t.jsonl").write_text(json.dumps(row | {"text": "So Ada left Oslo"}))
+    assert main(["scan", str(tmp_path / "p"), "--keep-by-id"]) != 0

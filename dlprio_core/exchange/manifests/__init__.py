@@ -25,7 +25,7 @@ WRITERS = {
 def corrected(request: Request, edits: Callable[[Request], Edits] = edits_of) -> dict[Path, bytes]:
     split, out = request.split, request.out
     if "header" not in split.layout or split.layout.get("lines"):
-        raise DlprioError(f"The {split.name} source is not a table. Export as csv or folder.")
+        raise DlprioError(f"The {split.name} source is not a table. Export as csv.")
     path = request.dataset.source_path(split.name)
     path = metadata_in(path) or path
     suffix = ".parquet" if path.is_dir() else path.suffix.lower()

@@ -62,7 +62,7 @@ def like(text: str, example: object) -> Any:
     """Return a cell as the type that its column holds."""
     if isinstance(example, bool) and text.casefold() in BITS:
         return BITS[text.casefold()] == "1"
-    if isinstance(example, list) and isinstance(listed := literal(text), list):
+    if isinstance(example, list | dict) and isinstance(listed := literal(text), list | dict):
         return listed
     is_numeric = isinstance(example, int | float | list) and _JSON_NUMBERS.fullmatch(text)
     return json.loads(text) if is_numeric else text

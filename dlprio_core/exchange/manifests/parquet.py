@@ -20,6 +20,8 @@ def _with_names(table: pa.Table, column: str, names: list[str]) -> pa.Table:
 
 
 def edited(path: Path, edits: Edits) -> bytes:
+    if path.is_file() and not (edits.columns or edits.dropped):
+        return path.read_bytes()
     table, buffer = read_table(path), io.BytesIO()
     if edits.added is not None:
         table = table.append_column(edits.header[edits.added], pa.nulls(len(table), pa.string()))

@@ -60,7 +60,9 @@ class SuspectsSignal(Signal[Suspects]):
         parts = by_rule(given.flat, stored.sizes_of(data))
         if not uses_stand_in(dataset, split):
             crowds = stored.given_boxes(data, dataset.classes, crowds=True)[0]
-            parts += by_detector(given.flat, detections_in(outputs.scores), crowds, given.present)
+            parts += by_detector(
+                given.flat, detections_in(outputs.scores, kind=np.float32), crowds, given.present
+            )
         entry.put(**Suspects.joined(parts)._asdict())
 
 

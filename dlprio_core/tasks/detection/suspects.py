@@ -92,12 +92,20 @@ def _company(given: Flat, found: Flat) -> FloatArray:
 
 
 def _usual(
-    features: list[FloatArray], classes: IntArray, outcomes: BoolArray, start: FloatArray
+    features: list[FloatArray],
+    classes: IntArray,
+    outcomes: BoolArray,
+    start: FloatArray,
+    fair: BoolArray | None = None,
 ) -> FloatArray:
-    """Return the log-odds of each outcome, by what the data set shows of boxes like it."""
-    table = np.column_stack([np.ones(len(start)), *features])
+    """Return the log-odds of each outcome, by what the data set shows of boxes like it.
+
+    It learns only from the `fair` ones, if some were kept for their outcome.
+    """
+    table = np.column_stack([np.ones(len(start)), *features]).astype(np.float32)
+    rows = np.arange(len(start)) if fair is None else np.flatnonzero(fair)
     terms = Terms(start, table, np.full(table.shape[1], 1.5), classes)
-    return refitted(terms, np.arange(len(start)), outcomes)
+    return refitted(terms, rows, outcomes[rows])
 
 
 def _associate(given: Flat, found: Flat) -> tuple[IntArray, IntArray]:
@@ -134,8 +142,12 @@ def _misplaced(shared: FloatArray, features: FloatArray) -> FloatArray:
 
 def by_detector(given: Flat, found: Flat, crowds: Flat, labelled: BoolArray) -> list[Suspects]:
     """Hold the given boxes against a detector's."""
-    found = found.take(labelled[found.images])
-    theirs, partners = _associate(given, found)
+    found = found if labelled.all() else found.take(labelled[found.images])
+    partners, odd = _associate(given, found)[1], OUT_OF_PLACE * (0.5 - _company(given, found))
+    kept = (partners >= 0) | (found.confidences >= WORTH_A_LOOK)
+    found, partners = found.take(kept), partners[kept]
+    theirs = np.full(len(given.images), -1)
+    theirs[partners[partners >= 0]] = np.flatnonzero(partners >= 0)
     in_crowd = _crowding(found, crowds, np.full(len(partners), -1))[:, 0] > 0.5
     sure, size = logit(found.confidences), sizes_of(found.corners, given)
     # By the detector's count, since an error changes the labels' own.
@@ -146,6 +158,7 @@ def by_detector(given: Flat, found: Flat, crowds: Flat, labelled: BoolArray) -> 
         found.classes,
         partners >= 0,
         sure / 2,
+        found.confidences >= WORTH_A_LOOK,
     )
     own_size, crowded = (
         sizes_of(given.corners, given),
@@ -177,7 +190,7 @@ def by_detector(given: Flat, found: Flat, crowds: Flat, labelled: BoolArray) -> 
         [features, logit(shared, 0.05)], found.classes[paired], same, 1 + sure[paired] / 2
     )
     moved = _misplaced(shared[same], features[same])
-    unseen, odd = np.flatnonzero(theirs < 0), OUT_OF_PLACE * (0.5 - _company(given, found))
+    unseen = np.flatnonzero(theirs < 0)
     return [
         of_found(Kind.MISSING, gaps, real[gaps]),
         of_found(Kind.WRONG_CLASS, paired[~same], (agrees + odd[partners[paired]])[~same]),

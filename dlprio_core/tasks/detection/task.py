@@ -18,20 +18,21 @@ NO_MODEL = -1.0
 SUMMARY_CLASSES, NAMED_CLASSES = 64, 3
 
 
-def detections_in(scores: FloatArray, least: float = LEAST) -> Flat:
+def detections_in(scores: FloatArray, least: float = LEAST, kind: type = float) -> Flat:
     """List the boxes in (images, slots x WIDTH) scores. An empty slot has no confidence."""
     slots = np.asarray(scores).reshape(len(scores), scores.shape[1] // WIDTH, WIDTH)
     images, places = np.nonzero(slots[:, :, 4] >= least)
-    return Flat.of(images, slots[images, places].astype(float))
+    return Flat.of(images, slots[images, places].astype(kind))
 
 
 def as_scores(boxes: Flat, count: int, most: int) -> FloatArray:
     """Lay out each image's `most` likeliest boxes."""
-    boxes = boxes.take(np.lexsort((-boxes.confidences, boxes.images)))
-    places = np.arange(len(boxes.images)) - np.searchsorted(boxes.images, boxes.images)
-    kept = places < most
-    slots = np.zeros((count, places[kept].max(initial=0) + 1, WIDTH), np.float32)
-    slots[boxes.images[kept], places[kept]] = boxes.table[kept]
+    order = np.lexsort((-boxes.confidences, boxes.images))
+    places = np.arange(len(order)) - np.searchsorted(boxes.images[order], boxes.images[order])
+    order, places = order[places < most], places[places < most]
+    slots = np.zeros((count, places.max(initial=0) + 1, WIDTH), np.float32)
+    for column, values in enumerate((*boxes.corners.T, boxes.confidences, boxes.classes)):
+        slots[boxes.images[order], places, column] = values[order]
     return slots.reshape(count, -1)
 
 

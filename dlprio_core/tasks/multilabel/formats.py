@@ -1,5 +1,6 @@
 """Reading tags and their scores from a source, and writing them back as it spells them."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from dlprio_core.core.labels import Labels
 from dlprio_core.core.literals import compact, literal
 from dlprio_core.core.settings import Reading
 from dlprio_core.core.task import Task
-from dlprio_core.data.classes import BITS, are_bits, is_index, positions, spelling, without
+from dlprio_core.data.classes import BITS, is_index, positions, spelling, without
 from dlprio_core.data.columns import Table
 from dlprio_core.data.label_format import CellWriter, LabelFormat, ModelHead
 from dlprio_core.data.npz_arrays import as_matrix
@@ -36,18 +37,17 @@ def _texts(bits: FloatArray, names: Sequence[str]) -> list[str | None]:
     return list(sets.texts())
 
 
-def _is_vector(sets: list[list[str]]) -> bool:
-    """Return whether the lists are rows of 0 and 1, and not the numbers of tags."""
-    has_repeats = any(len(set(tags)) < len(tags) for tags in sets)
-    return has_repeats and len(set(map(len, sets))) == 1 and are_bits(t for s in sets for t in s)
-
-
 def _settle_cells(source: Source, settings: Reading) -> None:
     cells, layout = without(settings.unlabelled, source.labels), source.layout
-    separator = layout["separator"] = columns.separator_of(cells)
+    separator = layout["separator"] = columns.separator_of(cells, settings)
     sets = {cell: parted(cell, separator) for cell in set(cells) if cell}
+    for cell in sets:
+        if cell[0] in "[{" and cell[-1] in "]}" and listed(cell) is None:
+            raise DlprioError(f'The label "{cell[:60]}" is no list of tags, and no row of 0 and 1.')
+    if any(len(tags) > 1 and listed(cell) is None for cell, tags in sets.items()):
+        source.note(f"A cell's tags are parted by {separator!r}.", "labels")
     layout["example"] = max(sorted(sets), key=lambda cell: len(sets[cell]))
-    if _is_vector(list(sets.values())):
+    if columns.is_vector(list(sets.values())):
         layout["vector"] = len(sets[layout["example"]])
         sets = {c: [str(i) for i, bit in enumerate(bits) if bit == "1"] for c, bits in sets.items()}
     elif settings.first_label:
@@ -122,12 +122,12 @@ class TagFormat(LabelFormat):
         if odd := [
             column
             for column in chosen
-            if any(table.cells[column]) and not are_bits(table.cells[column])
+            if any(table.cells[column]) and not columns.are_flags(table.cells[column])
         ]:
             raise DlprioError(f"{table.path}: {table.named(odd)} must hold only 0 and 1.")
         names = source.layout["columns"] = [columns.tag_of(table.header[c]) for c in chosen]
-        spelt = {BITS.get(spelling(cell)): cell for c in chosen for cell in set(table.cells[c])}
-        source.layout["bits"] = [spelt.get(bit, bit) for bit in "01"]
+        spelt = [{BITS.get(spelling(cell)): cell for cell in set(table.cells[c])} for c in chosen]
+        source.layout["bits"] = [[own.get(bit, bit) for bit in "01"] for own in spelt]
         source.labels = _texts(columns.bits_of(table, chosen), names)
 
     def read_label_array(
@@ -228,18 +228,23 @@ class TagFormat(LabelFormat):
         headed = layout.get("columns", [])
         own |= {names[index]: tag for tag, index in positions(headed, names).items()}
         example, separator = layout.get("example", "[]"), layout.get("separator", ",")
+        shape = literal(example)
 
         def write(text: str) -> list[str]:
             tags = [own.get(name, name) for name in names if name in (listed(text) or ())]
             if headed and (lacking := set(tags) - set(headed)):
                 raise DlprioError(f'The table has no column for "{lacking.pop()}". Add one.')
             if headed:
-                return [layout["bits"][tag in tags] for tag in headed]
+                return [bits[tag in tags] for tag, bits in zip(headed, layout["bits"], strict=True)]
             if width := layout.get("vector"):
-                return [str([int(str(index) in tags) for index in range(width)])]
+                kind = type(shape[0]) if isinstance(shape, list) else int
+                return [json.dumps([kind(str(index) in tags) for index in range(width)])]
+            if isinstance(shape, dict) and shape:
+                kind = type(next(iter(shape.values())))
+                return [json.dumps({tag: kind(tag in tags) for tag in (*shape, *tags)})]
             if listed(example) is None and tags and not any(separator in tag for tag in tags):
                 return [(f"{separator} " if f"{separator} " in example else separator).join(tags)]
-            are_numbers = listed(example) and int in map(type, literal(example))
+            are_numbers = listed(example) and not set(example) & {"'", '"'}
             values = list(map(int, tags)) if are_numbers else tags
             return [str(values) if "'" in example[:2] else compact(values)]
 

@@ -15,14 +15,24 @@ from dlprio_core.data.classes import positions
 
 SEPARATORS = ",;|#\n/ "
 """The likeliest first."""
+_ENTRY = r"'[^']*'|[\w.]+"
 
 
 def listed(cell: str) -> list[str] | None:
-    """Return the tags of a cell that is a list, as JSON or Python writes one."""
-    value = literal(cell) if cell[:1] in "[({" else None
-    if isinstance(value, list | tuple | set) and all(type(tag) in (str, int) for tag in value):
-        return [str(tag).strip() for tag in value]
-    return None
+    """Return the tags of a cell that is a list, as JSON, Python or NumPy writes one.
+
+    An object lists the keys that are true. A row of 0 and 1 is left for the reader to recognise.
+    """
+    if cell[:1] + cell[-1:] not in ("[]", "()", "{}"):
+        return None
+    is_numpys = re.fullmatch(r"\[(\s*('[^']*'|[\w.]+(?![\w.])))+\s*\]", cell)
+    value = literal(f"[{','.join(re.findall(_ENTRY, cell))}]" if is_numpys else cell)
+    if isinstance(value, dict) and all(each in (0, 1) for each in value.values()):
+        value = [tag for tag in value if value[tag]]
+    if not isinstance(value, list | tuple | set):
+        return None
+    tags = [str(int(tag)) if tag in (0, 1) else tag for tag in value]
+    return [str(t).strip() for t in tags] if all(type(t) in (str, int) for t in tags) else None
 
 
 def parted(cell: str, separator: str) -> list[str]:

@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 
 from dlprio_core.core.answers import SPECIAL_KINDS
 from dlprio_core.core.arrays import FloatArray, softmax
+from dlprio_core.core.class_map import ClassMap
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.labels import Labels
-from dlprio_core.core.literals import literal
+from dlprio_core.core.literals import compact, literal
 from dlprio_core.core.settings import Reading
 from dlprio_core.data import npz_arrays
 from dlprio_core.data.classes import positions
-from dlprio_core.data.label_format import LabelFormat, ModelHead
+from dlprio_core.data.label_format import CellWriter, LabelFormat, ModelHead
 from dlprio_core.data.modalities.texts import Texts
-from dlprio_core.data.other_tasks import are_tags
 from dlprio_core.data.source import FOLDER_LABELS, Source
 from dlprio_core.data.split import Split
 from dlprio_core.tasks.spans.candidates import Scheme, Slots, as_scores, slots_in
@@ -91,7 +91,7 @@ class SpanFormat(LabelFormat):
     ) -> list[str]:
         """List the labels' classes. Without any, the model's will do."""
         if configured:
-            return Scheme.of(configured).classes if are_tags(configured) else list(configured)
+            return Scheme.of(configured).classes if "O" in configured else list(configured)
         declared = Scheme.of([tag for split in splits for tag in split.layout.get("numbering", ())])
         texts = (text for split in splits for text in split.label_names)
         used = sorted({span.label for text in texts for span in spans_in(text) or ()})
@@ -135,6 +135,12 @@ class SpanFormat(LabelFormat):
             wanted = f"spans of {', '.join(classes[:10])}"
             raise DlprioError(f'{split.where(row)}: "{cells[row][:60]}" is not a list of {wanted}.')
         return labels
+
+    def cell_writer(self, split: Split, classes: ClassMap, first_label: int) -> CellWriter:
+        """Put the class last if the table does."""
+        if not any(re.match(r"\[\s*[\[(]\s*\d", text) for text in split.label_names):
+            return lambda text: [text]
+        return lambda text: [compact([(*span[1:], span.label) for span in spans_in(text) or ()])]
 
     def misfit(self, split: Split, row: int, text: str) -> str | None:
         if not isinstance(split.inputs, Texts):

@@ -22,7 +22,7 @@ from dlprio_core.tasks.spans.signals import SENTENCES
 from dlprio_core.tasks.spans.task import SpanTask
 from dlprio_core.tasks.spans.words import Sentences, Words
 
-WORTH_A_LOOK = 0.03
+WORTH_A_LOOK, BLIND = 0.03, 0.02
 Chances = dict[tuple[int, int, int], float]
 
 
@@ -96,7 +96,12 @@ def _malformed(row: int, marks: Marks, words: Words) -> Iterator[Suspect]:
 
 
 def _of_text(
-    row: int, marks: Marks, chances: Chances, places: list[Place], tallies: list[Tally]
+    row: int,
+    marks: Marks,
+    chances: Chances,
+    places: list[Place],
+    tallies: list[Tally],
+    floor: float,
 ) -> Iterator[Suspect]:
     offered = {mark for mark, chance in chances.items() if chance >= WORTH_A_LOOK}
     offered |= {(start, end, UNMARKED) for start, end, _ in marks if start < end}
@@ -107,6 +112,7 @@ def _of_text(
         kind = Kind.SPURIOUS if new == UNMARKED else Kind.MISTYPED
         kind = {UNMARKED: Kind.MISSING, PARTLY: Kind.MISPLACED}.get(old, kind)
         after, before = (_chance(chances, marks, start, end, state) for state in (new, old))
+        before = before if old == UNMARKED else before + floor
         usual, proved = (tally.elsewhere(row, start, end) for tally in tallies)
         clues = (
             math.log(after / before),
@@ -134,10 +140,17 @@ def _suspects(evidence: Evidence, claims: Labels, sentences: Sentences) -> list[
     tallies = [
         Tally(sentences.texts, places, known, counted) for counted in (known.present, reviewed)
     ]
+    # A model that misses many of the spans says little by missing one.
+    seen = [
+        own.get(mark, 0)
+        for own, marks in zip(chances, claims.values, strict=True)
+        for mark in marks
+    ]
+    floor = BLIND * sum(chance < WORTH_A_LOOK for chance in seen) / max(len(seen), 1)
     found: list[Suspect] = []
     for row in np.flatnonzero(claims.present).tolist():
         found += _malformed(row, claims.values[row], sentences.words[row])
-        found += _of_text(row, claims.values[row], chances[row], places[row], tallies)
+        found += _of_text(row, claims.values[row], chances[row], places[row], tallies, floor)
     return found
 
 
@@ -179,10 +192,11 @@ def rank(evidence: Evidence, of_model: bool) -> Ranking:
     )
     worst, fixed = likeliest(rows, chances, len(claims)), list(claims.values)
     chosen = np.union1d(worst[worst >= 0], np.flatnonzero(chances >= 0.5))
-    for index in chosen[
-        np.lexsort((chosen == worst[rows[chosen]], chances[chosen]))
-    ]:  # the likeliest has the last word
-        fixed[rows[index]] = suspects[index].applied(fixed[rows[index]])
+    for index in chosen[np.argsort(-chances[chosen], kind="stable")]:
+        one, given = suspects[index], claims.values[rows[index]]
+        settled = set(given) ^ set(fixed[one.row])  # by likelier fixes
+        if not any(start < one.end and one.start < end for start, end, _ in settled):
+            fixed[one.row] = one.applied(fixed[one.row])
 
     def sentence(row: int) -> str:
         if worst[row] < 0:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache, cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -16,10 +16,11 @@ from dlprio_core.core.shapes import Span
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.split import Split
 
-TAG = re.compile(r"O|[BIESLU]-.+")
+TAG = re.compile(r"O|[BIESLUM][-_].+|[BIES]")
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 """In these scripts each letter counts as a word."""
-TABLE = "words"
+TABLE, NAMELESS = "words", "entity"
+"""The table of a source's own tokens; and the class of tags that are only B or I."""
 
 
 class Words(NamedTuple):
@@ -104,7 +105,7 @@ def spans_of(tags: Sequence[str], words: Words) -> list[Span]:
 def parts_of(tag: str) -> tuple[str, str]:
     if tag in ("O", ""):
         return "O", ""
-    return (tag[0], tag[2:]) if TAG.fullmatch(tag) else ("I", tag)
+    return (tag[0].replace("M", "I"), tag[2:] or NAMELESS) if TAG.fullmatch(tag) else ("I", tag)
 
 
 def scheme_of(sentences: Iterable[Sequence[str]]) -> str:
@@ -134,3 +135,14 @@ def tags_of(spans: Iterable[Span], words: Words, scheme: str) -> list[str]:
         for index, prefix in zip(own, prefixes, strict=True):
             tags[index] = f"{prefix}-{label}"
     return tags
+
+
+def spelt_like(tags: Sequence[str], seen: Collection[str]) -> list[str]:
+    """Spell tags as a file does: as B_PER, M-PER, B, or PER."""
+    prefixed = [tag for tag in seen if tag != "O" and TAG.fullmatch(tag)]
+    if not prefixed:
+        return [tag[2:] or tag for tag in tags] if set(seen) - {"O"} else list(tags)
+    joint, inner = prefixed[0][1:2], "M" if any(tag[0] == "M" for tag in prefixed) else "I"
+    return [
+        tag[0].replace("I", inner) + (joint + tag[2:] if joint and tag[2:] else "") for tag in tags
+    ]

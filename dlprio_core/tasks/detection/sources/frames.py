@@ -45,6 +45,8 @@ class Frames(NamedTuple):
     def upright(self, corners: FloatArray, images: IntArray, in_fractions: bool) -> FloatArray:
         if in_fractions:
             return np.asarray(corners * np.tile(self.sizes[images], 2))
+        if not self.turns.any():
+            return corners
         return self._mirrored(self._swapped(corners, images), images)
 
     def as_written(self, corners: FloatArray, images: IntArray, in_fractions: bool) -> FloatArray:

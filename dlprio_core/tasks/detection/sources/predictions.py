@@ -30,7 +30,7 @@ class Saved:
     classes: dict[str, int] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
     """Any that the file itself gives to its numbers."""
-    values: "array[float]" = field(default_factory=lambda: array("d"))
+    values: "array[float]" = field(default_factory=lambda: array("f"))
 
     def add(self, image: str, key: str, corners: Any, confidence: float) -> None:
         if not 0 <= confidence <= 1:
@@ -44,7 +44,7 @@ class Saved:
     @property
     def table(self) -> FloatArray:
         """A row for each box: its corners, confidence, class and image."""
-        return np.array(self.values).reshape(-1, 7)
+        return np.frombuffer(self.values, np.float32).reshape(-1, 7)
 
 
 def _results(path: Path, encoding: str) -> Saved:

@@ -36,7 +36,7 @@ def sentences_in(lines: list[str]) -> list[list[Token]]:
         fields = [f.strip(" ") for f in bare.split("\t")] if "\t" in bare else re.split(" +", bare)
         if not bare or fields[0] == "-DOCSTART-":
             sentences.append([])
-        elif not (bare.startswith("# ") and len(fields) > 2 and not TAG.fullmatch(fields[-1])):
+        elif not (bare.startswith("# ") and not TAG.fullmatch(fields[-1])):
             sentences[-1].append(Token(number, fields))
     return list(filter(None, sentences))
 
@@ -65,6 +65,8 @@ def read(path: Path, settings: Reading) -> Source:
                 f"{path}, line {line + 1} must end in a tag such as O or B-PER, and not in "
                 f'"{fields[-1][:40]}".'
             )
+    if not has_tags and any(TAG.fullmatch(f) and len(f) > 2 for t in tokens for f in t.fields):
+        raise DlprioError(f"{path}: each token's tag must be in the last column.")
     counted = (
         t.fields[0] == str(n) and len(t.fields) > 2
         for own in sentences

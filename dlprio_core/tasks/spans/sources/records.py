@@ -21,7 +21,9 @@ NAME, HEAD_BYTES = "texts with spans", 1 << 20
 TOKENS = ("tokens", "words")
 TAGS = ("ner_tags", "tags", "ner", "ner_labels", "labels", "label")
 SPANS = ("spans", "entities", "ents", "labels", "label", "annotations")
-_HINT = re.compile(rb'"(tokens|words)"\s*:\s*\[|"(start|begin)\w*"\s*:|\[\s*\d+,\s*\d+,\s*"')
+_HINT = re.compile(
+    rb'"(tokens|words)"\s*:\s*\[|"(start|begin)\w*"\s*:|\[\s*\d+,\s*\d+,\s*"|",\s*\d+,\s*\d+\s*\]'
+)
 
 
 def as_units(text: str, point: int) -> int:
@@ -130,8 +132,11 @@ class Records:
 
     def spans_in(self, line: int) -> list[Span] | None:
         """In code points. None if the item has no label."""
-        if self.rows[line].get(self.tags or self.spans) is None:
+        answer = self.rows[line].get("answer")  # Prodigy's
+        if answer in ("reject", "ignore"):
             return None
+        if self.rows[line].get(self.tags or self.spans) is None:
+            return [] if answer == "accept" else None
         if self.tags:
             return spans_of(self.tags_in(line), self.words_in(line))
         text, spans = self.text_in(line), self.written(line)
@@ -163,7 +168,11 @@ def claims(path: Path, settings: Reading) -> bool:
         for n in NAMES["label"].split()
         if n in found.header and n not in (found.tags, found.spans)
     ]
-    marked = found.tags or (found.spans and found.text and found.first(found.spans))
+    tagged = (row for row in found.rows.values() if isinstance(row.get(found.tags), list))
+    one_each = [len(row[found.tags]) == len(row.get(found.tokens) or ()) for row in tagged]
+    marked = 2 * sum(one_each) > len(one_each) or (
+        found.spans and found.text and found.first(found.spans)
+    )
     return bool(marked) and (bool(settings.label_column) or not others)
 
 
