@@ -84,6 +84,8 @@ class Task(ABC):
     """Its scores are a logit for each class, of which one is right. Some methods need that."""
     flattens_outputs = False
     """A model may return an array of any shape for each item, which is read as one row."""
+    points_into_inputs = False
+    """An answer means something else once its input has changed at all."""
     has_loss = True
     """Its outputs can be trained on and compared as they are, and are as wide for every source."""
 

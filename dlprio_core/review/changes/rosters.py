@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from dlprio_core.core.arrays import BoolArray
-from dlprio_core.core.errors import UndecidedError
+from dlprio_core.core.errors import DlprioError, UndecidedError
+from dlprio_core.core.task import tasks
 from dlprio_core.data.identity import evidence, order
 from dlprio_core.data.identity.roster import Roster
 from dlprio_core.data.split import Split
@@ -39,6 +40,13 @@ def _following(store: Store, split: Split, roster: Roster) -> tuple[Roster, bool
     return roster.following(split.rows, _marked(roster, _named_in_log(store, split.name)), dropped)
 
 
+def _can_keep(store: Store, split: Split) -> bool:
+    kinds = set(store.verdicts(split.name)["kind"])
+    return not any(
+        task.points_into_inputs and task.answer_kind in kinds for task in tasks().values()
+    )
+
+
 def doubt_about(store: Store, split: Split, roster: Roster) -> UndecidedError | None:
     """Return the question to put to the engineer, if verdicts hang on items that are in doubt."""
     if not roster.doubted.any():
@@ -48,9 +56,9 @@ def doubt_about(store: Store, split: Split, roster: Roster) -> UndecidedError | 
     log = log[np.r_[roster.doubted, False][log["entry"]]].drop_duplicates(["entry", "annotator"])
     if log.empty:
         return None
-    keepable = int((roster.successors[log["entry"]] >= 0).sum())
+    keepable = int((roster.successors[log["entry"]] >= 0).sum()) * _can_keep(store, split)
     cause = "their inputs have changed" if split.inputs else "their rows cannot be recognised"
-    if not (keepable or split.numbered):
+    if not (keepable or split.numbered) and _can_keep(store, split):
         cause = "their ids have gone"
     text = (
         f"The change to {split.source} detaches {len(log):,} verdict(s) on {split.name}, such as "
@@ -131,6 +139,8 @@ def follow(store: Store, split: Split, decision: Decision | None = None) -> Rost
             roster = Roster.load(stored[0][1])
         if state not in (None, split.folder.name):
             roster, sweeping = _following(store, split, roster)
+        if decision == "keep" and roster.doubted.any() and not _can_keep(store, split):
+            raise DlprioError("Spans cannot be kept on a text that has changed. Use --detach.")
         if decision and roster.doubted.any():
             roster, state = roster.decided(keep=decision == "keep"), None
         elif sweeping and (doubt := doubt_about(store, split, roster)):

@@ -1,5 +1,6 @@
 """How each phrase is labelled wherever it occurs."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -59,3 +60,23 @@ class Tally:
             if text[a:b] == phrase:
                 counts[state_at(self._labels.values[row], a, b)] -= 1
         return +counts
+
+
+class Habits:
+    """Counts how often each word lies inside a span, and how often outside."""
+
+    def __init__(self, sentences: Sentences, labels: Labels) -> None:
+        self._inside, self._total = Counter[str](), Counter[str]()
+        for row in labels.present.nonzero()[0].tolist():
+            text, words = sentences.texts[row], sentences.words[row]
+            spelt = [text[start:end] for start, end in zip(*words, strict=True)]
+            self._total.update(spelt)
+            self._inside.update(
+                spelt[i] for mark in labels.values[row] for i in words.touched(*mark[:2])
+            )
+
+    def against(self, word: str, is_inside: bool) -> float:
+        """Return the log-odds, by its other occurrences, that a word should change sides."""
+        inside, outside = self._inside[word], self._total[word] - self._inside[word]
+        same, other = (inside, outside) if is_inside else (outside, inside)
+        return math.log((max(other, 0) + 0.5) / (max(same - 1, 0) + 0.5))

@@ -24,6 +24,7 @@ class SpanTask(Task):
     outputs_name = "candidates"
     specials = (UNUSABLE, UNSURE)
     has_loss = False
+    points_into_inputs = True
 
     def output_form(self, outputs: FloatArray | None = None) -> OutputForm:
         return Slots()

@@ -22,7 +22,7 @@ def draw() -> None:
         job_panel.await_scan(server, "The classes appear once a scan has read the data.")
         return
     if not dataset.task.gives_class_logits:
-        markup.notice(f"This task is {dataset.task.title}, which has no classes.")
+        markup.notice(f"This task is {dataset.task.title}, whose classes cannot be managed here.")
         return
     with header:
         changes.menus(server)
