@@ -97,7 +97,7 @@ def _reviewed(queue: ReviewQueue, truth: IntArray) -> Evidence:
     answers, ranked = np.full(len(truth), Said.NOTHING), queue.ranked()[0]
     top = np.r_[ranked[: REVIEWED * 9 // 10], ranked[:: 10 * len(ranked) // REVIEWED]]
     answers[top] = truth[top]
-    return queue.fitter._evidence(as_answers(answers, queue.given()))[0]
+    return queue.fitter.evidence(as_answers(answers, queue.given()))[0]
 
 
 def _beside_logistic(
@@ -182,7 +182,7 @@ def graph(data: Path) -> None:
 
     def knowing(count: int, alone: bool = False) -> Evidence:
         answers = as_answers(np.where(place < count, truth, Said.NOTHING), queue.given())
-        evidence = queue.fitter._evidence(answers)[0]
+        evidence = queue.fitter.evidence(answers)[0]
         settings = evidence.settings.changed({"testrank": {"contextual_only": alone}})
         return replace(evidence, settings=settings, memory={})
 

@@ -95,7 +95,7 @@ def _planted(
     common = generator.permutation([phrase for phrase, count in counts.items() if count >= 4])
     repeated = {phrase: turn % 3 for turn, phrase in enumerate(common[:PHRASES].tolist())}
     for text, spans in zip(texts, truth, strict=True):
-        words, kind = Words.joined(text.split(" ")), generator.integers(4)
+        words, kind = Words.joined(text.split(" ")), int(generator.integers(4))
         is_faulty, made = generator.random() < (FAULTY if kind == 3 else 2 * FAULTY), list[Span]()
         chosen = generator.integers(len(spans)) if spans and is_faulty and kind < 3 else -1
         for place, span in enumerate(spans):
@@ -131,7 +131,7 @@ def wnut(data: Path, folder: Path, seed: int) -> Case:
     alone = Session.create(folder / "alone", {"train": {"source": str(folder / "t.jsonl")}})
     chances, names = token_chances(alone.signals, "train", "train")
     np.savez(folder / "probs.npz", probs=chances, classes=names)
-    options = {"train_predictions": folder / "probs.npz", "embedder": "none"}
+    options: dict[str, Any] = {"train_predictions": folder / "probs.npz", "embedder": "none"}
     made = Project.create(folder / "p", folder / "t.jsonl", **options)
     numbers = [list(map(names.index, own)) for own in tags]
     theirs = get_label_quality_scores(

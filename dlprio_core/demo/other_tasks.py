@@ -59,7 +59,7 @@ def _tags(folder: Path, generator: Generator) -> dict[str, str]:
 def _spans(folder: Path, generator: Generator) -> dict[str, str]:
     rows = []
     for number in range(TEXTS):
-        text, spans = f"Order {1000 + number}: ", []
+        text, spans = f"Order {1000 + number}: ", list[list[Any]]()
         for part in re.split(f"({'|'.join(NAMES)})", generator.choice(SENTENCES)):
             words = str(generator.choice(NAMES[part])) if part in NAMES else part
             spans += [[len(text), len(text) + len(words), part]] if part in NAMES else []
@@ -76,6 +76,18 @@ def _spans(folder: Path, generator: Generator) -> dict[str, str]:
 def _patch(scene: Image.Image, box: list[int]) -> Pixels:
     x, y, width, height = box
     return np.asarray(scene.resize((16, 16), box=(x, y, x + width, y + height))).ravel()
+
+
+def _with_errors(boxes: list[dict[str, Any]], generator: Generator) -> list[dict[str, Any]]:
+    given: list[dict[str, Any]] = []
+    for number, box in enumerate(boxes):
+        x, y, width, height = box["bbox"]
+        relabelled = box | {"category_id": (box["category_id"] + 5) % len(data.CLASSES)}
+        moved = box | {"bbox": [x + width // 3, y - height // 4, width, height]}
+        errors = [[], [relabelled], [moved], [box, box | {"bbox": [170, 170, 60, 60]}]]
+        is_faulty = number % 4 == 2 and generator.random() < FAULTY
+        given += errors[generator.integers(len(errors))] if is_faulty else [box]
+    return given
 
 
 def _boxes(folder: Path, generator: Generator) -> dict[str, str]:
@@ -107,20 +119,10 @@ def _boxes(folder: Path, generator: Generator) -> dict[str, str]:
         for index, chance in enumerate(row)
         if chance > 0.1
     ]
-    given = []
-    for number, box in enumerate(boxes):
-        (x, y, width, height), other = box["bbox"], (box["category_id"] + 5) % len(data.CLASSES)
-        moved, stray = [x + width // 3, y - height // 4, width, height], [170, 170, 60, 60]
-        errors = [
-            [],
-            [box | {"category_id": other}],
-            [box | {"bbox": moved}],
-            [box, box | {"bbox": stray}],
-        ]
-        is_faulty = number % 4 == 2 and generator.random() < FAULTY
-        given += errors[generator.integers(len(errors))] if is_faulty else [box]
     categories = [{"id": number, "name": name} for number, name in enumerate(data.CLASSES)]
-    annotations = [{"id": number, **box} for number, box in enumerate(given, 1)]
+    annotations = [
+        {"id": number, **box} for number, box in enumerate(_with_errors(boxes, generator), 1)
+    ]
     content = {"images": images, "categories": categories, "annotations": annotations}
     (folder / "boxes.json").write_text(json.dumps(content))
     (folder / "found.json").write_text(json.dumps(found))
@@ -132,7 +134,7 @@ def _angles(folder: Path, generator: Generator) -> dict[str, str]:
     clothes = data.load("pool")
     upright = clothes.images[clothes.truth == data.CLASSES.index("Trouser")]
     angles = generator.uniform(-45, 45, len(upright)).round(1)
-    images = np.stack([Image.fromarray(i).rotate(a) for i, a in zip(upright, angles, strict=True)])
+    images = np.array([Image.fromarray(i).rotate(a) for i, a in zip(upright, angles, strict=True)])
     signs = np.where(generator.random(len(angles)) < FAULTY, -1, 1)
     np.savez(folder / "angles.npz", images=images, targets=angles * signs)
     return {"source": "angles.npz"}

@@ -223,8 +223,7 @@ def test_roboflows_table_describes_its_folder(tmp_path, load):
     write(tmp_path / "d/set", {"1.png": None, "2.png": None, "_classes.csv": table})
     assert labels_by_id(load(tmp_path / "d")) == {"set/1.png": "dog", "set/2.png": "cat"}
     write(tmp_path / "d/set", {"3.png": None, "_classes.csv": f"{table}3.png, 1, 1"})
-    with pytest.raises(DlprioError, match="multi-label"):
-        load(tmp_path / "d")
+    assert labels_by_id(load(tmp_path / "d"))["set/3.png"] == '["cat","dog"]'
 
 
 def legacy_zip(path, names, encoding):

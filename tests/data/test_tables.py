@@ -184,7 +184,7 @@ OTHER_TASKS = [
     ("t.tsv", "text\tlabel\na\t2\nb\t7\nc\t2\nd\t2,7\n", "row 5 holds several labels"),
     ("t.csv", "text,rude,kind\na b,1,0\nc d,1,1\n", "row 3 holds several labels"),
     ("t.csv", "text,label\na b,['x']\nc d,[]\n", "holds lists.*multi-label"),
-    ("t.txt", "__label__a one\n__label__a __label__b two\n", "line 2 has several labels"),
+    ("t.txt", "__label__a one\n__label__a __label__b two\n", "row 2.*holds lists"),
     ("t.csv", "text,tags\nAda sings,B-PER O\nso do I,O O O\n", "token tagging"),
     ("t.csv", "word,label\nAda,B-PER\nsings,O\n", "token tagging"),
     ("t.txt", "Ada NNP B-PER\nsings VBZ O\n\nSo RB O\n", "CoNLL"),
@@ -203,7 +203,7 @@ OTHER_TASKS = [
 def test_what_cannot_be_read_is_refused_by_name(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     with pytest.raises(DlprioError, match=message):
-        project(tmp_path / name)
+        project(tmp_path / name, task="classification")
 
 
 def test_a_file_of_labels_is_refused_for_the_same_reasons(tmp_path):
@@ -216,7 +216,7 @@ def test_a_file_of_labels_is_refused_for_the_same_reasons(tmp_path):
     }.items():
         (tmp_path / "l.csv").write_text(content)
         with pytest.raises(DlprioError, match=message):
-            project(folder, own={"labels": str(tmp_path / "l.csv")})
+            project(folder, own={"labels": str(tmp_path / "l.csv")}, task="classification")
 
 
 def test_columns_beside_a_label_are_only_slices(tmp_path):
@@ -368,8 +368,6 @@ def test_classes_may_look_like_some_tags(tmp_path):
     assert labels(project(write(tmp_path / "t.csv", text=SENTENCES, label=shapes))) == shapes
 
 
-def test_a_tuple_of_labels_is_refused(tmp_path):
-    with pytest.raises(DlprioError, match="multi-label"):
-        labels(
-            project(write(tmp_path / "t.csv", text=SENTENCES, label=["('a', 'b')", "('a',)"] * 6))
-        )
+def test_a_tuple_of_labels_is_a_set_of_tags(tmp_path):
+    path = write(tmp_path / "t.csv", text=SENTENCES, label=["('a', 'b')", "('a',)"] * 6)
+    assert labels(project(path)) == ['["a","b"]', '["a"]'] * 6

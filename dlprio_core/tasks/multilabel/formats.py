@@ -33,7 +33,7 @@ NEVER = -12.0
 
 def _texts(bits: FloatArray, names: Sequence[str]) -> list[str | None]:
     """A row with neither a 0 nor a 1 has no label."""
-    sets = Tags(bits == 1, np.isin(bits, (0, 1)).any(axis=1), names)
+    sets = Tags(bits == 1, np.asarray(np.isin(bits, (0, 1)).any(axis=1)), names)
     return list(sets.texts())
 
 

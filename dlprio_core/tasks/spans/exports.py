@@ -152,8 +152,9 @@ def _edits(request: Request) -> Edits:
 
 
 def _as_it_came(request: Request) -> Exporter:
-    own = {conll.NAME: _as_conll, records.NAME: partial(manifests.corrected, edits=_edits)}
-    return MANIFEST._replace(files=own.get(request.split.format, MANIFEST.files))
+    if request.split.format == records.NAME:
+        return MANIFEST._replace(files=partial(manifests.corrected, edits=_edits))
+    return MANIFEST._replace(files=_as_conll) if request.split.format == conll.NAME else MANIFEST
 
 
 def _regions(text: str) -> list[dict[str, Any]]:

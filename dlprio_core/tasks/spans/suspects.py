@@ -93,7 +93,7 @@ class Search:
     ) -> None:
         self._sentences, self._chances, self._claims = sentences, chances, claims
         marked = [
-            (row, *mark[:2])
+            (row, mark[0], mark[1])
             for own in (claims, known)
             for row in np.flatnonzero(own.present).tolist()
             for mark in own.values[row]

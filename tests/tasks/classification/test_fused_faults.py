@@ -109,7 +109,7 @@ def test_a_labelled_test_set_is_judged_with_trains_help(tmp_path):
 
 def test_the_mutants_are_taken_in_when_they_are_there(colours):
     queue = Session(colours).queue(FAULTS)
-    evidence = queue.fitter._evidence(queue.verdicts().answers)[0]
+    evidence = queue.fitter.evidence(queue.verdicts().answers)[0]
     with_mutants = queue.ranker.rank(evidence).scores
     del evidence.signals[MUTANTS]
     evidence.memory.clear()
