@@ -277,6 +277,8 @@ class Dataset:
 
     def in_class_order(self, scores: FloatArray, split: Split | None = None) -> FloatArray:
         """Convert a split's saved scores, or else the model's, to the sources' classes."""
+        if split is None and self.task.has_loss:
+            return scores
         form, classes = label_format(self.task), self.class_map.source
         return form.in_class_order(scores, split, self._head(), self.splits, classes)
 

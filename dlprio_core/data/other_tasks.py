@@ -7,7 +7,6 @@ from pathlib import Path
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
-from dlprio_core.core.task import tasks
 from dlprio_core.data.columns import NAMES, NO_COLUMN, Table, plain
 
 SAMPLE = 200
@@ -116,7 +115,7 @@ def check_table(table: Table, settings: Reading) -> None:
     if (
         settings.label_column == NO_COLUMN
         or settings.labels
-        or (settings.task != "auto" and not tasks()[settings.task].has_loss)
+        or settings.task in TASK_NAMES.values()
     ):
         return
     labels = table.listed("label", settings.label_column)

@@ -112,7 +112,7 @@ BOX = "0 0.5 0.5 0.1 0.2\n"
 def test_other_tasks_are_refused_by_name(tmp_path, load, files, inside, name):
     folder = write(tmp_path / "d", files)
     for source in (folder, shutil.make_archive(tmp_path / "d", "zip", tmp_path, "d")):
-        with pytest.raises(DlprioError, match=f"(in|a|for) {name}.*(not do yet|its layouts)"):
+        with pytest.raises(DlprioError, match=f"(in|a|for) {name}.*(not do yet|the layouts)"):
             load(f"{source}/{inside}")
 
 

@@ -88,7 +88,7 @@ def label_columns(table: Table, settings: Reading) -> tuple[list[int], bool]:
     ]
     flags = [column for column in flags if not _SCORE.fullmatch(table.header[column])]
     if len(flags) > 1:
-        return flags, True
+        return flags, table.path.name != "_classes.csv"  # Roboflow's
     likely = [
         c
         for c, cells in enumerate(table.cells)

@@ -147,7 +147,7 @@ class TagFormat(LabelFormat):
             _settle_cells(source, settings)
         elif source.label_kind == "text":
             source.drop_labels()
-        elif "columns" not in source.layout:  # folders give each item one tag
+        elif not any(listed(label or "") is not None for label in source.labels):  # folders' names
             source.labels = [label and text_of([label]) for label in source.labels]
 
     def classes(
