@@ -53,4 +53,5 @@ def refitted(terms: Terms, rows: IntArray, outcomes: BoolArray) -> FloatArray:
         offsets += (pull / (np.bincount(classes, slope, count) + terms.class_spread**-2)).clip(
             -1, 1
         )
-    return np.asarray(terms.start + terms.features @ weights + offsets[terms.classes])
+    moved = terms.features @ weights.astype(terms.features.dtype)
+    return np.asarray(terms.start + moved + offsets[terms.classes])

@@ -72,6 +72,13 @@ def _notices(source: Source, found: Annotations, frames: Frames) -> list[str]:
     return [*found.notices, *(text.format(count) for text, count in counts.items() if count)]
 
 
+def _by_name(key: str, found: Annotations) -> str:
+    """Name a predicted class if the source can, so that the scores seldom need renumbering."""
+    kind, _, value = key.partition(":")
+    is_its_own = f"{kind}:" == (CATEGORY if found.image_keys else NUMBERED)
+    return NAMED + found.class_keys[value] if is_its_own and value in found.class_keys else key
+
+
 def _add_predictions(source: Source, found: Annotations, frames: Frames, settings: Reading) -> None:
     saved = predictions.read(path := Path(settings.predictions), settings.encoding)
     place_of = predictions.finder(found, by_id=not saved.in_fractions)
@@ -90,9 +97,12 @@ def _add_predictions(source: Source, found: Annotations, frames: Frames, setting
     boxes = Flat.of(places[table[:, 6].astype(np.int64)], table)
     boxes = boxes.take((boxes.images >= 0) & np.isfinite(boxes.corners).all(axis=1))
     boxes = boxes._replace(corners=frames.upright(boxes.corners, boxes.images, saved.in_fractions))
+    keys = [_by_name(saved.names.get(key, key), found) for key in saved.classes]
+    listed = list(dict.fromkeys([*(NAMED + name for name in _names(found)), *keys]))
+    boxes = boxes._replace(classes=pd.Index(listed).get_indexer(keys)[boxes.classes])
     most = min(MOST_BOXES, max(100, MOST_SLOTS // len(found.ids)))
     source.given[Detection.outputs_name] = as_scores(boxes, len(found.ids), most)
-    source.layout["predicted"] = [saved.names.get(key, key) for key in saved.classes]
+    source.layout["predicted"] = listed
     source.tables["predicted"] = np.array(source.layout["predicted"], str)  # for the split's key
 
 
@@ -197,16 +207,18 @@ class BoxFormat(LabelFormat):
         classes: Sequence[str],
     ) -> FloatArray:
         """Number the boxes' classes as the project does, and drop those of any other class."""
-        slots = np.array(scores).reshape(len(scores), scores.shape[1] // WIDTH, WIDTH)
-        numbers = np.rint(slots[:, :, 5]).astype(np.int64).clip(0)
-        keys = _models_keys(head, splits, count := int(numbers.max(initial=0)) + 1)
+        slots = np.asarray(scores).reshape(len(scores), scores.shape[1] // WIDTH, WIDTH)
+        count = max(0, round(float(slots[:, :, 5].max(initial=0)))) + 1
+        keys = _models_keys(head, splits, count)
         if split is not None:
             keys = split.layout.get("predicted", [f"{NUMBERED}{number}" for number in range(count)])
         names = [_class_named(key, [*filter(None, [split]), *splits], classes) for key in keys]
         known = positions(set(filter(None, names)), classes)
-        slots[:, :, 5] = np.array([*(known.get(name or "", -1) for name in names), *[-1] * count])[
-            numbers
-        ]
+        numbers = np.array([*(known.get(name or "", -1) for name in names), *[-1] * count])
+        if (numbers[:count] == np.arange(count)).all():
+            return scores
+        slots = slots.copy()
+        slots[:, :, 5] = numbers[np.rint(slots[:, :, 5]).astype(np.int32).clip(0)]
         slots[slots[:, :, 5] < 0] = 0
         return slots.reshape(scores.shape)
 

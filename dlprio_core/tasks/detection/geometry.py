@@ -6,7 +6,7 @@ import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray
 
-MOST_PAIRS = 1_000_000
+MOST_PAIRS = 100_000
 """Compared at a time."""
 Worth = Callable[[IntArray, IntArray], FloatArray]
 """Rates pairs of boxes, given by their positions. A pair of 0 or less is not allowed."""
@@ -40,11 +40,11 @@ def ranges(starts: IntArray, counts: IntArray) -> IntArray:
 
 
 def pairs(a: IntArray, b: IntArray) -> Iterator[tuple[IntArray, IntArray]]:
-    """Yield in blocks every pair of boxes that share an image. Both list images in rising order."""
+    """Yield every pair of boxes that share an image, by whole images. Both list those in order."""
     starts = np.searchsorted(b, a)
     counts = np.searchsorted(b, a, side="right") - starts
     ends = np.searchsorted(np.cumsum(counts), np.arange(MOST_PAIRS, counts.sum(), MOST_PAIRS))
-    for block in np.split(np.arange(len(a)), ends):
+    for block in np.split(np.arange(len(a)), np.unique(np.searchsorted(a, a[ends]))):
         yield np.repeat(block, counts[block]), ranges(starts[block], counts[block])
 
 
@@ -58,18 +58,16 @@ def best_of(a: IntArray, b: IntArray, worth: Worth) -> FloatArray:
 
 def match(a: IntArray, b: IntArray, worth: Worth) -> tuple[IntArray, IntArray]:
     """Pair boxes off greedily, the best pairs first. Returns each side's partners, or -1."""
-    allowed = []
+    of_a, of_b = np.full(len(a), -1), np.full(len(b), -1)
     for first, second in pairs(a, b):
         values = worth(first, second)
-        allowed.append([each[values > 0] for each in (first, second, values)])
-    first, second, values = map(np.concatenate, zip(*allowed, strict=True))
-    order = np.argsort(-values, kind="stable")
-    first, second = first[order], second[order]
-    of_a, of_b = np.full(len(a), -1), np.full(len(b), -1)
-    while len(first):  # a pair that is the best for both of its boxes cannot be beaten
-        ours, theirs = (np.unique(side, return_index=True)[1] for side in (first, second))
-        won = np.intersect1d(ours, theirs, assume_unique=True)
-        of_a[first[won]], of_b[second[won]] = second[won], first[won]
-        free = (of_a[first] < 0) & (of_b[second] < 0)
-        first, second = first[free], second[free]
+        order = np.flatnonzero(values > 0)
+        order = order[np.argsort(-values[order], kind="stable")]
+        first, second = first[order], second[order]
+        while len(first):  # a pair that is the best for both of its boxes cannot be beaten
+            ours, theirs = (np.unique(side, return_index=True)[1] for side in (first, second))
+            won = np.intersect1d(ours, theirs, assume_unique=True)
+            of_a[first[won]], of_b[second[won]] = second[won], first[won]
+            free = (of_a[first] < 0) & (of_b[second] < 0)
+            first, second = first[free], second[free]
     return of_a, of_b

@@ -79,7 +79,7 @@ def _crowding(boxes: Flat, others: Flat, own: IntArray) -> FloatArray:
 
         return best_of(boxes.images, others.images, worth)
 
-    return np.column_stack([share(True), share(False)])
+    return np.column_stack([share(of_own).astype(np.float32) for of_own in (True, False)])
 
 
 def _company(given: Flat, found: Flat) -> FloatArray:
@@ -102,7 +102,8 @@ def _usual(
 
     It learns only from the `fair` ones, if some were kept for their outcome.
     """
-    table = np.column_stack([np.ones(len(start)), *features]).astype(np.float32)
+    columns = (np.ones(len(start), bool), *features)
+    table = np.column_stack([each.astype(np.float32, copy=False) for each in columns])
     rows = np.arange(len(start)) if fair is None else np.flatnonzero(fair)
     terms = Terms(start, table, np.full(table.shape[1], 1.5), classes)
     return refitted(terms, rows, outcomes[rows])

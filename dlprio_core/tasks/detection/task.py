@@ -22,7 +22,7 @@ def detections_in(scores: FloatArray, least: float = LEAST, kind: type = float) 
     """List the boxes in (images, slots x WIDTH) scores. An empty slot has no confidence."""
     slots = np.asarray(scores).reshape(len(scores), scores.shape[1] // WIDTH, WIDTH)
     images, places = np.nonzero(slots[:, :, 4] >= least)
-    return Flat.of(images, slots[images, places].astype(kind))
+    return Flat.of(images, slots[images, places].astype(kind, copy=False))
 
 
 def as_scores(boxes: Flat, count: int, most: int) -> FloatArray:

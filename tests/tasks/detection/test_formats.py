@@ -8,6 +8,7 @@ from pycocotools.coco import COCO
 
 import dlprio_core as dp
 from dlprio_core.session import Session
+from dlprio_core.tasks.detection.sources import predictions
 from tests.tasks.detection import scenes
 from tests.tasks.detection.scenes import GIVEN, TRUTH, WRITERS, WRONG, as_texts, labels_of
 
@@ -229,3 +230,14 @@ def test_class_folders_stay_classes_beside_a_table_of_boxes(tmp_path):
         scenes.draw(tmp_path / "in" / name, {f"{name}.png": []})
     (tmp_path / "in/boxes.csv").write_text("file,class,x,y,w,h\n" + "cat/cat.png,ear,1,1,2,2\n" * 2)
     assert create(tmp_path / "p", tmp_path / "in").classes == ["cat", "dog"]
+
+
+def test_a_large_file_of_results_is_read_in_pieces(tmp_path, monkeypatch):
+    results = [
+        {"mask": {"size": [1, 2]}} | each | {"score": 0.9}
+        for each in scenes.coco_of(TRUTH)["annotations"]
+    ]
+    path = scenes.write_json(tmp_path / "r.json", results)
+    whole = predictions.read(path, "")
+    monkeypatch.setattr(predictions, "PIECE_BYTES", 500)
+    assert predictions.read(path, "") == whole and len(whole.table) == len(results)

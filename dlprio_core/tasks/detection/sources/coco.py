@@ -5,10 +5,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from dlprio_core.core.errors import DlprioError
+from dlprio_core.core.files import stamp
 from dlprio_core.core.settings import Reading
 from dlprio_core.data.decoding import read_text
 from dlprio_core.data.formats.annotated_images import annotation_format
@@ -52,6 +54,12 @@ def _names(categories: list[Any]) -> dict[str, str]:
     }
 
 
+@lru_cache(4)
+def _image_names(file: Path, encoding: str, state: str) -> list[str]:
+    """Every look at whether the source has changed needs these, and the file may be large."""
+    return Coco(file, None, encoding).read(boxes=False).ids
+
+
 class Coco(Document):
     title = "COCO"
     file: Path
@@ -83,7 +91,8 @@ class Coco(Document):
         )
 
     def files(self) -> list[Path]:
-        return [self.file, *map(Path, self.read(boxes=False).paths)]
+        names = _image_names(self.file, self._encoding, str(stamp(self.file)))
+        return [self.file, *map(Path, self._paths(names))]
 
     def read(self, boxes: bool = True) -> Annotations:
         # Polygons are most of a file, and would fill the memory.
@@ -115,15 +124,19 @@ class Coco(Document):
         if len(found.image_keys) < len(found.ids):
             ((key, _),) = Counter(str(image["id"]) for image in content["images"]).most_common(1)
             raise DlprioError(f"{self.file}: two images have the id {key}. Give each its own.")
-        names = [name.replace("\\", "/") for name in found.ids]
+        found.paths = self._paths(found.ids)
+        return found
+
+    def _paths(self, ids: list[str]) -> list[str]:
+        names = [name.replace("\\", "/") for name in ids]
         sample = names[: probing.MOST_OPENED]
         if all(PureWindowsPath(name).anchor for name in sample) and not any(
             map(os.path.isfile, sample)
         ):
             names = [name.rpartition("/")[2] for name in names]  # they are another machine's
         if root := self._images or probing.images_root(names, self.file):
-            found.paths = [f"{root}/{name}" if name[0] != "/" else name for name in names]
-        return found
+            return [f"{root}/{name}" if name[0] != "/" else name for name in names]
+        return []
 
     def _add_boxes(self, found: Annotations, annotations: list[Any]) -> None:
         for place, each in enumerate(annotations):

@@ -1,5 +1,7 @@
 """A detector's saved boxes: a COCO results file, or a folder of YOLO files with confidences."""
 
+import json
+import re
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,6 +19,7 @@ from dlprio_core.tasks.detection.sources.coco import load_json
 from dlprio_core.tasks.detection.sources.document import Annotations
 from dlprio_core.tasks.detection.task import LEAST
 
+PIECE_BYTES = 1 << 20
 NAMED, NUMBERED, CATEGORY = "name:", "number:", "category:"
 """Start the key of a predicted class: its name, its place from 0, or its id in a COCO file."""
 
@@ -47,12 +50,37 @@ class Saved:
         return np.frombuffer(self.values, np.float32).reshape(-1, 7)
 
 
+def _in_pieces(path: Path, take: Callable[[Any], Any]) -> bool:
+    """Read a large list without ever holding all of its text. False if the file is not one."""
+    with path.open("rb") as file:
+        rest = file.read(PIECE_BYTES)
+        if len(rest) < PIECE_BYTES or not re.match(rb"\s*\[", rest):
+            return False
+        while more := file.read(PIECE_BYTES):
+            first, found, last = (rest + more).rpartition(b"},")
+            try:
+                entries, rest = (
+                    json.loads(first + b"}]") if found else [],
+                    b"[" * bool(found) + last,
+                )
+            except ValueError:  # the cut fell inside an entry
+                entries, rest = [], rest + more
+            for entry in entries:
+                take(entry)
+    try:
+        for entry in json.loads(rest):
+            take(entry)
+    except ValueError as error:
+        raise DlprioError(f"{path} is not valid JSON ({error}).") from None
+    return True
+
+
 def _results(path: Path, encoding: str) -> Saved:
     saved, names = Saved(in_fractions=False), dict[str, str]()
 
-    def take(entry: dict[str, Any]) -> Any:
+    def take(entry: Any) -> Any:
         """Keep only the numbers, since a file may hold millions of boxes."""
-        if "bbox" not in entry:
+        if not isinstance(entry, dict) or "bbox" not in entry:
             return entry
         try:
             x, y, width, height = map(float, entry["bbox"])
@@ -71,6 +99,8 @@ def _results(path: Path, encoding: str) -> Saved:
             ) from None
         return None
 
+    if _in_pieces(path, take):
+        return saved
     content = load_json(path, encoding, object_hook=take)
     if isinstance(content, dict) and "annotations" in content:  # with its own images and categories
         names = {
