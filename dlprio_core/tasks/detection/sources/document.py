@@ -1,6 +1,7 @@
 """What every format of boxes provides, and what it is told in order to write itself back."""
 
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -29,7 +30,7 @@ class Annotations:
     """The classes that it lists. Its boxes may have others."""
     images: list[int] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
-    corners: list[Corners] = field(default_factory=list)
+    corners: "array[float]" = field(default_factory=lambda: array("d"))
     crowds: list[int] = field(default_factory=list)
     """Which of the boxes only mark a region to ignore."""
     in_fractions: bool = False
@@ -48,7 +49,7 @@ class Annotations:
     def add_box(self, image: int, label: str, corners: Corners) -> None:
         self.images.append(image)
         self.labels.append(label)
-        self.corners.append(corners)
+        self.corners.extend(corners)
 
     @property
     def corner_array(self) -> FloatArray:
