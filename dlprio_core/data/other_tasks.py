@@ -45,7 +45,7 @@ class Unsupported(DlprioError):
 
 def unsupported(found: str, task: str, advice: str = "Give one label per item.") -> Unsupported:
     if name := TASK_NAMES.get(task):
-        where = f"--task {name} reads the layouts in docs/{name}.md"
+        where = f'task = "{name}" (--task) reads the layouts in docs/{name}.md'
         return Unsupported(f"{found}. That is for {task}; {where}. {advice}")
     return Unsupported(f"{found}. That is for {task}, which dlprio does not do yet. {advice}")
 

@@ -66,7 +66,7 @@ def test_a_picked_answer_outranks_an_opinion_until_it_is_undone(project, session
     assert apply_events(session.store, [undo], "max") == ["it undoes nothing of yours"]
     assert apply_events(session.store, [undo], "eve") == [None]
     assert project.items()["label"][0] == INTENTS[1]
-    said = history.of_item(session.store, session.dataset.split("train"), 0)
+    said = history.of_item(session.store, session.dataset.split("train"), 0, session.dataset.task)
     assert [entry[1:] for entry in said] == [
         ("eve", f"ruled: {INTENTS[5]}", False),
         ("ana", f"said: {INTENTS[1]}", True),

@@ -99,7 +99,7 @@ def test_other_ordinary_layouts(tmp_path, name, text, texts, labels):
         ("t.csv", 'text,label\n"a b,x\nc d,y\n"e f",z', "row 2: a quote is opened"),
         ("t.csv", "text,label\na b,x\nc, d,y", "row 3 has 3 cells"),
         ("t.jsonl", '{"text": "a"}\n{"text": ', "line 2 is not valid JSON"),
-        ("t.jsonl", '{"text": "a", "label": ["x"]}', "holds lists.*--task multilabel"),
+        ("t.jsonl", '{"text": "a", "label": ["x"]}', "holds lists.*multilabel"),
         ("t.jsonl", '"a"', "must be an object"),
     ],
 )

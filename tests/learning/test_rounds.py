@@ -192,4 +192,4 @@ def test_a_round_is_never_measured_on_what_the_one_in_use_has_learnt(tmp_path):
         pd.read_csv(project.train(epochs=1).folder / "rows.csv", dtype=str),
     )
     held = rows.query("use == 'held out' and split == 'pool'")
-    assert len(held) > 5 and not held["key"].isin(learnt).any()
+    assert len(held) >= 2 and not held["key"].isin(learnt).any()

@@ -23,7 +23,7 @@ class OtherTaskError(DlprioError):
             advice or "Give a model that predicts one class, or values, for each item."
         )
         if name := NAMES.get(task):
-            found = f'This is a model for {task}: {evidence}. Set task = "{name}" (--task {name}).'
+            found = f'This is a model for {task}: {evidence}. Set task = "{name}" (--task).'
             mend = Mend(f"It is for {task.partition(',')[0]}", {"task": name})
             message = with_mends(f"{found} {advice}".strip(), mend)
         super().__init__(message)
