@@ -180,6 +180,12 @@ def by_detector(given: Flat, found: Flat, crowds: Flat, labelled: BoolArray) -> 
         )
 
     gaps = np.flatnonzero((partners < 0) & ~in_crowd & (found.confidences >= WORTH_A_LOOK))
+    taken = best_of(
+        found.images[gaps],
+        given.images,
+        lambda i, j: overlaps(found.corners[gaps[i]], given.corners[j]),
+    )
+    gaps = gaps[taken < TWIN]  # a second guess at a labelled object's class is no further object
     paired = np.flatnonzero(partners >= 0)
     own = given.take(partners[paired])
     shared, same = (

@@ -190,3 +190,10 @@ def test_a_torchvision_detector_loads_with_its_own_number_of_classes(tmp_path):
 def test_an_impossible_box_is_refused(project, answer, message):
     with pytest.raises(dp.DlprioError, match=message):
         project.queue("faults").record({"0.png": answer}, "ana")
+
+
+def test_a_second_class_for_a_labelled_object_is_no_missing_box(tmp_path):
+    guesses = TRUTH | {"0.png": [*TRUTH["0.png"], TRUTH["0.png"][0]._replace(label="blue")]}
+    source, results = scenes.write_coco(tmp_path, TRUTH), scenes.write_results(tmp_path, guesses)
+    queue = dp.Project.create(tmp_path / "p", source, train_predictions=results).queue("faults")
+    assert not queue.ranking()["reason"].str.contains("missing").any()
