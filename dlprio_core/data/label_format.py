@@ -32,6 +32,13 @@ class ModelHead(NamedTuple):
     """The lists of class names that the model itself offers, the best first."""
 
 
+def output_names(split: Split | None, head: ModelHead | None) -> list[str]:
+    """Return the classes of a split's saved scores, or else the model's; none if it names none."""
+    if split is not None:
+        return split.classes
+    return head.namings[0] if head and head.namings else []
+
+
 class LabelFormat(ABC):
     """Reads a task's labels from a source, and knows how tables and spreadsheets hold them.
 

@@ -18,7 +18,7 @@ from dlprio_core.core.settings import Reading
 from dlprio_core.core.task import Task
 from dlprio_core.data.classes import BITS, is_index, positions, spelling, without
 from dlprio_core.data.columns import Table
-from dlprio_core.data.label_format import CellWriter, LabelFormat, ModelHead
+from dlprio_core.data.label_format import CellWriter, LabelFormat, ModelHead, output_names
 from dlprio_core.data.npz_arrays import as_matrix
 from dlprio_core.data.source import Source
 from dlprio_core.data.split import Split
@@ -193,9 +193,7 @@ class TagFormat(LabelFormat):
         classes: Sequence[str],
     ) -> FloatArray:
         """Match the columns to the tags by name, where they have names."""
-        names = (
-            split.classes if split is not None else head.namings[0] if head and head.namings else []
-        )
+        names = output_names(split, head)
         if not names or list(names) == list(classes):
             if scores.shape[1] != len(classes):
                 raise DlprioError(

@@ -17,7 +17,7 @@ from dlprio_core.core.literals import compact, literal
 from dlprio_core.core.settings import Reading
 from dlprio_core.data import npz_arrays
 from dlprio_core.data.classes import positions
-from dlprio_core.data.label_format import CellWriter, LabelFormat, ModelHead
+from dlprio_core.data.label_format import CellWriter, LabelFormat, ModelHead, output_names
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.source import FOLDER_LABELS, Source
 from dlprio_core.data.split import Split
@@ -112,9 +112,7 @@ class SpanFormat(LabelFormat):
         classes: Sequence[str],
     ) -> FloatArray:
         """Number the spans' classes as the project does, and drop those of any other class."""
-        names = (
-            split.classes if split is not None else head.namings[0] if head and head.namings else []
-        )
+        names = output_names(split, head)
         if not names or list(names) == list(classes):
             return scores
         if not (known := positions(names, classes)):
