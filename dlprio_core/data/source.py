@@ -70,6 +70,13 @@ class Source:
     def note(self, text: str, kind: NoticeKind = "other") -> None:
         self.notices.append(Notice(text, kind))
 
+    def drop_folder_labels(self) -> None:
+        """Forget labels that are only the names of its folders, but not the task."""
+        if self.layout.get(FOLDER_LABELS):
+            recognised = self.recognised
+            self.drop_labels()
+            self.recognised = recognised
+
     def drop_labels(self) -> None:
         """Forget the labels, what was said of them, and a task that only they gave away."""
         self.labels, self.label_array = [None] * len(self.ids), None

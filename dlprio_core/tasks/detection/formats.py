@@ -14,7 +14,7 @@ from dlprio_core.core.labels import Labels
 from dlprio_core.core.settings import Reading
 from dlprio_core.data.classes import is_index, positions, spelling
 from dlprio_core.data.label_format import LabelFormat, ModelHead
-from dlprio_core.data.source import FOLDER_LABELS, Source
+from dlprio_core.data.source import Source
 from dlprio_core.data.split import Split
 from dlprio_core.tasks.detection import stored
 from dlprio_core.tasks.detection.labels import WIDTH, Boxes, Flat, rows_in
@@ -136,10 +136,7 @@ class BoxFormat(LabelFormat):
         return path.is_dir() or path.suffix.lower() == ".json"
 
     def settle_labels(self, source: Source, path: Path, settings: Reading) -> None:
-        if source.layout.get(FOLDER_LABELS):  # folders hold no boxes
-            recognised = source.recognised
-            source.drop_labels()
-            source.recognised = recognised
+        source.drop_folder_labels()  # folders hold no boxes
 
     def complete(self, source: Source, sizes: NDArray[Any], settings: Reading) -> None:
         found = source.document or Annotations(

@@ -19,7 +19,7 @@ from dlprio_core.data import npz_arrays
 from dlprio_core.data.classes import positions
 from dlprio_core.data.label_format import CellWriter, LabelFormat, ModelHead, output_names
 from dlprio_core.data.modalities.texts import Texts
-from dlprio_core.data.source import FOLDER_LABELS, Source
+from dlprio_core.data.source import Source
 from dlprio_core.data.split import Split
 from dlprio_core.tasks.spans.candidates import Scheme, Slots, as_scores, slots_in
 from dlprio_core.tasks.spans.labels import Spans, span_in, spans_in, text_of
@@ -68,10 +68,7 @@ class SpanFormat(LabelFormat):
         return path.suffix.lower() == ".npz"
 
     def settle_labels(self, source: Source, path: Path, settings: Reading) -> None:
-        if source.layout.get(FOLDER_LABELS):  # folders hold no spans
-            recognised = source.recognised
-            source.drop_labels()
-            source.recognised = recognised
+        source.drop_folder_labels()  # folders hold no spans
 
     def complete(self, source: Source, sizes: NDArray[Any], settings: Reading) -> None:
         if source.inputs and not isinstance(source.inputs, Texts):

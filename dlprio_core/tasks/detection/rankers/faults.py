@@ -5,7 +5,7 @@ import numpy as np
 from dlprio_core.core.arrays import BoolArray, FloatArray
 from dlprio_core.numerics.odds import Terms, refitted, sigmoid
 from dlprio_core.ranking.contract import Evidence, Ranking
-from dlprio_core.ranking.parts import pooled, told
+from dlprio_core.ranking.parts import likeliest, pooled, told
 from dlprio_core.tasks.detection.changes import Kind, changes
 from dlprio_core.tasks.detection.geometry import best_of, overlaps
 from dlprio_core.tasks.detection.labels import FOUND, Boxes, Flat, as_boxes
@@ -97,15 +97,11 @@ def rank(evidence: Evidence) -> Ranking:
     """Suggest the likeliest fix of each image, with any others that are more likely than not."""
     (suspects, chances), given = weighed(evidence), as_boxes(evidence.given)
     order = np.argsort(-chances, kind="stable")
-    images, firsts = np.unique(suspects.images[order], return_index=True)
-    chosen = order[np.isin(np.arange(len(order)), firsts) | (chances[order] >= 0.5)]
+    worst = likeliest(suspects.images, chances, len(given))
+    chosen = order[np.isin(order, worst) | (chances[order] >= 0.5)]
     once = np.unique(suspects.boxes[chosen], return_index=True)[1]
     chosen = np.union1d(chosen[once], chosen[suspects.boxes[chosen] < 0])
-    worst, counts = (
-        np.full(len(given), -1),
-        np.bincount(suspects.images[chosen], minlength=len(given)),
-    )
-    worst[images] = order[firsts]
+    counts = np.bincount(suspects.images[chosen], minlength=len(given))
     wrong = pooled(suspects.images, chances, given.counts, given, evidence.answers.labels)
 
     def sentence(row: int) -> str:
