@@ -14,12 +14,17 @@ from PIL import Image
 import dlprio_core as dp
 from dlprio_core import DlprioError
 from dlprio_core.core.arrays import softmax
-from dlprio_core.data.modalities.images import decode
+from dlprio_core.data.modalities.contents import Packed
+from dlprio_core.data.modalities.images import EncodedImages
 from dlprio_core.data.tables import protect, unprotect
 from dlprio_core.insights.checks import warnings_for
 from dlprio_core.session import Session
 from dlprio_core.signals.outputs import OUTPUTS
 from tests.samples import coloured, encoded, labels_by_id, write_images, write_npz
+
+
+def decode(content):
+    return EncodedImages(Packed.of([content])).open(0)
 
 
 def test_a_folder_gives_relative_ids_and_skips_clutter(tmp_path, load):

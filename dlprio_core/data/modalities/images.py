@@ -41,10 +41,6 @@ QUICK_SIDE = 448
 """For sketches and embedders, a large JPEG is decoded at a fraction of its size, down to this."""
 
 
-def decode(content: bytes, ranges: depth.Ranges | None = None) -> Image.Image:
-    return shown(opened(content), ranges or {}, content)
-
-
 class Images(Inputs):
     modality = "image"
     default_embedder = DEFAULT_EMBEDDER
