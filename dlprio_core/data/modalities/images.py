@@ -1,6 +1,7 @@
 """The image modality: the two ways in which a split holds its images."""
 
 import io
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from PIL import Image
 
 from dlprio_core.core.arrays import FloatArray, IntArray, Pixels
@@ -28,7 +30,6 @@ from dlprio_core.data.modalities.decoding import (
     orientation,
     shown,
 )
-from dlprio_core.data.modalities.kept_images import KeptImages
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff"}
@@ -39,6 +40,8 @@ SKETCH_SIDES = {1: 24, 3: 16}
 """By the number of channels."""
 QUICK_SIDE = 448
 """For sketches and embedders, a large JPEG is decoded at a fraction of its size, down to this."""
+KEPT_BYTES, KEPT_SHARE = 2**30, 0.1
+"""The most that one split's decoded images may take, and the same as a share of free memory."""
 
 
 class Images(Inputs):
@@ -132,6 +135,30 @@ class ArrayImages(Images):
         if channels == self.array.shape[3] and size in (None, self.array.shape[1:3]):
             return np.asarray(self.array[rows])
         return super().pixels(rows, channels, size, loader)
+
+
+class KeptImages:
+    """Decoded images, kept in memory between the passes of a scan.
+
+    It keeps the first that fit. Dropping older ones would make every pass miss them all.
+    """
+
+    def __init__(self) -> None:
+        self._room = min(KEPT_BYTES, KEPT_SHARE * psutil.virtual_memory().available)
+        self._images: dict[int, Image.Image] = {}
+        self._lock = threading.Lock()
+
+    def get(self, row: int) -> Image.Image | None:
+        """Return a copy, which a user's transform is free to change."""
+        image = self._images.get(row)
+        return None if image is None else image.copy()
+
+    def add(self, row: int, image: Image.Image) -> None:
+        size = 1000 + 4 * image.width * image.height
+        with self._lock:
+            if size <= self._room and row not in self._images:
+                self._room -= size
+                self._images[row] = image.copy()
 
 
 class EncodedImages(Encoded, Images):
