@@ -1,6 +1,5 @@
 """Where encoded inputs are kept: in the user's own files, or end to end in one buffer."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,17 +9,7 @@ from dlprio_core.core.arrays import IntArray, Pixels
 from dlprio_core.core.files import load_bytes, save_array
 
 
-class Contents(ABC):
-    paths: Sequence[str] = ()
-
-    @abstractmethod
-    def read(self, row: int) -> bytes: ...
-
-    @abstractmethod
-    def save(self, folder: Path, rows: IntArray) -> None: ...
-
-
-class Files(Contents):
+class Files:
     def __init__(self, paths: Sequence[str]) -> None:
         self.paths = paths
 
@@ -33,8 +22,10 @@ class Files(Contents):
         (folder / "inputs.paths").write_bytes(text.encode(errors="surrogateescape"))
 
 
-class Packed(Contents):
+class Packed:
     """`ends` holds where in `buffer` each input stops."""
+
+    paths: Sequence[str] = ()
 
     def __init__(self, buffer: Pixels, ends: IntArray) -> None:
         self.buffer, self.ends = buffer, ends
@@ -51,6 +42,9 @@ class Packed(Contents):
         with (folder / "inputs.packed").open("wb") as file:
             lengths = [file.write(self.read(int(row))) for row in rows]
         save_array(folder / "inputs.ends.npy", np.cumsum(lengths))
+
+
+Contents = Files | Packed
 
 
 def load_contents(folder: Path) -> Contents:
