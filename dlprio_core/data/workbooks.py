@@ -5,7 +5,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,8 @@ SUFFIXES = (".xlsx", ".xlsm")
 TITLE_ROWS, COUNTED_ROWS = 20, 200
 
 
-def load(path: Path, **options: bool) -> Any:
+def _opened(path: Path) -> AbstractContextManager[Any]:
+    """Open a workbook to read its cells' values, a row at a time."""
     import openpyxl
 
     try:
@@ -26,7 +27,7 @@ def load(path: Path, **options: bool) -> Any:
             check_size(path, sum(part.file_size for part in zipped.infolist()), 0)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions that we do not read
-            return openpyxl.load_workbook(path, **options)
+            return closing(openpyxl.load_workbook(path, read_only=True, data_only=True))
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise DlprioError(
             f"{path} is damaged, has a password, or is not a workbook ({describe(error)})."
@@ -71,20 +72,18 @@ def _titles(sheets: Iterable[Any]) -> str:
     return ", ".join(f'"{sheet.title}"' for sheet in sheets)
 
 
-def table_sheet(workbook: Any, name: str, path: Path) -> Any:
+def _table_sheet(workbook: Any, name: str, path: Path) -> Any:
     """Return the sheet of that name or number; else the first, unless another is more a table."""
     sheets = workbook.worksheets
     first, *others = _filled_sheets(workbook) or sheets[:1]
     if name:
-        numbered = {str(number): sheet for number, sheet in enumerate(sheets, start=1)}
-        found = (numbered | {sheet.title.casefold(): sheet for sheet in sheets}).get(
-            name.casefold()
-        )
-        if found is None:
+        called = {str(number): sheet for number, sheet in enumerate(sheets, start=1)}
+        called |= {sheet.title.casefold(): sheet for sheet in sheets}
+        if name.casefold() not in called:
             raise DlprioError(
                 f'{path} has no sheet "{name}". Set sheet (--sheet) to one of {_titles(sheets)}.'
             )
-        return found
+        return called[name.casefold()]
     is_doubtful = any(_has_header(other) or _length(other) > _length(first) for other in others)
     if is_doubtful and not _has_header(first):
         raise DlprioError(
@@ -94,9 +93,15 @@ def table_sheet(workbook: Any, name: str, path: Path) -> Any:
     return first
 
 
+def sheet_part(path: Path, name: str) -> str:
+    """Return where in the workbook's zip the sheet lies that is read as the table."""
+    with _opened(path) as workbook:
+        return str(_table_sheet(workbook, name, path)._worksheet_path)
+
+
 def sheet_notices(path: Path) -> list[str]:
     """Return a notice that names the sheets, if the first of several is read."""
-    with closing(load(path, read_only=True, data_only=True)) as workbook:
+    with _opened(path) as workbook:
         sheets = _filled_sheets(workbook)
     if len(sheets) < 2:
         return []
@@ -122,8 +127,8 @@ def read_sheet(path: Path, name: str = "") -> list[tuple[int, list[str]]]:
 
     # A few bytes can name a far cell, or one long text again and again.
     allowance, filled = Allowance(path, "save it as CSV"), []
-    with closing(load(path, read_only=True, data_only=True)) as workbook:
-        sheet = table_sheet(workbook, name, path)
+    with _opened(path) as workbook:
+        sheet = _table_sheet(workbook, name, path)
         for line, cells in _stored_rows(sheet):
             valued = (ReadOnlyCell(sheet, **cell) for cell in cells if cell["value"] is not None)
             if texts := {cell.column: text for cell in valued if (text := _text(cell))}:

@@ -215,7 +215,8 @@ class EncodedImages(Encoded, Images):
     def examine_content(self, content: bytes) -> Facts:
         try:
             image = opened(content)
-            (width, height), channels = image.size, 1 if image.mode in GREY_MODES else 3
+            width, height = image.size
+            channels = 1 if image.mode in GREY_MODES else 3
             image.draft(None, (1, 1))  # JPEG then decodes at an eighth of the size, damage and all
             traits: dict[str, Any] = {}
             if (turn := orientation(image)) != 1:

@@ -138,23 +138,12 @@ def _edited_sheet(sheet: str, edits: Edits, anchored: bool) -> str:
     return _without_links(_DIMENSION.sub("", sheet), edits.dropped)
 
 
-def _sheet_part(path: Path, sheet: str) -> str:
-    """Return where in the archive the sheet lies that is read as the table."""
-    from openpyxl.reader.excel import ExcelReader
-
-    with path.open("rb") as file:
-        reader = ExcelReader(file, read_only=True, data_only=True)
-        reader.read()
-        title = workbooks.table_sheet(reader.wb, sheet, path).title
-        return next(str(part.target) for s, part in reader.parser.find_sheets() if s.name == title)
-
-
 def edited(path: Path, edits: Edits) -> bytes:
     if not edits.cells and not edits.dropped:
         return path.read_bytes()
     with zipfile.ZipFile(path) as archive:
         parts = {name: archive.read(name) for name in archive.namelist()}
-    name = _sheet_part(path, edits.sheet)
+    name = workbooks.sheet_part(path, edits.sheet)
     sheets = (content for part, content in parts.items() if "/worksheets/" in part)
     anchored = any(map(_REFERS.search, sheets)) or bool(_PINNED.search(parts[name].decode()))
     parts[name] = _edited_sheet(parts[name].decode(), edits, anchored).encode()
