@@ -31,11 +31,6 @@ def _shards(path: Path) -> list[Path]:
     return sorted(file for file in files if not file.name.startswith("."))
 
 
-def _class_names(table: pa.Table) -> dict[str, Any]:
-    features = features_of(table).items()
-    return {name: f["names"] for name, f in features if isinstance(f, dict) and "names" in f}
-
-
 def _loosened(table: pa.Table) -> pa.Table:
     """Drop the types that a writer picks by what one shard holds: of blanks, and of categories."""
     for index, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
@@ -52,7 +47,7 @@ def _joined(shards: list[Path], parts: list[pa.Table]) -> pa.Table:
     for shard, part in zip(shards[1:], parts[1:], strict=True):
         if odd := sorted({*part.column_names} ^ {*first.column_names}):
             problem = f'only one has the column "{odd[0]}"'
-        elif _class_names(part) != _class_names(first):
+        elif class_names(part) != class_names(first):
             problem = "they number their classes differently"
         else:
             continue
@@ -89,7 +84,7 @@ def _is_embedded(kind: pa.DataType) -> bool:
     return _is_bytes(kind) or (pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
 
 
-def features_of(table: pa.Table) -> dict[str, Any]:
+def _features(table: pa.Table) -> dict[str, Any]:
     """Return what Hugging Face's metadata says of each column."""
     text, where = (table.schema.metadata or {}).get(b"huggingface", b"{}"), "The Parquet metadata"
     try:
@@ -100,15 +95,18 @@ def features_of(table: pa.Table) -> dict[str, Any]:
         ) from None
 
 
+def class_names(table: pa.Table) -> dict[str, Any]:
+    """Return by column what its numbers stand for, where the metadata says."""
+    features = _features(table).items()
+    return {name: f["names"] for name, f in features if isinstance(f, dict) and "names" in f}
+
+
 def names_in_lists(table: pa.Table, column: str) -> list[str]:
     """Return what the numbers in a column of lists stand for, if the metadata says."""
-    said = features_of(table).get(column)
-    inner = (
-        said[0]
-        if isinstance(said, list) and said
-        else isinstance(said, dict) and said.get("feature")
-    )
-    return list(map(str, inner.get("names", []))) if isinstance(inner, dict) else []
+    match _features(table).get(column):
+        case [{"names": names}, *_] | {"feature": {"names": names}}:
+            return list(map(str, names))
+    return []
 
 
 def _text_cells(column: pa.ChunkedArray) -> list[str]:
@@ -156,13 +154,13 @@ def read(path: Path, settings: Reading) -> Source:
     table = read_table(path)
     if not len(table):
         raise DlprioError(f"{path} holds no items.")
-    header, features = table.column_names, features_of(table)
+    header, named = table.column_names, class_names(table)
     cells = [_text_cells(column) for column in table.columns]
     text = Table(path, header, cells, list(range(1, len(table) + 1)))
     embedded = _embedded(table, text, settings.input_column)
     source, used = embedded or records.read_inputs(text, settings)
     source.lines = text.lines
-    declared = [name for name in header if "names" in features.get(name, {})]
+    declared = [name for name in header if name in named]
     if len(declared) == 1 and not settings.label_column and text.column("label") is None:
         settings = settings.model_copy(update={"label_column": declared[0]})
     records.read_labels(text, settings, source, used)
@@ -170,7 +168,7 @@ def read(path: Path, settings: Reading) -> Source:
     if label is not None and (listed := names_in_lists(table, header[label])):
         source.layout["numbering"] = listed
     if label is not None and header[label] in declared:
-        names = [str(name) for name in features[header[label]]["names"]]
+        names = [str(name) for name in named[header[label]]]
         if source.classes or pa.types.is_integer(table.schema.types[label]):
             _name_classes(source, names, path)
         source.classes = source.classes or names  # columns of scores have an order of their own
@@ -178,7 +176,7 @@ def read(path: Path, settings: Reading) -> Source:
 
 
 def schema(path: Path) -> pa.Schema | None:
-    """None if it cannot be read, of which `read` gives the cause."""
+    """Return the first shard's schema; or None if it cannot be read, for which `read` says why."""
     try:
         return pq.read_schema(_shards(path)[0])
     except (pa.ArrowException, OSError):

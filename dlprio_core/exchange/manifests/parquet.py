@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.data.formats.parquet import features_of, read_table
+from dlprio_core.data.formats.parquet import class_names, read_table
 from dlprio_core.exchange.manifests.edits import Edits, example_of, like
 
 
@@ -27,11 +27,7 @@ def edited(path: Path, edits: Edits) -> bytes:
         table = table.append_column(edits.header[edits.added], pa.nulls(len(table), pa.string()))
     for column in edits.columns:
         field, values = table.field(column), table.column(column).to_pylist()
-        declared = (
-            said.get("names", [])
-            if isinstance(said := features_of(table).get(field.name), dict)
-            else []
-        )
+        declared = class_names(table).get(field.name, [])
         numbers = {name: n for n, name in enumerate(declared) if pa.types.is_integer(field.type)}
         example = [] if edits.are_lists else example_of(values)
         for line, cells in edits.cells.items():
