@@ -37,7 +37,6 @@ class Edits:
     encoding: str = ""
     sheet: str = ""
     """With `encoding`, the settings under which the table was read."""
-
     are_lists: bool = False
     """The cells are lists, even in a column that is new."""
 
@@ -52,10 +51,9 @@ class Edits:
             return {self.added: self.header[self.added]}
         return self.cells.get(line, {})
 
-
-def example_of(values: Iterable[object]) -> object:
-    """Return a column's first value, which shows its type; or text, if it has none."""
-    return next((value for value in values if value is not None), "")
+    def example_of(self, values: Iterable[object]) -> object:
+        """Return a value of the type that a column holds: its first, or text if it has none."""
+        return [] if self.are_lists else next((value for value in values if value is not None), "")
 
 
 def like(text: str, example: object) -> Any:
@@ -69,6 +67,7 @@ def like(text: str, example: object) -> Any:
 
 
 def free_name(header: list[str]) -> str:
+    """Return a name for a new column of labels."""
     names = chain(["label"], (f"label_{number}" for number in count(2)))
     taken = set(map(columns.plain, header))
     return next(name for name in names if columns.plain(name) not in taken)

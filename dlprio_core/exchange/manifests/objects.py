@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dlprio_core.data.formats import jsonl
-from dlprio_core.exchange.manifests.edits import Edits, example_of, like
+from dlprio_core.exchange.manifests.edits import Edits, like
 from dlprio_core.exchange.manifests.encoded import TextFile
 
 _DECODER = json.JSONDecoder(strict=False)
@@ -38,13 +38,13 @@ def edited(path: Path, edits: Edits) -> bytes:
     file = TextFile.read(path, edits.encoding)
     items = jsonl.read_objects(path, edits.encoding).values()
     text, escaped = file.text, file.text.isascii() or not file.encoding.startswith("utf")
-    examples = {c: example_of(item.get(edits.header[c]) for item in items) for c in edits.columns}
-    examples = {column: [] if edits.are_lists else each for column, each in examples.items()}
+    names = {column: edits.header[column] for column in edits.columns}
+    examples = {c: edits.example_of(item.get(name) for item in items) for c, name in names.items()}
 
     def corrected(line: int, item: str) -> str:
         for column, label in edits.cells.get(line, {}).items():
             value = json.dumps(like(label, examples[column]), ensure_ascii=escaped)
-            item = _with_value(item, edits.header[column], value)
+            item = _with_value(item, names[column], value)
         return item
 
     if not text.lstrip().startswith("["):

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.formats.parquet import class_names, read_table
-from dlprio_core.exchange.manifests.edits import Edits, example_of, like
+from dlprio_core.exchange.manifests.edits import Edits, like
 
 
 def _with_names(table: pa.Table, column: str, names: list[str]) -> pa.Table:
@@ -29,12 +29,12 @@ def edited(path: Path, edits: Edits) -> bytes:
         field, values = table.field(column), table.column(column).to_pylist()
         declared = class_names(table).get(field.name, [])
         numbers = {name: n for n, name in enumerate(declared) if pa.types.is_integer(field.type)}
-        example = [] if edits.are_lists else example_of(values)
+        example = edits.example_of(values)
         for line, cells in edits.cells.items():
-            if (text := cells.get(column)) is not None:
-                values[line - 1] = (
-                    numbers.setdefault(text, len(numbers)) if numbers else like(text, example)
-                )
+            if column in cells and numbers:
+                values[line - 1] = numbers.setdefault(cells[column], len(numbers))
+            elif column in cells:
+                values[line - 1] = like(cells[column], example)
         if len(numbers) > len(declared):
             table = _with_names(table, field.name, list(numbers))
         try:
