@@ -112,27 +112,27 @@ def read_truth(
         raise DlprioError(f"{path} does not exist. Check the path.")
     suffix = path.suffix.lower()
     reading = (how or Reading()).model_copy(update={"task": task, "split": split})
-    if (own := format_of(path, reading) if suffix != ".npy" else None) and own not in FORMATS:
-        source = own.read(path, reading)
+    if suffix == ".npy":
+        source = _array(path, reading)
+    elif (found := format_of(path, reading)) not in FORMATS:  # it is a task's own
+        source = found.read(path, reading)
         label_format(source.task(reading)).spell_labels(source, reading)
     elif suffix in SUFFIXES:
         try:
             return _table(path, split, reading)
         except NotById as refusal:  # it may be a source, whose ids and labels its reader knows
             try:
-                source = format_of(path).read(path, reading)
+                source = found.read(path, reading)
             except (columns.NoSuchColumn, other_tasks.Unsupported):
                 raise
             except DlprioError:
                 raise refusal from None
             if not source.layout["label_columns"]:
                 raise
-    elif suffix == ".npy":
-        source = _array(path, reading)
     elif suffix == ".npz":
         source = npz.read(path, reading, labels_only=True)
     else:
-        source = format_of(path).read(path, reading)
+        source = found.read(path, reading)
     if source.label_refusal:
         raise source.label_refusal
     if source.label_array is not None:

@@ -40,10 +40,11 @@ def format_of(path: Path, settings: Reading | None = None) -> Format:
     """Recognise a source. The tasks' own formats come first, but only if there are `settings`."""
     if not path.exists():
         raise DlprioError(f"{path} does not exist. Check the path.")
-    for task, _ in formats_to_try(settings) if settings else ():
-        for own in SOURCES_SLOT.of(task.plugin) or ():
-            if settings and own.claims(path, settings):
-                return own
+    if settings:
+        for task, _ in formats_to_try(settings):
+            for own in SOURCES_SLOT.of(task.plugin) or ():
+                if own.claims(path, settings):
+                    return own
     annotated_images.check_file(path)
     for candidate in FORMATS:
         if candidate.matches(path):
