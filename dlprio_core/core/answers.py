@@ -27,6 +27,8 @@ class Special(Enum):
 UNUSABLE, AMBIGUOUS, UNSURE, WRONG = Special
 SPECIAL_KINDS = tuple(special.value for special in Special)
 """The kinds of verdict in the log that hold no label."""
+DROPPED = (UNUSABLE.value, AMBIGUOUS.value, WRONG.value)
+"""Those of them that take an item out of the data set."""
 
 
 class Said(IntEnum):

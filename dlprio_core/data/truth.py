@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dlprio_core.core.answers import DROPPED
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
 from dlprio_core.core.task import DEFAULT_TASK
@@ -18,7 +19,6 @@ from dlprio_core.data.source import Source, row_numbers
 from dlprio_core.data.tables import SUFFIXES, read_rows
 
 TRUTH_COLUMNS = ("truth", "true", "truelabel", "trueclass", "groundtruth", "answer", "verdict")
-NO_CLASS = ("unusable", "ambiguous")
 
 
 def _is_title(cell: str) -> bool:
@@ -81,7 +81,7 @@ def _table(path: Path, split: str, reading: Reading) -> Source:
     for _, item, label, named in answer_table(path, rows, reading.id_column, reading.label_column):
         if named.get("split") not in {"train", "pool"} - {split}:
             source.ids.append(item)
-            dropped = named.get("status") in (*NO_CLASS, "wrong")
+            dropped = named.get("status") in DROPPED
             source.labels.append(named["status"] if dropped else label or None)
             for name, cell in named.items():
                 if name and not _is_title(name) and name not in chosen:

@@ -31,7 +31,6 @@ LOG_COLUMNS = ["split", "id", "annotator", "kind", "answer", "origin", "time", "
 LOG_COLUMNS += [FINGERPRINT, SNAPSHOT]
 NOTE_COLUMNS = ["split", "id", "annotator", "note", FINGERPRINT]
 OTHER_NOTES = "other-notes.csv"
-DROPPED = ("unusable", "ambiguous", "wrong")
 
 
 def _cells(labels: Labels) -> LabelTexts:

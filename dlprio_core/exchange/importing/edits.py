@@ -3,13 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from dlprio_core.core.answers import SPECIAL_KINDS
+from dlprio_core.core.answers import DROPPED, SPECIAL_KINDS
 from dlprio_core.exchange.importing.history import History
 from dlprio_core.exchange.importing.statement import Exported, Statement, quoted, refusal
 from dlprio_core.exchange.importing.vocabulary import Vocabulary
-from dlprio_core.exchange.results import DROPPED, UNSETTLED
 from dlprio_core.exchange.snapshots import STATUSES, Snapshot, label_mark
-from dlprio_core.review.statuses import MODEL_LABELLED
+from dlprio_core.review.statuses import MODEL_LABELLED, UNSETTLED
 
 Role = Literal["answer", "edit", "copy", "repeat", "emptied", "nothing"]
 """Someone's own answer; a change to an export; an export's verdict that is from another project,

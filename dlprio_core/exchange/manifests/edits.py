@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import chain, count
 from typing import Any
 
+from dlprio_core.core.answers import DROPPED
 from dlprio_core.core.class_map import ClassMap
 from dlprio_core.core.literals import literal
 from dlprio_core.data import columns
 from dlprio_core.data.classes import BITS
 from dlprio_core.data.label_format import label_format
 from dlprio_core.exchange.request import Request
-from dlprio_core.exchange.results import DROPPED
 
 _JSON_NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?"
 _JSON_NUMBERS = re.compile(rf"{_JSON_NUMBER}|\[{_JSON_NUMBER}(, {_JSON_NUMBER})*\]")

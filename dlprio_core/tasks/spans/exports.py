@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from dlprio_core.core.answers import DROPPED
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.shapes import Span
 from dlprio_core.data.classes import positions
@@ -15,7 +16,6 @@ from dlprio_core.exchange import MANIFEST, label_studio, manifests
 from dlprio_core.exchange.manifests.edits import Edits, free_name
 from dlprio_core.exchange.manifests.encoded import TextFile
 from dlprio_core.exchange.request import Exporter, Request
-from dlprio_core.exchange.results import DROPPED
 from dlprio_core.tasks.spans.labels import keys_of, spans_in
 from dlprio_core.tasks.spans.sources import conll, records
 from dlprio_core.tasks.spans.words import parts_of, scheme_of, spelt_like, tags_of, words_of

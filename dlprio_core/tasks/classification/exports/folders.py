@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import pandas as pd
 
+from dlprio_core.core.answers import DROPPED
 from dlprio_core.core.arrays import FloatArray, softmax
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.queue_kinds import SEARCHES
@@ -16,7 +17,6 @@ from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT
 from dlprio_core.data.split import Split
 from dlprio_core.exchange.file_names import Places, class_folder_names
 from dlprio_core.exchange.request import Request
-from dlprio_core.exchange.results import DROPPED
 from dlprio_core.exchange.writing import Files
 from dlprio_core.insights.rates import Rates
 from dlprio_core.ranking.registry import DEFAULT_METHOD, ranker_named
