@@ -19,6 +19,8 @@ DELIMITERS = ",;\t|"
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _FENCE = re.compile(r"```\w*")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
+Rows = list[tuple[int, Sequence[str]]]
+"""A table's rows, each with its number."""
 
 
 class Cells(NamedTuple):
@@ -109,7 +111,7 @@ def notices(path: Path, encoding: str = "", sheet: str = "") -> list[str]:
     return code_page_notices(path, encoding)
 
 
-def read_rows(path: Path, encoding: str = "", sheet: str = "") -> list[tuple[int, Sequence[str]]]:
+def read_rows(path: Path, encoding: str = "", sheet: str = "") -> Rows:
     """Return the rows that are not blank, each with its number. Every cell stays text."""
     if path.suffix.lower() in workbooks.SUFFIXES:
         rows = workbooks.read_sheet(path, sheet)

@@ -16,7 +16,7 @@ from dlprio_core.data.limits import Allowance
 from dlprio_core.data.numbers import spell
 from dlprio_core.data.records import is_prose, names_file
 from dlprio_core.data.source import Source, row_numbers
-from dlprio_core.data.tables import SUFFIXES, read_rows
+from dlprio_core.data.tables import SUFFIXES, Rows, read_rows
 
 TRUTH_COLUMNS = ("truth", "true", "truelabel", "trueclass", "groundtruth", "answer", "verdict")
 
@@ -30,7 +30,7 @@ class NotById(DlprioError):
 
 
 def answer_table(
-    path: Path, rows: list[tuple[int, Sequence[str]]], id_column: str = "", label_column: str = ""
+    path: Path, rows: Rows, id_column: str = "", label_column: str = ""
 ) -> Iterator[tuple[int, str, str, dict[str, str]]]:
     """Yield each row's number, id and label, and all its cells by their columns' plain names."""
     not_by_id = NotById(f"{path} needs two columns, called id and label.")

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dlprio_core.core.literals import compact
 from dlprio_core.data import columns
 from dlprio_core.data.records import SAMPLE, names_file
+from dlprio_core.data.tables import Rows
 
-Rows = list[tuple[int, Sequence[str]]]
 Lines = list[tuple[int, str]]
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__([^\s,]+),?\s?")
 

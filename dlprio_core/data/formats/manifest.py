@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from statistics import median_high
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import Reading
@@ -9,10 +10,10 @@ from dlprio_core.data import columns, other_tasks, records, tables
 from dlprio_core.data.columns import Table
 from dlprio_core.data.decoding import read_text
 from dlprio_core.data.formats import lines
-from dlprio_core.data.formats.lines import Rows
 from dlprio_core.data.limits import CELL_BYTES, Allowance
 from dlprio_core.data.numbers import NO_VALUE, is_numeric, parse, plain_numbers
 from dlprio_core.data.source import Format, Source, has_suffix
+from dlprio_core.data.tables import Rows
 
 _TOTAL = re.compile(
     r"((grand |sub)?totals?|totale|totaal|sum|summe|gesamt|average|mean|count"
@@ -73,7 +74,7 @@ def _header_and_body(rows: Rows) -> tuple[list[str] | None, Rows]:
     else:
         filled = [sum(map(bool, row)) for _, row in rows[:200]]
         known = [i for i, (_, row) in enumerate(rows[:20]) if all(map(columns.is_known, row))]
-        usual = min(2, sorted(filled)[len(filled) // 2])
+        usual = min(2, median_high(filled))
         first = min([*known[:1], next(i for i, count in enumerate(filled) if count >= usual)])
         header = _above_texts(rows, _under_headings(rows, first))
     return (None, rows[first:]) if header is None else (list(rows[header][1]), rows[header + 1 :])
@@ -132,7 +133,7 @@ def _read(path: Path, settings: Reading) -> Source:
     found, body = _header_and_body(rows) if rows else (None, [])
     if not body:
         raise DlprioError(f"{path} holds no items.")
-    usual = sorted(len(row) for _, row in body)[len(body) // 2]
+    usual = median_high(len(row) for _, row in body)
     header = found or [f"column {i + 1}" for i in range(usual)]
     body = [(line, row) for line, row in body if list(row) != header]
     skipped = _pop_summaries(body) if rows[0][0] and len(header) > 1 else []

@@ -1,6 +1,6 @@
 """From a file, in any format that can be imported, to its statements."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,7 @@ def _from_objects(path: Path, found: dict[int, Any], vocabulary: Vocabulary) -> 
         return label_studio.from_flat(found, path, vocabulary)
     if len(header) > 2:  # each object may have keys of its own, which would all become columns
         header = list({columns.plain(key): key for key in header if table.is_read(key)}.values())
-    rows: list[tuple[int, Sequence[str]]] = [(0, header)]
+    rows: tables.Rows = [(0, header)]
     rows += [(line, [as_cell(item.get(key)) for key in header]) for line, item in found.items()]
     return table.statements(path, rows, vocabulary.format)
 

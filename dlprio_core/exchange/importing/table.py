@@ -1,6 +1,6 @@
 """Reading any table of id and label, dlprio's own exports among them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dlprio_core.core.answers import SPECIAL_KINDS
@@ -8,6 +8,7 @@ from dlprio_core.core.settings import GENERATED, SPLITS
 from dlprio_core.data import columns
 from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT, key_in
 from dlprio_core.data.label_format import LabelFormat
+from dlprio_core.data.tables import Rows
 from dlprio_core.data.truth import TRUTH_COLUMNS, answer_table
 from dlprio_core.exchange.importing.statement import (
     Exported,
@@ -72,9 +73,7 @@ def _exported(label: str, named: Named, where: Where, has_snapshots: bool) -> Ex
     return Exported(said, status, origin, snapshot, in_log, current)
 
 
-def statements(
-    path: Path, rows: list[tuple[int, Sequence[str]]], form: LabelFormat
-) -> Iterator[Statement]:
+def statements(path: Path, rows: Rows, form: LabelFormat) -> Iterator[Statement]:
     body = list(answer_table(path, rows))
     labels = [label for _, _, label, _ in body]
     has_snapshots = any(Snapshot.read(named.get(SNAPSHOT, "")) for *_, named in body)
