@@ -1,5 +1,6 @@
 """Finding the files that a table's cells name."""
 
+import os
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -8,13 +9,8 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.data import modalities
 
 TRIED = 50
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # a text, too long to be a name
-        return False
+_is_file = os.path.isfile
+"""Path.is_file raises an error for a cell that is a text, and too long to be a name."""
 
 
 def _by_stem(folder: Path) -> dict[str, list[Path]]:
@@ -61,4 +57,4 @@ def file_paths(cells: Sequence[str], table: Path) -> list[str]:
 def are_there(cells: Sequence[str], table: Path) -> bool:
     """Return whether most of the first cells name a file that exists."""
     paths = file_paths(cells[:TRIED], table)
-    return 2 * sum(_is_file(Path(path)) for path in paths) > len(paths)
+    return 2 * sum(map(_is_file, paths)) > len(paths)

@@ -1,6 +1,5 @@
 """The results as CSV, JSONL or Parquet tables."""
 
-import io
 import json
 from pathlib import Path
 
@@ -23,9 +22,7 @@ def jsonl_bytes(table: pd.DataFrame) -> bytes:
 
 def parquet_bytes(table: pd.DataFrame) -> bytes:
     types = {name: "boolean" if kind == "bool" else "string" for name, kind in table.dtypes.items()}
-    buffer = io.BytesIO()
-    _with_nulls(table).astype(types).to_parquet(buffer, index=False)
-    return buffer.getvalue()
+    return bytes(_with_nulls(table).astype(types).to_parquet(index=False))
 
 
 ENCODERS = {".csv": results.csv_bytes, ".jsonl": jsonl_bytes, ".parquet": parquet_bytes}
