@@ -9,8 +9,12 @@ import tomlkit
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
+    FiniteFloat,
+    NonNegativeFloat,
+    NonNegativeInt,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -47,12 +51,19 @@ def _known_encoding(name: str) -> str:
     return name
 
 
+def _in_a_list(value: Any) -> Any:
+    return [value] if isinstance(value, int | float) else value
+
+
+OneOrMore = BeforeValidator(_in_a_list)
+"""Marks a list of numbers that may be written as a single one."""
 TaskName = Annotated[str, AfterValidator(_known_task)]
 ClassFolder = Literal["auto", "outer", "inner", "path"]
 Layer = Literal["input", "hidden", "output"]
 Loader = Literal["upright", "torchvision", "raw"]
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
+PositiveShare = Annotated[float, Field(gt=0, le=1)]
 
 
 class Section(BaseModel):
@@ -74,12 +85,7 @@ class SourceSettings(Section):
     label_column: str = ""
     sheet: str = ""
     class_folder: ClassFolder = "auto"
-    pixel_range: list[Annotated[float, Field(allow_inf_nan=False)]] = []
-
-    @field_validator("pixel_range", mode="before")
-    @classmethod
-    def _white_alone(cls, value: Any) -> Any:
-        return [value] if isinstance(value, int | float) else value
+    pixel_range: Annotated[list[FiniteFloat], OneOrMore] = []
 
     @field_validator("pixel_range")
     @classmethod
@@ -124,20 +130,15 @@ class ModelSettings(Section):
     loss: str = ""
     sample_rate: Annotated[int, Field(ge=0, le=768_000)] = 0
     seconds: Annotated[float, Field(ge=0, le=3600)] = 0
-    size: Annotated[list[Count], Field(max_length=2)] = []
+    size: Annotated[list[Count], Field(max_length=2), OneOrMore] = []
     channels: Literal[0, 1, 3] = 0
-    mean: Annotated[list[float], Field(max_length=3)] = []
-    std: Annotated[list[Positive], Field(max_length=3)] = []
-
-    @field_validator("size", "mean", "std", mode="before")
-    @classmethod
-    def _one_for_all(cls, value: Any) -> Any:
-        return [value] if isinstance(value, int | float) else value
+    mean: Annotated[list[float], Field(max_length=3), OneOrMore] = []
+    std: Annotated[list[Positive], Field(max_length=3), OneOrMore] = []
 
 
 class EmbedderSettings(Section):
     name: str = "auto"
-    size: Annotated[int, Field(ge=0)] = 0
+    size: NonNegativeInt = 0
     epochs: Count = 30
     minutes: Annotated[float, Field(ge=0, le=10_000)] = 15
     search: str = "hf:google/siglip-base-patch16-224"
@@ -161,7 +162,7 @@ class ReviewSettings(Section):
 
 class TeamSettings(Section):
     overlap: Annotated[int, Field(ge=1, le=25)] = 1
-    quorum: Annotated[int, Field(ge=0)] = 0
+    quorum: NonNegativeInt = 0
     adaptive: bool = False
     doubt: Annotated[float, Field(ge=0, le=0.5)] = 0.1
     ties: Literal["adjudicate", "first"] = "adjudicate"
@@ -184,18 +185,18 @@ class MutantSettings(Section):
     batch_size: Count = 64
     optimiser: Literal["sgd", "adam", "adamw"] = "sgd"
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
-    weight_decay: Annotated[float, Field(ge=0)] = 0
-    last_layers: Annotated[int, Field(ge=0)] = 0
+    weight_decay: NonNegativeFloat = 0
+    last_layers: NonNegativeInt = 0
     alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
 
 
 class TrainingSettings(Section):
     """0 leaves a value to be chosen by the size of the model and the data."""
 
-    epochs: Annotated[int, Field(ge=0)] = 0
+    epochs: NonNegativeInt = 0
     learning_rate: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
     batch_size: Count = 32
-    last_layers: Annotated[int, Field(ge=0)] = 0
+    last_layers: NonNegativeInt = 0
 
 
 class DFauLoSettings(Section):
@@ -213,14 +214,14 @@ class TestRankSettings(Section):
 class BoxSettings(Section):
     layer: Literal["logits", "features"] = "logits"
     tau: Annotated[float, Field(ge=0, le=1)] = 0
-    enlargement: Annotated[float, Field(ge=0)] = 0
+    enlargement: NonNegativeFloat = 0
     score: Literal["gini", "entropy"] = "gini"
-    zero: Annotated[float, Field(ge=0)] = 0.01
+    zero: NonNegativeFloat = 0.01
 
 
 class RelationSettings(Section):
     use: Literal["auto"] | list[str] = "auto"
-    strengths: dict[str, Annotated[float, Field(allow_inf_nan=False)]] = {}
+    strengths: dict[str, FiniteFloat] = {}
     own: str = ""
     false_alarms: Annotated[float, Field(ge=0, le=1)] = 0.05
     tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
@@ -233,10 +234,7 @@ class TraceSettings(Section):
     states: str = ""
     references: Count = 50
     attacked: Annotated[int, Field(ge=20)] = 1000
-    epsilons: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1)] = [
-        0.03,
-        0.1,
-    ]
+    epsilons: Annotated[list[PositiveShare], Field(min_length=1)] = [0.03, 0.1]
     model: str = ""
     weights: str = ""
 
@@ -297,9 +295,8 @@ class Settings(Section):
         """Return a validated copy. A section in `changes` needs only the keys that change."""
         values = self.model_dump()
         for name, value in changes.items():
-            section = values.get(name)
-            both_tables = isinstance(section, dict) and isinstance(value, dict)
-            values[name] = {**values[name], **value} if both_tables else value
+            both_tables = isinstance(values.get(name), dict) and isinstance(value, dict)
+            values[name] = values[name] | value if both_tables else value
         return _validate(values, "Settings")
 
 
