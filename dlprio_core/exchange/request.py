@@ -38,11 +38,11 @@ class Request:
         names = self.dataset.split_names
         return self.dataset.split(self.split_name or next(iter(names), "train"))
 
-    def items(self) -> pd.DataFrame:
+    def items(self, by_model: bool = False) -> pd.DataFrame:
         """Return the split's results by row, for a format that copies the unchanged source."""
         if not self.dataset.is_current(self.split.name):
             raise DlprioError(f"The {self.split.name} source has changed. Scan again, then export.")
-        return items_of(self.signals, self.store, self.split.name)
+        return items_of(self.signals, self.store, self.split.name, by_model)
 
 
 class Exporter(NamedTuple):

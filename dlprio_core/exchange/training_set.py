@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 import pandas as pd
@@ -10,7 +11,6 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.data.modalities.texts import Texts
 from dlprio_core.data.split import Split
 from dlprio_core.exchange.request import Request
-from dlprio_core.exchange.results import items_of
 from dlprio_core.exchange.writing import Files
 from dlprio_core.learning.material import held_back
 from dlprio_core.review.labelling.accepted import LABELLED_BY, MODEL, given_by_model
@@ -22,9 +22,7 @@ METADATA, TEXTS = "metadata.jsonl", "data.jsonl"
 def _items(request: Request, name: str) -> pd.DataFrame:
     """Return the split's labelled items, without the pool's audit items and test labels."""
     dataset, store = request.dataset, request.store
-    if not dataset.is_current(name):
-        raise DlprioError(f"The {name} source has changed. Scan again, then export.")
-    items = items_of(request.signals, store, name, by_model=True)
+    items = replace(request, split_name=name).items(by_model=True)
     items.loc[given_by_model(dataset.split(name)) & (items["origin"] == ""), "origin"] = MODEL
     kept = (items["label"] != "").to_numpy()
     if name == "pool":
@@ -47,6 +45,7 @@ def _inputs(split: Split, rows: pd.Index) -> Iterator[tuple[dict[str, str], byte
 
 
 def training_set(request: Request) -> Files:
+    """Yield the inputs' files, if they need any, and then the table that lists the items."""
     lines, has_files, task = [], False, request.dataset.task
     for name in [request.split_name] if request.split_name else request.dataset.split_names:
         items = _items(request, name)
@@ -55,21 +54,13 @@ def training_set(request: Request) -> Files:
             if content is not None:
                 has_files = True
                 yield PurePosixPath(cell["file_name"]), content
-            facts = {
+            record = cell | {
+                "label": task.decode(item.label),
                 "source_split": name,
                 "source_id": item.id,
                 LABELLED_BY: item.origin or "source",
             }
-            lines.append(
-                json.dumps(
-                    cell | {"label": task.decode(item.label)} | facts,
-                    ensure_ascii=False,
-                    default=list,
-                )
-            )
+            lines.append(json.dumps(record, ensure_ascii=False, default=list) + "\n")
     if not lines:
         raise DlprioError("No item has a label to train on yet.")
-    yield (
-        PurePosixPath(METADATA if has_files else TEXTS),
-        "".join(f"{line}\n" for line in lines).encode(),
-    )
+    yield PurePosixPath(METADATA if has_files else TEXTS), "".join(lines).encode()
