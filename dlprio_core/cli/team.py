@@ -18,7 +18,7 @@ from dlprio_core.cli.output import print_table, say
 from dlprio_core.core import settings
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.exchange import backup as backups
-from dlprio_core.exchange import backup_contents, restoring
+from dlprio_core.exchange import restoring
 from dlprio_core.models.loading import spec
 from dlprio_core.models.loading.trust import grant
 from dlprio_core.review.storage import unfinished
@@ -136,7 +136,7 @@ def backup(
         settings.load(folder)
     out = out.expanduser() if out else Path.cwd()
     written, held = backups.back_up(Store(folder), out)
-    say("\n".join([f"Wrote {written}.", *backup_contents.summary(folder, held)]))
+    say("\n".join([f"Wrote {written}.", *backups.summary(folder, held)]))
 
 
 @app.command()
