@@ -94,19 +94,17 @@ class Dataset:
     def _read(self, name: str) -> Split:
         given = resolved_path(self.settings.source(name).source, self.folder)
         with naming_archive(given, self.cache / "archives" / name):
-            return self._indexed(name)
-
-    def _indexed(self, name: str) -> Split:
-        settings, path = self.reading(name), self.source_path(name)
-        folder = index_folder(path, settings, self.cache / "splits" / name)
-        if check_seal(folder):
-            split = Split(name, folder)
-        elif self.passive and name != GENERATED:
-            raise NotReadyError(f"The {name} split is new, changed or damaged, and needs a scan.")
-        else:
-            split = build_index(
-                name, path, settings, folder, partial(self.progress, phase=Phase.READING)
-            )
+            settings, path = self.reading(name), self.source_path(name)
+            folder = index_folder(path, settings, self.cache / "splits" / name)
+            if check_seal(folder):
+                split = Split(name, folder)
+            elif self.passive and name != GENERATED:
+                raise NotReadyError(
+                    f"The {name} split is new, changed or damaged, and needs a scan."
+                )
+            else:
+                progress = partial(self.progress, phase=Phase.READING)
+                split = build_index(name, path, settings, folder, progress)
         split.follow = self.follow
         if isinstance(split.inputs, Texts):
             split.inputs.encoding = settings.encoding

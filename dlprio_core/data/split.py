@@ -1,7 +1,7 @@
 """A split as the rest of dlprio sees it: checked items, read from their index in the cache."""
 
 import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -142,10 +142,6 @@ class Split:
     def rows_of(self, fingerprints: IntArray) -> IntArray:
         """Return today's row of each fingerprint; -1 if its item has gone."""
         return self.roster.rows_of(fingerprints)
-
-    def rows_of_keys(self, keys: Collection[str]) -> IntArray:
-        """Return today's row of each key, or of each equally long start of one; -1 if none."""
-        return self.roster.rows_of_keys(keys)
 
     def row_of_hash(self, wanted: str) -> int | None:
         row = self._first_row_of_hash.get(wanted)

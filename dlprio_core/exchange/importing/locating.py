@@ -33,7 +33,7 @@ class Locator:
     def __init__(self, split: Split, items: Sequence[Mention]) -> None:
         self.split = split
         keys = list({item.key for item in items if item.key})
-        self._row_of_key = dict(zip(keys, split.rows_of_keys(keys).tolist(), strict=True))
+        self._row_of_key = dict(zip(keys, split.roster.rows_of_keys(keys).tolist(), strict=True))
 
     @cached_property
     def _positional(self) -> bool:
