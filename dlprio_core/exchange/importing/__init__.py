@@ -1,13 +1,13 @@
 """Taking in labels and verdicts from a table or another tool: all or nothing, and once."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.data.dataset import Dataset
 from dlprio_core.exchange.importing import edits, locating, reading, storing
 from dlprio_core.exchange.importing.edits import Claim
 from dlprio_core.exchange.importing.history import History, action_numbers
@@ -64,18 +64,15 @@ def _check_located(claims: Located, names: Sequence[str]) -> None:
         )
 
 
-def _with_history(
-    dataset: Dataset, claims: Located, histories: dict[str, History], words: Vocabulary
-) -> Located:
+def _with_history(claims: Located, histories: dict[str, History], words: Vocabulary) -> Located:
     """Settle the rows of an export without snapshots, whose own cells left it open."""
-    given = cache(lambda name: dataset.labels(name).texts())
     settled = []
     for claim, location in claims:
         exported = claim.statement.exported
         is_open = claim.role == "copy" and exported and not exported.snapshot
         if is_open and len(location.places) == 1:
             ((name, row),) = location.places
-            claim = edits.by_history(claim, row, given(name)[row], histories[name], words)
+            claim = edits.by_history(claim, row, histories[name], words)
         settled.append((claim, location))
     return settled
 
@@ -84,7 +81,7 @@ def _answers(
     store: Store, claims: Located, words: Vocabulary, annotator: str | None
 ) -> dict[str, list[Answer]]:
     """Return each split's answers, one for each annotator and item."""
-    latest: dict[tuple[str, str, int], Answer] = {}
+    latest: dict[str, dict[tuple[str, int], Answer]] = defaultdict(dict)
     spelt = cache(partial(known_name, store))
     for claim, location in claims:
         if claim.role not in _TO_STORE or not location.places:
@@ -92,17 +89,14 @@ def _answers(
         statement, ((name, row),) = claim.statement, location.places
         who = spelt(annotator or statement.annotator or ANNOTATOR)
         answer = Answer(who, row, words.stored(statement, name), claim)
-        earlier = latest.get((name, who, row), answer)
+        earlier = latest[name].get((who, row), answer)
         if earlier.said != answer.said and earlier.claim.statement.where != statement.where:
             raise DlprioError(
                 f"{earlier.claim.statement.where} and {statement.where.place} give "
                 f"{statement.item.name} different answers from {who}. Keep one."
             )
-        latest[name, who, row] = answer
-    by_split: dict[str, list[Answer]] = {}
-    for (name, _, _), answer in latest.items():
-        by_split.setdefault(name, []).append(answer)
-    return by_split
+        latest[name][who, row] = answer
+    return {name: list(answers.values()) for name, answers in latest.items()}
 
 
 def _why_left_out(
@@ -148,12 +142,10 @@ def import_answers(
     actions, histories = action_numbers(store), {n: History(dataset, store, n) for n in names}
     claims = [(_claim(s, words, actions), f) for s, f in zip(statements, places, strict=True)]
     check_unmoved(signals, claims, histories, words)
-    claims = _with_history(dataset, claims, histories, words)
+    claims = _with_history(claims, histories, words)
     _check_located(claims, names)
-    notices, by_split = (
-        _notices(claims, histories, words),
-        _answers(store, claims, words, annotator),
-    )
+    notices = _notices(claims, histories, words)
+    by_split = _answers(store, claims, words, annotator)
     notices += reading.guesses(path, encoding)
     added, known = 0, sum(claim.role == "repeat" for claim, _ in claims)
     with store.transaction():  # reviewers wait for this part alone, so it reads the log afresh

@@ -97,9 +97,7 @@ def by_columns(statement: Statement, row: Exported, words: Vocabulary) -> Claim:
     return _as_it_stands("edit" if row.origin == "" else "copy", statement, row.status, label)
 
 
-def by_history(
-    claim: Claim, row: int, given: str | None, history: History, words: Vocabulary
-) -> Claim:
+def by_history(claim: Claim, row: int, history: History, words: Vocabulary) -> Claim:
     """Settle what `by_columns` left open, by whether an export could have shown this verdict."""
     statement, name = claim.statement, history.verdicts.split.name
     exported, answer = statement.exported, words.stored(statement, name)
@@ -110,6 +108,7 @@ def by_history(
             return _saying("edit", statement, words.as_exported(exported.label))
         return replace(claim, role="repeat")
     if exported.status is None and exported.origin is None:  # labels alone, reviewed or not
+        given = history.given[row]
         unchanged = given is not None and words.meaning(given, False, name) == answer
         return replace(claim, role="nothing" if unchanged else "edit")
     return replace(claim, role="edit") if history.knows(row) and not exported.in_log else claim

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from dlprio_core.core.labels import LabelTexts
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.exchange.importing.vocabulary import Stored
 from dlprio_core.exchange.snapshots import action_mark
@@ -29,6 +30,10 @@ class History:
     def __init__(self, dataset: Dataset, store: Store, name: str) -> None:
         self._store = store
         self.verdicts = SplitVerdicts.read(dataset, store, name)
+
+    @cached_property
+    def given(self) -> LabelTexts:
+        return self.verdicts.given.texts()
 
     @cached_property
     def consensus(self) -> dict[int, Stored]:

@@ -22,17 +22,16 @@ def check_unmoved(
     """Refuse the file if any row, edited or not, describes another item than its number has now."""
 
     @cache
-    def today(name: str) -> tuple[LabelTexts, LabelTexts | None]:
+    def predictions(name: str) -> LabelTexts | None:
         outputs = signals.lookup(OUTPUTS, name)
-        predicted = None if outputs is None else outputs.predictions.texts()
-        return signals.dataset.labels(name).texts(), predicted
+        return None if outputs is None else outputs.predictions.texts()
 
     def same(then: str, now: str | None, name: str) -> bool:
         meant = [words.meaning(text, False, name) for text in (words.as_exported(then), now or "")]
         return meant[0] == meant[1] or words.format.are_close(then, now or "")
 
     def sign_of_a_move(claim: Claim, name: str, row: int) -> str:
-        statement, (given, predicted) = claim.statement, today(name)
+        statement, given, predicted = claim.statement, histories[name].given, predictions(name)
         item, said = statement.item, (statement.choices or [""])[0]
         # The source may have taken the row's correction since.
         if item.given and not any(same(text, given[row], name) for text in (item.given, said)):
