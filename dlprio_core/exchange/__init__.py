@@ -28,6 +28,7 @@ GENERIC = [
 def exporters_of(*chosen: Task) -> dict[str, Exporter]:
     """Return by name the formats that a project with any of these tasks can be exported in."""
     added = EXPORTERS_SLOT.parts(*(task.plugin for task in chosen))
+    # The added ones come first in the menu, and replace a generic one of the same name.
     return {exporter.name: exporter for exporter in (*added, *GENERIC, *added)}
 
 
@@ -35,9 +36,8 @@ def exporter_for(dataset: Dataset, name: str | None, out: Path) -> Exporter:
     """Return the format of this name. Without one, go by the path's suffix, or else use CSV."""
     suffix = out.suffix.lower()[1:]
     name = name or (suffix if suffix in TABLES else "csv")
-    if (
-        name in exporters_of() and name != MANIFEST.name
-    ):  # the log can be exported even if the sources have gone
+    # These need no task, so the log can be exported even if the sources have gone.
+    if name in exporters_of() and name != MANIFEST.name:
         return exporters_of()[name]
     offered = exporters_of(dataset.task)
     if name in offered:

@@ -41,15 +41,13 @@ def queue_tasks(values_of: ValuesOf, request: Request) -> dict[Path, bytes]:
     rows, split = rows[: request.top], request.dataset.split(queue.split)
     is_own_file = not any(request.dataset.cache in Path(p).parents for p in split.paths[:1])
     table, exported = ranking_table(queue, rows, fit.ranking), []
+    names = {"from_name": CONTROL, "to_name": split.modality or "image"}
     for row, item in zip(rows.tolist(), table.itertuples(), strict=True):
         data = {split.modality: _input(split, row, is_own_file)} if split.inputs else {}
         data |= {"dlprio_id": item.id, "dlprio_split": split.name, "reason": item.reason}
         data |= {"given_label": item.label or "", "suggested": item.suggested}
         data |= {"dlprio_fingerprint": fingerprints([split.keys[row]])[0]}
-        names, values = (
-            {"from_name": CONTROL, "to_name": split.modality or "image"},
-            values_of(item.predicted),
-        )
+        values = values_of(item.predicted)
         prediction = {
             "model_version": f"dlprio {queue.name} ({fit.ranking.method})",
             "score": item.score,

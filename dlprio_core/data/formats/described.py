@@ -185,12 +185,7 @@ def _read_fiftyone(path: Path, settings: Reading) -> Source:
     )
 
 
-HUGGING_FACE = Format(
-    "folder with metadata",
-    _is_described,
-    _read_described,
-    _described_files,
-)
+HUGGING_FACE = Format("folder with metadata", _is_described, _read_described, _described_files)
 FIFTYONE = Format(
     "FiftyOne",
     lambda path: (path / "labels.json").is_file() and (path / "data").is_dir(),
