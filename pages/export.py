@@ -7,7 +7,6 @@ import streamlit as st
 
 from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT
 from dlprio_core.exchange import results
-from dlprio_core.exchange.previews import previews
 from dlprio_core.web.pages import exchange
 from dlprio_core.web.server.state import current
 from dlprio_core.web.widgets import detaching_panel, markup
@@ -41,7 +40,7 @@ if detaching_panel.draw(server):
 with header:
     exchange.importing(server)
     exchange.other_formats(server)
-    shown = previews(session.signals, session.store, session.memo)
+    shown = results.previews(session.signals, session.store, session.memo)
     st.download_button(
         "Download all",
         lambda: results.zip_bytes(tables()),

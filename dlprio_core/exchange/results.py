@@ -9,6 +9,7 @@ import pandas as pd
 from dlprio_core.core.answers import SPECIAL_KINDS
 from dlprio_core.core.errors import DlprioError, NotReadyError
 from dlprio_core.core.labels import Labels, LabelTexts
+from dlprio_core.core.memo import Memo
 from dlprio_core.core.queue_kinds import FAILURES, FAULTS
 from dlprio_core.core.settings import GENERATED, SPLITS
 from dlprio_core.core.task import task_of_log
@@ -31,6 +32,7 @@ LOG_COLUMNS = ["split", "id", "annotator", "kind", "answer", "origin", "time", "
 LOG_COLUMNS += [FINGERPRINT, SNAPSHOT]
 NOTE_COLUMNS = ["split", "id", "annotator", "note", FINGERPRINT]
 OTHER_NOTES = "other-notes.csv"
+PREVIEW_ROWS = 1000
 
 
 def _cells(labels: Labels) -> LabelTexts:
@@ -175,6 +177,26 @@ def offered(signals: SignalStore, store: Store) -> dict[str, pd.DataFrame]:
     """Return the `tables` that are of use."""
     whole = tables(signals, store)
     return {name: table for name, table in whole.items() if name != OTHER_NOTES or len(table)}
+
+
+def _changes_first(table: pd.DataFrame) -> pd.DataFrame:
+    if "status" not in table:
+        return table.head(PREVIEW_ROWS).copy()
+    changed = table["status"].isin(("corrected", "labelled")).to_numpy()
+    return table.iloc[(~changed).argsort(kind="stable")[:PREVIEW_ROWS]]
+
+
+def previews(signals: SignalStore, store: Store, memo: Memo) -> dict[str, tuple[int, pd.DataFrame]]:
+    """Return by file its number of rows, and the first of them with changed labels ahead."""
+
+    def compute() -> dict[str, tuple[int, pd.DataFrame]]:
+        return {name: (len(t), _changes_first(t)) for name, t in offered(signals, store).items()}
+
+    splits = [
+        (split.key, signals.key(OUTPUTS, split.name), signals.lookup(OUTPUTS, split.name) is None)
+        for split in signals.dataset.splits
+    ]
+    return memo.get("previews", (signals, store.uid, store.revision(), splits), compute)
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
