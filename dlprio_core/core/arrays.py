@@ -15,7 +15,7 @@ BLOCK_CELLS, NARROW = 2**18, 64
 
 
 def row_blocks(count: int, width: int) -> Iterator[slice]:
-    """Runs of rows, each small enough for its temporaries to stay in the processor's cache."""
+    """Yield runs of rows, so small that their temporaries stay in the processor's cache."""
     size = max(1, BLOCK_CELLS // max(1, width))
     for start in range(0, count, size):
         yield slice(start, min(count, start + size))

@@ -60,7 +60,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """Another library's error in one line, to quote inside one of ours."""
+    """Return another library's error in one line, to quote inside one of ours."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0][:300]}" if lines else type(error).__name__
 

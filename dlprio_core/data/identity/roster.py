@@ -246,7 +246,8 @@ def _new_entries(rows: Rows, fresh: IntArray, old: pd.DataFrame | None) -> pd.Da
     if old is not None:
         # A row number's fingerprint may be that of an item which has gone and been forgotten.
         unsafe = clashes | np.isin(fingerprints, old["fingerprint"])
-        unsafe |= kinds.INPUT not in table and kinds.ID not in table
+        if kinds.INPUT not in table and kinds.ID not in table:
+            unsafe[:] = True
         fingerprints[unsafe] = [_fingerprint(keys[p][16:]) for p in np.flatnonzero(unsafe)]
     none = np.zeros(len(fresh), np.uint64)
     values = {

@@ -58,7 +58,7 @@ class Pairing:
 
     @classmethod
     def of(cls, firsts: Sequence[str], names: Sequence[str], in_order: bool) -> Self:
-        """`in_order` says that the user gave the order of the two columns."""
+        """Pair two columns of these names. `in_order` says that the user gave their order."""
         lengths = np.array([len(cell.replace("\0", "")) for cell in firsts], np.int64)
         titled = any(name in TITLES for name in names)
         return cls(lengths, titled, not in_order and tuple(names) in BACKWARDS)
