@@ -10,7 +10,11 @@ from dlprio_core.core.labels import Labels
 from dlprio_core.core.queue_kinds import FAILURES, FAULTS
 from dlprio_core.numerics.odds import MOST_ROWS, Terms, refitted, sigmoid
 from dlprio_core.ranking.contract import Evidence, Ranking
-from dlprio_core.ranking.parts import likeliest, pooled, support, told
+from dlprio_core.ranking.parts import (
+    Suspicions,
+    claims_and_answers,
+    support,
+)
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.tasks.multilabel.labels import Tags
 
@@ -82,10 +86,8 @@ def _of_predictions(scores: FloatArray, predicted: Labels) -> Suspects:
 
 def _chances(suspects: Suspects, answers: Labels, sizes: IntArray, tag_spread: float) -> FloatArray:
     """Learn from the answers how often each tag is missing, and how often extra."""
-    odds, wrong = (
-        np.array(suspects.log_odds, float),
-        answers.values[suspects.items, suspects.tags] != suspects.claimed,
-    )
+    odds = np.array(suspects.log_odds, float)
+    wrong = answers.values[suspects.items, suspects.tags] != suspects.claimed
     for own in (suspects.claimed, ~suspects.claimed):
         items, start = suspects.items[own], suspects.log_odds[own]
         facts = [np.ones(len(items)), start + 2, suspects.by_model[own] / 2, sizes[items] == 0]
@@ -97,32 +99,21 @@ def _chances(suspects: Suspects, answers: Labels, sizes: IntArray, tag_spread: f
 
 def rank(evidence: Evidence, of_model: bool) -> Ranking:
     """Suggest turning each item's most suspect tag, and any other that is probably wrong."""
-    scores, claims, answers = evidence.scores, evidence.given, evidence.answers.labels
-    if of_model:
-        claims, answers = (
-            Tags(scores > 0, np.ones(len(scores), bool), claims.classes),
-            evidence.known,
-        )
-    suspects = evidence.once(
-        "suspects", lambda: (_of_predictions if of_model else _of_labels)(scores, claims)
-    )
+    scores, (claims, answers) = evidence.scores, claims_and_answers(evidence, of_model)
+    suspect = _of_predictions if of_model else _of_labels
+    suspects = evidence.once("suspects", lambda: suspect(scores, claims))
     sizes = claims.values.sum(axis=1)
     chances = _chances(suspects, answers, sizes, 0.7 if of_model else TAG_SPREAD)
-    wrong = pooled(suspects.items, chances, sizes, claims, answers)
-    worst, fixed = likeliest(suspects.items, chances, len(claims)), claims.values.copy()
-    turned = np.union1d(worst[worst >= 0], np.flatnonzero(chances >= 0.5))
+    suspicions = Suspicions(suspects.items, chances, claims, answers, sizes)
+    turned, fixed = suspicions.to_fix(), claims.values.copy()
     fixed[suspects.items[turned], suspects.tags[turned]] = ~suspects.claimed[turned]
 
-    def sentence(row: int) -> str:
-        if (one := worst[row]) < 0:
-            return "Nothing points to a mistake."
+    def describe(one: int) -> str:
         tag, doubt = suspects.tags[one], "not apply" if suspects.claimed[one] else "be missing"
-        sure = sigmoid(scores[row, tag])
+        sure = sigmoid(scores[suspects.items[one], tag])
         return f"“{claims.classes[tag]}” may {doubt}. The model gives it {sure:.0%}."
 
-    return Ranking(
-        wrong, Tags(fixed, claims.present, claims.classes), told(sentence), "fused", "", wrong
-    )
+    return suspicions.ranking(Tags(fixed, claims.present, claims.classes), describe)
 
 
 SUMMARY = "the chance of any missing or extra tag"

@@ -9,13 +9,16 @@ from dlprio_core.core.labels import Labels
 from dlprio_core.core.queue_kinds import FAILURES, FAULTS
 from dlprio_core.numerics.odds import Terms, refitted, sigmoid
 from dlprio_core.ranking.contract import Evidence, Ranking
-from dlprio_core.ranking.parts import likeliest, pooled, support, told
+from dlprio_core.ranking.parts import (
+    Suspicions,
+    claims_and_answers,
+    support,
+)
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.tasks.spans.labels import Marks, Spans
 from dlprio_core.tasks.spans.phrases import state_at
 from dlprio_core.tasks.spans.signals import SENTENCES
 from dlprio_core.tasks.spans.suspects import Kind, Search, Suspect, candidates_in
-from dlprio_core.tasks.spans.task import SpanTask
 
 OF_LABELS = np.array(
     [  # the log-odds at first, then the weight of each clue
@@ -64,43 +67,30 @@ def _weighed(suspects: list[Suspect], answers: Labels, table: FloatArray) -> Flo
 
 def rank(evidence: Evidence, of_model: bool) -> Ranking:
     """Suggest each text's likeliest fix, with any others that are more likely than not."""
-    claims, answers, names = evidence.given, evidence.answers.labels, evidence.given.classes
-    if of_model:
-        claims, answers = SpanTask().predictions(evidence.scores, names), evidence.known
+    (claims, answers), names = claims_and_answers(evidence, of_model), evidence.given.classes
     sentences = evidence.once("sentences", lambda: evidence.signal(SENTENCES))
     seen = evidence.once("candidates", lambda: candidates_in(evidence.scores))
     search = Search(sentences, seen, claims, evidence.known, evidence.answers.labels.present)
     suspects, table = search.suspects(), np.array(OF_MODEL if of_model else OF_LABELS)
     table[:, 0] -= DISTRUST * search.blindness
-    chances, rows = (
-        _weighed(suspects, answers, table),
-        np.array([one.row for one in suspects], np.int64),
-    )
-    worst, fixed = likeliest(rows, chances, len(claims)), list(claims.values)
-    chosen = np.union1d(worst[worst >= 0], np.flatnonzero(chances >= 0.5))
-    for index in chosen[np.argsort(-chances[chosen], kind="stable")]:
+    rows = np.array([one.row for one in suspects], np.int64)
+    sizes, fixed = np.array(list(map(len, claims.values)), np.int64), list(claims.values)
+    suspicions = Suspicions(rows, _weighed(suspects, answers, table), claims, answers, sizes)
+    for index in suspicions.to_fix():
         one, given = suspects[index], claims.values[rows[index]]
         settled = set(given) ^ set(fixed[one.row])  # by likelier fixes
         if not any(start < one.end and one.start < end for start, end, _ in settled):
             fixed[one.row] = one.applied(fixed[one.row])
 
-    def sentence(row: int) -> str:
-        if worst[row] < 0:
-            return "Nothing points to a mistake."
-        one = suspects[worst[row]]
-        phrase = sentences.texts[row][one.start : one.end][:80] or "…"
-        words = WORDS[one.kind].format(
-            phrase=phrase, new=names[one.new], old=names[max(one.old, 0)]
-        )
-        return words + (
-            f" It is so in {one.alike:,} other place{'s' * (one.alike > 1)}." if one.alike else ""
-        )
+    def describe(index: int) -> str:
+        one = suspects[index]
+        phrase = sentences.texts[one.row][one.start : one.end][:80] or "…"
+        new, old = names[one.new], names[max(one.old, 0)]
+        words = WORDS[one.kind].format(phrase=phrase, new=new, old=old)
+        places = "place" if one.alike == 1 else "places"
+        return f"{words} It is so in {one.alike:,} other {places}." if one.alike else words
 
-    sizes = np.array(list(map(len, claims.values)), np.int64)
-    wrong = pooled(rows, chances, sizes, claims, answers)
-    return Ranking(
-        wrong, Spans.of(fixed, names).only(claims.present), told(sentence), "fused", "", wrong
-    )
+    return suspicions.ranking(Spans.of(fixed, names).only(claims.present), describe)
 
 
 SUMMARY = "the chance of any missing, spurious, mistyped or misplaced span"

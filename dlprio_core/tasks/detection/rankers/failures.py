@@ -5,7 +5,7 @@ import numpy as np
 from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.numerics.odds import Terms, logit, refitted, sigmoid
 from dlprio_core.ranking.contract import Evidence, Ranking
-from dlprio_core.ranking.parts import told
+from dlprio_core.ranking.parts import ranking_by
 from dlprio_core.tasks.detection.geometry import best_of, match, overlaps
 from dlprio_core.tasks.detection.labels import FOUND, Boxes, Flat, as_boxes
 from dlprio_core.tasks.detection.suspects import sizes_of
@@ -71,5 +71,4 @@ def rank(evidence: Evidence) -> Ranking:
         words = f"This {name} may be wrong" if shown[box] else f"It may have missed a {name}"
         return f"{words}: it is {sure}."
 
-    suggested = Boxes.of(changed, np.ones(count, bool), known.classes)
-    return Ranking(wrong, suggested, told(sentence), "fused", "", wrong)
+    return ranking_by(wrong, Boxes.of(changed, np.ones(count, bool), known.classes), sentence)

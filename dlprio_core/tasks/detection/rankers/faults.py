@@ -5,7 +5,7 @@ import numpy as np
 from dlprio_core.core.arrays import BoolArray, FloatArray
 from dlprio_core.numerics.odds import Terms, refitted, sigmoid
 from dlprio_core.ranking.contract import Evidence, Ranking
-from dlprio_core.ranking.parts import likeliest, pooled, told
+from dlprio_core.ranking.parts import Suspicions
 from dlprio_core.tasks.detection.changes import Kind, changes
 from dlprio_core.tasks.detection.geometry import best_of, overlaps
 from dlprio_core.tasks.detection.labels import FOUND, Boxes, Flat, as_boxes
@@ -96,26 +96,17 @@ def _fixed(given: Boxes, fixes: Suspects) -> Boxes:
 def rank(evidence: Evidence) -> Ranking:
     """Suggest the likeliest fix of each image, with any others that are more likely than not."""
     (suspects, chances), given = weighed(evidence), as_boxes(evidence.given)
-    order = np.argsort(-chances, kind="stable")
-    worst = likeliest(suspects.images, chances, len(given))
-    chosen = order[np.isin(order, worst) | (chances[order] >= 0.5)]
+    suspicions = Suspicions(suspects.images, chances, given, evidence.answers.labels, given.counts)
+    chosen = suspicions.to_fix()
     once = np.unique(suspects.boxes[chosen], return_index=True)[1]
     chosen = np.union1d(chosen[once], chosen[suspects.boxes[chosen] < 0])
     counts = np.bincount(suspects.images[chosen], minlength=len(given))
-    wrong = pooled(suspects.images, chances, given.counts, given, evidence.answers.labels)
 
-    def sentence(row: int) -> str:
-        if (one := worst[row]) < 0:
-            return "Nothing points to a mistake."
-        old = (
-            given.classes[given.flat.classes[suspects.boxes[one]]]
-            if suspects.boxes[one] >= 0
-            else ""
-        )
-        words = WORDS[suspects.kinds[one]].format(
-            old=old, new=given.classes[suspects.classes[one]], sure=suspects.confidences[one]
-        )
-        more = f" The fix makes {counts[row]} changes." if counts[row] > 1 else ""
-        return words + more
+    def describe(one: int) -> str:
+        box, count = suspects.boxes[one], counts[suspects.images[one]]
+        old = given.classes[given.flat.classes[box]] if box >= 0 else ""
+        new, sure = given.classes[suspects.classes[one]], suspects.confidences[one]
+        words = WORDS[suspects.kinds[one]].format(old=old, new=new, sure=sure)
+        return f"{words} The fix makes {count} changes." if count > 1 else words
 
-    return Ranking(wrong, _fixed(given, suspects.take(chosen)), told(sentence), "fused", "", wrong)
+    return suspicions.ranking(_fixed(given, suspects.take(chosen)), describe)
