@@ -15,8 +15,8 @@ from dlprio_core.session import Session
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.tasks.detection import stored
 from dlprio_core.tasks.detection.changes import Kind
-from dlprio_core.tasks.detection.geometry import sides
-from dlprio_core.tasks.detection.labels import Flat, as_boxes
+from dlprio_core.tasks.detection.geometry import Flat, sides
+from dlprio_core.tasks.detection.labels import as_boxes
 from dlprio_core.tasks.detection.task import detections_in
 
 HOME = CACHE / "boxes"

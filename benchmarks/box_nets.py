@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dlprio_core.tasks.detection.labels import Flat
+from dlprio_core.tasks.detection.geometry import Flat
 from dlprio_core.tasks.detection.task import LEAST
 
 SIZE, CELL, FOLDS, EPOCHS, BATCH = (160, 120), 16, 3, 30, 8

@@ -24,8 +24,8 @@ from dlprio_core.core.queue_kinds import FAULTS
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.session import Session
 from dlprio_core.tasks.detection.changes import Kind
-from dlprio_core.tasks.detection.geometry import match, overlaps
-from dlprio_core.tasks.detection.labels import FOUND, Flat
+from dlprio_core.tasks.detection.geometry import Flat, Pairs, match
+from dlprio_core.tasks.detection.labels import FOUND
 from dlprio_core.tasks.detection.rankers.faults import weighed
 from dlprio_core.tasks.detection.signals import LOOKS, SUSPECTS
 
@@ -83,11 +83,11 @@ def planted(data: Path) -> None:
 
 
 def _partners(a: Flat, b: Flat) -> Any:
-    def worth(i: Any, j: Any) -> FloatArray:
-        shared = overlaps(a.corners[i], b.corners[j])
-        return np.asarray(shared * (shared >= FOUND) * (a.classes[i] == b.classes[j]))
+    def worth(pairs: Pairs) -> FloatArray:
+        shared = pairs.overlap()
+        return np.where((shared >= FOUND) & pairs.same_class(), shared, 0)
 
-    return match(a.images, b.images, worth)[0]
+    return match(a, b, worth)[0]
 
 
 def real(data: Path) -> None:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, IntArray
-from dlprio_core.tasks.detection.geometry import match, overlaps
-from dlprio_core.tasks.detection.labels import FOUND, Flat, same_boxes
+from dlprio_core.tasks.detection.geometry import Flat, Pairs, match
+from dlprio_core.tasks.detection.labels import FOUND, same_boxes
 
 MOVED = 0.1
 """With less overlap, it is another box."""
@@ -46,18 +46,14 @@ def changes(before: Flat, after: Flat, relabelled: float = FOUND) -> Changes:
     successors, sources = same_boxes(before, after)
     kinds = np.where(successors < 0, Kind.SPURIOUS, Kind.NOTHING)
     left, new = np.flatnonzero(successors < 0), np.flatnonzero(sources < 0)
-    a, b = before.take(left), after.take(new)
 
-    def worth(i: IntArray, j: IntArray) -> FloatArray:
-        shared = overlaps(a.corners[i], b.corners[j])
-        return np.where(
-            shared >= np.where(a.classes[i] == b.classes[j], MOVED, relabelled), shared, 0
-        )
+    def worth(pairs: Pairs) -> FloatArray:
+        shared = pairs.overlap()
+        return np.where(shared >= np.where(pairs.same_class(), MOVED, relabelled), shared, 0)
 
-    partners, theirs = match(a.images, b.images, worth)
+    partners, theirs = match(before.take(left), after.take(new), worth)
     edited, into = left[partners >= 0], new[partners[partners >= 0]]
     successors[edited] = into
-    kinds[edited] = np.where(
-        before.classes[edited] == after.classes[into], Kind.MISPLACED, Kind.WRONG_CLASS
-    )
+    same_class = before.classes[edited] == after.classes[into]
+    kinds[edited] = np.where(same_class, Kind.MISPLACED, Kind.WRONG_CLASS)
     return Changes(kinds, successors, new[theirs < 0])

@@ -23,7 +23,8 @@ from dlprio_core.review.statuses import corrected
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.tasks.detection import stored
 from dlprio_core.tasks.detection.changes import MOVED, Kind, changes
-from dlprio_core.tasks.detection.labels import SAME_PLACE, Boxes, Flat, as_boxes
+from dlprio_core.tasks.detection.geometry import Flat
+from dlprio_core.tasks.detection.labels import SAME_PLACE, Boxes, as_boxes
 from dlprio_core.tasks.detection.sources import DOCUMENTS, coco, document_at, voc, yolo
 from dlprio_core.tasks.detection.sources.document import Document, Edit, Edits, spelt
 

@@ -17,7 +17,8 @@ from dlprio_core.data.label_format import LabelFormat, ModelHead
 from dlprio_core.data.source import Source
 from dlprio_core.data.split import Split
 from dlprio_core.tasks.detection import stored
-from dlprio_core.tasks.detection.labels import WIDTH, Boxes, Flat, rows_in
+from dlprio_core.tasks.detection.geometry import Flat
+from dlprio_core.tasks.detection.labels import WIDTH, Boxes, rows_in
 from dlprio_core.tasks.detection.sources import predictions
 from dlprio_core.tasks.detection.sources.document import Annotations
 from dlprio_core.tasks.detection.sources.frames import Frames

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from dlprio_core.core.errors import DlprioError, did_you_mean
 from dlprio_core.core.files import array_key, key_of
 from dlprio_core.core.labels import Labels, LabelTexts
 from dlprio_core.data.classes import positions
-from dlprio_core.tasks.detection.geometry import match, overlaps, ranges
+from dlprio_core.tasks.detection.geometry import Flat, Pairs, match, ranges
 
 SAME_PLACE = 0.5
 """Two people's boxes are the same if no corner is this many pixels off."""
@@ -24,30 +24,6 @@ FOUND, AGREED = 0.5, 0.6
 LARGEST = 1e7
 WIDTH = 6
 """Of a row of the table: x1, y1, x2, y2, the confidence, and the class."""
-
-
-class Flat(NamedTuple):
-    """Boxes one by one, in the order of their images."""
-
-    images: IntArray
-    corners: FloatArray
-    confidences: FloatArray
-    """NaN for a box that is no prediction."""
-    classes: IntArray
-
-    @classmethod
-    def of(cls, images: IntArray, table: FloatArray) -> "Flat":
-        return cls(images, table[:, :4], table[:, 4], np.rint(table[:, 5]).astype(np.int64))
-
-    def take(self, which: IntArray | BoolArray) -> "Flat":
-        return Flat._make(each[which] for each in self)
-
-    def then(self, others: "Flat") -> "Flat":
-        return Flat._make(map(np.concatenate, zip(self, others, strict=True)))
-
-    @property
-    def table(self) -> FloatArray:
-        return np.column_stack([self.corners, self.confidences, self.classes])
 
 
 def rows_in(text: str | None) -> list[list[Any]] | None:
@@ -81,14 +57,14 @@ def same_boxes(a: Flat, b: Flat, least: float | None = None) -> tuple[IntArray, 
     By default a prediction needs only FOUND, and other boxes the same place.
     """
 
-    def worth(i: IntArray, j: IntArray) -> FloatArray:
-        shared, off = overlaps(a.corners[i], b.corners[j]), np.abs(a.corners[i] - b.corners[j])
+    def worth(pairs: Pairs) -> FloatArray:
+        shared, i, j = pairs.overlap(), pairs.i, pairs.j
         is_predicted = ~(np.isnan(a.confidences[i]) & np.isnan(b.confidences[j]))
         is_near = shared >= least if least else is_predicted & (shared >= FOUND)
-        is_same = (off < SAME_PLACE).all(axis=1)
-        return np.where(a.classes[i] == b.classes[j], 2.0 * is_same + is_near * shared, 0)
+        is_same = (np.abs(a.corners[i] - b.corners[j]) < SAME_PLACE).all(axis=1)
+        return np.where(pairs.same_class(), 2.0 * is_same + is_near * shared, 0)
 
-    return match(a.images, b.images, worth)
+    return match(a, b, worth)
 
 
 @dataclass(frozen=True)

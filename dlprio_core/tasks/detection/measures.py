@@ -3,10 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.arrays import FloatArray
 from dlprio_core.tasks.detection.changes import Kind, changes
-from dlprio_core.tasks.detection.geometry import areas, best_of, match, overlaps, shared_areas
-from dlprio_core.tasks.detection.labels import FOUND, Boxes, Flat
+from dlprio_core.tasks.detection.geometry import (
+    Flat,
+    Pairs,
+    areas,
+    best_of,
+    match,
+    shared_areas,
+)
+from dlprio_core.tasks.detection.labels import FOUND, Boxes
 
 KINDS = [kind for kind in Kind if kind]
 RECALLS = np.linspace(0, 1, 101)
@@ -23,25 +30,22 @@ def errors(claims: Boxes, answers: Boxes) -> pd.DataFrame:
     return table[table.any(axis=1)]
 
 
-def average_precisions(
-    found: Flat, truth: Flat, crowds: Flat, least: float = FOUND
-) -> dict[int, float]:
-    """Return COCO's average precision at one overlap, for each class that has an object."""
+def average_precisions(found: Flat, truth: Flat, crowds: Flat) -> dict[int, float]:
+    """Return COCO's average precision at an overlap of FOUND, for each class that has an object."""
 
-    def worth(i: IntArray, j: IntArray) -> FloatArray:
-        shared = overlaps(found.corners[i], truth.corners[j])
-        fits = (shared >= least) & (found.classes[i] == truth.classes[j])
-        return np.asarray(fits * (found.confidences[i] + 1e-9 * shared))
+    def worth(pairs: Pairs) -> FloatArray:
+        shared = pairs.overlap()
+        fits = (shared >= FOUND) & pairs.same_class()
+        return np.where(fits, found.confidences[pairs.i] + 1e-9 * shared, 0)
 
-    def within(i: IntArray, j: IntArray) -> FloatArray:
-        inside = shared_areas(found.corners[i], crowds.corners[j]) / (
-            areas(found.corners[i]) + 1e-9
-        )
-        return np.asarray(inside * (found.classes[i] == crowds.classes[j]))
+    def within(pairs: Pairs) -> FloatArray:
+        own = found.corners[pairs.i]
+        inside = shared_areas(own, crowds.corners[pairs.j]) / (areas(own) + 1e-9)
+        return np.where(pairs.same_class(), inside, 0)
 
-    hits = match(found.images, truth.images, worth)[0] >= 0
+    hits = match(found, truth, worth)[0] >= 0
     order = np.argsort(-found.confidences, kind="stable")
-    order = order[(hits | (best_of(found.images, crowds.images, within) < least))[order]]
+    order = order[(hits | (best_of(found, crowds, within) < FOUND))[order]]
     results = {}
     for index, count in zip(*np.unique(truth.classes, return_counts=True), strict=True):
         so_far = np.cumsum(hits[order[found.classes[order] == index]])

@@ -25,7 +25,8 @@ from dlprio_core.signals.outputs import OUTPUTS, uses_stand_in
 from dlprio_core.signals.rowwise import Work
 from dlprio_core.signals.store import Needs, Signal, SignalStore, Stage
 from dlprio_core.tasks.detection import stored
-from dlprio_core.tasks.detection.labels import Flat, as_boxes
+from dlprio_core.tasks.detection.geometry import Flat
+from dlprio_core.tasks.detection.labels import as_boxes
 from dlprio_core.tasks.detection.suspects import Suspects, by_detector, by_rule
 from dlprio_core.tasks.detection.task import detections_in
 
@@ -169,10 +170,7 @@ class LooksSignal(Signal[Looks]):
         given, suspects = as_boxes(signals.dataset.labels(split)).flat, signals.get(SUSPECTS, split)
         count, gaps = len(given.images), np.flatnonzero(suspects.boxes < 0)
         gaps = np.sort(gaps[np.argsort(-suspects.log_odds[gaps])[: round(MOST_GAPS * count)]])
-        found = Flat(
-            suspects.images, suspects.corners, suspects.confidences, suspects.classes
-        ).take(gaps)
-        boxes = given.then(found)
+        boxes = given.then(suspects.flat.take(gaps))
         vectors = self._vectors(signals, split, boxes)
         projected = Projection.fit(vectors, WIDTH).apply(vectors)
         labels, rows = np.r_[given.classes, np.full(len(gaps), -1)], np.arange(len(vectors))

@@ -7,7 +7,7 @@ import numpy as np
 from dlprio_core.core.arrays import Arrays, FloatArray, IntArray, places_of_rows
 from dlprio_core.data.classes import positions
 from dlprio_core.data.split import Split
-from dlprio_core.tasks.detection.labels import Flat
+from dlprio_core.tasks.detection.geometry import Flat
 from dlprio_core.tasks.detection.sources.frames import Frames
 
 

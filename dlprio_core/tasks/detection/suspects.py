@@ -12,14 +12,15 @@ from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
 from dlprio_core.numerics.odds import Terms, logit, refitted
 from dlprio_core.tasks.detection.changes import Kind
 from dlprio_core.tasks.detection.geometry import (
+    Flat,
+    Pairs,
     areas,
     best_of,
     match,
-    overlaps,
     shared_areas,
     sides,
 )
-from dlprio_core.tasks.detection.labels import FOUND, Flat
+from dlprio_core.tasks.detection.labels import FOUND
 
 NEAR, TWIN, WORTH_A_LOOK = 0.2, 0.9, 0.2
 """The overlaps from which boxes of one class go together, and are twins; a gap's confidence."""
@@ -49,6 +50,10 @@ class Suspects(NamedTuple):
     """The logarithm of the box's side over the usual one."""
     removes: BoolArray
 
+    @property
+    def flat(self) -> Flat:
+        return Flat(self.images, self.corners, self.confidences, self.classes)
+
     def take(self, which: IntArray | BoolArray) -> "Suspects":
         return Suspects._make(each[which] for each in self)
 
@@ -68,16 +73,15 @@ def _crowding(boxes: Flat, others: Flat, own: IntArray) -> FloatArray:
     def share(of_own: bool) -> FloatArray:
         whole = areas(boxes.corners) if of_own else areas(others.corners)
 
-        def worth(i: IntArray, j: IntArray) -> FloatArray:
-            shares = np.zeros(len(i))
-            alike = np.flatnonzero((boxes.classes[i] == others.classes[j]) & (j != own[i]))
-            i, j = i[alike], j[alike]
-            shares[alike] = shared_areas(boxes.corners[i], others.corners[j]) / (
-                whole[i if of_own else j] + 1e-9
-            )
+        def worth(pairs: Pairs) -> FloatArray:
+            shares = np.zeros(len(pairs.i))
+            alike = np.flatnonzero(pairs.same_class() & (pairs.j != own[pairs.i]))
+            i, j = pairs.i[alike], pairs.j[alike]
+            shared = shared_areas(boxes.corners[i], others.corners[j])
+            shares[alike] = shared / (whole[i if of_own else j] + 1e-9)
             return shares
 
-        return best_of(boxes.images, others.images, worth)
+        return best_of(boxes, others, worth)
 
     return np.column_stack([share(of_own).astype(np.float32) for of_own in (True, False)])
 
@@ -85,10 +89,10 @@ def _crowding(boxes: Flat, others: Flat, own: IntArray) -> FloatArray:
 def _company(given: Flat, found: Flat) -> FloatArray:
     """Return how far the detector sees each given box's class anywhere in its image, up to 1."""
 
-    def worth(i: IntArray, j: IntArray) -> FloatArray:
-        return np.asarray((given.classes[i] == found.classes[j]) * found.confidences[j] ** 0.25)
+    def worth(pairs: Pairs) -> FloatArray:
+        return np.where(pairs.same_class(), found.confidences[pairs.j] ** 0.25, 0)
 
-    return best_of(given.images, found.images, worth)
+    return best_of(given, found, worth)
 
 
 def _usual(
@@ -110,15 +114,12 @@ def _usual(
 
 
 def _associate(given: Flat, found: Flat) -> tuple[IntArray, IntArray]:
-    def worth(i: IntArray, j: IntArray) -> FloatArray:
-        shared, same = (
-            overlaps(given.corners[i], found.corners[j]),
-            given.classes[i] == found.classes[j],
-        )
-        merit = shared * found.confidences[j] ** 0.5 * np.where(same, 1, 0.5)
+    def worth(pairs: Pairs) -> FloatArray:
+        shared, same = pairs.overlap(), pairs.same_class()
+        merit = shared * found.confidences[pairs.j] ** 0.5 * np.where(same, 1, 0.5)
         return np.where(shared >= np.where(same, NEAR, FOUND), merit, 0)
 
-    return match(given.images, found.images, worth)
+    return match(given, found, worth)
 
 
 def _misplaced(shared: FloatArray, features: FloatArray) -> FloatArray:
@@ -180,18 +181,11 @@ def by_detector(given: Flat, found: Flat, crowds: Flat, labelled: BoolArray) -> 
         )
 
     gaps = np.flatnonzero((partners < 0) & ~in_crowd & (found.confidences >= WORTH_A_LOOK))
-    taken = best_of(
-        found.images[gaps],
-        given.images,
-        lambda i, j: overlaps(found.corners[gaps[i]], given.corners[j]),
-    )
+    taken = best_of(found.take(gaps), given, Pairs.overlap)
     gaps = gaps[taken < TWIN]  # a second guess at a labelled object's class is no further object
     paired = np.flatnonzero(partners >= 0)
-    own = given.take(partners[paired])
-    shared, same = (
-        overlaps(own.corners, found.corners[paired]),
-        own.classes == found.classes[paired],
-    )
+    couples = Pairs(given, found, partners[paired], paired)
+    shared, same = couples.overlap(), couples.same_class()
     features = np.column_stack([sure[paired], size[paired], near_others[paired]])
     agrees = _usual(
         [features, logit(shared, 0.05)], found.classes[paired], same, 1 + sure[paired] / 2
@@ -218,11 +212,10 @@ def of_given(kind: int, given: Flat, picked: IntArray, log_odds: FloatArray) -> 
 def by_rule(given: Flat, sizes: FloatArray) -> list[Suspects]:
     """Find the boxes that repeat an earlier one, have no area, or leave their image."""
 
-    def twins(i: IntArray, j: IntArray) -> FloatArray:
-        alike = (j < i) & (given.classes[i] == given.classes[j])
-        return np.asarray(alike * overlaps(given.corners[i], given.corners[j]))
+    def twins(pairs: Pairs) -> FloatArray:
+        return np.where((pairs.j < pairs.i) & pairs.same_class(), pairs.overlap(), 0)
 
-    shared = best_of(given.images, given.images, twins)
+    shared = best_of(given, given, twins)
     doubled = np.flatnonzero(shared >= TWIN)
     frames = np.tile(np.where(sizes > 0, sizes, np.inf)[given.images], 2)
     inside = np.clip(given.corners, 0, frames)

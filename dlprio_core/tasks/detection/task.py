@@ -9,8 +9,8 @@ from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.shapes import Box
 from dlprio_core.core.task import OutputForm, Slots, Task
-from dlprio_core.tasks.detection.geometry import areas
-from dlprio_core.tasks.detection.labels import WIDTH, Boxes, Flat, rows_in
+from dlprio_core.tasks.detection.geometry import Flat, areas
+from dlprio_core.tasks.detection.labels import WIDTH, Boxes, rows_in
 
 LEAST, SURE = 0.05, 0.5
 """The confidence from which a box is kept at all, and that from which it is a prediction."""

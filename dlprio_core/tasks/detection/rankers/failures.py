@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.arrays import FloatArray
 from dlprio_core.numerics.odds import Terms, logit, refitted, sigmoid
 from dlprio_core.ranking.contract import Evidence, Ranking
 from dlprio_core.ranking.parts import ranking_by
-from dlprio_core.tasks.detection.geometry import best_of, match, overlaps
-from dlprio_core.tasks.detection.labels import FOUND, Boxes, Flat, as_boxes
+from dlprio_core.tasks.detection.geometry import Flat, Pairs, best_of, match
+from dlprio_core.tasks.detection.labels import FOUND, Boxes, as_boxes
 from dlprio_core.tasks.detection.suspects import sizes_of
 from dlprio_core.tasks.detection.task import SURE, detections_in
 
@@ -19,20 +19,18 @@ def _real(found: Flat, known: Boxes) -> FloatArray:
     """Return the chance that each box is an object which no surer box has found."""
     sure = logit(found.confidences)
 
-    def surer(i: IntArray, j: IntArray) -> FloatArray:
-        beaten = (found.confidences[j] > found.confidences[i]) & (
-            found.classes[i] == found.classes[j]
-        )
-        return np.asarray(beaten * overlaps(found.corners[i], found.corners[j]))
+    def surer(pairs: Pairs) -> FloatArray:
+        beaten = found.confidences[pairs.j] > found.confidences[pairs.i]
+        return np.where(beaten & pairs.same_class(), pairs.overlap(), 0)
 
-    def worth(i: IntArray, j: IntArray) -> FloatArray:
-        fits = overlaps(found.corners[i], known.flat.corners[j]) >= FOUND
-        return np.asarray(fits * (found.classes[i] == known.flat.classes[j]) * found.confidences[i])
+    def worth(pairs: Pairs) -> FloatArray:
+        fits = (pairs.overlap() >= FOUND) & pairs.same_class()
+        return np.where(fits, found.confidences[pairs.i], 0)
 
-    repeats = best_of(found.images, found.images, surer)
+    repeats = best_of(found, found, surer)
     features = np.column_stack([np.ones(len(sure)), sure, sizes_of(found.corners, found), repeats])
     rows = np.flatnonzero(known.present[found.images])
-    hits = match(found.images, known.flat.images, worth)[0][rows] >= 0
+    hits = match(found, known.flat, worth)[0][rows] >= 0
     terms = Terms(sure - 4 * repeats, features, np.array([1.5, 0.5, 0.5, 2]), found.classes)
     return sigmoid(refitted(terms, rows, hits))
 

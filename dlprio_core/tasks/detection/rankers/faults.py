@@ -7,8 +7,8 @@ from dlprio_core.numerics.odds import Terms, refitted, sigmoid
 from dlprio_core.ranking.contract import Evidence, Ranking
 from dlprio_core.ranking.parts import Suspicions
 from dlprio_core.tasks.detection.changes import Kind, changes
-from dlprio_core.tasks.detection.geometry import best_of, overlaps
-from dlprio_core.tasks.detection.labels import FOUND, Boxes, Flat, as_boxes
+from dlprio_core.tasks.detection.geometry import Flat, Pairs, best_of
+from dlprio_core.tasks.detection.labels import FOUND, Boxes, as_boxes
 from dlprio_core.tasks.detection.signals import LOOKS, SUSPECTS, Looks
 from dlprio_core.tasks.detection.suspects import DOUBLED, ERROR_ODDS, MALFORMED, Suspects, of_given
 
@@ -50,11 +50,7 @@ def _outcomes(suspects: Suspects, given: Boxes, answers: Boxes) -> BoolArray:
     kinds, added = np.r_[became.kinds, Kind.NOTHING][suspects.boxes], after.take(became.added)
     gaps = np.flatnonzero(suspects.boxes < 0)
     gaps = gaps[np.argsort(suspects.images[gaps], kind="stable")]
-    filled = best_of(
-        suspects.images[gaps],
-        added.images,
-        lambda i, j: overlaps(suspects.corners[gaps[i]], added.corners[j]),
-    )
+    filled = best_of(suspects.flat.take(gaps), added, Pairs.overlap)
     proved = np.where(suspects.kinds >= DOUBLED, kinds != Kind.NOTHING, kinds == suspects.kinds)
     proved[gaps] = filled >= FOUND
     return proved

@@ -8,7 +8,7 @@ import streamlit as st
 from PIL import ImageDraw
 
 from dlprio_core.browsing.catalogue import Catalogue
-from dlprio_core.core.arrays import FloatArray, IntArray
+from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import key_of
 from dlprio_core.data.modalities.images import Images
@@ -16,7 +16,7 @@ from dlprio_core.review.audits import exposure
 from dlprio_core.review.batches import in_place
 from dlprio_core.review.recording import verdicts_on
 from dlprio_core.review.storage.store import IN_PLACE, RULING, Action, new_uid
-from dlprio_core.tasks.detection.geometry import areas, best_of, overlaps
+from dlprio_core.tasks.detection.geometry import Pairs, areas, best_of
 from dlprio_core.tasks.detection.labels import Boxes, as_boxes
 from dlprio_core.tasks.detection.signals import LOOKS
 from dlprio_core.web.server.state import Server
@@ -31,13 +31,11 @@ def _doubts(catalogue: Catalogue, labels: Boxes) -> FloatArray:
     if (looks := catalogue.signals.lookup(LOOKS, catalogue.name)) is None:
         return 1 / (1 + areas(now.corners))
 
-    def worth(i: IntArray, j: IntArray) -> FloatArray:
-        is_same = (now.classes[i] == given.classes[j]) & (
-            overlaps(now.corners[i], given.corners[j]) > 0.99
-        )
-        return np.asarray(is_same * -np.nan_to_num(looks.own[j]))
+    def worth(pairs: Pairs) -> FloatArray:
+        is_same = pairs.same_class() & (pairs.overlap() > 0.99)
+        return np.where(is_same, -np.nan_to_num(looks.own[pairs.j]), 0)
 
-    return best_of(now.images, given.images, worth)
+    return best_of(now, given, worth)
 
 
 def _picture(images: Images, row: int, corners: FloatArray) -> bytes:
