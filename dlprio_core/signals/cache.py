@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import psutil
+from filelock import FileLock
 from numpy.typing import ArrayLike, NDArray
 
 from dlprio_core.core.arrays import Arrays, BoolArray, IntArray, chunks
@@ -42,6 +43,15 @@ class Entry:
     def was_done(self) -> bool:
         """Whether it was ever finished. Two files say so, since either may be the one lost."""
         return (self.folder / "done").exists() or (self.folder / seals.FILE_NAME).exists()
+
+    def complete(self, compute: Callable[[], None]) -> None:
+        """Have `compute` write the arrays, and finish; unless another process has done so first."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / "lock"):
+            if not self.done:
+                self.drop_damaged()
+                compute()
+                self.finish()
 
     def finish(self) -> None:
         files = list(self.folder.glob("*.npy"))

@@ -4,10 +4,9 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from enum import IntEnum
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar, cast
-
-from filelock import FileLock
 
 from dlprio_core.core.arrays import Arrays, BoolArray, IntArray
 from dlprio_core.core.errors import DlprioError, NotReadyError
@@ -155,13 +154,15 @@ class SignalStore:
             signal.prepare(self)
         entry = self.entry(signal, split)
         value: Value | None = self._values.get(entry.folder / split)
-        if value is None:
-            value = signal.direct(self, split, compute and active)
         if value is not None:
+            return value
+        if (value := signal.direct(self, split, compute and active)) is not None:
+            # What `direct` has computed may have changed the recipe, and so the entry.
             self._values[self.entry(signal, split).folder / split] = value
             return value
-        is_open = entry.folder in self._values
-        if active and not is_open and (compute or entry.was_done) and not entry.done:
+        if (value := self._values.get(entry.folder)) is not None:
+            return value
+        if active and (compute or entry.was_done) and not entry.done:
             for needed, name in signal.inputs(self, split):
                 self.lookup(needed, name, compute=True)
             if not self.obstacle(signal, split):
@@ -178,21 +179,14 @@ class SignalStore:
 
     def _compute(self, signal: Signal[Any], split: str) -> None:
         entry = self.entry(signal, split)
-        entry.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(entry.folder / "lock"):
-            if entry.done:
-                return
-            entry.drop_damaged()
-            try:
-                signal.compute(self, split, entry)
-            except SkipSignal as reason:
-                log.warning("Going on without %s: %s.", signal.title, reason)
-                for other in self.dataset.split_names:  # the same fault would stop it there too
-                    if not signal.obstacle(self, other):
-                        waiting = self.entry(signal, other)
-                        waiting.skip(None if waiting.done else str(reason))
-            else:
-                entry.finish()
+        try:
+            entry.complete(partial(signal.compute, self, split, entry))
+        except SkipSignal as reason:
+            log.warning("Going on without %s: %s.", signal.title, reason)
+            for other in self.dataset.split_names:  # the same fault would stop it there too
+                if not signal.obstacle(self, other):
+                    waiting = self.entry(signal, other)
+                    waiting.skip(None if waiting.done else str(reason))
 
     def forget(self) -> None:
         """Let go of every value that has been opened."""

@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock
-
 from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.core.files import array_key, key_of
 from dlprio_core.data.dataset import Dataset
@@ -67,10 +65,5 @@ def embed_rows(
 ) -> FloatArray:
     """Return the embeddings of these rows, which are in rising order. The work is resumable."""
     entry = Entry(_folder(dataset, encoder) / f"{SOME}{key_of(data.inputs_key, array_key(rows))}")
-    entry.folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(entry.folder / "lock"):
-        if not entry.done:
-            entry.drop_damaged()
-            fill_rows(entry, data, rows, work.results, report)
-            entry.finish()
+    entry.complete(partial(fill_rows, entry, data, rows, work.results, report))
     return entry.get("vectors")
