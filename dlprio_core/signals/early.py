@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
-from dlprio_core.numerics.probe import PROBE_WIDTH, Projection
+from dlprio_core.signals import stand_in
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.outputs import OUTPUTS, Outputs, teacher_of
-from dlprio_core.signals.stand_in import STAND_IN_SLOT
 from dlprio_core.signals.store import Signal, SignalStore
 
 FIRST_SECONDS = 55.0
@@ -43,8 +42,7 @@ def _of_model(signals: SignalStore, split: str, rows: IntArray) -> FloatArray:
 def _of_stand_in(signals: SignalStore, split: str, rows: IntArray) -> FloatArray | None:
     """Fit the stand-in on the items that are embedded so far; None if too few have labels."""
     dataset, teacher = signals.dataset, teacher_of(signals.dataset, split)
-    fit = STAND_IN_SLOT.of(dataset.task.plugin)
-    if not fit or not teacher:
+    if not stand_in.STAND_IN_SLOT.of(dataset.task.plugin) or not teacher:
         return None
     own = known = signals.entry(EMBEDDINGS, split).get("vectors")[rows]
     labels = dataset.source_labels(split).take(rows)
@@ -55,9 +53,8 @@ def _of_stand_in(signals: SignalStore, split: str, rows: IntArray) -> FloatArray
         known, labels = embedded[taught], dataset.source_labels(teacher).take(taught)
     if labels.present.sum() < FEWEST_ITEMS:
         return None
-    projection = Projection.fit(known, PROBE_WIDTH)
-    queries = None if teacher == split else projection.apply(own)
-    return fit(projection.apply(known), labels, queries, signals.settings.seed, signals.device)
+    vectors, queries = stand_in.projected(known, None if teacher == split else own)
+    return stand_in.scores(signals, labels, vectors, queries)
 
 
 class EarlyPublisher:

@@ -11,10 +11,9 @@ from dlprio_core.core.labels import Labels
 from dlprio_core.core.task import OutputForm
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.split import Split
-from dlprio_core.numerics.probe import PROBE_WIDTH, Projection
+from dlprio_core.signals import stand_in
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import EMBEDDINGS
-from dlprio_core.signals.levels import level_helps, with_level
 from dlprio_core.signals.rowwise import RowWise, Work
 from dlprio_core.signals.sketch import SKETCH
 from dlprio_core.signals.stand_in import OWN_STAND_IN_SLOT, STAND_IN_SLOT
@@ -87,6 +86,21 @@ def _levels(signals: SignalStore, split: str) -> FloatArray | None:
     return inputs.levels(signals.get(SKETCH, split)) if inputs else None
 
 
+def _usual_stand_in(signals: SignalStore, split: str, teacher: str) -> FloatArray:
+    """Score the split by what the task's stand-in learns from one vector for each item."""
+    space = _stand_in_space(signals, teacher)
+    known, others = signals.get(space, teacher), signals.get(space, split)
+    signals.progress(f"Learning the labels, to predict {split}", 0, 0)
+    labels = signals.dataset.source_labels(teacher)
+    vectors, queries = stand_in.projected(known, None if split == teacher else others)
+    levels = _levels(signals, teacher) if space is SKETCH else None
+    if levels is not None and stand_in.level_helps(signals, labels, vectors, levels):
+        vectors = stand_in.with_level(vectors, levels, levels)
+        if queries is not None and (theirs := _levels(signals, split)) is not None:
+            queries = stand_in.with_level(queries, theirs, levels)
+    return stand_in.scores(signals, labels, vectors, queries)
+
+
 def _stand_in_recipe(signals: SignalStore, split: str, teacher: str) -> tuple[object, ...]:
     dataset = signals.dataset
     spaces = [signals.key(_stand_in_space(signals, teacher), name) for name in (split, teacher)]
@@ -121,14 +135,10 @@ class OutputsSignal(RowWise[Outputs]):
 
     def direct(self, signals: SignalStore, split: str, compute: bool) -> Outputs | None:
         dataset, data = signals.dataset, signals.dataset.split(split)
-        if (
-            uses_stand_in(dataset, split)
-            and (none := dataset.task.without_model(len(data))) is not None
-        ):
-            return Outputs(dataset, none, np.ones(len(data), bool))
-        if dataset.runs_model(split) or uses_stand_in(dataset, split):
-            return None
-        return self.load(signals, data.given, data)
+        if uses_stand_in(dataset, split):
+            empty = dataset.task.without_model(len(data))
+            return None if empty is None else Outputs(dataset, empty, np.ones(len(data), bool))
+        return None if dataset.runs_model(split) else self.load(signals, data.given, data)
 
     def load(self, signals: SignalStore, arrays: Arrays, own: Split | None = None) -> Outputs:
         dataset = signals.dataset
@@ -153,8 +163,8 @@ class OutputsSignal(RowWise[Outputs]):
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         task = signals.dataset.task
         if teacher := teacher_of(signals.dataset, split):
-            stand_in = OWN_STAND_IN_SLOT.of(task.plugin) or self._stand_in
-            entry.put(**{task.outputs_name: stand_in(signals, split, teacher)})
+            predict = OWN_STAND_IN_SLOT.of(task.plugin) or _usual_stand_in
+            entry.put(**{task.outputs_name: predict(signals, split, teacher)})
             return
         super().compute(signals, split, entry)
         outputs, features = entry.get("outputs"), entry.get("features")
@@ -167,31 +177,6 @@ class OutputsSignal(RowWise[Outputs]):
         entry.put(**{task.outputs_name: scores}, broken=broken)
         if broken.any():
             entry.put(features=np.where(broken[:, None], np.float32(0), features))
-
-    def _stand_in(self, signals: SignalStore, split: str, teacher: str) -> FloatArray:
-        space, fit = (
-            _stand_in_space(signals, teacher),
-            STAND_IN_SLOT.of(signals.dataset.task.plugin),
-        )
-        known, others = signals.get(space, teacher), signals.get(space, split)
-        signals.progress(f"Learning the labels, to predict {split}", 0, 0)
-        assert fit is not None
-        dataset, seed, device = signals.dataset, signals.settings.seed, signals.device
-        projection, labels = Projection.fit(known, PROBE_WIDTH), dataset.source_labels(teacher)
-        vectors = projection.apply(known)
-        queries = None if split == teacher else projection.apply(others)
-        levels = _levels(signals, teacher) if space is SKETCH else None
-        if levels is not None and level_helps(
-            vectors,
-            levels,
-            labels,
-            dataset.task,
-            lambda some, own: fit(some, own, None, seed, device),
-        ):
-            vectors = with_level(vectors, levels, levels)
-            if queries is not None and (theirs := _levels(signals, split)) is not None:
-                queries = with_level(queries, theirs, levels)
-        return fit(vectors, labels, queries, seed, device)
 
 
 OUTPUTS = OutputsSignal()

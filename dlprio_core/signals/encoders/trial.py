@@ -13,12 +13,11 @@ from dlprio_core.core.labels import Labels
 from dlprio_core.core.progress import Progress
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.numerics import device
-from dlprio_core.numerics.probe import PROBE_WIDTH, Projection
+from dlprio_core.signals import stand_in
 from dlprio_core.signals.encoders import running
 from dlprio_core.signals.encoders.candidates import Encoder, rivals, usual_encoder
 from dlprio_core.signals.encoders.choice import Choice, Tried, embedded_items, recorded_choice
 from dlprio_core.signals.rowwise import Work
-from dlprio_core.signals.stand_in import STAND_IN_SLOT
 from dlprio_core.signals.store import SignalStore
 
 FEWEST_LABELS = 400
@@ -32,9 +31,8 @@ TOO_SLOW = "too slow for the budget"
 
 def labelled_split(dataset: Dataset) -> str | None:
     """Return the split on whose labels encoders can be tried, if there is one."""
-    if not STAND_IN_SLOT.of(dataset.task.plugin) or any(
-        "embeddings" in split.given for split in dataset.splits
-    ):
+    brings_embeddings = any("embeddings" in split.given for split in dataset.splits)
+    if brings_embeddings or not stand_in.STAND_IN_SLOT.of(dataset.task.plugin):
         return None
     for split in dataset.splits:
         if split.inputs and split.has_labels and len(split) >= FEWEST_LABELS:
@@ -69,10 +67,8 @@ def _seconds_per_item(work: Work, rows: IntArray) -> float:
 
 def _errors(signals: SignalStore, vectors: FloatArray, labels: Labels) -> FloatArray:
     """Return how far the task's stand-in misses each label, out of fold."""
-    task, fit = signals.dataset.task, STAND_IN_SLOT.of(signals.dataset.task.plugin)
-    assert fit is not None
-    projected = Projection.fit(vectors, PROBE_WIDTH).apply(vectors)
-    scores = fit(projected, labels, None, signals.settings.seed, signals.device)
+    task = signals.dataset.task
+    scores = stand_in.scores(signals, labels, *stand_in.projected(vectors))
     if task.judged_by == "accuracy":
         return labels.differs(task.predictions(scores, labels.classes)).astype(np.float32)
     return task.output_form().losses(scores, labels.targets())
