@@ -48,9 +48,8 @@ class Crowd:
             variances=self.projection.variances[:SEARCHED_AXES],
         )
         own = np.full(len(vectors), -1) if own is None else own
-        return nearest(
-            self.members[:, :SEARCHED_AXES], strongest.apply(vectors), NEIGHBOURS, device, own
-        )[1]
+        members = self.members[:, :SEARCHED_AXES]
+        return nearest(members, strongest.apply(vectors), NEIGHBOURS, device, own)[1]
 
     def blended(self, vectors: FloatArray, near: IntArray) -> FloatArray:
         return (self.projection.apply(vectors) + _mean_over(self.members, near)) / 2

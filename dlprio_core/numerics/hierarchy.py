@@ -12,13 +12,13 @@ LEAF_SIZE, FEWEST_LEAVES, MOST_LEAVES = 40, 40, 600
 SAMPLE = 40_000
 
 
-def k_means(vectors: FloatArray, count: int, seed: int, steps: int = 300) -> Any:
-    """Fit scikit-learn's KMeans once. It is no fault if there are fewer distinct vectors."""
+def k_means(vectors: FloatArray, count: int, seed: int, steps: int = 300, starts: int = 1) -> Any:
+    """Fit scikit-learn's KMeans. It is no fault if there are fewer distinct vectors."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return KMeans(count, n_init=1, max_iter=steps, random_state=seed).fit(vectors)
+        return KMeans(count, n_init=starts, max_iter=steps, random_state=seed).fit(vectors)
 
 
 @dataclass(frozen=True)

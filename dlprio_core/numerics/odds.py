@@ -50,8 +50,7 @@ def refitted(terms: Terms, rows: IntArray, outcomes: BoolArray) -> FloatArray:
         weights += move / max(1, np.abs(move).max())
         error, slope = errors()
         pull = np.bincount(classes, error, count) - offsets / terms.class_spread**2
-        offsets += (pull / (np.bincount(classes, slope, count) + terms.class_spread**-2)).clip(
-            -1, 1
-        )
+        curvature = np.bincount(classes, slope, count) + terms.class_spread**-2
+        offsets += (pull / curvature).clip(-1, 1)
     moved = terms.features @ weights.astype(terms.features.dtype)
     return np.asarray(terms.start + moved + offsets[terms.classes])

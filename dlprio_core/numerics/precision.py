@@ -20,10 +20,8 @@ def _allowed_errors(audited: IntArray, others: IntArray, precision: float, risk:
         errors = (low + high + 1) // 2
         passes = hypergeom.cdf(errors, audited + others, errors + too_many, audited) <= risk
         is_open = low < high
-        low, high = (
-            np.where(is_open & passes, errors, low),
-            np.where(is_open & ~passes, errors - 1, high),
-        )
+        low = np.where(is_open & passes, errors, low)
+        high = np.where(is_open & ~passes, errors - 1, high)
     return np.where(others > 0, low, -1)
 
 

@@ -59,9 +59,7 @@ class _Order:
 
 
 def _keys(signals: SignalStore) -> tuple[str, ...]:
-    return signals.model.key, *(
-        signals.dataset.split(name).key for name in signals.dataset.split_names
-    )
+    return signals.model.key, *(split.key for split in signals.dataset.splits)
 
 
 class _Worker:

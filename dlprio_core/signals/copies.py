@@ -54,9 +54,8 @@ class CopiesSignal(Signal[IntArray]):
         first = np.arange(len(vectors))
         # Identical inputs are searched once, or they would crowd out each other's near-copies.
         if space is SKETCH:
-            hashes = np.concatenate([signals.dataset.split(name).hashes for name in names]).astype(
-                "S32"
-            )
+            each = [signals.dataset.split(name).hashes for name in names]
+            hashes = np.concatenate(each).astype("S32")
             _, firsts, back = np.unique(hashes, return_index=True, return_inverse=True)
             first = firsts[back]
         distinct = np.unique(first)

@@ -30,10 +30,7 @@ class EmbeddingsSignal(RowWise[FloatArray]):
         data = signals.dataset.split(split)
         if "embeddings" in data.given:
             return None
-        if any(
-            "embeddings" in signals.dataset.split(name).given
-            for name in signals.dataset.split_names
-        ):
+        if any("embeddings" in other.given for other in signals.dataset.splits):
             return "the other split brings its own `embeddings`, and this one does not"
         if data.inputs is None:
             return "it has neither inputs nor `embeddings`"
@@ -53,7 +50,7 @@ class EmbeddingsSignal(RowWise[FloatArray]):
         encoder = encoder_of(dataset)
         if encoder.name != BYOL:
             return running.recipe_of(dataset, encoder)
-        inputs = [dataset.split(name).inputs_key for name in dataset.split_names]
+        inputs = [each.inputs_key for each in dataset.splits]
         return *encoder, inputs, settings.embedder.epochs, settings.seed, *dataset.pixel_scales
 
     def spreads(self, signals: SignalStore) -> bool:
@@ -80,9 +77,7 @@ def _own_embedder(signals: SignalStore, size: int, checkpoint: Path) -> "Embedde
     """BYOL on the images of both splits. The second split finds it trained already."""
     from dlprio_core.models.embedders.byol import train_byol
 
-    splits = [
-        split for split in map(signals.dataset.split, signals.dataset.split_names) if split.inputs
-    ]
+    splits = [split for split in signals.dataset.splits if split.inputs]
     starts = np.cumsum([0, *map(len, splits)])
 
     def read(rows: IntArray) -> Pixels:

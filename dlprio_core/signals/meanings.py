@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from dlprio_core.core.errors import NotReadyError
 from dlprio_core.core.files import key_of, save_array
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.modalities.texts import Texts
-from dlprio_core.numerics import device as devices
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.encoders import running
@@ -21,9 +20,6 @@ from dlprio_core.signals.encoders.choice import encoder_of
 from dlprio_core.signals.phrases import PHRASES
 from dlprio_core.signals.rowwise import RowWise, Work
 from dlprio_core.signals.store import SignalStore
-
-if TYPE_CHECKING:
-    from dlprio_core.models.embedders.base import Embedder
 
 
 class Query(NamedTuple):
@@ -54,20 +50,21 @@ def query_of(signals: SignalStore, split: str, text: str) -> Query:
     return Query(dataset.settings.embedder.search, 0, "caption", text)
 
 
-@lru_cache(1)
-def _loaded(encoder: str, size: int, modality: str, device: str) -> "Embedder":
-    from dlprio_core.models.embedders import load_embedder
+_kept_loaded = lru_cache(1)(running.load_for)
 
-    return load_embedder(encoder, size, devices.choose(device), modality)
+
+def _save(cache: Path, query: Query, vectors: FloatArray) -> None:
+    query.path(cache).parent.mkdir(parents=True, exist_ok=True)
+    save_array(query.path(cache), vectors)
 
 
 def embed_queries(cache: Path, queries: Sequence[Query], device: str) -> None:
     """Save the vectors of queries that share an encoder, which stays loaded for the next ones."""
     for rows in chunks(np.arange(len(queries)), 64):
-        embedder, texts = _loaded(*queries[0][:3], device), Texts.of(queries[r].text for r in rows)
+        embedder = _kept_loaded(*queries[0][:3], device)
+        texts = Texts.of(queries[row].text for row in rows)
         for row, vector in zip(rows, embedder.embed(texts, np.arange(len(rows))), strict=True):
-            queries[row].path(cache).parent.mkdir(parents=True, exist_ok=True)
-            save_array(queries[row].path(cache), vector)
+            _save(cache, queries[row], vector)
 
 
 def saved_vector(dataset: Dataset, query: Query) -> FloatArray | None:
@@ -118,22 +115,19 @@ class MeaningsSignal(RowWise[FloatArray]):
         return *query_of(signals, split, ""), *signals.dataset.pixel_scales
 
     def work(self, signals: SignalStore, split: str) -> Work:
-        from dlprio_core.models.embedders import load_embedder
-
         signals.progress("Loading the encoder", 0, 0)
         query, data = query_of(signals, split, ""), signals.dataset.split(split)
         side = "text" if query.modality == "text" else "searched image"
-        embedder = load_embedder(query.encoder, query.size, devices.choose(signals.device), side)
+        embedder = running.load_for(query.encoder, query.size, side, signals.device)
         return running.work_of(embedder, data)
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         if (query := query_of(signals, split, "")).modality == "caption":
             signals.progress("Loading the encoder", 0, 0)
-            embedder = _loaded.__wrapped__(*query[:3], signals.device)  # not kept in memory
+            embedder = running.load_for(*query[:3], signals.device)
             vectors = embedder.embed(Texts.of(PHRASES), np.arange(len(PHRASES)))
-            del embedder
-            _phrases(query).path(signals.dataset.cache).parent.mkdir(parents=True, exist_ok=True)
-            save_array(_phrases(query).path(signals.dataset.cache), vectors)
+            del embedder  # before the images' encoder takes as much memory
+            _save(signals.dataset.cache, _phrases(query), vectors)
         super().compute(signals, split, entry)
 
 

@@ -3,7 +3,6 @@
 Each is the model fine-tuned without the items that stand out at one of its layers.
 """
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, get_args
@@ -16,6 +15,7 @@ from dlprio_core.core.progress import Phase
 from dlprio_core.core.settings import Layer
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.modalities.images import Images
+from dlprio_core.numerics.hierarchy import k_means
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.losses import LOSSES, item_losses, objective
@@ -42,15 +42,10 @@ def without_top(scores: FloatArray, labels: IntArray, alpha: float) -> BoolArray
 
 def larger_clusters(activations: FloatArray, labels: IntArray, seed: int) -> BoolArray:
     """Mark the labelled items that stay when each class loses the smaller of two clusters."""
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-
     kept = labels >= 0
     for rows in class_members(labels):
         if len(rows) > 2:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", ConvergenceWarning)  # a class of equal vectors
-                clusters = KMeans(2, n_init=3, random_state=seed).fit_predict(activations[rows])
+            clusters = k_means(activations[rows], 2, seed, starts=3).labels_
             kept[rows] = clusters == np.bincount(clusters).argmax()
     return kept
 
@@ -201,11 +196,8 @@ def _train_mutant(
 ) -> None:
     from dlprio_core.models.training.finetune import TrainingSet, fine_tune
 
-    network, data, settings = (
-        signals.model.network(),
-        signals.dataset.split(split),
-        signals.settings,
-    )
+    network, settings = signals.model.network(), signals.settings
+    data = signals.dataset.split(split)
     original, wanted = signals.get(OUTPUTS, split), signals.dataset.labels(split).targets()
     form, checkpoint = original.form, entry.folder / f"{layer}.safetensors"
     training_set = TrainingSet(data, np.flatnonzero(kept), wanted, objective(signals.model, form))

@@ -28,10 +28,8 @@ class PaceSignal(Signal[Pace]):
     costly = True
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
-        if (
-            "embeddings" in signals.dataset.split(split).given
-            or signals.settings.embedder.name == BYOL
-        ):
+        brings_embeddings = "embeddings" in signals.dataset.split(split).given
+        if brings_embeddings or signals.settings.embedder.name == BYOL:
             return "no pretrained embedder runs on it"
         return signals.obstacle(EMBEDDINGS, split)
 

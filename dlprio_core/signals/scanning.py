@@ -1,7 +1,7 @@
 """Which signals a project has, and computing them all in a scan."""
 
 from collections.abc import Collection
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from typing import Any
 
 from dlprio_core.core.errors import DlprioError
@@ -86,7 +86,8 @@ def scan(signals: SignalStore, costly: Collection[Signal[Any]] = (), first: str 
     with ExitStack() as reading:
         reading.callback(setattr, signals, "on_rows", None)
         for data in signals.dataset.splits:
-            reading.enter_context(data.inputs.read_repeatedly() if data.inputs else nullcontext())
+            if data.inputs:
+                reading.enter_context(data.inputs.read_repeatedly())
         for signal, split in _plan(signals, costly, first):
             signals.lookup(signal, split, compute=True)
 

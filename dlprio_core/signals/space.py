@@ -9,7 +9,7 @@ from dlprio_core.numerics.probe import Projection
 from dlprio_core.numerics.variety import copy_radius
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import EMBEDDINGS
-from dlprio_core.signals.outputs import OUTPUTS, Outputs, uses_stand_in
+from dlprio_core.signals.outputs import OUTPUTS, uses_stand_in
 from dlprio_core.signals.sketch import SKETCH
 from dlprio_core.signals.store import Needs, Signal, SignalStore
 from dlprio_core.signals.training_set import feature_obstacle
@@ -28,11 +28,9 @@ def vectors_in(signals: SignalStore, space: SpaceName, split: str) -> FloatArray
         return signals.lookup(SOURCES[space], split)
     if (outputs := signals.lookup(OUTPUTS, split)) is None:
         return None
-    return (
-        outputs.features
-        if space == "features"
-        else signals.dataset.task.summary(outputs.own_scores)
-    )
+    if space == "features":
+        return outputs.features
+    return signals.dataset.task.summary(outputs.own_scores)
 
 
 def best_vectors(signals: SignalStore, split: str) -> FloatArray | None:
@@ -84,17 +82,13 @@ class SpaceSignal(Signal[Space]):
         return VERSION, space, keys
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
-        space = origin(signals, split)
+        space, task = origin(signals, split), signals.dataset.task
 
         def vectors(name: str) -> FloatArray:
-            found = signals.get(SOURCES.get(space, OUTPUTS), name)
-            if not isinstance(found, Outputs):
-                return np.asarray(found)
-            return (
-                found.layer(space)
-                if space == "features"
-                else signals.dataset.task.summary(found.own_scores)
-            )
+            if space in SOURCES:
+                return np.asarray(signals.get(SOURCES[space], name))
+            outputs = signals.get(OUTPUTS, name)
+            return outputs.layer(space) if space == "features" else task.summary(outputs.own_scores)
 
         projected = Projection.fit(vectors(anchor(signals, split)), WIDTH).apply(vectors(split))
         entry.put(vectors=projected, copy_radius=[copy_radius(projected)])

@@ -16,7 +16,7 @@ def training_obstacle(dataset: Dataset) -> str | None:
 
 
 def same_model(dataset: Dataset) -> bool:
-    """False if one split has the model's outputs, and the other only a stand-in's."""
+    """Return False if one split has the model's outputs, and the other only a stand-in's."""
     return len({uses_stand_in(dataset, split) for split in dataset.split_names}) == 1
 
 
@@ -28,15 +28,13 @@ def training_rows(signals: SignalStore) -> IntArray:
 
 def feature_obstacle(signals: SignalStore) -> str | None:
     """Return why train and the pool have no features in common."""
-    given = [
-        signals.dataset.split(name).given.get("features") for name in signals.dataset.split_names
-    ]
-    if all(map(signals.dataset.runs_model, signals.dataset.split_names)):
-        reachable = signals.get(PREVIEW, signals.dataset.split_names[0]).feature_width
+    dataset = signals.dataset
+    if all(map(dataset.runs_model, dataset.split_names)):
+        reachable = signals.get(PREVIEW, dataset.split_names[0]).feature_width
         return None if reachable else "a saved program's layers cannot be reached"
-    if any(features is None for features in given):
+    if not all("features" in split.given for split in dataset.splits):
         return "that takes a model, or `features` for both splits"
-    widths = {features.shape[1] for features in given if features is not None}
+    widths = {split.given["features"].shape[1] for split in dataset.splits}
     return None if len(widths) == 1 else "the two splits' `features` differ in width"
 
 
@@ -56,13 +54,9 @@ class AgainstTraining(Signal[Value]):
     def recipe(self, signals: SignalStore, split: str) -> object:
         if self.obstacle(signals, split):
             return None
+        dataset = signals.dataset
         outputs = [signals.key(OUTPUTS, name) for name in ("train", split)]
-        return (
-            outputs,
-            signals.dataset.split("train").key,
-            signals.dataset.class_map.key,
-            signals.settings.seed,
-        )
+        return outputs, dataset.split("train").key, dataset.class_map.key, signals.settings.seed
 
 
 def logits_obstacle(dataset: Dataset) -> str | None:

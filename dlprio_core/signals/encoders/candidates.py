@@ -56,7 +56,7 @@ def _usual_size(dataset: Dataset) -> int:
     """Return three times a small image's side, up to 224. More costs more than it gains."""
     if dataset.modality != "image" or dataset.settings.embedder.size:
         return dataset.settings.embedder.size
-    side = next(filter(None, (dataset.split(name).side for name in dataset.split_names)), 0)
+    side = next((split.side for split in dataset.splits if split.side), 0)
     if dataset.settings.embedder.name == BYOL:
         return int(np.clip(side, 16, 64))
     return int(np.clip(32 * round(3 * side / 32), 64, 224))

@@ -9,7 +9,7 @@ from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.core.files import array_key, key_of
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.split import Split
-from dlprio_core.numerics import device
+from dlprio_core.numerics.device import choose
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.encoders.candidates import Encoder
 from dlprio_core.signals.rowwise import Work, fill_rows
@@ -39,10 +39,15 @@ def has_embedded_a_split(dataset: Dataset, encoder: Encoder) -> bool:
     return any(Entry(each).was_done for each in entries if not each.name.startswith(SOME))
 
 
-def load(signals: SignalStore, encoder: Encoder) -> "Embedder":
+def load_for(name: str, size: int, modality: str, device: str) -> "Embedder":
+    """Load an encoder for this kind of input. Only now is torch imported."""
     from dlprio_core.models.embedders import load_embedder
 
-    return load_embedder(*encoder, device.choose(signals.device), signals.dataset.modality)
+    return load_embedder(name, size, choose(device), modality)
+
+
+def load(signals: SignalStore, encoder: Encoder) -> "Embedder":
+    return load_for(*encoder, signals.dataset.modality, signals.device)
 
 
 def work_of(embedder: "Embedder", data: Split) -> Work:
