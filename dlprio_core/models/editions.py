@@ -19,6 +19,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import array_key, key_of, replacing, stamp
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.outputs import as_logits, output_kind
+from dlprio_core.data.split import Split
 from dlprio_core.models.loading.other_tasks import BY_POSITION, OtherTaskError
 
 if TYPE_CHECKING:
@@ -69,8 +70,8 @@ def present(folder: Path, model_key: str) -> str:
     return next(reversed(_read(path, stamp(path))), FIRST)
 
 
-def _splits(dataset: Dataset) -> list[str]:
-    return [name for name in dataset.split_names if dataset.runs_model(name)]
+def _splits(dataset: Dataset) -> list[Split]:
+    return [split for split in dataset.splits if dataset.runs_model(split.name)]
 
 
 def _spread(count: int) -> list[int]:
@@ -81,7 +82,7 @@ def _run(dataset: Dataset, network: "Network", hashes: list[str]) -> Witnesses:
     """Run the model on those of the inputs that the project still has, with no other beside it."""
     witnesses: Witnesses = {}
     failures: list[DlprioError] = []
-    for split in map(dataset.split, _splits(dataset)):
+    for split in _splits(dataset):
         rows = [split.row_of_hash(name) for name in hashes if name not in witnesses]
         for row in (row for row in rows if row is not None):
             twice = np.array([row, row])  # some models squeeze a batch of one away
@@ -112,10 +113,9 @@ def _distance(before: Witnesses, now: Witnesses) -> float:
 def _from_cache(dataset: Dataset, earlier: EarlierOutputs) -> dict[str, Edition]:
     """Take a first edition from outputs that were computed before any was recorded."""
     witnesses: Witnesses = {}
-    for name in _splits(dataset):
-        if (outputs := earlier(name)) is not None:
-            hashes = dataset.split(name).hashes
-            witnesses |= {hashes[row]: outputs[row] for row in _spread(len(hashes))}
+    for split in _splits(dataset):
+        if (outputs := earlier(split.name)) is not None:
+            witnesses |= {split.hashes[row]: outputs[row] for row in _spread(len(split))}
     return {FIRST: Edition(witnesses, "")} if witnesses else {}
 
 
@@ -137,8 +137,7 @@ def recheck(
     path, device = _path(dataset.folder, model_key), network.device.type
     stored = _read(path, stamp(path))
     editions = dict(stored or _from_cache(dataset, outputs_of))
-    splits = map(dataset.split, _splits(dataset))
-    fresh = [split.hashes[row] for split in splits for row in _spread(len(split))]
+    fresh = [split.hashes[row] for split in _splits(dataset) for row in _spread(len(split))]
     earlier = [name for each in editions.values() for name in each.witnesses]
     now = _run(dataset, network, list(dict.fromkeys(fresh + earlier)))
 

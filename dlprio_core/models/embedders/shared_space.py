@@ -14,15 +14,15 @@ from dlprio_core.models.embedders.images import ImageEmbedder
 from dlprio_core.models.loading.hub import PLAIN, library
 
 
-def _whole(name: str, device: torch.device) -> torch.nn.Module:
-    net: torch.nn.Module = library().AutoModel.from_pretrained(name, **PLAIN)
+def _whole(name: str, device: torch.device) -> Any:
+    net = library().AutoModel.from_pretrained(name, **PLAIN)
     if not hasattr(net, "get_text_features") or not hasattr(net, "get_image_features"):
         raise DlprioError(f"{name} does not embed both texts and images. Set embedder.search.")
     return net.eval().to(device)
 
 
 def images(name: str, size: int, device: torch.device) -> Embedder:
-    net: Any = _whole(name, device)
+    net = _whole(name, device)
     processor = library().AutoImageProcessor.from_pretrained(name)
 
     def encode(pixels: Tensor) -> Tensor:
@@ -34,7 +34,7 @@ def images(name: str, size: int, device: torch.device) -> Embedder:
 
 class Captions(Embedder):
     def __init__(self, name: str, size: int, device: torch.device) -> None:
-        self.net: Any = _whole(name, device)
+        self.net = _whole(name, device)
         self.device, self.tokenizer = device, library().AutoTokenizer.from_pretrained(name)
 
     def vectors(self, inputs: Inputs, rows: IntArray) -> Tensor:

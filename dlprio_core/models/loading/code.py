@@ -43,7 +43,7 @@ def load_model(spec: ModelSpec, modality: str) -> zoo.Loaded:
         else:
             loaded = zoo.Loaded(_build(code))
     if checkpoint and not code.hub:
-        loaded = replace(loaded, doubt=checkpoint.doubt(load_state(loaded.module, checkpoint)))
+        loaded = replace(loaded, warning=checkpoint.warning(load_state(loaded.module, checkpoint)))
     if not code.name and not is_sealed(loaded.module):
         loaded.module.float()  # it may have been saved in half precision
     loaded.module.eval()

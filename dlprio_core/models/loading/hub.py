@@ -82,7 +82,7 @@ def _refuse_other_task(name: str, config: Any, tasks: dict[str, str]) -> None:
 
 
 def _with_weights(auto: Any, config: Any, checkpoint: Checkpoint) -> tuple[Any, str]:
-    """Build a classifier with the user's weights, and a head as wide as theirs; and any doubt."""
+    """Build a classifier with the user's weights, and a head as wide as theirs; and any warning."""
     with torch.device("meta"):
         outline = auto.from_config(config)
     own = own_part(checkpoint.state, outline.state_dict())
@@ -100,7 +100,7 @@ def _with_weights(auto: Any, config: Any, checkpoint: Checkpoint) -> tuple[Any, 
     ]
     if faults:
         raise checkpoint.misfit(outline.state_dict(), shortened(faults))
-    return module, checkpoint.doubt(own)
+    return module, checkpoint.warning(own)
 
 
 def _module(name: str, modality: str, checkpoint: Checkpoint | None) -> tuple[Any, str]:
@@ -132,14 +132,14 @@ def classifier(
 ) -> Loaded:
     """Load a model that gives each item one row of scores, with its own preprocessing."""
     with _loading(f"The {modality} classifier hf:{name}", name):
-        module, doubt = _module(name, modality, checkpoint)
+        module, warning = _module(name, modality, checkpoint)
         bare = Path(name).is_dir() and not list(Path(name).glob("*processor_config.json"))
         prepare, rate = (None, 0) if bare else _preprocessing(name, modality, settings)
     config = module.config
     names = [str(config.id2label[index]) for index in range(config.num_labels)]
     unnamed = len(names) < 2 or re.fullmatch(r"LABEL_\d+", names[0])
     namings = [] if unnamed else [distinct(names)]
-    return Loaded(module.float(), prepare, namings, rate, doubt=doubt)
+    return Loaded(module.float(), prepare, namings, rate, warning=warning)
 
 
 def _image_preprocessing(name: str, settings: ModelSettings) -> Callable[..., Any] | None:

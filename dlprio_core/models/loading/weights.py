@@ -88,7 +88,7 @@ class Checkpoint:
         parts = {p[:-1].removesuffix(".module"): _under(self.whole, p) for p in prefixes}
         return {name: part for name, part in parts.items() if part.keys() >= state.keys()}
 
-    def doubt(self, loaded: State) -> str:
+    def warning(self, loaded: State) -> str:
         """Return a warning if the file holds other weights that fit as well as those loaded."""
         copies, first = self.copies_of(loaded), next(iter(loaded), "")
         taken = [name for name, part in copies.items() if part[first] is loaded[first]]

@@ -20,6 +20,8 @@ TORCHVISION_TASKS = {
     "video": "video classification",
     "optical_flow": "optical flow",
 }
+ODD_WIDTH = 977
+"""A model that is built for so many classes has no layer of this width but its head."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,8 @@ class Loaded:
     rate: int = 0
     scaling: dict[str, list[float]] = field(default_factory=dict)
     """The `mean` and `std` for images, where model.size has taken the place of `prepare`."""
-    doubt: str = ""
-    """A warning that other weights may have been meant."""
+    warning: str = ""
+    """Says that other weights may have been meant."""
 
 
 def distinct(names: list[str]) -> list[str]:
@@ -50,13 +52,13 @@ def _imagenet_namings() -> list[list[str]]:
     return [distinct(names), list(info.label_names())]
 
 
-def _shape_of(state: State, build: Callable[[], nn.Module], last: int) -> tuple[int, int]:
+def _shape_of(state: State, build: Callable[..., nn.Module]) -> tuple[int, int]:
     """Return the number of classes that the weights are for, and of channels that they take."""
-    expected = build().state_dict()
+    expected = build(num_classes=ODD_WIDTH).state_dict()
     own = own_part(state, expected)
-    heads = [key for key, value in expected.items() if value.ndim > 1 and len(value) == last]
+    heads = [key for key, value in expected.items() if value.ndim > 1 and len(value) == ODD_WIDTH]
     first = next((key for key, value in expected.items() if value.ndim == 4), "")
-    classes = len(own[heads[-1]]) if heads and heads[-1] in own else last
+    classes = len(own[heads[-1]]) if heads and heads[-1] in own else ODD_WIDTH
     return classes, own[first].shape[1] if first in own else 3
 
 
@@ -88,7 +90,7 @@ def from_timm(name: str, state: State | None, settings: ModelSettings) -> Loaded
     if state is None:
         module = _downloaded(f"timm:{name}", partial(build, pretrained=True))
     else:
-        classes, channels = _shape_of(state, partial(build, num_classes=977), 977)
+        classes, channels = _shape_of(state, build)
         module = build(num_classes=classes, in_chans=channels)
     config = timm.data.resolve_model_data_config(module)
     if state is not None and channels == 1:
@@ -126,5 +128,5 @@ def from_torchvision(name: str, state: State | None, settings: ModelSettings) ->
         has_aux = any("aux" in key.lower() for key in state)
         options = {"aux_logits": has_aux, "init_weights": False, "transform_input": True}
     build = partial(models.get_model, name, **options)
-    classes = _shape_of(state, partial(build, num_classes=977), 977)[0]
+    classes = _shape_of(state, build)[0]
     return Loaded(build(num_classes=classes), prepare, scaling=scaling)

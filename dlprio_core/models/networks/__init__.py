@@ -16,16 +16,13 @@ from dlprio_core.models.networks.base import Network
 from dlprio_core.numerics.device import choose, free_memory
 
 log = logging.getLogger("dlprio")
-NETWORKS: dict[str, Callable[[ModelSpec, Sequence[Split], torch.device], Network]] = {
+Opener = Callable[[ModelSpec, Sequence[Split], torch.device], Network]
+NETWORKS: dict[str, Opener] = {
     "image": images.ImageNetwork,
     "text": texts.TextNetwork,
     "audio": audio.AudioNetwork,
 }
-
-
-NETWORK_SLOT = Slot[Callable[[ModelSpec, Sequence[Split], torch.device], Network]](
-    "network", "NETWORK"
-)
+NETWORK_SLOT = Slot[Opener]("network", "NETWORK")
 """For a task whose models are called in a way of their own."""
 
 
@@ -34,11 +31,10 @@ def open_network(spec: ModelSpec, splits: Sequence[Split], setting: str, task: T
 
     Many do: they make a tensor without naming a device, or use what MPS lacks.
     """
+    opener = NETWORK_SLOT.of(task.plugin) or NETWORKS[splits[0].modality]
 
     def on(device: torch.device) -> Network:
-        network = (NETWORK_SLOT.of(task.plugin) or NETWORKS[splits[0].modality])(
-            spec, splits, device
-        )
+        network = opener(spec, splits, device)
         network.flattens = task.flattens_outputs
         network.adapt(splits)
         return network

@@ -71,7 +71,7 @@ class Network(ABC):
         """Which of its results holds the scores: "" for the usual, None until it has run."""
         self.notes: list[str] = []
         """What was found out about how to call the model."""
-        self.warnings = [self.loaded.doubt] if self.loaded.doubt else []
+        self.warnings = [self.loaded.warning] if self.loaded.warning else []
 
     def load(self, spec: ModelSpec, modality: str) -> Loaded:
         return load_model(spec, modality)

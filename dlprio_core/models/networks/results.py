@@ -155,9 +155,8 @@ def choose_part(
         # A layer deep in the network may take the width of the scores by chance.
         features = {width for name in ends for width in _head_inputs(layers, widths[name])}
         features |= {*taken} - {*given}
-        chosen = (
-            first if (first in widths and widths[first] not in features) or not ends else ends[0]
-        )
+        could_be_first = first in widths and widths[first] not in features
+        chosen = first if could_be_first or not ends else ends[0]
     else:
         usual = [name for name in USUAL_NAMES if name in (ends or widths or tensors)]
         likely = usual[:1] or ends or list(widths) or list(tensors)[:1]

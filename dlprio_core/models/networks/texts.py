@@ -99,9 +99,8 @@ class TextNetwork(Network):
         if self.device.type != "cpu" or self.minds_padding or not hasattr(self.module, "config"):
             return super().training_parts(batch)
         order = np.argsort([len(text) for text in batch], kind="stable")
-        return [
-            part for part in np.split(order, [len(order) // 2, 7 * len(order) // 8]) if len(part)
-        ]
+        parts = np.split(order, [len(order) // 2, 7 * len(order) // 8])
+        return [part for part in parts if len(part)]
 
     def read_raw(self, inputs: Inputs | None, rows: IntArray) -> Batch:
         assert isinstance(inputs, Texts)

@@ -101,7 +101,6 @@ def with_columns(module: nn.Module, columns: Sequence[int]) -> dict[str, Tensor]
     name, state = _last_layer(module, max(columns) + 1)[0], dict(module.state_dict())
     state[f"{name}.weight"] = state[f"{name}.weight"][list(columns)]
     if (bias := state.get(f"{name}.bias")) is not None:
-        state[f"{name}.bias"] = bias[list(columns)] - bias.new_tensor(
-            np.log(np.bincount(columns))[list(columns)]
-        )
+        log_repeats = bias.new_tensor(np.log(np.bincount(columns))[list(columns)])
+        state[f"{name}.bias"] = bias[list(columns)] - log_repeats
     return state
