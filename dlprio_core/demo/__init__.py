@@ -47,10 +47,15 @@ def has_lstm(folder: Path) -> bool:
     return (folder / LSTM["weights"]).exists()
 
 
+def refuse_other_files(folder: Path, marker: Path) -> None:
+    """Raise unless the folder is new or empty, or the marker shows that it is this demo's."""
+    if not marker.exists() and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise DlprioError(f"{folder} holds other files. Give the demo a new or empty folder.")
+
+
 def prepare(folder: Path) -> None:
     """Lay out the demo's folder: everything but the trained model."""
-    if not is_demo(folder) and folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise DlprioError(f"{folder} holds other files. Give the demo a new or empty folder.")
+    refuse_other_files(folder, folder / MARKER)
     if (folder / settings.FILE_NAME).exists():
         return
     (folder / "demo").mkdir(parents=True, exist_ok=True)
@@ -87,21 +92,13 @@ def build(session: Session) -> None:
 
 def answer_from_truth(queue: ReviewQueue, batch: Batch) -> None:
     """Give the batch's unanswered items their held-back truth, marked as simulated."""
-    part = data.load(batch.split)
-    truth = part.answers()
+    truth = data.load(batch.split).answers()
     ids = RankedBatches(queue).unanswered(batch)["item_id"]
     answers = {item: truth[item] for item in ids if item in truth}
-    with queue.store.transaction():
-        record(
-            queue.signals,
-            queue.store,
-            queue.split,
-            answers,
-            batch.annotator,
-            "simulated",
-            batch.uid,
-        )
-        queue.store.touch_batch(batch.uid, "finished")
+    signals, store = queue.signals, queue.store
+    with store.transaction():
+        record(signals, store, queue.split, answers, batch.annotator, "simulated", batch.uid)
+        store.touch_batch(batch.uid, "finished")
 
 
 def truth_file(folder: Path, split: str) -> Path:

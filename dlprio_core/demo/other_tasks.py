@@ -12,8 +12,7 @@ from PIL import Image
 
 from dlprio_core.core import settings
 from dlprio_core.core.arrays import Pixels
-from dlprio_core.core.errors import DlprioError
-from dlprio_core.demo import data
+from dlprio_core.demo import data, refuse_other_files
 from dlprio_core.session import Session
 
 FAULTY, SCENES, TEXTS, CELL = 0.1, 300, 900, 200
@@ -101,9 +100,8 @@ def _boxes(folder: Path, generator: Generator) -> dict[str, str]:
         for item in range(4 * number, 4 * number + 4):
             side = int(generator.integers(90, 170))
             garment = Image.fromarray(clothes.images[item]).resize((side, side))
-            x, y = (
-                CELL * np.array(divmod(item % 4, 2)) + generator.integers(5, CELL - side, 2)
-            ).tolist()
+            corner = CELL * np.array(divmod(item % 4, 2))
+            x, y = (corner + generator.integers(5, CELL - side, 2)).tolist()
             scene.paste(garment, (x, y))
             x1, y1, x2, y2 = garment.point(lambda grey: grey > 25).getbbox() or (0, 0, side, side)
             box = [x + x1, y + y1, x2 - x1, y2 - y1]
@@ -151,8 +149,7 @@ WRITERS: dict[str, Writer] = {
 def prepare(folder: Path, task: str) -> None:
     """Make and scan the project, unless it is there."""
     marker = folder / f"DEMO-{task}.txt"
-    if not marker.exists() and folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise DlprioError(f"{folder} holds other files. Give the demo a new or empty folder.")
+    refuse_other_files(folder, marker)
     if not (folder / settings.FILE_NAME).exists():
         (folder / "data").mkdir(parents=True, exist_ok=True)
         marker.write_text("This is a demo of dlprio, on made-up data with planted errors.\n")
