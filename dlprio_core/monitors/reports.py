@@ -8,6 +8,7 @@ import pandas as pd
 from dlprio_core.insights.rates import Rates
 from dlprio_core.monitors.boxes import ACCEPTED, REJECTED
 from dlprio_core.monitors.manipulations import MANIPULATIONS
+from dlprio_core.monitors.running import running_split
 from dlprio_core.monitors.signals import calibration
 from dlprio_core.monitors.signals.boxes import BOX_TRIALS, ENLARGEMENTS, TAUS
 from dlprio_core.monitors.signals.violations import VIOLATIONS, policed_split
@@ -43,7 +44,7 @@ def relation_table(signals: SignalStore) -> pd.DataFrame:
 def calibrated_on(signals: SignalStore) -> str:
     """Describe the items on which the false alarms were counted."""
     calibrated = calibration.get(signals)
-    items = f"{len(calibrated.alarms):,} {calibration.basis(signals)} items"
+    items = f"{len(calibrated.alarms):,} {running_split(signals)} items"
     if calibrated.tolerance is not None:
         return items
     return f"{items} that the model {'gets right' if calibrated.known else 'is surest of'}"

@@ -18,6 +18,7 @@ from dlprio_core.data.modalities.images import EncodedImages
 from dlprio_core.monitors.boxes import MONITOR_VERDICTS
 from dlprio_core.monitors.encoding import encoded
 from dlprio_core.monitors.reports import Shown
+from dlprio_core.monitors.running import form_of, refitted
 from dlprio_core.monitors.signals import calibration, relation_trials
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.monitors.signals.violations import SHOWN_SIDE, policed_split
@@ -58,9 +59,9 @@ def try_input(signals: SignalStore, file: Path) -> None:
     network = signals.model.network()
     (raw,) = network.read_raw(inputs, np.zeros(1, np.int64))
     if dataset.modality == "image":
-        raw = relation_trials.refitted(signals, raw)
+        raw = refitted(signals, raw)
     arrays = network.predict(network.prepared([raw]))
-    scores = relation_trials.form_of(signals).scores(arrays["outputs"])
+    scores = form_of(signals).scores(arrays["outputs"])
     if not np.isfinite(scores).all():
         raise DlprioError(f"The model's outputs for {file.name} hold NaN or infinity.")
 

@@ -15,7 +15,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import digest, write_atomically
 from dlprio_core.core.settings import GENERATED
 from dlprio_core.monitors.encoding import SUFFIXES, encoded
-from dlprio_core.monitors.signals.relation_trials import raw_inputs
+from dlprio_core.monitors.running import raw_inputs
 from dlprio_core.review.storage.store import Store
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.signals.outputs import OUTPUTS

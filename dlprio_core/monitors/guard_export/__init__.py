@@ -9,7 +9,7 @@ from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.monitors.guard_export.calibrating import Calibrated, calibrate
 from dlprio_core.monitors.guard_export.identity import identity
 from dlprio_core.monitors.matching import matching_of
-from dlprio_core.monitors.signals import calibration
+from dlprio_core.monitors.running import running_split
 from dlprio_core.monitors.signals.violations import VIOLATIONS, policed_split
 from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.outputs import OUTPUTS
@@ -31,7 +31,7 @@ def _check_has_work(signals: SignalStore, calibrated: Calibrated) -> None:
 
 def _saved(signals: SignalStore, store: Store) -> Saved:
     dataset = signals.dataset
-    running = calibration.basis(signals)
+    running = running_split(signals)
     # First, since loading the model shows whether the scanned outputs are still its own.
     feeding = signals.model.network().feeding() if running else None
     if feeding and (part := signals.model.network().part):

@@ -9,14 +9,14 @@ from dlprio_core.core.arrays import Arrays, FloatArray
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.monitors.guard import challenges
 from dlprio_core.monitors.guard.head import MOST_ITEMS, Head
-from dlprio_core.monitors.signals import relation_trials
+from dlprio_core.monitors.running import form_of, raw_inputs
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
 
 
 def _run(signals: SignalStore, inputs: list[Any]) -> dict[int, Arrays]:
     """Return the scores and features of each input that the model can take, by its position."""
-    network, form, taken = signals.model.network(), relation_trials.form_of(signals), {}
+    network, form, taken = signals.model.network(), form_of(signals), {}
     for position, given in enumerate(inputs):
         with suppress(DlprioError):  # a tokenizer may know none but its own words
             arrays = network.predict(network.prepared([given]))
@@ -32,7 +32,7 @@ def _stacked(taken: dict[int, Arrays], name: str) -> FloatArray:
 def answers(signals: SignalStore, split: str) -> challenges.Responses | None:
     """Return the model's answers to made-up inputs of the split's shape, if it takes any."""
     dataset = signals.dataset
-    (first,) = relation_trials.raw_inputs(signals, split, np.zeros(1, np.int64))
+    (first,) = raw_inputs(signals, split, np.zeros(1, np.int64))
     shape = [] if dataset.modality == "text" else list(first.shape)
     inputs = challenges.made_up(dataset.modality, shape, dataset.classes)
     taken, again = _run(signals, inputs), _run(signals, inputs)

@@ -6,7 +6,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import key_of
 from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.monitors.guard_export.summary import summary
-from dlprio_core.monitors.signals.calibration import basis
+from dlprio_core.monitors.running import running_split
 from dlprio_core.session import Session
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import job_panel, markup
@@ -34,7 +34,7 @@ def draw(server: Server) -> None:
         "A guard for production code has limits of its own, set to a budget of false alarms. "
         "Its monitor verdicts are not those of the boxes on this page."
     )
-    st.code(USE if basis(server.session.signals) else USE_ON_OUTPUTS)
+    st.code(USE if running_split(server.session.signals) else USE_ON_OUTPUTS)
     out, job = server.session.dataset.cache / "guard.safetensors", server.work.last("guard")
     state = _state(server.session)
     ours = job is not None and st.session_state.get("guarded") == state

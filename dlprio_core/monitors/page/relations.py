@@ -8,7 +8,8 @@ import streamlit as st
 
 from dlprio_core.monitors.manipulations import MANIPULATIONS
 from dlprio_core.monitors.reports import calibrated_on, examples, joint_false_alarms, relation_table
-from dlprio_core.monitors.signals.calibration import CALIBRATION, basis
+from dlprio_core.monitors.running import running_split
+from dlprio_core.monitors.signals.calibration import CALIBRATION
 from dlprio_core.monitors.signals.violations import VIOLATIONS, policed_split
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.web.server.state import Server
@@ -17,7 +18,7 @@ from dlprio_core.web.widgets import frame, gallery, job_panel, markup
 
 def draw(server: Server) -> None:
     signals = server.session.signals
-    if (split := basis(signals)) is None:
+    if (split := running_split(signals)) is None:
         markup.notice("Relations run the model on changed inputs, so they need a model and inputs.")
         return
     if not job_panel.ensure(server, CALIBRATION, split):

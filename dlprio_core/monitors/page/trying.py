@@ -6,8 +6,8 @@ import numpy as np
 import streamlit as st
 
 from dlprio_core.monitors.page import boxes
+from dlprio_core.monitors.running import running_split
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
-from dlprio_core.monitors.signals.calibration import basis
 from dlprio_core.monitors.signals.violations import policed_split
 from dlprio_core.monitors.tried_input import TriedInput, read_tried
 from dlprio_core.web.server import uploads
@@ -29,7 +29,7 @@ def _given(server: Server) -> Path | None:
 
 def draw(server: Server) -> None:
     signals = server.session.signals
-    if basis(signals) is None:
+    if running_split(signals) is None:
         markup.notice("Trying an input takes a model to run it through.")
     elif (file := _given(server)) is None:
         markup.muted("It goes through the model, the box monitors and every relation.")

@@ -11,6 +11,7 @@ from dlprio_core.core.settings import RelationSettings
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.monitors.manipulations import MANIPULATIONS
 from dlprio_core.monitors.matching import matching_of
+from dlprio_core.monitors.running import raw_inputs, running_split
 from dlprio_core.monitors.signals import relation_trials
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.outputs import OUTPUTS
@@ -35,19 +36,14 @@ class Calibration(NamedTuple):
     """The items are known to be predicted rightly."""
 
 
-def basis(signals: SignalStore) -> str | None:
-    """Return the split on which the relations are calibrated."""
-    return next(filter(signals.dataset.runs_model, signals.dataset.split_names), None)
-
-
 def lookup(signals: SignalStore, compute: bool = False) -> Calibration | None:
     """Return the project's calibration, as `SignalStore.lookup` would."""
-    split = basis(signals)
+    split = running_split(signals)
     return signals.lookup(CALIBRATION, split, compute) if split else None
 
 
 def get(signals: SignalStore) -> Calibration:
-    if (split := basis(signals)) is None:
+    if (split := running_split(signals)) is None:
         raise DlprioError("Relations need a model that runs on inputs, not outputs alone.")
     return signals.get(CALIBRATION, split)
 
@@ -59,7 +55,7 @@ def are_configured(signals: SignalStore) -> bool:
 
 
 def is_labelled(signals: SignalStore) -> bool:
-    return basis(signals) == "train" and not training_obstacle(signals.dataset)
+    return running_split(signals) == "train" and not training_obstacle(signals.dataset)
 
 
 def in_force(dataset: Dataset, calibration: Calibration) -> list[str]:
@@ -80,7 +76,7 @@ def in_force(dataset: Dataset, calibration: Calibration) -> list[str]:
 
 
 class CalibrationSignal(Signal[Calibration]):
-    """It is kept under the split that is its basis."""
+    """Tries each relation on items of the running split, and is kept under that split."""
 
     name = "calibration"
     title = "calibrated relations"
@@ -91,7 +87,7 @@ class CalibrationSignal(Signal[Calibration]):
         return are_configured(signals)
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
-        if split != basis(signals):
+        if split != running_split(signals):
             return "train serves" if signals.dataset.runs_model(split) else "no model runs on it"
         if signals.settings.relations.use == []:
             return "relations.use is empty"
@@ -144,7 +140,7 @@ class CalibrationSignal(Signal[Calibration]):
         size = signals.model.network().batch_size(signals.dataset.split(split))
         for part in chunks(np.arange(len(rows)), size):
             signals.progress("Calibrating the relations", int(part[0]), len(rows))
-            raw = relation_trials.raw_inputs(signals, split, rows[part])
+            raw = raw_inputs(signals, split, rows[part])
             for index, (name, relation) in enumerate(relations.items()):
                 try:
                     if name not in problems:

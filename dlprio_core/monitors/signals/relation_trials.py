@@ -7,17 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, Pixels
+from dlprio_core.core.arrays import BoolArray, FloatArray
 from dlprio_core.core.errors import DlprioError, describe, did_you_mean
-from dlprio_core.core.task import OutputForm
 from dlprio_core.data.dataset import Dataset
-from dlprio_core.data.modalities.images import ArrayImages
 from dlprio_core.models.loading import spec
 from dlprio_core.monitors.manipulations import MANIPULATIONS
 from dlprio_core.monitors.matching import matching_of
 from dlprio_core.monitors.policing import Relation, checked
 from dlprio_core.monitors.relations import BuiltIn, follow_ups, relation
-from dlprio_core.signals.outputs import OUTPUTS
+from dlprio_core.monitors.running import refitted, scores_of
 from dlprio_core.signals.store import SignalStore
 
 
@@ -69,27 +67,6 @@ class Trial:
     """The manipulation changed the input."""
 
 
-def _scores(signals: SignalStore, raw: Sequence[Any]) -> FloatArray:
-    import torch
-
-    network, form = signals.model.network(), form_of(signals)
-    with torch.no_grad():
-        return form.scores(network.outputs(network.prepared(raw)).float().cpu().numpy())
-
-
-def form_of(signals: SignalStore) -> OutputForm:
-    """Return how to read what the project's model gives."""
-    split = next(filter(signals.dataset.runs_model, signals.dataset.split_names))
-    return signals.get(OUTPUTS, split).form
-
-
-def refitted(signals: SignalStore, pixels: Pixels) -> Any:
-    """Give an outside image the size and channels that the model gets in this project."""
-    feeding = signals.model.network().feeding()
-    size = feeding["size"] or (None if feeding["needs"] else signals.dataset.common_size)
-    return ArrayImages(pixels[None]).pixels(np.zeros(1, np.int64), feeding["channels"], size)[0]
-
-
 def trial(signals: SignalStore, chosen: Relation, raw: Sequence[Any], outputs: FloatArray) -> Trial:
     """Try a relation on some inputs, whose own scores are `outputs`."""
     said = partial(matching_of(signals.dataset).relation_output, signals.dataset)
@@ -98,7 +75,7 @@ def trial(signals: SignalStore, chosen: Relation, raw: Sequence[Any], outputs: F
         if signals.dataset.modality == "image" and not isinstance(chosen.manipulate, BuiltIn):
             made = [None if new is None else refitted(signals, new) for new in made]
         inputs = [given if new is None else new for given, new in zip(raw, made, strict=True)]
-        after = _scores(signals, inputs)
+        after = scores_of(signals, inputs)
         broken = [
             new is not None and not chosen.kept(given, first, second)
             for given, new, first, second in zip(raw, made, said(outputs), said(after), strict=True)
@@ -108,7 +85,3 @@ def trial(signals: SignalStore, chosen: Relation, raw: Sequence[Any], outputs: F
         raise DlprioError(f'The relation "{chosen.name}" failed: {cause}') from error
     applied = [not np.array_equal(*pair) for pair in zip(raw, inputs, strict=True)]
     return Trial(inputs, np.nan_to_num(after), np.array(broken), np.array(applied) | broken)
-
-
-def raw_inputs(signals: SignalStore, split: str, rows: IntArray) -> list[Any]:
-    return list(signals.model.network().read_raw(signals.dataset.split(split).inputs, rows))

@@ -18,6 +18,7 @@ from dlprio_core.core.errors import ClusterError, DlprioError
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.monitors.encoding import encoded
 from dlprio_core.monitors.policing import Relation
+from dlprio_core.monitors.running import raw_inputs, running_split
 from dlprio_core.monitors.signals import calibration, relation_trials
 from dlprio_core.monitors.signals.calibration import CALIBRATION
 from dlprio_core.signals.cache import Entry
@@ -69,7 +70,7 @@ class ViolationsSignal(RowWise[Violations]):
             return "no model runs on it"
         if split != policed_split(signals.dataset):
             return "the pool is policed in its place"
-        basis = str(calibration.basis(signals))
+        basis = str(running_split(signals))
         if (calibrated := signals.lookup(CALIBRATION, basis)) is None:
             return signals.obstacle(CALIBRATION, basis)
         try:
@@ -82,10 +83,10 @@ class ViolationsSignal(RowWise[Violations]):
         return 0 if self.obstacle(signals, split) else calibration.MOST_IN_FORCE
 
     def inputs(self, signals: SignalStore, split: str) -> Needs:
-        return [(CALIBRATION, str(calibration.basis(signals)))]
+        return [(CALIBRATION, str(running_split(signals)))]
 
     def recipe(self, signals: SignalStore, split: str) -> object:
-        basis = str(calibration.basis(signals))
+        basis = str(running_split(signals))
         calibrated = signals.lookup(CALIBRATION, basis)
         chosen = calibrated and calibration.in_force(signals.dataset, calibrated)
         return signals.key(CALIBRATION, basis), chosen
@@ -103,7 +104,7 @@ class ViolationsSignal(RowWise[Violations]):
         data, outputs = signals.dataset.split(split), signals.get(OUTPUTS, split).scores
 
         def police(rows: IntArray, _: None) -> Arrays:
-            raw = relation_trials.raw_inputs(signals, split, rows)  # too large to be read ahead
+            raw = raw_inputs(signals, split, rows)  # too large to be read ahead
             trials = [relation_trials.trial(signals, r, raw, outputs[rows]) for r in relations]
             arrays: Arrays = {"broken": np.column_stack([trial.broken for trial in trials])}
             if signals.dataset.task.gives_class_logits:
@@ -122,7 +123,7 @@ class ViolationsSignal(RowWise[Violations]):
         places, after, contents = [], [], []
         for index, relation in enumerate(relations):
             for row in np.flatnonzero(entry.get("broken")[:, index])[:EXAMPLES, None]:
-                raw = relation_trials.raw_inputs(signals, split, row)
+                raw = raw_inputs(signals, split, row)
                 trial = relation_trials.trial(signals, relation, raw, outputs[row])
                 if trial.broken[0]:  # a random manipulation may not break it twice
                     places.append((index, row[0]))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, chunks, softmax
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.monitors.signals.relation_trials import raw_inputs
+from dlprio_core.monitors.running import raw_inputs
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore

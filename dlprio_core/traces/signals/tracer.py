@@ -10,7 +10,7 @@ from torch import Tensor
 
 from dlprio_core.core.arrays import FloatArray, IntArray, chunks
 from dlprio_core.models.loading.code import load_function
-from dlprio_core.monitors.signals.relation_trials import form_of, raw_inputs
+from dlprio_core.monitors.running import form_of, raw_inputs
 from dlprio_core.signals.store import SignalStore
 from dlprio_core.traces.recording import Recorder, real_steps
 from dlprio_core.traces.sequences import Sequences
