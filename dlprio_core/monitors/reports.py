@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from dlprio_core.insights.rates import Rates
@@ -19,18 +18,17 @@ from dlprio_core.signals.store import SignalStore
 def relation_table(signals: SignalStore) -> pd.DataFrame:
     """Return a row per relation. `violated` is the share of the policed split, if that is known."""
     calibrated = calibration.get(signals)
-    chosen = calibration.in_force(signals.dataset, calibrated)
-    violated, rows = {}, []
+    chosen, violated, rows = calibrated.in_force, {}, []
     if violations := signals.lookup(VIOLATIONS, policed_split(signals.dataset)):
         violated = dict(zip(violations.names, violations.broken.mean(axis=0), strict=True))
-    for index, name in enumerate(calibrated.names):
-        strength, problem = calibrated.strengths[index], calibrated.problems[index]
+    for index, (name, strength) in enumerate(calibrated.strengths.items()):
+        problem = calibrated.problems[index]
         alarms = [] if problem else calibrated.alarms[calibrated.applied[:, index], index].tolist()
         rate = wilson(sum(alarms), len(alarms)) if alarms else None
         row = {
             "relation": name,
-            "strength": None if np.isnan(strength) else float(strength),
-            "meaning": "your own" if np.isnan(strength) else MANIPULATIONS[name].meaning,
+            "strength": strength,
+            "meaning": "your own" if strength is None else MANIPULATIONS[name].meaning,
             **Interval.columns(rate, "false_alarms"),
             "tried": len(alarms),
             "in_force": name in chosen,
@@ -51,9 +49,7 @@ def calibrated_on(signals: SignalStore) -> str:
 
 
 def joint_false_alarms(signals: SignalStore) -> float:
-    calibrated = calibration.get(signals)
-    chosen = np.isin(calibrated.names, calibration.in_force(signals.dataset, calibrated))
-    return float(calibrated.alarms[:, chosen].any(axis=1).mean())
+    return float(calibration.get(signals).alarms_in_force.any(axis=1).mean())
 
 
 def trade_offs(rates: Rates, with_uncertain: bool) -> pd.DataFrame:

@@ -78,7 +78,7 @@ def try_input(signals: SignalStore, file: Path) -> None:
         reason = built.boxes.reason(vectors[0], predicted, code, layer)
         tried.boxes = BoxOutcome(MONITOR_VERDICTS[code], reason, predicted, vectors[0].tolist())
     if calibrated := calibration.lookup(signals, compute=True):
-        tried.in_force = calibration.in_force(dataset, calibrated)
+        tried.in_force = calibrated.in_force
         for name, relation in relation_trials.candidates(signals, calibrated.tolerance).items():
             with suppress(DlprioError):  # the Relations view says why one cannot run
                 trial = relation_trials.trial(signals, relation, [raw], scores)

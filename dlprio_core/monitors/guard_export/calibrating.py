@@ -49,19 +49,17 @@ class _Relations:
 def _relations(
     signals: SignalStore, calibrated: Calibration | None, items: GuardItems
 ) -> _Relations:
-    split, rows = list(items.rows.items())[-1]
-    names = calibration.in_force(signals.dataset, calibrated) if calibrated else []
-    if calibrated is None or not names:
+    split, rows = items.split, items.rows[items.split]
+    if calibrated is None or not (names := calibrated.in_force):
         return _Relations([], [], np.zeros((len(rows), 0), bool), [])
-    columns = [calibrated.names.index(name) for name in names]
-    strengths = [None if np.isnan(each) else float(each) for each in calibrated.strengths[columns]]
+    strengths = [calibrated.strengths[name] for name in names]
     named = signals.settings.relations.use != "auto"
     insisted = [k for k, strength in enumerate(strengths) if named or strength is None]
     violations = signals.lookup(VIOLATIONS, policed_split(signals.dataset), compute=True)
     if violations is not None and split == policed_split(signals.dataset):
         return _Relations(names, strengths, violations.broken[rows], insisted, measured=True)
     # They did not run on these items, so the alarms of their own trial stand in, spread evenly.
-    alarms = calibrated.alarms[:, columns]
+    alarms = calibrated.alarms_in_force
     spread = np.arange(len(rows)) * len(alarms) // len(rows)
     return _Relations(names, strengths, alarms[spread], insisted)
 
@@ -109,7 +107,7 @@ def _with_boxes(
 def _relations_alone(items: GuardItems, relations: _Relations) -> tuple[list[int], BoolArray]:
     """Return the relations kept, and the items not accepted."""
     spent = relations.alarms(relations.insisted)
-    more = budget.affordable_alone(relations.broken, spent, items.is_fresh(list(items.rows)[-1]))
+    more = budget.affordable_alone(relations.broken, spent, items.is_fresh(items.split))
     kept = sorted({*relations.insisted, *more})
     return kept, relations.alarms(kept)
 
@@ -126,7 +124,7 @@ def calibrate(signals: SignalStore, store: Store) -> Calibrated:
         limits, kept, rejected, flagged = _with_boxes(signals, items, relations)
     names = relations.names
     basis = Basis(
-        split=list(items.rows)[-1],
+        split=items.split,
         items=len(flagged),
         shortfall=items.shortfall,
         rejected=float(rejected.mean()),

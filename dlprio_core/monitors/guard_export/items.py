@@ -33,6 +33,11 @@ class GuardItems:
     """The known ones. Where `rows` are a sample of their split, these are an equal one."""
     shortfall: Shortfall
 
+    @property
+    def split(self) -> str:
+        """The split on which the limits are set."""
+        return list(self.rows)[-1]
+
     def is_fresh(self, split: str) -> bool:
         return split == "pool" and self.shortfall != "learnt pool"
 

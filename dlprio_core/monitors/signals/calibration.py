@@ -1,14 +1,14 @@
 """How often each relation raises a false alarm, and so which are in force."""
 
 import logging
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from dlprio_core.core.arrays import Arrays, BoolArray, FloatArray, chunks
+from dlprio_core.core.arrays import Arrays, BoolArray, chunks
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import RelationSettings
-from dlprio_core.data.dataset import Dataset
 from dlprio_core.monitors.manipulations import MANIPULATIONS
 from dlprio_core.monitors.matching import matching_of
 from dlprio_core.monitors.running import raw_inputs, running_split
@@ -23,10 +23,11 @@ VERSION = 2
 MOST_ITEMS, MOST_IN_FORCE = 1000, 4
 
 
-class Calibration(NamedTuple):
-    names: list[str]
-    strengths: FloatArray
-    """NaN for a user's own relation."""
+@dataclass(frozen=True)
+class Calibration:
+    settings: RelationSettings
+    strengths: dict[str, float | None]
+    """By relation, in the order of the fields below; None for a user's own."""
     problems: list[str]
     alarms: BoolArray
     """(items tried, relations), as is `applied`."""
@@ -34,6 +35,27 @@ class Calibration(NamedTuple):
     tolerance: float | None
     known: bool
     """The items are known to be predicted rightly."""
+
+    @cached_property
+    def in_force(self) -> list[str]:
+        """The relations named in the settings; or the user's and the most telling that hold."""
+        names, settings = list(self.strengths), self.settings
+        if settings.use != "auto":
+            relation_trials.check_known("relations.use", settings.use, names)
+            working = [name for name, why in zip(names, self.problems, strict=True) if not why]
+            return [name for name in working if name in settings.use]
+        applied = self.applied.sum(axis=0)
+        rates = self.alarms.sum(axis=0) / np.maximum(applied, 1)
+        mild = [name not in MANIPULATIONS or not MANIPULATIONS[name].geometric for name in names]
+        usable = (applied > 0) & (np.array(self.problems) == "") & (rates <= settings.false_alarms)
+        holding = [names[k] for k in np.lexsort((mild, -rates)) if usable[k]]
+        built_in = [name for name in holding if self.strengths[name] is not None]
+        return [name for name in names if name in holding and name not in built_in[MOST_IN_FORCE:]]
+
+    @property
+    def alarms_in_force(self) -> BoolArray:
+        """The alarms of those relations alone: (items tried, relations in force)."""
+        return self.alarms[:, [name in self.in_force for name in self.strengths]]
 
 
 def lookup(signals: SignalStore, compute: bool = False) -> Calibration | None:
@@ -56,23 +78,6 @@ def are_configured(signals: SignalStore) -> bool:
 
 def is_labelled(signals: SignalStore) -> bool:
     return running_split(signals) == "train" and not training_obstacle(signals.dataset)
-
-
-def in_force(dataset: Dataset, calibration: Calibration) -> list[str]:
-    """List the relations named in the settings; or the user's and the most telling that hold."""
-    names, settings = calibration.names, dataset.settings.relations
-    if settings.use != "auto":
-        relation_trials.check_known("relations.use", settings.use, names)
-        working = [name for name, why in zip(names, calibration.problems, strict=True) if not why]
-        return [name for name in working if name in settings.use]
-    applied, own = calibration.applied.sum(axis=0), np.isnan(calibration.strengths)
-    rates = calibration.alarms.sum(axis=0) / np.maximum(applied, 1)
-    mild = [name not in MANIPULATIONS or not MANIPULATIONS[name].geometric for name in names]
-    works = (applied > 0) & (np.array(calibration.problems) == "")
-    usable = works & (rates <= settings.false_alarms)
-    holding = [k for k in np.lexsort((mild, -rates)) if usable[k]]
-    chosen = [k for k in holding if own[k]] + [k for k in holding if not own[k]][:MOST_IN_FORCE]
-    return [names[k] for k in sorted(chosen)]
 
 
 class CalibrationSignal(Signal[Calibration]):
@@ -114,9 +119,10 @@ class CalibrationSignal(Signal[Calibration]):
         return share * len(relation_trials.built_in(signals.dataset))
 
     def load(self, signals: SignalStore, arrays: Arrays) -> Calibration:
+        named = zip(arrays["names"].tolist(), arrays["strengths"].tolist(), strict=True)
         return Calibration(
-            arrays["names"].tolist(),
-            arrays["strengths"],
+            signals.settings.relations,
+            {name: None if np.isnan(strength) else strength for name, strength in named},
             arrays["problems"].tolist(),
             arrays["alarms"],
             arrays["applied"],

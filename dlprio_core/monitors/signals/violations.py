@@ -36,7 +36,7 @@ def policed_split(dataset: Dataset) -> str:
 def relations_in_force(signals: SignalStore) -> list[Relation]:
     calibrated = calibration.get(signals)
     every = relation_trials.candidates(signals, calibrated.tolerance)
-    return [every[name] for name in calibration.in_force(signals.dataset, calibrated)]
+    return [every[name] for name in calibrated.in_force]
 
 
 class Violations(NamedTuple):
@@ -70,14 +70,12 @@ class ViolationsSignal(RowWise[Violations]):
             return "no model runs on it"
         if split != policed_split(signals.dataset):
             return "the pool is policed in its place"
-        basis = str(running_split(signals))
-        if (calibrated := signals.lookup(CALIBRATION, basis)) is None:
-            return signals.obstacle(CALIBRATION, basis)
+        if (calibrated := calibration.lookup(signals)) is None:
+            return signals.obstacle(CALIBRATION, str(running_split(signals)))
         try:
-            holding = calibration.in_force(signals.dataset, calibrated)
+            return None if calibrated.in_force else "no relation holds for this model"
         except DlprioError as error:
             return str(error).rstrip(".")
-        return None if holding else "no relation holds for this model"
 
     def model_passes(self, signals: SignalStore, split: str) -> float:
         return 0 if self.obstacle(signals, split) else calibration.MOST_IN_FORCE
@@ -86,14 +84,14 @@ class ViolationsSignal(RowWise[Violations]):
         return [(CALIBRATION, str(running_split(signals)))]
 
     def recipe(self, signals: SignalStore, split: str) -> object:
-        basis = str(running_split(signals))
-        calibrated = signals.lookup(CALIBRATION, basis)
-        chosen = calibrated and calibration.in_force(signals.dataset, calibrated)
-        return signals.key(CALIBRATION, basis), chosen
+        calibrated = calibration.lookup(signals)
+        chosen = calibrated and calibrated.in_force
+        return signals.key(CALIBRATION, str(running_split(signals))), chosen
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         try:
-            self._compute(signals, split, entry)
+            super().compute(signals, split, entry)
+            self._keep_examples(signals, split, entry)
         except ClusterError:
             raise
         except DlprioError as error:  # the model may fail on a follow-up, and the queues go on
@@ -115,8 +113,7 @@ class ViolationsSignal(RowWise[Violations]):
 
         return Work(police, signals.model.network().batch_size(data))
 
-    def _compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
-        super().compute(signals, split, entry)
+    def _keep_examples(self, signals: SignalStore, split: str, entry: Entry) -> None:
         relations = relations_in_force(signals)
         outputs = signals.get(OUTPUTS, split).scores
         data, rate = signals.dataset.split(split), signals.model.network().rate
