@@ -19,20 +19,15 @@ NEED_BOXES = (verdicts.draw, boxes.draw)
 
 def draw() -> None:
     server = current()
-    header = st.container(horizontal=True, vertical_alignment="center")
+    header = markup.row()
     with header:
         markup.heading("Monitors")
     if not review.scanned_or_guidance(server):
         return
     obstacle = server.session.signals.obstacle(BOX_VERDICTS, "pool")
     with header:
-        view = st.segmented_control(
-            "View",
-            list(VIEWS),
-            default="Relations" if obstacle else "Monitor verdicts",
-            required=True,
-            label_visibility="collapsed",
-        )
+        first = "Relations" if obstacle else "Monitor verdicts"
+        view = markup.switch("View", list(VIEWS), default=first)
         with st.popover("Guard", icon=":material/shield:", key="guard"), frame.showing_errors():
             guard.draw(server)
     needs_boxes = VIEWS[view] in NEED_BOXES

@@ -26,7 +26,7 @@ def draw(server: Server) -> None:
     table = relation_table(signals)
     left, right = st.columns(2, border=True)
     with left:
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with markup.row():
             markup.title("False alarms", f"on {calibrated_on(signals)}")
             with st.popover("Change", icon=":material/tune:"), frame.showing_errors():
                 _form(server, table)
@@ -91,7 +91,7 @@ def _violations(server: Server, table: pd.DataFrame) -> None:
     signals = server.session.signals
     split, modality = policed_split(signals.dataset), signals.dataset.modality
     names = table.sort_values("violated")["relation"].tolist()[::-1]
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         markup.title("Violations", "One of each pair is wrong, or both.")
         name = st.selectbox("Relation", names, label_visibility="collapsed", width=170)
     if not (pairs := examples(signals, name)):

@@ -81,7 +81,7 @@ def _curves(table: pd.DataFrame, tau: float, enlargement: float) -> go.Figure:
 
 def _trade_off(server: Server, rates: Rates, tau: float) -> None:
     settings = rates.queue.settings.boxes
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         markup.title("What coarseness and enlargement trade off")
         both = st.toggle("Flag uncertain items too")
     signals = rates.queue.signals

@@ -69,7 +69,7 @@ def _grid(server: Server) -> None:
 
 def draw() -> None:
     server = current()
-    header = st.container(horizontal=True, vertical_alignment="center")
+    header = markup.row()
     other = server.exists() and server.session.settings.traces.model
     with header:
         markup.heading("Traces", f"Of {other.rpartition('/')[2]}, a second model" if other else "")
@@ -88,9 +88,7 @@ def draw() -> None:
         held = tests and tests.held_batch(server.annotator)
         st.session_state["traces-view"] = "Generated tests" if held else "Chain"
     with header:
-        view = st.segmented_control(
-            "View", list(VIEWS), required=True, key="traces-view", label_visibility="collapsed"
-        )
+        view = markup.switch("View", list(VIEWS), key="traces-view")
         with st.popover("Grid", icon=":material/grid_on:"), frame.showing_errors():
             _grid(server)
     if job := server.work.last("traces"):
@@ -98,4 +96,4 @@ def draw() -> None:
             job_panel.watch(server.work, key="grid")
         else:
             job_panel.outcome(server.work, "traces")
-    VIEWS[view or "Chain"](server, traced_signals(session.signals))
+    VIEWS[view](server, traced_signals(session.signals))

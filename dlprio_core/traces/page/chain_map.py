@@ -97,7 +97,7 @@ def draw(server: Server, signals: SignalStore) -> None:
     width = signals.get(CHAIN, "train").centres.shape[1]
     left, right = st.columns([7, 3], border=True)
     with left:
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with markup.row():
             size = f"{facts['states']:,} states and {facts['transitions']:,} transitions"
             markup.title(size, f"from {facts['items']:,} items")
             pairs = [[a, b] for b in range(1, max(2, min(width, 4))) for a in range(b)]

@@ -48,7 +48,7 @@ def draw(server: Server, _signals: SignalStore) -> None:
     markup.figures(
         [(name, f"{counts.get(key, 0):,}", about) for key, (name, about) in OUTCOMES.items()]
     )
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with markup.row():
         there = [key for key in OUTCOMES if key in counts]
         shown = st.selectbox(
             "Show", there, 0, lambda key: OUTCOMES[key][0], label_visibility="collapsed", width=180

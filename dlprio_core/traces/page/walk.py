@@ -17,7 +17,6 @@ OFFERED = 100
 
 
 def draw(server: Server, signals: SignalStore) -> None:
-
     first, second, third, fourth = st.columns([1, 2, 2, 2])
     split = first.selectbox("Split", traced_splits(signals)[::-1])
     ids, classes = signals.dataset.split(split).ids, signals.dataset.classes
