@@ -12,6 +12,12 @@ from dlprio_core.numerics.hierarchy import k_means
 
 ACCEPTED, UNCERTAIN, REJECTED = 0, 1, 2
 MONITOR_VERDICTS = ("accepted", "uncertain", "rejected")
+MEANINGS = (
+    "Its {} are like those of correct predictions in training",
+    "Its {} are like those of both correct and wrong predictions in training",
+    "Its {} are unlike those of any correct prediction in training",
+)
+"""Of each monitor verdict, with {} for what the boxes watch."""
 MOST_CLUSTERS, CELLS = 50, 2**19
 
 
@@ -108,16 +114,12 @@ class MonitorBoxes:
         return int(own[best]), beyond[best]
 
     def reason(self, vector: FloatArray, predicted: int, verdict: int, layer: str) -> str:
-        noun = "outputs" if layer == "logits" else "features"
+        meaning = MEANINGS[verdict].format("outputs" if layer == "logits" else "features")
         if verdict != REJECTED:
-            kinds = "correct" if verdict == ACCEPTED else "both correct and wrong"
-            return f"Its {noun} are like those of {kinds} predictions in training."
+            return f"{meaning}."
         if (nearest := self.nearest(vector, predicted)) is None:
             return "The model never predicted this class correctly in training."
-        return (
-            f"Its {noun} are unlike those of any correct prediction in training: "
-            f"{np.count_nonzero(nearest[1])} of {len(vector)} leave the nearest box."
-        )
+        return f"{meaning}: {np.count_nonzero(nearest[1])} of {len(vector)} leave the nearest box."
 
 
 def outcomes(verdicts: IntArray, failed: BoolArray) -> dict[str, int]:

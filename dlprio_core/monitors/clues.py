@@ -3,22 +3,16 @@
 from typing import Any
 
 from dlprio_core.core.queue_kinds import FAILURES
-from dlprio_core.monitors.boxes import REJECTED, UNCERTAIN
+from dlprio_core.monitors.boxes import ACCEPTED, MEANINGS, REJECTED, UNCERTAIN
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.monitors.signals.violations import VIOLATIONS
 from dlprio_core.ranking.contract import ClueSource
 from dlprio_core.review.queues.badges import Badge, Mark
 
-LIKE = "Its outputs are like those of"
 MARKS = [
-    Mark("accepted", "●", f"{LIKE} correct predictions in training.", "good"),
-    Mark("uncertain", "◐", f"{LIKE} both correct and wrong predictions in training.", "doubtful"),
-    Mark(
-        "rejected",
-        "○",
-        "Its outputs are unlike those of any correct prediction in training.",
-        "bad",
-    ),
+    Mark("accepted", "●", f"{MEANINGS[ACCEPTED].format('outputs')}.", "good"),
+    Mark("uncertain", "◐", f"{MEANINGS[UNCERTAIN].format('outputs')}.", "doubtful"),
+    Mark("rejected", "○", f"{MEANINGS[REJECTED].format('outputs')}.", "bad"),
 ]
 """In the order of MONITOR_VERDICTS."""
 
