@@ -71,8 +71,7 @@ class Chain:
         """
         import torch
 
-        from dlprio_core.traces.calling import call
-        from dlprio_core.traces.recording import Recorder, real_steps
+        from dlprio_core.traces.recording import Recorder
 
         grids.check(k, m)
         k, m = int(k), int(m)
@@ -81,18 +80,12 @@ class Chain:
                 "Give the batches as a list or a DataLoader: they are read three times."
             )
         recorder = Recorder(model, layer, states)
-
-        def hidden(batch: Any) -> Sequences:
-            with torch.no_grad(), recorder.recording() as kept:
-                call(model, batch)
-            return real_steps(*recorder.sequences(kept))
-
-        axes = Axes.fit((hidden(batch).values for batch in batches), k)
+        axes = Axes.fit((recorder.run(batch).values for batch in batches), k)
         if axes.directions.shape[1] < k:
             raise DlprioError(f"k is {k}, but the states are only {len(axes.centre)} wide.")
 
         def points(batch: Any) -> Sequences:
-            return axes.points(hidden(batch))
+            return axes.points(recorder.run(batch))
 
         grid = Grid.over((points(batch).values for batch in batches), k, m)
         return cls(Dtmc.build(grid, (grid.traces(points(batch)) for batch in batches)), points)
