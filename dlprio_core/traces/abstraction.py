@@ -15,7 +15,8 @@ ROUNDING = 1e-4
 """In cells. The least and greatest states lie on edges, and would flip with the last bit."""
 
 
-def check(k: int, m: int) -> None:
+def check_grid(k: int, m: int) -> None:
+    """Refuse a grid of k axes and m intervals, unless each cell can have a 64-bit code."""
     whole = all(isinstance(number, int | np.integer) for number in (k, m))
     if not (whole and 1 <= k <= MOST_AXES and m >= 1):
         raise DlprioError(f"k must be a whole number from 1 to {MOST_AXES}, and m at least 1.")

@@ -11,8 +11,7 @@ import pandas as pd
 from dlprio_core.core.arrays import FloatArray, IntArray
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import write_atomically
-from dlprio_core.traces import abstraction as grids
-from dlprio_core.traces.abstraction import Axes, Grid
+from dlprio_core.traces.abstraction import Axes, Grid, check_grid
 from dlprio_core.traces.dtmc import Coverage, Dtmc
 from dlprio_core.traces.sequences import Sequences, similarities
 
@@ -73,7 +72,7 @@ class Chain:
 
         from dlprio_core.traces.recording import Recorder
 
-        grids.check(k, m)
+        check_grid(k, m)
         k, m = int(k), int(m)
         if isinstance(batches, Iterator | torch.Tensor):
             raise DlprioError(

@@ -4,9 +4,10 @@ from dlprio_core.jobs.kinds import JobKind
 from dlprio_core.session import Session
 from dlprio_core.signals.opening import try_model, with_settings
 from dlprio_core.signals.store import SignalStore
-from dlprio_core.traces import guided_testing, reports, traced_model
+from dlprio_core.traces import guided_testing, reports
 from dlprio_core.traces.fuzzing import Guide
-from dlprio_core.traces.traced_model import traced_signals
+from dlprio_core.traces.signals.state_chain import TRACE_SCORES
+from dlprio_core.traces.traced_model import check_traceable, traced_signals
 
 
 def ready_to_trace(session: Session) -> SignalStore:
@@ -21,14 +22,16 @@ def build_traces(session: Session, k: int | None = None, m: int | None = None) -
     traced = traced_signals(with_settings(session.signals, {"traces": changes}))
     traced.model.reload()
     try_model(traced)
-    traced_model.build(traced)
+    check_traceable(traced)
+    for split in traced.dataset.split_names:
+        traced.lookup(TRACE_SCORES, split, compute=True)
     if changes:
         session.set({"traces": changes})
     return traced_signals(session.signals)
 
 
 def fuzz(session: Session, seconds: float, seeds: int, guide: Guide) -> guided_testing.Curve:
-    traced_model.check_traceable(traced := ready_to_trace(session))
+    check_traceable(traced := ready_to_trace(session))
     return guided_testing.fuzz(traced, session.store, seconds, seeds, guide)
 
 

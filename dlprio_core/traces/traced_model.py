@@ -44,12 +44,6 @@ def dtmc(signals: SignalStore) -> Dtmc:
     return signals.get(CHAIN, "train").dtmc
 
 
-def build(signals: SignalStore) -> None:
-    check_traceable(signals)
-    for split in signals.dataset.split_names:
-        signals.lookup(TRACE_SCORES, split, compute=True)
-
-
 def _raw(signals: SignalStore, inputs: Any) -> list[Any]:
     """Read a caller's images, texts or clips as the project reads its own."""
     from dlprio_core.data.modalities.images import ArrayImages

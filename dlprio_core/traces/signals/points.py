@@ -74,6 +74,4 @@ class PointsSignal(OfTraces[Sequences]):
 
 
 AXES = AxesSignal()
-
-
 POINTS = PointsSignal()

@@ -9,8 +9,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore, Value
-from dlprio_core.traces import abstraction as grids
-from dlprio_core.traces.abstraction import Grid
+from dlprio_core.traces.abstraction import Grid, check_grid
 from dlprio_core.traces.dtmc import Dtmc
 from dlprio_core.traces.sequences import Sequences, class_similarities
 from dlprio_core.traces.signals.base import OfTraces, profiled_rows
@@ -54,7 +53,7 @@ class StateChainSignal(OfChain[StateChain]):
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
         settings = signals.settings.traces
-        grids.check(settings.k, settings.m)
+        check_grid(settings.k, settings.m)
         points, rows = signals.get(POINTS, "train"), profiled_rows(signals)
         if (width := points.values.shape[1]) < settings.k:
             raise DlprioError(f"k is {settings.k}, but the states are only {width} wide.")
@@ -115,6 +114,4 @@ class TraceScoresSignal(OfChain[TraceScores]):
 
 
 CHAIN = StateChainSignal()
-
-
 TRACE_SCORES = TraceScoresSignal()

@@ -17,8 +17,7 @@ from dlprio_core.traces.sequences import Sequences
 from dlprio_core.traces.signals.base import states_code
 
 PROBED = 6
-
-
+"""So many items are traced both alone and together, to see whether a batch changes them."""
 Traced = tuple[FloatArray, Sequences]
 """Some items' logits, and their hidden states."""
 
