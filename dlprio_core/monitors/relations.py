@@ -1,6 +1,6 @@
 """Metamorphic relations made from the built-in manipulations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -93,12 +93,11 @@ def relation(
     return Relation(title or name, change, holds, None if landmarks_in is None else moves)
 
 
-def follow_ups(chosen: Relation, inputs: Sequence[Any], modality: str) -> list[Any]:
+def follow_ups(change: Callable[..., Any], inputs: Sequence[Any], modality: str) -> list[Any]:
     """Change uint8 HWC images, texts or clips, giving None where the relation does not apply.
 
     A user's own relation gets each image as a PIL image.
     """
-    change = chosen.manipulate
     if modality == "text":
         return [pairs.like(given, change(given)) for given in inputs]
     if modality != "image":

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from dlprio_core.monitors.policing import Relation
 from dlprio_core.monitors.relations import BuiltIn, follow_ups
 
 Ranges = dict[str, tuple[float, float]]
@@ -86,15 +85,13 @@ def mutate(parents: Sequence[Test], modality: str, generator: np.random.Generato
         able = [parent for parent in able if len(parent.steps) < MOST_EDITS]
     if not able:
         return []
-
-    def changed(inputs: list[Any]) -> list[Any]:
-        return follow_ups(Relation(name, change), inputs, modality)
-
     anchors = [parent.anchor for parent in able]
-    anchors = changed(anchors) if once else anchors
+    if once:
+        anchors = follow_ups(change, anchors, modality)
+    inputs = follow_ups(change, [parent.given for parent in able], modality)
     return [
         Test(_near(given, anchor, modality), anchor, p.seed, (*p.steps, name), p.changed or once)
-        for p, given, anchor in zip(able, changed([p.given for p in able]), anchors, strict=True)
+        for p, given, anchor in zip(able, inputs, anchors, strict=True)
     ]
 
 

@@ -178,7 +178,7 @@ def test_a_title_is_joined_to_its_text_unless_they_are_called_a_pair(tmp_path):
 
 def test_a_relation_keeps_a_pairs_texts_apart():
     pair = Pair.of("One\nTwo", "Three")
-    (changed,) = follow_ups(dp.relation("lowercase", 1), [pair], "text")
+    (changed,) = follow_ups(dp.relation("lowercase", 1).manipulate, [pair], "text")
     assert halves_of(changed) == ("one\ntwo", "three")
 
 

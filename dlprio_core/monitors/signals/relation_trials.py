@@ -71,7 +71,7 @@ def trial(signals: SignalStore, chosen: Relation, raw: Sequence[Any], outputs: F
     """Try a relation on some inputs, whose own scores are `outputs`."""
     said = partial(matching_of(signals.dataset).relation_output, signals.dataset)
     try:
-        made = follow_ups(chosen, raw, signals.dataset.modality)
+        made = follow_ups(chosen.manipulate, raw, signals.dataset.modality)
         if signals.dataset.modality == "image" and not isinstance(chosen.manipulate, BuiltIn):
             made = [None if new is None else refitted(signals, new) for new in made]
         inputs = [given if new is None else new for given, new in zip(raw, made, strict=True)]
