@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -26,9 +27,12 @@ def as_samples(given: Any) -> FloatArray:
     return samples
 
 
-def gap(first: Any, second: Any) -> float:
-    """Return the root of the mean squared difference between two outputs' values."""
-    return float(np.sqrt(np.square(as_array(first).ravel() - as_array(second).ravel()).mean()))
+def root_mean_square(values: FloatArray) -> float:
+    return float(np.sqrt(np.square(values, dtype=np.float64).mean()))
+
+
+def _is_within(tolerance: float, first: Any, second: Any) -> bool:
+    return root_mean_square(as_array(first).ravel() - as_array(second).ravel()) <= tolerance
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ def relation(
         points = landmarks.moved(values.reshape(-1, 2) / unit, name, change.strength, *size)
         return (points * unit).reshape(values.shape)
 
-    holds = equal if tolerance is None else lambda first, second: gap(first, second) <= tolerance
+    holds = equal if tolerance is None else partial(_is_within, tolerance)
     return Relation(title or name, change, holds, None if landmarks_in is None else moves)
 
 

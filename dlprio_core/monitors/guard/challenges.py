@@ -9,6 +9,7 @@ import numpy as np
 
 from dlprio_core.core.arrays import FloatArray, Pixels, log_softmax
 from dlprio_core.data.outputs import is_normalised
+from dlprio_core.monitors.relations import root_mean_square
 
 COUNT, GRAINS = 8, (2, 4, 8, 32)
 TEXTS = (
@@ -53,15 +54,16 @@ def made_up(modality: str, shape: Sequence[int], classes: Sequence[str]) -> list
     return [make(seed, *shape) for seed in range(COUNT)]
 
 
-def _size(values: FloatArray) -> float:
-    return float(np.sqrt(np.square(values, dtype=np.float64).mean()))
+def centred(logits: FloatArray) -> FloatArray:
+    """Return logits without the shift that a softmax takes off."""
+    return logits - logits.mean(axis=1, keepdims=True)
 
 
 def difference(wanted: FloatArray, given: FloatArray, least: float = 0.0) -> float:
     """Return how far apart two arrays are, as a share of the first one's size, or of `least`."""
     if wanted.shape != given.shape or not np.isfinite(given).all():
         return np.inf
-    return _size(wanted - given) / max(_size(wanted), least, 1e-12)
+    return root_mean_square(wanted - given) / max(root_mean_square(wanted), least, 1e-12)
 
 
 def score_difference(wanted: FloatArray, given: FloatArray, spread: float, classes: bool) -> float:
@@ -72,11 +74,10 @@ def score_difference(wanted: FloatArray, given: FloatArray, spread: float, class
     if not np.isfinite(given).all():
         return np.inf
     if not classes:  # values share a large offset with any other model's, but are rounded with it
-        return _size(wanted - given) / max(spread, _size(wanted) / 5, 1e-12)
+        return root_mean_square(wanted - given) / max(spread, root_mean_square(wanted) / 5, 1e-12)
     if is_normalised(wanted, 0.05) or is_normalised(given, 0.05):
         wanted, given = (np.maximum(log_softmax(each), FAINTEST) for each in (wanted, given))
-    centred = [each - each.mean(axis=1, keepdims=True) for each in (wanted, given)]
-    return difference(centred[0], centred[1], spread / 4)
+    return difference(centred(wanted), centred(given), spread / 4)
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dlprio_core.core.arrays import FloatArray
+from dlprio_core.monitors.guard.challenges import centred
 
 MOST_ITEMS, EXACT, TOLERANCE = 20_000, 0.005, 0.1
 """The last two are shares of the logits' size: for a fit, and for a model's answer."""
 ROOM = 3.0
 """How many times the usual weight a feature may have, if it never varied in the project."""
-
-
-def _centred(logits: FloatArray) -> FloatArray:
-    """Return logits without the shift that a softmax takes off."""
-    return logits - logits.mean(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -28,7 +24,7 @@ class Head:
     @classmethod
     def fit(cls, features: FloatArray, logits: FloatArray) -> "Head | None":
         """Return None unless the items settle one linear map, and it gives their logits exactly."""
-        inputs, wanted = features[:MOST_ITEMS].astype(float), _centred(logits[:MOST_ITEMS])
+        inputs, wanted = features[:MOST_ITEMS].astype(float), centred(logits[:MOST_ITEMS])
         varied = np.ptp(inputs, axis=0) > 0
         design = np.column_stack([inputs[:, varied], np.ones(len(inputs))])
         if len(design) < 2 * design.shape[1] or not varied.any():
@@ -46,7 +42,7 @@ class Head:
         strengths = np.linalg.norm(self.weights, axis=1)
         usual = np.sqrt(np.square(strengths[strengths > 0]).mean())
         with np.errstate(invalid="ignore", over="ignore"):
-            missed = np.linalg.norm(features @ self.weights + self.bias - _centred(logits), axis=1)
+            missed = np.linalg.norm(features @ self.weights + self.bias - centred(logits), axis=1)
             unknown = ROOM * usual * np.linalg.norm(features[:, strengths == 0], axis=1)
             size = np.linalg.norm(logits, axis=1) + usual * np.linalg.norm(features, axis=1)
             return bool((missed > TOLERANCE * size + unknown).mean() > 0.5)
