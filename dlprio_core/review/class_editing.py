@@ -93,17 +93,28 @@ def merge(signals: SignalStore, store: Store, names: Sequence[str], into: str, b
     _apply(signals, store, _checked(signals.dataset, list(names), into), by)
 
 
+def _check_undoable(before: Dataset, edit: ClassEdit) -> None:
+    """Refuse unless the project without the edit has its old classes, and lacks its new one."""
+    names, into = edit
+    stays = into not in names and into in before.classes
+    in_source = into not in names and any(into in split.label_names for split in before.splits)
+    if stays and not in_source and into in before.settings.classes:
+        raise DlprioError(
+            f'"{into}" would stay a class, since the setting `classes` lists it by now, as it does '
+            "once a round that has learnt it is adopted. Go back to the earlier model first."
+        )
+    if stays or in_source or not set(names) <= set(before.classes):
+        raise DlprioError("Your source has taken this change over, so it can no longer be undone.")
+
+
 def undo(signals: SignalStore, store: Store, by: str, uid: str = "") -> class_log.LoggedEdit:
     """Undo the latest edit that stands. With a `uid`, only if that is the one."""
     if not (standing := class_log.standing(store)):
         raise DlprioError("There is no change to the classes to undo.")
     if uid and standing[-1].uid != uid:
         raise DlprioError("The classes have just been changed. Look at them, and try again.")
-    names, into = standing[-1].edit
-    before = with_class_edits(signals, signals.dataset.class_edits[:-1]).dataset
-    is_kept = into not in names and any(into in split.label_names for split in before.splits)
-    if is_kept or not set(names) <= set(before.classes):
-        raise DlprioError("Your source has taken this change over, so it can no longer be undone.")
+    earlier = signals.dataset.class_edits[:-1]
+    _check_undoable(with_class_edits(signals, earlier).dataset, standing[-1].edit)
     action = Action(new_uid(), "undo", by, undoes=standing[-1].uid)
-    _change(signals, store, signals.dataset.class_edits[:-1], lambda: store.append(action))
+    _change(signals, store, earlier, lambda: store.append(action))
     return standing[-1]

@@ -179,6 +179,19 @@ def test_adopting_a_round_leaves_the_curve_and_model_labels_keep_their_mark(tmp_
     assert (again["labelled_by"] == "model").sum() == accepted > 0
 
 
+def test_a_class_that_the_adopted_round_has_learnt_is_undone_only_after_going_back(tmp_path):
+    project = texts_project(tmp_path, ["food", "sport"] * 15)
+    project.add_class("music")
+    review(project, "labels", lambda row: ["food", "sport", "music"][row % 3])
+    project.adopt(project.train(epochs=1))
+    with pytest.raises(dp.DlprioError, match=r'"music" would stay a class.*Go back'):
+        project.undo_class_change()
+    assert (project.items("pool")["label"] == "music").any()
+    project.adopt(None)
+    project.undo_class_change()
+    assert project.classes == ["food", "sport"]
+
+
 def test_a_round_is_never_measured_on_what_the_one_in_use_has_learnt(tmp_path):
     topics = ["food", "sport"] * 200
     train = write_npz(tmp_path / "t.npz", texts=sentences(topics[:80]), labels=topics[:80])
