@@ -1,8 +1,12 @@
-"""An open project folder: what the pages, the command line and `Project` all work through."""
+"""An open project folder: what the pages, the command line and `Project` all work through.
+
+A session keeps the signals, the store and the queues open and current, and hands them to each
+operation in the state that it needs. The operations themselves are in the packages below.
+"""
 
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,8 +21,7 @@ from dlprio_core.core.files import stamp
 from dlprio_core.core.memo import Memo
 from dlprio_core.core.progress import Progress, silent
 from dlprio_core.core.queue_kinds import FAILURES, LABELS, QUEUE_KINDS, QueueKind, queue_kind
-from dlprio_core.core.settings import GENERATED, SPLITS, Settings, stored_path
-from dlprio_core.core.task import decode_answer
+from dlprio_core.core.settings import SPLITS, Settings, stored_path
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.exchange import report
 from dlprio_core.exchange.importing import Imported, import_answers
@@ -31,18 +34,18 @@ from dlprio_core.learning import adopting, rounds, versions
 from dlprio_core.learning.repair import Repair, repair
 from dlprio_core.learning.rounds import Round
 from dlprio_core.models.loading.spec import FORMS, stored_code
-from dlprio_core.numerics import device as devices
 from dlprio_core.ranking.registry import DEFAULT_METHOD, ranker_named
-from dlprio_core.review import detaching
+from dlprio_core.review import detaching, listing, scans
 from dlprio_core.review.audits import exposure
 from dlprio_core.review.batches.adjudication import Adjudication
 from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.review.batches.source import SOURCES_SLOT, BatchSource
-from dlprio_core.review.changes import arrivals, class_log, renaming, rosters
+from dlprio_core.review.changes import class_log, rosters
 from dlprio_core.review.labelling.queue import LabellingQueue
 from dlprio_core.review.queues.availability import (
     first_queue,
     is_labelling,
+    is_predicted_by_head,
     queue_obstacle,
     queues_in_use,
 )
@@ -50,18 +53,14 @@ from dlprio_core.review.queues.early import EarlyQueue
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.storage import unfinished
 from dlprio_core.review.storage.store import DECIDED, Batch, Store
-from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.signals import scanning
 from dlprio_core.signals.cluster import connected
-from dlprio_core.signals.crowd import CROWD
 from dlprio_core.signals.encoders.candidates import is_named
-from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.opening import open_signals, refresh, try_model
-from dlprio_core.signals.outputs import OUTPUTS, Outputs, uses_stand_in
+from dlprio_core.signals.outputs import OUTPUTS, Outputs
 from dlprio_core.signals.space import SPACE
 from dlprio_core.signals.store import SignalStore
-from dlprio_core.simulation.comparison import Comparison
-from dlprio_core.simulation.replay import simulate
+from dlprio_core.simulation.comparison import Comparison, compare
 from dlprio_core.simulation.truth import truth_of
 
 log = logging.getLogger("dlprio")
@@ -103,7 +102,7 @@ class Session:
     ) -> "Session":
         """Make a project. If its sources or model are refused, nothing is left behind."""
         with unfinished.creating(folder) as root:
-            _adopt(root, Settings().changed(changes), progress, device)
+            _try_and_save(root, Settings().changed(changes), progress, device)
             session = cls(root, progress, device)
             detaching.check_sweeping(session.signals, session.store)
             exposure.meet_own(session.signals, session.store)
@@ -139,11 +138,11 @@ class Session:
         """Change the data or the model. The settings stay as they were unless the new ones work."""
         with suppress(DlprioError):  # the present settings may be the ones that do not work
             exposure.keep_own(self.ready(), self.store)
-        _adopt(self.folder, self.signals.settings.changed(changes), self.progress, self.device)
+        _try_and_save(self.folder, self.settings.changed(changes), self.progress, self.device)
 
     def set(self, changes: dict[str, Any]) -> None:
         """Change settings that need no trial."""
-        settings_file.save(self.folder, self.signals.settings.changed(changes))
+        settings_file.save(self.folder, self.settings.changed(changes))
 
     def decide(self, keep_by_id: bool = False, detach: bool = False) -> None:
         """Keep by id, or let go, the verdicts that the sources' present state would detach."""
@@ -163,26 +162,10 @@ class Session:
                     return self.scan(mutants, first=first)
                 finally:
                     signals.cluster = None
-        if not signals.dataset.split_names:
-            raise DlprioError("This project has no data. Set train.source or pool.source.")
-        if signals.device != "auto":
-            devices.accelerator(signals.device)
-        refresh(signals)
-        signals.dataset.tidy()
-        detaching.check_sweeping(signals, self.store)
-        first = first or first_queue(signals.dataset).splits[0]
-        scanning.scan(signals, [MUTANTS] if mutants else [], first)
-        if mutants:
-            signals.get(MUTANTS, "train")
-        exposure.keep_own(signals, self.store)
-        renaming.remember(signals, self.store)  # now with the predictions
-        arrivals.note_scan(signals.dataset, self.store)
-        for warning in warnings_for(signals):
-            log.warning("%s", warning)
-        if question := detaching.open_question(signals, self.store):
-            log.warning("%s", question)
-        else:
-            self._warn_of_detached()
+        scans.scan(signals, self.store, mutants, first)
+        _warn(warnings_for(signals))
+        question = detaching.open_question(signals, self.store)
+        _warn([question] if question else detaching.notices(signals, self.store))
 
     def refine(self) -> None:
         """Take the second look, which may last `embedder.minutes`. A scan must have come first."""
@@ -208,7 +191,7 @@ class Session:
         ranker = ranker_named(self.dataset.task, kind, method)
         self._check_changes()
         with self._lock:
-            form = LabellingQueue if kind == LABELS else ReviewQueue
+            form = ReviewQueue if kind.find else LabellingQueue
             make = partial(form, self.signals, self.store, split, ranker)
             return self.memo.get((kind, split, ranker.name), None, make)
 
@@ -219,19 +202,9 @@ class Session:
         return self.labelling() if is_labelling(self.ready().dataset, self.store) else None
 
     def outputs(self, split: str) -> Outputs | None:
-        """Return the model's outputs. Without a model, a pool's are the head's, once it can learn.
-
-        A stand-in stays while its failures are the ones under review.
-        """
-        signals, store = self.ready(), self.store
-        if split == "pool" and uses_stand_in(signals.dataset, split):
-            can_learn = not queue_obstacle(signals.dataset, LABELS, split) and store.rows(
-                "SELECT 1 FROM verdicts WHERE split = 'pool' LIMIT 1"
-            )
-            by_head = can_learn and not store.batches(FAILURES.name, split)
-            is_wanted = by_head or is_labelling(signals.dataset, store)
-            if is_wanted and signals.lookup(CROWD, split, compute=True) is not None:
-                return self.labelling().outputs()
+        """Return the model's outputs, or the head's where those take their place."""
+        if is_predicted_by_head(signals := self.ready(), self.store, split):
+            return self.labelling().outputs()
         return signals.lookup(OUTPUTS, split, compute=True)
 
     def drift(self) -> Drift | None:
@@ -283,20 +256,7 @@ class Session:
     ) -> None:
         """Keep another model's predictions on the pool, to hold against the same verdicts."""
         signals = self.queue(FAILURES).signals
-        if outputs and (model or weights):
-            raise DlprioError(
-                "Give the other version's outputs, or its model and weights; not both."
-            )
-        signals.get(OUTPUTS, "pool")
-        exposure.keep_own(signals, self.store)
-        if outputs:
-            added = versions.add_outputs(signals, self.store, Path(outputs).expanduser(), title)
-        else:
-            changes = stored_code("spec", model, self.folder) if model else {}
-            changes["weights"] = stored_path(weights, self.folder) if weights else ""
-            if model:
-                changes |= {"weights_key": "", "output": ""}
-            added = versions.add_model(signals, self.store, changes, title)
+        added = versions.add(signals, self.store, model, weights, outputs, title)
         if held_out:
             exposure.vouch(self.store, added)
 
@@ -313,15 +273,10 @@ class Session:
         live = self.queue(queue_kind(queue), split, DEFAULT_METHOD)
         path = Path(truth) if truth else None
         known = truth_of(live.dataset, live.kind, live.split, path, labelled)
-        for name in methods:
-            ranker_named(live.dataset.task, live.kind, name)
+        rankers = [ranker_named(live.dataset.task, live.kind, n) for n in dict.fromkeys(methods)]
         if scanning.needs_scan(live.signals):
             self.scan()
-        setting = path.name if path else "the pool's own labels"
-        setting += f", with {labelled:.0%} labelled at the start" if labelled else ""
-        comparison = Comparison.of(live, simulate(live, methods, known, budget), setting)
-        comparison.save(live)
-        return comparison
+        return compare(live, rankers, known, budget)
 
     def repair(
         self, truth: PathLike | None = None, epochs: int | None = None, out: PathLike | None = None
@@ -378,11 +333,7 @@ class Session:
         """Stop an export that would leave verdicts out unasked, and say which it does leave out."""
         if question := detaching.open_question(self.ready(), self.store):
             raise question
-        self._warn_of_detached()
-
-    def _warn_of_detached(self) -> None:
-        for notice in detaching.notices(self.signals, self.store):
-            log.warning("%s", notice)
+        _warn(detaching.notices(self.signals, self.store))
 
     def import_answers(
         self, file: PathLike, split: str | None = None, annotator: str | None = None
@@ -393,28 +344,15 @@ class Session:
 
     def verdicts(self) -> pd.DataFrame:
         """Return each annotator's current answer on each item."""
-        rows = []
-        for name in (*SPLITS, GENERATED):
-            if (stored := self.store.verdicts(name)).empty:
-                continue
-            try:
-                dataset = self.ready().dataset
-                _ = dataset.split(name), dataset.classes
-            except DlprioError:  # the sources are out of reach, but the verdicts are not
-                current = stored.drop_duplicates(["item_id", "annotator"], keep="last")
-            else:
-                verdicts = SplitVerdicts.read(dataset, self.store, name)
-                current = verdicts.current.assign(
-                    item_id=verdicts.split.ids[verdicts.current["row"]]
-                )
-                if notice := detaching.notice(name, len(verdicts.detached)):
-                    log.warning("%s", notice)
-            said = current.itertuples()
-            rows += [(name, v.item_id, v.annotator, decode_answer(v.kind, v.value)) for v in said]
-        return pd.DataFrame(rows, columns=["split", "id", "annotator", "answer"], dtype=object)
+        return listing.current_answers(self.ready, self.store)
 
 
-def _adopt(folder: Path, settings: Settings, progress: Progress, device: str | None) -> None:
+def _warn(messages: Iterable[object]) -> None:
+    for message in messages:
+        log.warning("%s", message)
+
+
+def _try_and_save(folder: Path, settings: Settings, progress: Progress, device: str | None) -> None:
     """Read the sources and try the model with these settings, and only then save them."""
     if settings.model.weights and not settings.model.spec:
         raise DlprioError("Weights need a model to go into. Give the model as file.py:name.")

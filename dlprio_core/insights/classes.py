@@ -11,8 +11,7 @@ from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.plugins import Slot
 from dlprio_core.core.queue_kinds import LABELS
 from dlprio_core.insights.rates import Rates
-from dlprio_core.ranking.registry import DEFAULT_METHOD, ranker_named
-from dlprio_core.review.labelling.queue import LabellingQueue
+from dlprio_core.review.labelling.queue import head_outputs
 from dlprio_core.review.queues.availability import queue_obstacle
 from dlprio_core.review.statuses import corrected
 from dlprio_core.review.storage.store import Store
@@ -41,8 +40,7 @@ def _guesses(signals: SignalStore, store: Store, split: str) -> Guesses:
     if (guess := GUESSES_SLOT.of(task.plugin)) is None:
         raise DlprioError(f"This task is {task.title}, which has no classes.")
     if signals.obstacle(OUTPUTS, split) and not queue_obstacle(signals.dataset, LABELS, split):
-        ranker = ranker_named(task, LABELS, DEFAULT_METHOD)
-        return guess(signals, split, LabellingQueue(signals, store, split, ranker).outputs())
+        return guess(signals, split, head_outputs(signals, store))
     return guess(signals, split, signals.get(OUTPUTS, split))
 
 

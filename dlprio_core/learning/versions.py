@@ -13,7 +13,7 @@ from dlprio_core.core.answers import Answers
 from dlprio_core.core.arrays import IntArray, places_of_rows
 from dlprio_core.core.errors import DlprioError, did_you_mean
 from dlprio_core.core.labels import Labels
-from dlprio_core.core.settings import Reading
+from dlprio_core.core.settings import Reading, stored_path
 from dlprio_core.data.formats import format_of
 from dlprio_core.data.identity import order
 from dlprio_core.data.identity.evidence import mixed
@@ -21,6 +21,7 @@ from dlprio_core.data.joining import matcher
 from dlprio_core.data.source import RowNumbers, row_numbers
 from dlprio_core.data.tables import SUFFIXES
 from dlprio_core.data.truth import read_truth
+from dlprio_core.models.loading.spec import stored_code
 from dlprio_core.review.audits import exposure
 from dlprio_core.review.audits import versions as kept
 from dlprio_core.review.audits.accuracy import Accuracy
@@ -118,14 +119,14 @@ def _in_order(signals: SignalStore, predicted: IntArray) -> bool:
     )
 
 
-def add_outputs(signals: SignalStore, store: Store, path: Path, name: str = "") -> Version:
+def _add_outputs(signals: SignalStore, store: Store, path: Path, name: str) -> Version:
     predicted = _read_predictions(signals, path)
     version = Version(predicted.key(), name or path.name, time.time(), predicted)
     exposure.keep(signals, store, version, rename=bool(name))
     return version
 
 
-def add_model(signals: SignalStore, store: Store, model: dict[str, Any], name: str = "") -> Version:
+def _add_model(signals: SignalStore, store: Store, model: dict[str, Any], name: str) -> Version:
     """Run the pool through the model with these settings changed. The project keeps its own."""
     other = with_settings(signals, {"model": model, "classes": signals.dataset.class_map.source})
     if not other.dataset.runs_model("pool"):
@@ -140,6 +141,28 @@ def add_model(signals: SignalStore, store: Store, model: dict[str, Any], name: s
     version = kept.own(other)
     assert version is not None
     return version
+
+
+def add(
+    signals: SignalStore,
+    store: Store,
+    model: str | None,
+    weights: str | Path | None,
+    outputs: str | Path | None,
+    name: str,
+) -> Version:
+    """Keep another model's predictions, after the project's own: from a file, or by running it."""
+    if outputs and (model or weights):
+        raise DlprioError("Give the other version's outputs, or its model and weights; not both.")
+    signals.get(OUTPUTS, "pool")
+    exposure.keep_own(signals, store)
+    if outputs:
+        return _add_outputs(signals, store, Path(outputs).expanduser(), name)
+    folder, settings = signals.dataset.folder, {}
+    if model:
+        settings = stored_code("spec", model, folder) | {"weights_key": "", "output": ""}
+    settings["weights"] = stored_path(weights, folder) if weights else ""
+    return _add_model(signals, store, settings, name)
 
 
 def versions(queue: ReviewQueue) -> tuple[list[Version], Version | None]:

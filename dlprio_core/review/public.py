@@ -9,7 +9,6 @@ import pandas as pd
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.review.audits.estimates import Estimates
 from dlprio_core.review.batches.ranked import RankedBatches
-from dlprio_core.review.labelling.queue import LabellingQueue
 from dlprio_core.review.names import known_name
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.queues.tables import COLUMNS, ranking_table, with_inputs
@@ -73,7 +72,7 @@ class Queue:
     def estimate(self) -> Estimate:
         """Return the finds confirmed, and those that the audits say are still to be found."""
         queue = self._queue()
-        if isinstance(queue, LabellingQueue):
+        if not queue.kind.find:
             raise DlprioError("The labels queue searches for nothing. See `learning_curve()`.")
         found, rest = int(queue.history()["find"].sum()), Estimates(queue).remaining()
         return Estimate(found, rest.value, rest.low, rest.high) if rest else Estimate(found)

@@ -13,9 +13,12 @@ import pandas as pd
 from dlprio_core.core.arrays import BoolArray
 from dlprio_core.core.files import key_of, replacing
 from dlprio_core.core.queue_kinds import FAILURES, FAULTS, QueueKind, queue_kind
+from dlprio_core.ranking.contract import Ranker
+from dlprio_core.ranking.registry import check_available, ready_rankers
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.simulation import metrics
-from dlprio_core.simulation.replay import Replay
+from dlprio_core.simulation.replay import replay
+from dlprio_core.simulation.truth import Truth
 
 MEASURES: dict[QueueKind, dict[str, Callable[[BoolArray], float]]] = {
     FAILURES: {"atrc": metrics.atrc, "apfd": metrics.apfd},
@@ -41,13 +44,6 @@ class Comparison:
     state: str
     first: BoolArray
     served: BoolArray
-
-    @classmethod
-    def of(cls, queue: ReviewQueue, replays: Sequence[Replay], setting: str) -> "Comparison":
-        first = np.stack([replay.first for replay in replays])
-        served = np.stack([replay.served for replay in replays])
-        methods = [replay.method for replay in replays]
-        return cls(queue.name, methods, replays[0].reviews, setting, _state(queue), first, served)
 
     def table(self) -> pd.DataFrame:
         """Return a row per method, best first. Every measure runs from 0 to 1."""
@@ -80,11 +76,30 @@ class Comparison:
     @classmethod
     def load(cls, queue: ReviewQueue) -> "Comparison | None":
         with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(_path(queue)) as saved:
-            queue_name, methods, reviews, setting, state = json.loads(str(saved["facts"]))
-            return cls(
-                queue_name, methods, reviews, setting, state, saved["first"], saved["served"]
-            )
+            name, methods, reviews, setting, state = json.loads(str(saved["facts"]))
+            return cls(name, methods, reviews, setting, state, saved["first"], saved["served"])
         return None
+
+
+def compare(
+    live: ReviewQueue, rankers: Sequence[Ranker], truth: Truth, budget: int | None
+) -> Comparison:
+    """Replay these rankers, or else all that are ready, and keep the result."""
+    signals = live.signals
+    rankers = rankers or ready_rankers(signals, live.kind, live.split)
+    for ranker in rankers:
+        check_available(signals, live.split, ranker)
+    # First, so that a method that takes a signal as optional is compared with it in hand.
+    for ranker in rankers:
+        for signal in ranker.required(signals.settings):
+            signals.lookup(signal, live.split, compute=True)
+    replays = [replay(live, ranker, truth, budget) for ranker in rankers]
+    first = np.stack([each.first for each in replays])
+    served = np.stack([each.served for each in replays])
+    methods, reviews = [each.method for each in replays], replays[0].reviews
+    result = Comparison(live.name, methods, reviews, truth.about, _state(live), first, served)
+    result.save(live)
+    return result
 
 
 def _path(queue: ReviewQueue) -> Path:
@@ -94,5 +109,5 @@ def _path(queue: ReviewQueue) -> Path:
 def _state(queue: ReviewQueue) -> str:
     signals = queue.signals
     settings = signals.settings.bearing_on_results()
-    splits = [signals.dataset.split(name).key for name in signals.dataset.split_names]
+    splits = [split.key for split in signals.dataset.splits]
     return key_of(settings, signals.settings.review.batch_size, splits, queue.model_version())

@@ -1,7 +1,7 @@
 """Replaying a queue against known truth, through the same batches and store as live review."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from dlprio_core.core.labels import Labels
 from dlprio_core.core.settings import TeamSettings
 from dlprio_core.ranking.contract import Ranker
 from dlprio_core.ranking.fitting import Fitter
-from dlprio_core.ranking.registry import check_available, ranker_named, ready_rankers
 from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.recording import record
@@ -44,11 +43,8 @@ class _ReplayQueue(ReviewQueue):
 
     def __init__(self, live: ReviewQueue, store: Store, ranker: Ranker, truth: Truth) -> None:
         super().__init__(live.signals, store, live.split, ranker)
-        self._given, self._answerable, self.team = (
-            truth.given,
-            ~truth.answers.missing,
-            TeamSettings(),
-        )
+        self._given, self._answerable = truth.given, ~truth.answers.missing
+        self.team = TeamSettings()
         self.fitter = Fitter(live.signals, live.split, ranker, self.given, store.path.parent)
 
     def given(self) -> Labels:
@@ -96,18 +92,3 @@ def replay(
         order = np.r_[served, queue.ranked()[0]]
         found = queue.finds(truth.answers)[order]
         return Replay(ranker.name, finds, order, found, len(served))
-
-
-def simulate(
-    live: ReviewQueue, methods: Sequence[str], truth: Truth, budget: int | None = None
-) -> list[Replay]:
-    signals = live.signals
-    rankers = [ranker_named(live.dataset.task, live.kind, name) for name in dict.fromkeys(methods)]
-    rankers = rankers or ready_rankers(signals, live.kind, live.split)
-    for ranker in rankers:
-        check_available(signals, live.split, ranker)
-    # First, so that a method that takes a signal as optional is compared with it in hand.
-    for ranker in rankers:
-        for signal in ranker.required(signals.settings):
-            signals.lookup(signal, live.split, compute=True)
-    return [replay(live, ranker, truth, budget) for ranker in rankers]

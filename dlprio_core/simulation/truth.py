@@ -24,6 +24,8 @@ class Truth:
     """Each item's right answer, where it is known."""
     given: Labels
     """The labels that the rankers see."""
+    about: str = ""
+    """Where it comes from, in words."""
 
 
 def answers_in(path: Path, dataset: Dataset, split: str) -> Answers:
@@ -72,7 +74,7 @@ def truth_of(
 
     A random share `labelled` of a pool's truth is shown to the rankers from the start.
     """
-    given = dataset.labels(split)
+    given, about = dataset.labels(split), path.name if path else "the pool's own labels"
     if not kind.judges_model:
         if path is None:
             raise DlprioError(
@@ -80,7 +82,7 @@ def truth_of(
             )
         if labelled:
             raise DlprioError("A share labelled at the start applies only to the failures queue.")
-        return Truth(answers_in(path, dataset, split), given)
+        return Truth(answers_in(path, dataset, split), given, about)
     if path is not None:
         answers = answers_in(path, dataset, split)
     elif not given.present.any():
@@ -97,6 +99,6 @@ def truth_of(
     hidden = np.flatnonzero(answers.labels.present & ~given.present)
     generator = np.random.default_rng([dataset.settings.seed, 0x7A0E])
     shown = generator.permutation(hidden)[: round(labelled * len(hidden))]
-    return Truth(
-        answers, given.or_else(answers.labels.only(places_of_rows(shown, len(given)) >= 0))
-    )
+    given = given.or_else(answers.labels.only(places_of_rows(shown, len(given)) >= 0))
+    about += f", with {labelled:.0%} labelled at the start" if labelled else ""
+    return Truth(answers, given, about)

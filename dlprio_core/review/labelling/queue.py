@@ -6,19 +6,22 @@ import numpy as np
 
 from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, class_members
 from dlprio_core.core.files import array_key, key_of
+from dlprio_core.core.queue_kinds import LABELS
 from dlprio_core.core.settings import FIRST_AUDIT_SHARE
 from dlprio_core.ranking.contract import Evidence, HeadView
 from dlprio_core.ranking.fitting import Fit
-from dlprio_core.ranking.registry import queues_of
+from dlprio_core.ranking.registry import DEFAULT_METHOD, queues_of, ranker_named
 from dlprio_core.review.audits import exposure, versions
 from dlprio_core.review.labelling import accepted, audit_items
 from dlprio_core.review.labelling.head import Examples, Head, HeadSpace
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.review.statuses import corrected
+from dlprio_core.review.storage.store import Store
 from dlprio_core.review.verdicts import SplitVerdicts
 from dlprio_core.signals.class_names import CLASS_NAMES
 from dlprio_core.signals.crowd import CROWD
 from dlprio_core.signals.outputs import Outputs
+from dlprio_core.signals.store import SignalStore
 
 
 def _chained(vectors: FloatArray) -> list[int]:
@@ -111,3 +114,9 @@ class LabellingQueue(ReviewQueue):
         vectors, classes = self.space().vectors(rows), self.claims().class_indices[rows]
         groups = class_members(classes + 1)
         return np.concatenate([rows[group[_chained(vectors[group])]] for group in groups])
+
+
+def head_outputs(signals: SignalStore, store: Store) -> Outputs:
+    """Fit the head on the labels so far, and return its outputs for the pool."""
+    ranker = ranker_named(signals.dataset.task, LABELS, DEFAULT_METHOD)
+    return LabellingQueue(signals, store, "pool", ranker).outputs()

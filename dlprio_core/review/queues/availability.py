@@ -1,9 +1,10 @@
 """Which queues a project has. Everything else asks here."""
 
-from dlprio_core.core.queue_kinds import FAULTS, LABELS, QUEUE_KINDS, SEARCHES, QueueKind
+from dlprio_core.core.queue_kinds import FAILURES, FAULTS, LABELS, QUEUE_KINDS, SEARCHES, QueueKind
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.ranking.registry import queues_of
 from dlprio_core.review.storage.store import Store
+from dlprio_core.signals.crowd import CROWD
 from dlprio_core.signals.outputs import OUTPUTS, teacher_of, uses_stand_in
 from dlprio_core.signals.store import SignalStore
 
@@ -24,14 +25,15 @@ def queue_obstacle(dataset: Dataset, kind: QueueKind, split: str) -> str | None:
         return f"This task is {dataset.task.title}, so it has only the {names} queue."
     if split not in dataset.split_names:
         return f"This project has no {split} split. Set {split}.source."
-    if kind == LABELS and not (dataset.settings.classes or _names_classes(dataset)):
+    if not kind.find and not (dataset.settings.classes or _names_classes(dataset)):
         return "Labelling needs the names of the classes. Give them in `classes` (--classes)."
     if kind.serves_labelled and not dataset.split(split).has_labels:
         return f"The {split} split has no labels, so it can have no {kind.name}."
-    learns_none = dataset.task.without_model(0) is not None
-    if kind.judges_model and uses_stand_in(dataset, split) and learns_none:
+    if not (kind.judges_model and uses_stand_in(dataset, split)):
+        return None
+    if dataset.task.without_model(0) is not None:
         return f"The {split} split can have no {kind.name}: there is no model, and no predictions."
-    if kind.judges_model and uses_stand_in(dataset, split) and not teacher_of(dataset, split):
+    if not teacher_of(dataset, split):
         return (
             f"The {split} split can have no {kind.name}: there is no model, and there are no "
             "labels to train a stand-in on. Label some items first, then train and adopt a model."
@@ -44,6 +46,22 @@ def is_labelling(dataset: Dataset, store: Store) -> bool:
     if queue_obstacle(dataset, LABELS, "pool"):
         return False
     return bool(store.batches(LABELS.name, "pool")) or first_queue(dataset, "pool") == LABELS
+
+
+def is_predicted_by_head(signals: SignalStore, store: Store, split: str) -> bool:
+    """Return whether the split's predictions are the head's: it has no model, and a head can learn.
+
+    A stand-in stays while its failures are the ones under review.
+    """
+    dataset = signals.dataset
+    if split != "pool" or not uses_stand_in(dataset, split):
+        return False
+    can_learn = not queue_obstacle(dataset, LABELS, split) and store.rows(
+        "SELECT 1 FROM verdicts WHERE split = 'pool' LIMIT 1"
+    )
+    by_head = can_learn and not store.batches(FAILURES.name, split)
+    is_wanted = bool(by_head) or is_labelling(dataset, store)
+    return is_wanted and signals.lookup(CROWD, split, compute=True) is not None
 
 
 def searchable_splits(dataset: Dataset, kind: QueueKind) -> list[str]:
