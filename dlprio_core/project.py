@@ -13,6 +13,7 @@ from dlprio_core.browsing import arrays, summary
 from dlprio_core.browsing.catalogue import Catalogue
 from dlprio_core.browsing.finding import rows_of
 from dlprio_core.browsing.view import View
+from dlprio_core.configuring import source_changes
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.queue_kinds import FAILURES, queue_kind
@@ -26,6 +27,7 @@ from dlprio_core.learning import rounds
 from dlprio_core.learning.rounds import Round
 from dlprio_core.models.loading.spec import OBJECTS
 from dlprio_core.monitors.jobs import export_guard
+from dlprio_core.open_project import PathLike
 from dlprio_core.ranking.registry import DEFAULT_METHOD, check_available
 from dlprio_core.review import class_editing, class_notes
 from dlprio_core.review.audits.accuracy import Accuracy
@@ -33,7 +35,7 @@ from dlprio_core.review.audits.estimator import Interval
 from dlprio_core.review.labelling import accepted, accepting
 from dlprio_core.review.public import Queue
 from dlprio_core.review.storage import unfinished
-from dlprio_core.session import PathLike, Session, source_changes
+from dlprio_core.session import Session
 from dlprio_core.signals.outputs import uses_stand_in
 from dlprio_core.team.accounts import sole_engineer
 from dlprio_core.traces.chain import Chain

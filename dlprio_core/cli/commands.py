@@ -18,6 +18,7 @@ from dlprio_core.cli.options import (
     whole,
 )
 from dlprio_core.cli.output import ProgressLine, print_table, say
+from dlprio_core.configuring import source_changes
 from dlprio_core.core.files import write_atomically
 from dlprio_core.core.progress import duration
 from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS, SEARCHES, queue_kind
@@ -31,7 +32,7 @@ from dlprio_core.insights.status import split_status
 from dlprio_core.ranking.registry import DEFAULT_METHOD, rankers_of
 from dlprio_core.review.queues.tables import ranking_table, with_inputs
 from dlprio_core.review.storage import unfinished
-from dlprio_core.session import Session, source_changes
+from dlprio_core.session import Session
 from dlprio_core.signals.losses import LOSSES
 from dlprio_core.signals.mutants import MUTANTS, expected_seconds
 from dlprio_core.signals.outputs import OUTPUTS

@@ -6,7 +6,8 @@ from dlprio_core.jobs.kinds import JobKind
 from dlprio_core.monitors import guard_export
 from dlprio_core.monitors.guard.saved import Saved
 from dlprio_core.monitors.tried_input import try_input
-from dlprio_core.session import PathLike, Session
+from dlprio_core.open_project import PathLike
+from dlprio_core.session import Session
 
 
 def export_guard(session: Session, out: PathLike) -> Saved:

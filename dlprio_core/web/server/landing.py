@@ -1,7 +1,7 @@
 """Where a visitor left off."""
 
 from dlprio_core.core.queue_kinds import FAILURES, QUEUE_KINDS
-from dlprio_core.session import unranked_sources
+from dlprio_core.open_project import unranked_sources
 from dlprio_core.web.server.state import Server
 
 
