@@ -10,7 +10,7 @@ from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.limits import MOST_CLASSES
 from dlprio_core.review.batches.leases import end_every_batch
 from dlprio_core.review.changes import class_log, renaming
-from dlprio_core.review.storage.store import DECIDED, Action, Store, new_uid
+from dlprio_core.review.storage.store import DECIDED, Store, new_uid
 from dlprio_core.signals.opening import with_class_edits
 from dlprio_core.signals.store import SignalStore
 
@@ -115,6 +115,5 @@ def undo(signals: SignalStore, store: Store, by: str, uid: str = "") -> class_lo
         raise DlprioError("The classes have just been changed. Look at them, and try again.")
     earlier = signals.dataset.class_edits[:-1]
     _check_undoable(with_class_edits(signals, earlier).dataset, standing[-1].edit)
-    action = Action(new_uid(), "undo", by, undoes=standing[-1].uid)
-    _change(signals, store, earlier, lambda: store.append(action))
+    _change(signals, store, earlier, lambda: store.undo(standing[-1].uid, by))
     return standing[-1]

@@ -52,4 +52,4 @@ def proposals(dataset: Dataset, store: Store) -> pd.DataFrame:
 def dismiss(store: Store, uids: list[str], by: str) -> None:
     with store.transaction():
         for uid in uids:
-            store.append(Action(new_uid(), "undo", by, undoes=uid))
+            store.undo(uid, by)

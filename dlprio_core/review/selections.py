@@ -26,12 +26,13 @@ class Named(NamedTuple):
 def keep(store: Store, dataset: Dataset, rows: Mapping[str, IntArray]) -> str:
     """Store these rows of each split as a set, and return its key."""
     keys = []
-    with store.transaction() as connection:
+    with store.transaction():
         for name in sorted(rows):
             fingerprints = np.sort(dataset.split(name).fingerprints[rows[name]]).astype("<i8")
             keys.append(f"{name}-{array_key(fingerprints)[:16]}")
-            values = keys[-1], fingerprints.tobytes()
-            connection.execute("INSERT OR IGNORE INTO populations VALUES (?, ?)", values)
+            store.write(
+                "INSERT OR IGNORE INTO populations VALUES (?, ?)", keys[-1], fingerprints.tobytes()
+            )
     return ".".join(keys)
 
 

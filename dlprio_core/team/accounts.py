@@ -168,9 +168,7 @@ class Accounts:
         return Account(*rows[0]) if rows else None
 
     def sign_out(self, secret: str) -> None:
-        with self.store.transaction() as connection:
-            connection.execute("DELETE FROM sign_ins WHERE secret_hash = ?", (_digest(secret),))
+        self.store.write("DELETE FROM sign_ins WHERE secret_hash = ?", _digest(secret))
 
     def sign_out_everywhere(self, name: str) -> None:
-        with self.store.transaction() as connection:
-            connection.execute("DELETE FROM sign_ins WHERE name = ?", (self.named(name).name,))
+        self.store.write("DELETE FROM sign_ins WHERE name = ?", self.named(name).name)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from dlprio_core.review.audits.exposure import NOT_A_COPY
 from dlprio_core.review.batches.adjudication import WORDS
-from dlprio_core.review.storage.store import IN_PLACE, RULING, STANDING, Action, Store, new_uid
+from dlprio_core.review.storage.store import IN_PLACE, RULING, STANDING, Store
 from dlprio_core.signals.store import SignalStore
 
 Place = Literal["Adjudicate", "Duplicates", "Import", "Items"]
@@ -60,4 +60,4 @@ def take_back(store: Store, ruling: Ruling, by: str) -> None:
     """Undo the ruling, so that what stood before it counts again. Twice is the same as once."""
     with store.transaction():
         if not store.rows("SELECT 1 FROM actions WHERE undoes = ?", ruling.uid):
-            store.append(Action(new_uid(), "undo", by, undoes=ruling.uid))
+            store.undo(ruling.uid, by)

@@ -33,4 +33,4 @@ def reinstate(store: Store, annotator: str, by: str) -> None:
         if not uids:
             raise DlprioError(f'No verdicts of "{annotator}" are withdrawn.')
         for uid in uids:
-            store.append(Action(new_uid(), "undo", by, undoes=uid))
+            store.undo(uid, by)

@@ -16,13 +16,13 @@ def save(store: Store, batch: str, split: Split, rows: IntArray, frame: Frame) -
     members = np.zeros(len(split), bool)
     members[rows] = True
     bits = zlib.compress(np.packbits(members).tobytes())
-    with store.transaction() as connection:
-        key = split.roster.population
-        if not connection.execute("SELECT 1 FROM populations WHERE key = ?", (key,)).fetchone():
+    key = split.roster.population
+    with store.transaction():
+        if not store.rows("SELECT 1 FROM populations WHERE key = ?", key):
             fingerprints = split.fingerprints.astype("<i8").tobytes()
-            connection.execute("INSERT INTO populations VALUES (?, ?)", (key, fingerprints))
-        connection.execute(
-            "INSERT INTO draws VALUES (?, ?, ?, ?, ?, ?, ?)", (batch, key, bits, *astuple(frame))
+            store.write("INSERT INTO populations VALUES (?, ?)", key, fingerprints)
+        store.write(
+            "INSERT INTO draws VALUES (?, ?, ?, ?, ?, ?, ?)", batch, key, bits, *astuple(frame)
         )
 
 

@@ -73,12 +73,8 @@ def _cutoff(store: Store, version: Version) -> int:
 
 
 def _note(store: Store, key: str, known_from: int) -> None:
-    with store.transaction() as connection:
-        connection.execute(
-            "INSERT INTO models (key, known_from) VALUES (?1, ?2) "
-            "ON CONFLICT (key) DO UPDATE SET known_from = min(known_from, ?2)",
-            (key, known_from),
-        )
+    earliest = "ON CONFLICT (key) DO UPDATE SET known_from = min(known_from, ?2)"
+    store.write(f"INSERT INTO models (key, known_from) VALUES (?1, ?2) {earliest}", key, known_from)
 
 
 def keep(signals: SignalStore, store: Store, version: Version, rename: bool = False) -> None:
@@ -147,12 +143,12 @@ def note_trained(store: Store, trained: SignalStore, seen: Seen) -> None:
         _note(store, key_of(trained.model.key), seen.upto)
 
 
-def vouch(store: Store, version: Version, held_out: bool = True) -> None:
-    """Record an engineer's word that a version has learnt no verdict on the pool; or undo that."""
-    with store.transaction() as connection:
+def vouch(store: Store, version: Version) -> None:
+    """Record an engineer's word that a version has learnt no verdict on the pool."""
+    with store.transaction():
         if not _is_noted(store, version):
             _note(store, version.key, _cutoff(store, version))
-        connection.execute("UPDATE models SET vouched = ? WHERE key = ?", (held_out, version.key))
+        store.write("UPDATE models SET vouched = 1 WHERE key = ?", version.key)
 
 
 def is_vouched(store: Store, version: Version) -> bool:

@@ -10,16 +10,7 @@ from dlprio_core.review import fitting_classes
 from dlprio_core.review.batches import adjudication, in_place
 from dlprio_core.review.batches.event_forms import Event
 from dlprio_core.review.changes import class_log
-from dlprio_core.review.storage.store import (
-    RULING,
-    STANDING,
-    Action,
-    Batch,
-    State,
-    Store,
-    Verdict,
-    new_uid,
-)
+from dlprio_core.review.storage.store import RULING, STANDING, Action, Batch, State, Store, Verdict
 
 STATES: dict[str, State] = {"finish": "finished", "reopen": "open"}
 """The kinds of event that move their batch to another state."""
@@ -135,5 +126,5 @@ def undo_last(store: Store, batch: Batch) -> None:
         if now is None or now.state != "finished":
             return
         for uid in store.verdicts(batch.split, batch.uid)["uid"].tail(1):
-            store.append(Action(new_uid(), "undo", batch.annotator, "person", batch.uid, uid))
+            store.undo(uid, batch.annotator, batch.uid)
         store.touch_batch(batch.uid, "open")

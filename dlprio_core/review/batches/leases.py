@@ -43,7 +43,7 @@ def end_batches(store: Store, annotator: str, kind: str) -> None:
         for batch in store.open_batches():
             if batch.annotator == annotator:
                 _end(store, batch, kind)
-        store.close_batches(annotator)
+        store.write("UPDATE batches SET state = 'closed' WHERE annotator = ?", annotator)
 
 
 def end_every_batch(store: Store, kind: str) -> None:

@@ -118,12 +118,6 @@ def _first(store: Store, split: Split) -> tuple[Roster, bool]:
     return roster.with_replaced(lost["input_hash"].tolist(), lost["row"].to_numpy()), False
 
 
-def _save(store: Store, split: Split, roster: Roster) -> None:
-    with store.transaction() as connection:
-        values = (split.name, split.folder.name, roster.content())
-        connection.execute("INSERT OR REPLACE INTO rosters VALUES (?, ?, ?)", values)
-
-
 def follow(store: Store, split: Split, decision: Decision | None = None) -> Roster:
     """Bring the stored roster up to the split's state, and return it.
 
@@ -149,5 +143,6 @@ def follow(store: Store, split: Split, decision: Decision | None = None) -> Rost
             return roster
         with store.transaction():  # matching takes too long to keep verdicts waiting for it
             if store.rows(query, split.name) == stored:
-                _save(store, split, roster)
+                values = split.name, split.folder.name, roster.content()
+                store.write("INSERT OR REPLACE INTO rosters VALUES (?, ?, ?)", *values)
                 return roster

@@ -30,7 +30,7 @@ def _standing(store: Store) -> list[tuple[str, int, float]]:
 def withdraw(store: Store, by: str) -> None:
     with store.transaction():
         for uid, *_ in _standing(store):
-            store.append(Action(new_uid(), "undo", by, undoes=uid))
+            store.undo(uid, by)
 
 
 def save(dataset: Dataset, store: Store, labels: Labels, precision: float, by: str) -> None:

@@ -167,6 +167,11 @@ class Store:
         with self._connection() as connection:
             return connection.execute(query, values).fetchall()
 
+    def write(self, statement: str, *values: object) -> None:
+        """Run one statement, as part of this thread's transaction if it has one."""
+        with self.transaction() as connection:
+            connection.execute(statement, values)
+
     def query(self, query: str, *values: object) -> pd.DataFrame:
         with self._connection() as connection:
             cursor = connection.execute(query, values)
@@ -176,7 +181,7 @@ class Store:
     def append(
         self, action: Action, verdicts: Iterable[Verdict] = (), notes: Iterable[Sequence[str]] = ()
     ) -> bool:
-        """Add to the log. False if the action was there already."""
+        """Add to the log. Return False if the action was there already."""
         with self.transaction() as connection:
             cursor = connection.execute(
                 "INSERT INTO actions (uid, kind, annotator, origin, batch, undoes, withdraws, at) "
@@ -194,6 +199,10 @@ class Store:
             )
             return True
 
+    def undo(self, uid: str, by: str, batch: str | None = None) -> None:
+        """Take an action back, by adding another to the log."""
+        self.append(Action(new_uid(), "undo", by, batch=batch, undoes=uid))
+
     def fact(self, name: str, default: Any = None) -> Any:
         """Read one of the few values, beside the log, that the project must remember."""
         found = self.rows("SELECT value FROM facts WHERE name = ?", name)
@@ -201,12 +210,10 @@ class Store:
 
     def set_fact(self, name: str, value: object) -> None:
         if self.fact(name) != value:
-            with self.transaction() as connection:
-                values = (name, json.dumps(value))
-                connection.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", values)
+            self.write("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
 
     def revision(self) -> int:
-        """Grows with every action."""
+        """Return a number that grows with every action."""
         return self.rows("SELECT coalesce(max(seq), 0) FROM actions")[0][0]
 
     def extent(self) -> tuple[int, str]:
@@ -247,9 +254,7 @@ class Store:
         cells = items[SERVED_COLUMNS].fillna({"predicted": "", "suggested": ""})
         rows = cells.astype(object).to_numpy().tolist()
         with self.transaction() as connection:
-            connection.execute(
-                f"INSERT INTO batches VALUES ({', '.join('?' * 14)})", astuple(batch)
-            )
+            self.write(f"INSERT INTO batches VALUES ({', '.join('?' * 14)})", *astuple(batch))
             connection.executemany(
                 f"INSERT INTO served VALUES ({', '.join('?' * 12)})",
                 [(batch.uid, position, *row) for position, row in enumerate(rows)],
@@ -257,18 +262,8 @@ class Store:
 
     def touch_batch(self, uid: str, state: State | None = None) -> None:
         """Renew a batch's lease, and move it to another state. A closed batch stays closed."""
-        with self.transaction() as connection:
-            connection.execute(
-                "UPDATE batches SET touched_at = ?, state = coalesce(?, state) "
-                "WHERE uid = ? AND state != 'closed'",
-                (time.time(), state, uid),
-            )
-
-    def close_batches(self, annotator: str) -> None:
-        with self.transaction() as connection:
-            connection.execute(
-                "UPDATE batches SET state = 'closed' WHERE annotator = ?", (annotator,)
-            )
+        change = "UPDATE batches SET touched_at = ?, state = coalesce(?, state)"
+        self.write(f"{change} WHERE uid = ? AND state != 'closed'", time.time(), state, uid)
 
     def _batches(self, condition: str, *values: Any) -> list[Batch]:
         rows = self.rows(f"SELECT * FROM batches WHERE {condition} ORDER BY rowid", *values)
