@@ -37,14 +37,10 @@ from dlprio_core.review.public import Queue
 from dlprio_core.review.storage import unfinished
 from dlprio_core.session import Session
 from dlprio_core.signals.outputs import uses_stand_in
-from dlprio_core.team.accounts import sole_engineer
+from dlprio_core.team.accounts import own_name
 from dlprio_core.traces.chain import Chain
 from dlprio_core.traces.jobs import build_traces
 from dlprio_core.traces.traced_model import public_chain
-
-
-def _user() -> str:
-    return sole_engineer().name
 
 
 class Project:
@@ -203,20 +199,20 @@ class Project:
         return overlap(self._session.settled(), self._session.store)[["a", "b", "share"]]
 
     def add_class(self, name: str) -> None:
-        class_editing.add(self._session.settled(), self._session.store, name, _user())
+        class_editing.add(self._session.settled(), self._session.store, name, own_name())
 
     def merge_classes(self, names: Sequence[str], into: str) -> None:
         """Make one class of these, or rename one. Verdicts, labels and outputs follow."""
-        class_editing.merge(self._session.settled(), self._session.store, names, into, _user())
+        class_editing.merge(self._session.settled(), self._session.store, names, into, own_name())
 
     def undo_class_change(self) -> None:
         """Undo the latest addition, renaming or merge that still stands."""
-        class_editing.undo(self._session.settled(), self._session.store, _user())
+        class_editing.undo(self._session.settled(), self._session.store, own_name())
 
     def describe_class(self, name: str, description: str) -> None:
         """Set the text that the grid shows when somebody chooses this class."""
         dataset, store = self._session.settled().dataset, self._session.store
-        class_notes.describe(dataset, store, name, description, _user())
+        class_notes.describe(dataset, store, name, description, own_name())
 
     def accuracy(self) -> Interval | None:
         """Return the model's accuracy on the pool: `value`, and the 95% interval `low` to `high`.
@@ -235,14 +231,14 @@ class Project:
 
     def accept_labels(self, precision: float = 0.95) -> int:
         """Accept the head's labels where the audits show this precision. Returns how many."""
-        offer = accepting.accept(self._session.labelling(), precision, _user())
+        offer = accepting.accept(self._session.labelling(), precision, own_name())
         if not offer.count:
             logging.getLogger("dlprio").warning("%s", offer.words)
         return offer.count
 
     def withdraw_labels(self) -> None:
         """Take back the labels that were accepted."""
-        accepted.withdraw(self._session.store, _user())
+        accepted.withdraw(self._session.store, own_name())
 
     def train(self, *, epochs: int | None = None, control: bool = False) -> Round:
         """Fine-tune a copy of the model, or else the embedder with a head, and store the round.

@@ -70,9 +70,8 @@ def advise(estimates: Estimates, rest: Interval | None) -> tuple[Advice, str]:
     """Return the advice, and why."""
     queue, served = estimates.queue, estimates.served
     waiting, size = int(queue.waiting().sum()), queue.settings.review.batch_size
-    pending, disputed = (
-        len(estimates.verdicts.rows_in(state)) for state in ("pending", "disputed")
-    )
+    pending = len(estimates.verdicts.rows_in("pending"))
+    disputed = len(estimates.verdicts.rows_in("disputed"))
     if disputed and (not waiting or disputed > WORTH * len(estimates.verdicts.decided)):
         return (
             "adjudicate",

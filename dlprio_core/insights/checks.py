@@ -56,18 +56,19 @@ def set_aside(signals: SignalStore, split: str) -> list[tuple[str, str]]:
 
 def device_notice(signals: SignalStore) -> str:
     """Return why the model was kept off the GPU when it was first tried; mostly nothing."""
-    preview = _first_preview(signals)
+    preview = first_preview(signals)
     return preview.notice if preview else ""
 
 
-def _first_preview(signals: SignalStore) -> Preview | None:
+def first_preview(signals: SignalStore) -> Preview | None:
+    """Return what the model made of a few items, from the first split that it was tried on."""
     previews = (signals.lookup(PREVIEW, split) for split in signals.dataset.split_names)
     return next(filter(None, previews), None)
 
 
 def model_notes(signals: SignalStore) -> list[str]:
     """Return what was found out about how to call the model."""
-    preview = _first_preview(signals)
+    preview = first_preview(signals)
     return list(preview.notes) if preview else []
 
 
@@ -93,7 +94,7 @@ def notices_for(signals: SignalStore, split: str) -> list[str]:
 
 
 def warnings_for(signals: SignalStore) -> list[str]:
-    preview = _first_preview(signals)
+    preview = first_preview(signals)
     found = list(preview.warnings) if preview else []
     for split in signals.dataset.split_names:
         if aside := set_aside(signals, split):

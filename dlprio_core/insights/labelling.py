@@ -9,7 +9,7 @@ import pandas as pd
 from dlprio_core.core.answers import Answers
 from dlprio_core.core.arrays import BoolArray, IntArray
 from dlprio_core.insights.status import QueueStatus, queue_status
-from dlprio_core.insights.wording import number, shares
+from dlprio_core.insights.wording import NOT_KNOWN, number, shares
 from dlprio_core.numerics.paired import paired_interval
 from dlprio_core.review.audits.estimator import Interval, wilson
 from dlprio_core.review.labelling import accepted
@@ -50,7 +50,7 @@ class LabellingOutlook:
 
     @property
     def figures(self) -> list[tuple[str, str, str]]:
-        value, detail = "Not known yet", "It takes audit verdicts, which each batch brings."
+        value, detail = NOT_KNOWN
         if self.accuracy:
             value, bounds = shares(self.accuracy)
             detail = f"{bounds} (95% interval, from {number(self.audited, 'audit items')})"

@@ -8,7 +8,7 @@ from dlprio_core.core.queue_kinds import QueueKind
 from dlprio_core.insights.advice import HEADLINES, Advice, advise
 from dlprio_core.insights.gate import FEWEST_AUDITS
 from dlprio_core.insights.status import QueueStatus, queue_status
-from dlprio_core.insights.wording import counts, number, shares
+from dlprio_core.insights.wording import NOT_KNOWN, counts, number, shares
 from dlprio_core.review.audits.accuracy import Accuracy
 from dlprio_core.review.audits.estimates import Estimates
 from dlprio_core.review.audits.estimator import Interval
@@ -16,7 +16,6 @@ from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.signals.copies import COPIES
 from dlprio_core.signals.outputs import uses_stand_in
 
-NOT_KNOWN = ("Not known yet", "It takes audit verdicts, which each batch brings.")
 ROUGH = 0.2
 """An accuracy whose interval is wider makes no headline."""
 
@@ -118,8 +117,7 @@ def _yields(served: pd.DataFrame) -> pd.DataFrame:
 
 def outlook(queue: ReviewQueue) -> Outlook:
     copies = queue.signals.lookup(COPIES, queue.split) is not None
-    splits = list(map(queue.dataset.split, queue.dataset.split_names))
-    return queue.kept("outlook", lambda: _outlook(queue), copies, splits)
+    return queue.kept("outlook", lambda: _outlook(queue), copies, queue.dataset.splits)
 
 
 def _outlook(queue: ReviewQueue) -> Outlook:

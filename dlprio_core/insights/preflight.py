@@ -7,6 +7,7 @@ import pandas as pd
 from PIL import Image
 
 from dlprio_core.core.progress import duration
+from dlprio_core.insights.checks import first_preview
 from dlprio_core.signals.encoders.choice import embedded_items, recorded_choice
 from dlprio_core.signals.pace import PACE, Pace
 from dlprio_core.signals.preview import PREVIEW
@@ -20,8 +21,7 @@ OTHER_SECONDS, OTHER_BYTES = 2.5e-3, 5000
 
 def seen(signals: SignalStore) -> tuple[str, bytes] | None:
     """Return a sentence on what reaches a model of images, and a PNG of a few as they do."""
-    previews = (signals.lookup(PREVIEW, name) for name in signals.dataset.split_names)
-    preview = next(filter(None, previews), None)
+    preview = first_preview(signals)
     if preview is None or preview.seen is None:
         return None
     channels, height, width, least, most = preview.seen_as

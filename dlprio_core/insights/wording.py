@@ -4,6 +4,8 @@ from math import ceil, floor
 
 from dlprio_core.review.audits.estimator import Interval
 
+NOT_KNOWN = ("Not known yet", "It takes audit verdicts, which each batch brings.")
+
 
 def counts(interval: Interval) -> tuple[str, str]:
     unit = 10 ** max(0, len(str(int(interval.high - interval.low))) - 2)

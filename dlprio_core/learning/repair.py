@@ -145,7 +145,7 @@ def repair(
 def _origin(signals: SignalStore, verdicts: SplitVerdicts) -> dict[str, str]:
     """Name what a repair comes from."""
     stored = verdicts.decided.sort_values("row")[["row", "kind", "value"]].to_numpy().tolist()
-    data = [signals.dataset.split(name).key for name in signals.dataset.split_names]
+    data = [split.key for split in signals.dataset.splits]
     return {"model": signals.model.key, "data": key_of(data), "verdicts": key_of(stored)}
 
 

@@ -14,7 +14,7 @@ def _questions(signals: SignalStore, store: Store) -> tuple[list[UndecidedError]
     The classes are asked about only once it is known which item is which.
     """
     found, sweeping = [], False
-    for split in map(signals.dataset.split, signals.dataset.split_names):
+    for split in signals.dataset.splits:
         try:
             found.append(rosters.doubt_about(store, split, split.roster))
         except UndecidedError as doubt:
@@ -72,7 +72,7 @@ def notices(signals: SignalStore, store: Store) -> list[str]:
 
 def decide(signals: SignalStore, store: Store, decision: rosters.Decision) -> None:
     """Answer the open question. Verdicts that are let go count again if their item returns."""
-    splits = list(map(signals.dataset.split, signals.dataset.split_names))
+    splits = signals.dataset.splits
     try:
         _ = [split.roster for split in splits]
         renaming.decide(signals, store, decision)

@@ -3,7 +3,7 @@
 import threading
 import time
 
-from dlprio_core.team.accounts import folded
+from dlprio_core.review.names import folded
 
 WINDOW_SECONDS = 15 * 60
 LIMITS = {"both": 5, "address": 30, "name": 50}

@@ -20,11 +20,11 @@ from dlprio_core.review.audits.estimator import (
 from dlprio_core.review.audits.versions import Version
 from dlprio_core.review.changes.renaming import labels_today
 from dlprio_core.review.queues.ranked import ReviewQueue
+from dlprio_core.review.statuses import UNSETTLED
 from dlprio_core.review.storage.store import IN_PLACE
 
 MOST_DISPUTED = 0.1
 """Up to this share of an audit, disputed items are treated like unsure ones."""
-UNSETTLED = ("pending", "disputed")
 FEW = 0.02
 """So few unknown items, beside the known ones, need no audit: each may simply be either."""
 FEW_UNSURE = 0.5

@@ -5,11 +5,10 @@ from typing import Any
 import pandas as pd
 
 from dlprio_core.core.answers import Said
-from dlprio_core.data.split import Split
 from dlprio_core.review.batches import choices
 from dlprio_core.review.batches.source import BatchSource, Manner
 from dlprio_core.review.displays import displays
-from dlprio_core.review.storage.store import Batch, Store
+from dlprio_core.review.storage.store import Batch
 
 
 def _actions(own: pd.DataFrame, items: pd.DataFrame, batch: Batch) -> list[Any]:
@@ -32,12 +31,10 @@ def said_of(item: Any, batch: Batch, manner: Manner) -> dict[str, Any]:
     return {"claim": item.label if labelled else model["predicted"], "label": item.label, **model}
 
 
-def _note_actions(store: Store, split: Split, items: pd.DataFrame, batch: Batch) -> list[Any]:
+def _note_actions(notes: pd.DataFrame, items: pd.DataFrame, batch: Batch) -> list[Any]:
     """List the notes that were written in this batch, each with the text that it replaced."""
-    notes = store.notes(batch.split)
     notes = notes[notes["annotator"] == batch.annotator]
-    notes = notes.assign(row=split.locate(notes["item_id"], notes["input_hash"]))
-    notes["before"] = notes.groupby("row")["text"].shift(fill_value="")
+    notes = notes.assign(before=notes.groupby("row")["text"].shift(fill_value=""))
     position_of = dict(zip(items["row"].tolist(), items.index.tolist(), strict=True))
     return [
         {"uid": n.uid, "own": True, "entries": [], "noted": position_of[n.row], "before": n.before}
@@ -72,7 +69,7 @@ def batch_view(source: BatchSource, batch: Batch, revisit: bool = False) -> dict
     )
     rulings = verdicts.opinions[verdicts.opinions["ruling"]].drop_duplicates("row", keep="last")
     overruled = set(rulings["row"][rulings["annotator"] != batch.annotator]) if revisit else set()
-    actions = _actions(own, items, batch) + _note_actions(store, split, items, batch)
+    actions = _actions(own, items, batch) + _note_actions(notes, items, batch)
     turns = dict(store.rows("SELECT uid, seq FROM actions WHERE annotator = ?", batch.annotator))
     return choices.grid_facts(dataset, store, batch.split, outputs) | {
         "uid": batch.uid,

@@ -7,7 +7,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from dlprio_core.core.arrays import BoolArray
+from dlprio_core.core.arrays import BoolArray, places_of_rows
 from dlprio_core.core.errors import DlprioError, UndecidedError
 from dlprio_core.core.task import tasks
 from dlprio_core.data.identity import evidence, order
@@ -29,9 +29,8 @@ def _named_in_log(store: Store, name: str) -> pd.DataFrame:
 
 
 def _marked(roster: Roster, records: pd.DataFrame) -> BoolArray:
-    marked = np.zeros(len(roster.entries) + 1, bool)
-    marked[roster.entries_of(records["item_id"], records["input_hash"])] = True
-    return marked[:-1]
+    entries = roster.entries_of(records["item_id"], records["input_hash"])
+    return places_of_rows(entries, len(roster.entries)) >= 0
 
 
 def _following(store: Store, split: Split, roster: Roster) -> tuple[Roster, bool]:

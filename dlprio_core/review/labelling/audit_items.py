@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dlprio_core.core.answers import Answers
-from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray
+from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, places_of_rows
 from dlprio_core.core.queue_kinds import LABELS, QueueKind
 from dlprio_core.core.settings import ReviewSettings
 from dlprio_core.data.identity.evidence import mixed
@@ -33,19 +33,14 @@ def reserved_share(settings: ReviewSettings) -> float:
     return max(RESERVED, 2 * settings.audit_share) if settings.audit_share else 0
 
 
-def _served(store: Store, pool: Split, condition: str) -> BoolArray:
-    served = store.query(
-        "SELECT item_id, input_hash FROM served JOIN batches ON uid = batch "
-        f"WHERE split = 'pool' AND {condition}"
-    )
-    marked = np.zeros(len(pool) + 1, bool)
-    marked[pool.locate(served["item_id"], served["input_hash"])] = True
-    return marked[:-1]
-
-
 def audit_items(store: Store, pool: Split, kind: QueueKind | None = None) -> BoolArray:
     """Mark the items that a queue, or any, has drawn for an audit."""
-    return _served(store, pool, f"audit AND queue = '{kind.name}'" if kind else "audit")
+    served = store.query(
+        "SELECT item_id, input_hash FROM served JOIN batches ON uid = batch "
+        "WHERE split = 'pool' AND audit AND queue = coalesce(?, queue)",
+        kind.name if kind else None,
+    )
+    return places_of_rows(pool.locate(served["item_id"], served["input_hash"]), len(pool)) >= 0
 
 
 @dataclass(frozen=True)
