@@ -100,7 +100,7 @@ def _compared(signals: SignalStore, store: Store) -> Drift | None:
     return Drift(int(is_new.sum()), bool(is_new.all()), shifts, chosen, list(pool.ids[chosen]))
 
 
-def drift(signals: SignalStore, store: Store, memo: Memo | None = None) -> Drift | None:
+def drift(signals: SignalStore, store: Store, memo: Memo) -> Drift | None:
     """Compare the newest items. None if the pool is not scanned, or there is no reference."""
     names = signals.dataset.split_names
     if "pool" not in names or signals.lookup(SPACE, "pool") is None:
@@ -108,4 +108,4 @@ def drift(signals: SignalStore, store: Store, memo: Memo | None = None) -> Drift
     audits = store.rows("SELECT population FROM draws ORDER BY rowid DESC LIMIT 1")
     scanned = [signals.lookup(SPACE, name) is not None for name in names]
     state = signals.dataset.splits, scanned, store.fact(arrivals.FACT), audits
-    return (memo or Memo()).get("drift", state, lambda: _compared(signals, store))
+    return memo.get("drift", state, lambda: _compared(signals, store))

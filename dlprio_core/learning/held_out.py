@@ -1,7 +1,6 @@
 """The items on which two models can fairly be compared."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from dlprio_core.review.audits import exposure, versions
 from dlprio_core.review.storage.store import Store
 from dlprio_core.signals.outputs import OUTPUTS
 from dlprio_core.signals.store import SignalStore
-from dlprio_core.simulation.truth import answers_in
 
 FEWEST = 2
 
@@ -41,8 +39,3 @@ def in_pool(signals: SignalStore, store: Store, labels: Labels, about: str) -> H
         unseen &= signals.get(OUTPUTS, "pool").sound
     held = HeldOut("pool", labels.only(unseen), about)
     return held.without(exposure.copied_from_train(signals, store))
-
-
-def from_file(signals: SignalStore, store: Store, truth: Path) -> HeldOut:
-    labels = answers_in(truth, signals.dataset, "pool").labels
-    return in_pool(signals, store, labels, f"labels from {truth.name}")

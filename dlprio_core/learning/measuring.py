@@ -28,11 +28,6 @@ def _results(
     return (~predicted.differs(labels)).astype(np.float64)
 
 
-def check_finite(network: "Network") -> None:
-    if not all(parameter.isfinite().all() for parameter in network.module.parameters()):
-        raise DlprioError("Fine-tuning diverged. Lower the learning rate in the settings.")
-
-
 def of_network(
     signals: SignalStore, held: HeldOut, network: "Network", form: OutputForm
 ) -> FloatArray:

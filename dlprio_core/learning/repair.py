@@ -20,6 +20,7 @@ from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.opening import with_settings
 from dlprio_core.signals.store import SignalStore
 from dlprio_core.signals.training_set import training_obstacle
+from dlprio_core.simulation.truth import answers_in
 
 FOLDER = "repairs"
 
@@ -74,7 +75,8 @@ def obstacle(signals: SignalStore, store: Store) -> str | None:
 def _held_out(signals: SignalStore, store: Store, truth: Path | None) -> HeldOut:
     """Choose a file's labels, or the pool's own and its audit items. Never ranked items."""
     if truth:
-        held = held_out.from_file(signals, store, truth)
+        labels = answers_in(truth, signals.dataset, "pool").labels
+        held = held_out.in_pool(signals, store, labels, f"labels from {truth.name}")
     else:
         verdicts = SplitVerdicts.read(signals.dataset, store, "pool")
         labels = pool_parts(signals.dataset, store, verdicts)[1]

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -123,10 +122,6 @@ def table(project: Path, settings: Settings) -> pd.DataFrame:
 def next_number(project: Path, store: Store) -> int:
     taken = (int(path.name) for path in (project / FOLDER).glob("*") if path.name.isdecimal())
     return 1 + max(store.fact(LAST, 0), *taken, 0)
-
-
-def now() -> str:
-    return time.strftime("%Y-%m-%d %H:%M")
 
 
 @contextmanager

@@ -2,10 +2,10 @@
 
 import math
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -75,30 +75,25 @@ def _training_set(start: Start, taught: dict[str, Labels]) -> TrainingSet:
     return TrainingSet(first, rows, wanted, start.objective, *also)
 
 
-def _report(signals: SignalStore, step: str, total: int, done: int) -> None:
-    signals.progress(step, done, total)
-
-
 def _tuned(
     start: Start, material: Material, recipe: MutantSettings, scratch: Path, step: str
 ) -> Network:
     signals, training_set = start.signals, _training_set(start, material.taught)
-    seed = signals.settings.seed
+    seed, total = signals.settings.seed, recipe.epochs * material.count
     key = key_of(start.key, material.key(start.dataset), recipe.model_dump(), seed)
     start.prepare(material, training_set)
-    report = partial(_report, signals, step, recipe.epochs * material.count)
-    checkpoint = scratch / f"{key}.safetensors"
     tuned = fine_tune(
         start.network,
         training_set,
         recipe,
         seed,
-        checkpoint,
-        report,
+        scratch / f"{key}.safetensors",
+        lambda done: signals.progress(step, done, total),
         annealed=True,
         gently=isinstance(start, NewHead),
     )
-    measuring.check_finite(tuned)
+    if not all(parameter.isfinite().all() for parameter in tuned.module.parameters()):
+        raise DlprioError("Fine-tuning diverged. Lower the learning rate in the settings.")
     return tuned
 
 
@@ -167,7 +162,7 @@ def make_round(
         made = Round(
             folder=draft.with_name(str(number)),
             number=number,
-            made=rounds.now(),
+            made=time.strftime("%Y-%m-%d %H:%M"),
             revision=material.revision,
             trained=material.count,
             held_out=len(held.rows) if held else 0,

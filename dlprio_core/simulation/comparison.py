@@ -96,7 +96,7 @@ def compare(
     replays = [replay(live, ranker, truth, budget) for ranker in rankers]
     first = np.stack([each.first for each in replays])
     served = np.stack([each.served for each in replays])
-    methods, reviews = [each.method for each in replays], replays[0].reviews
+    methods, reviews = [ranker.name for ranker in rankers], replays[0].reviews
     result = Comparison(live.name, methods, reviews, truth.about, _state(live), first, served)
     result.save(live)
     return result

@@ -29,7 +29,6 @@ FAULT_BUDGET = 0.2
 class Replay:
     """One method's two orders of the same rows, and whether each row in them is a find."""
 
-    method: str
     first: BoolArray
     """By the first ranking."""
     served_rows: IntArray
@@ -91,4 +90,4 @@ def replay(
             served = np.r_[served, rows]
         order = np.r_[served, queue.ranked()[0]]
         found = queue.finds(truth.answers)[order]
-        return Replay(ranker.name, finds, order, found, len(served))
+        return Replay(finds, order, found, len(served))

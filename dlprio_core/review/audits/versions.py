@@ -14,12 +14,11 @@ import pandas as pd
 from dlprio_core.core.files import key_of, replacing
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.queue_kinds import FAILURES
-from dlprio_core.data.dataset import Dataset
 from dlprio_core.review.changes import class_log
 from dlprio_core.review.changes.renaming import labels_today
 from dlprio_core.review.queues.availability import queue_obstacle
 from dlprio_core.review.storage.store import Store
-from dlprio_core.signals.outputs import OUTPUTS, Outputs, uses_stand_in
+from dlprio_core.signals.outputs import OUTPUTS, uses_stand_in
 from dlprio_core.signals.store import SignalStore
 
 FOLDER = "versions"
@@ -40,15 +39,9 @@ class Version:
         return f"{self.name}, {time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(self.kept_at))}"
 
 
-def _path(dataset: Dataset, key: str) -> Path:
-    return dataset.folder / FOLDER / f"{key}.npz"
-
-
 def save(signals: SignalStore, store: Store, version: Version, rename: bool = False) -> None:
-    facts, path = (
-        {"name": version.name, "kept_at": version.kept_at},
-        _path(signals.dataset, version.key),
-    )
+    path = signals.dataset.folder / FOLDER / f"{version.key}.npz"
+    facts = {"name": version.name, "kept_at": version.kept_at}
     with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as old:
         facts = json.loads(str(old["facts"])) | ({"name": version.name} if rename else {})
     labels, named_at = version.predicted, time.time()
@@ -65,27 +58,22 @@ def save(signals: SignalStore, store: Store, version: Version, rename: bool = Fa
         )
 
 
-def _unedited(outputs: Outputs) -> Labels:
-    dataset = outputs.dataset
-    return dataset.task.predictions(outputs.own_scores, dataset.class_map.source).only(
-        outputs.sound
-    )
-
-
 def own(signals: SignalStore) -> Version | None:
     """Return the project's model as a version, with no predictions until it has been run.
 
     A stand-in is no version of anything.
     """
-    if queue_obstacle(signals.dataset, FAILURES, "pool") or uses_stand_in(signals.dataset, "pool"):
+    dataset = signals.dataset
+    if queue_obstacle(dataset, FAILURES, "pool") or uses_stand_in(dataset, "pool"):
         return None
-    pool, outputs = signals.dataset.split("pool"), signals.lookup(OUTPUTS, "pool")
-    predicted = unedited = signals.dataset.labels("pool").only(np.zeros(len(pool), bool))
+    pool, outputs = dataset.split("pool"), signals.lookup(OUTPUTS, "pool")
+    predicted = unedited = dataset.labels("pool").only(np.zeros(len(pool), bool))
     if outputs:
         predicted = unedited = outputs.predictions.only(outputs.sound)
-    if outputs and signals.dataset.class_edits:
-        unedited = _unedited(outputs)
-    if not signals.dataset.runs_model("pool"):
+    if outputs and dataset.class_edits:
+        unedited = dataset.task.predictions(outputs.own_scores, dataset.class_map.source)
+        unedited = unedited.only(outputs.sound)
+    if not dataset.runs_model("pool"):
         return Version(unedited.key(), pool.source, time.time(), predicted, unedited)
     model = signals.settings.model
     name = Path(model.weights or model.spec).name

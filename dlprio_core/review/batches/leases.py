@@ -1,6 +1,7 @@
 """Who holds which items, so that none gets more opinions than were asked for."""
 
 import time
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ ENDINGS = {
     "reclassing": "An engineer has changed the classes, which ends every open batch.",
 }
 """The kinds of action that take a batch from its owner, and what the owner is told."""
+LEFT_ELSEWHERE = "This batch has been finished or replaced in another window."
 
 
 def served_items(store: Store, split: Split, batch: Batch) -> pd.DataFrame:
@@ -56,6 +58,20 @@ def why_ended(store: Store, batch: Batch) -> str | None:
     """Return what to tell the owner of a batch that was taken from them; else None."""
     kinds = store.rows("SELECT DISTINCT kind FROM actions WHERE batch = ?", batch.uid)
     return next((ENDINGS[kind] for (kind,) in kinds if kind in ENDINGS), None)
+
+
+def lease_standing(store: Store, batch: Batch, minutes: float) -> dict[str, Any]:
+    """Return why the batch has `ended`, if it has; and whether it has `lapsed`, but not ended."""
+    if batch.state == "open":
+        return {"ended": None, "lapsed": not holds(batch, minutes)}
+    return {"ended": why_ended(store, batch) or LEFT_ELSEWHERE, "lapsed": False}
+
+
+def revisit_standing(store: Store, batch: Batch, since: int) -> dict[str, Any]:
+    """Return the same for a revisit, which needs no lease and ends only with a withdrawal."""
+    query = "SELECT 1 FROM actions WHERE withdraws = ? AND seq > ?"
+    withdrawn = store.rows(query, batch.annotator, since)
+    return {"ended": ENDINGS["withdrawal"] if withdrawn else None, "lapsed": False}
 
 
 def open_batch_of(store: Store, split: Split, queue: str, annotator: str) -> Batch | None:

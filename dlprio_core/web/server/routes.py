@@ -16,7 +16,7 @@ from dlprio_core.core.queue_kinds import QUEUE_KINDS
 from dlprio_core.core.settings import GENERATED
 from dlprio_core.data.modalities.base import FORMS
 from dlprio_core.review.audits import exposure
-from dlprio_core.review.batches import in_place, standing, tiles
+from dlprio_core.review.batches import in_place, leases, tiles
 from dlprio_core.review.batches.events import NotYours, apply_events, are_overtaken
 from dlprio_core.review.batches.neighbours import neighbour_groups
 from dlprio_core.review.batches.ranked import RankedBatches
@@ -57,12 +57,12 @@ def batch_standing(call: Call, uid: str) -> Response:
     if revisited := call.query.get("revisited"):
         if not re.fullmatch(r"[0-9]{1,18}", revisited):
             raise HTTPException(400, "That is no revision of the log.")
-        news = standing.of_revisit(session.store, batch, int(revisited))
+        news = leases.revisit_standing(session.store, batch, int(revisited))
     else:
         # Someone who works alone has nobody to lose an idle batch to.
         team = session.settings.team
         minutes = team.lease_minutes if current().visitors.have_accounts() else math.inf
-        news = standing.of_lease(session.store, batch, minutes)
+        news = leases.lease_standing(session.store, batch, minutes)
     if batch.queue not in QUEUE_KINDS:  # a ranked batch's standing needs no more than the log
         news |= session.batch_source(batch).news(batch)
     return JSONResponse(news, headers=PRIVATE)
