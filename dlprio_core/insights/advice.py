@@ -73,10 +73,8 @@ def advise(estimates: Estimates, rest: Interval | None) -> tuple[Advice, str]:
     pending = len(estimates.verdicts.rows_in("pending"))
     disputed = len(estimates.verdicts.rows_in("disputed"))
     if disputed and (not waiting or disputed > WORTH * len(estimates.verdicts.decided)):
-        return (
-            "adjudicate",
-            f"Annotators disagree on {number(disputed, 'items')}; see the Team page.",
-        )
+        items = number(disputed, "items")
+        return "adjudicate", f"Annotators disagree on {items}; see the Team page."
     if not waiting:
         unsure = int(estimates.unknown.sum())
         left = f" Nothing is known of {number(unsure, 'unsure items')}." if unsure else ""

@@ -33,9 +33,8 @@ def outputs_so_far(signals: SignalStore, split: str) -> tuple[IntArray, Labels]:
         rows = np.flatnonzero(outputs.sound)
         return rows, outputs.predictions.take(rows)
     if preview := signals.lookup(PREVIEW, split):
-        return preview.rows, dataset.task.predictions(
-            dataset.regrouped(dataset.in_class_order(preview.scores)), dataset.classes
-        )
+        scores = dataset.regrouped(dataset.in_class_order(preview.scores))
+        return preview.rows, dataset.task.predictions(scores, dataset.classes)
     return np.zeros(0, np.int64), dataset.labels(split).parse([])
 
 
@@ -76,11 +75,8 @@ def embedder_notice(signals: SignalStore) -> str:
     """Return why the default embedder is not in use, and what serves instead; mostly nothing."""
     for split in signals.dataset.split_names:
         if not EMBEDDINGS.obstacle(signals, split) and (why := signals.obstacle(EMBEDDINGS, split)):
-            instead = (
-                "rough summaries of the inputs"
-                if origin(signals, split) == "sketch"
-                else "the model's features"
-            )
+            is_sketched = origin(signals, split) == "sketch"
+            instead = "rough summaries of the inputs" if is_sketched else "the model's features"
             return (
                 f"There are no embeddings, since {why}. Until a scan loads it, {instead} serve "
                 "instead, and the queues may be weaker."
@@ -94,25 +90,20 @@ def notices_for(signals: SignalStore, split: str) -> list[str]:
 
 
 def warnings_for(signals: SignalStore) -> list[str]:
-    preview = first_preview(signals)
+    """Return every sign that the project is set up wrongly, each as a sentence or two."""
+    dataset, preview = signals.dataset, first_preview(signals)
     found = list(preview.warnings) if preview else []
-    for split in signals.dataset.split_names:
+    for split in dataset.split_names:
         if aside := set_aside(signals, split):
             named = "; ".join(f'"{item_id}" ({cause})' for item_id, cause in aside[:5])
             more = f"; and {len(aside) - 5:,} more" if len(aside) > 5 else ""
             found.append(f"{split}: {len(aside):,} set aside: {named}{more}.")
-        can_label = not (
-            queue_obstacle(signals.dataset, LABELS, split) or signals.obstacle(SPACE, split)
-        )
-        if not can_label and (reason := signals.obstacle(OUTPUTS, split)):
-            unnamed = (
-                split == "pool"
-                and not signals.dataset.classes
-                and signals.dataset.task.gives_class_logits
-            )
+        no_labelling = queue_obstacle(dataset, LABELS, split) or signals.obstacle(SPACE, split)
+        if no_labelling and (reason := signals.obstacle(OUTPUTS, split)):
+            unnamed = split == "pool" and not dataset.classes and dataset.task.gives_class_logits
             hint = " To label it, give the class names in `classes` (--classes)." if unnamed else ""
             found.append(f"{split} cannot be ranked: {reason}.{hint}")
-        found += pixels.warnings(signals.dataset, split)
-        checks = CHECKS_SLOT.parts(signals.dataset.task.plugin)
+        found += pixels.warnings(dataset, split)
+        checks = CHECKS_SLOT.parts(dataset.task.plugin)
         found += filter(None, (check(signals, split) for check in checks))
     return found

@@ -49,9 +49,8 @@ def class_split(signals: SignalStore) -> str:
     dataset = signals.dataset
     if not dataset.split_names:
         raise DlprioError("This project has no data yet.")
-    return next(
-        (split.name for split in dataset.splits if split.has_labels), dataset.split_names[0]
-    )
+    labelled = (split.name for split in dataset.splits if split.has_labels)
+    return next(labelled, dataset.split_names[0])
 
 
 def overlap(signals: SignalStore, store: Store) -> pd.DataFrame:
@@ -64,9 +63,8 @@ def overlap(signals: SignalStore, store: Store) -> pd.DataFrame:
     own, count = corrected(verdicts).class_indices, len(dataset.classes)
     if not dataset.split(split).has_labels:
         own = np.where(verdicts.answers.open, guesses.classes[:, 0], own)
-    pairs = np.minimum(guesses.classes, own[:, None]) * count + np.maximum(
-        guesses.classes, own[:, None]
-    )
+    pairs = count * np.minimum(guesses.classes, own[:, None])
+    pairs += np.maximum(guesses.classes, own[:, None])
     differs = (guesses.classes != own[:, None]) & (own >= 0)[:, None]
     items = pd.Series(guesses.chances[differs], dtype=float).groupby(pairs[differs]).sum()
     items = items[items >= LEAST_ITEMS]

@@ -35,11 +35,9 @@ class Drift:
 
     @property
     def headline(self) -> str:
-        items = (
-            f"The pool's {self.new:,} items"
-            if self.is_whole_pool
-            else f"The {self.new:,} new items"
-        )
+        items = f"The {self.new:,} new items"
+        if self.is_whole_pool:
+            items = f"The pool's {self.new:,} items"
         if not self.shifts and self.is_whole_pool and self.new >= FEWEST:
             return f"{items} have replaced all earlier ones, so there is nothing to compare with."
         if not self.shifts:
@@ -80,10 +78,10 @@ def _compared(signals: SignalStore, store: Store) -> Drift | None:
         if known is not None and known.shape[1] == vectors.shape[1]:
             references["train"] = known[_sample(train, np.arange(len(train)))]
     audited = arrivals.audited_items(store, pool) & ~is_new
-    title, earlier = (
-        ("the audited pool", audited) if audited.any() else ("the earlier pool", ~is_new)
-    )
-    references[title] = vectors[_sample(pool, np.flatnonzero(earlier))]
+    if audited.any():
+        references["the audited pool"] = vectors[_sample(pool, np.flatnonzero(audited))]
+    else:
+        references["the earlier pool"] = vectors[_sample(pool, np.flatnonzero(~is_new))]
     references = {name: each for name, each in references.items() if len(each) >= 2 * FEWEST}
     if not (references or store.fact(arrivals.FACT, {}).get("replaced")) or not is_new.any():
         return None
@@ -94,9 +92,8 @@ def _compared(signals: SignalStore, store: Store) -> Drift | None:
     unlike, chosen = [each for each in shifts.values() if each.differs], rows[:0]
     if unlike:
         count = max(FEWEST_SHOWN, round(len(rows) * max(each.share for each in unlike)))
-        chosen = rows[
-            np.argsort(-np.max([each.scores for each in unlike], axis=0), kind="stable")[:count]
-        ]
+        scores = np.max([each.scores for each in unlike], axis=0)
+        chosen = rows[np.argsort(-scores, kind="stable")[:count]]
     return Drift(int(is_new.sum()), bool(is_new.all()), shifts, chosen, list(pool.ids[chosen]))
 
 

@@ -1,6 +1,7 @@
 """How far labelling has come: the learning curve, and whether another batch is worth it."""
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Literal
 
 import numpy as np
@@ -66,11 +67,8 @@ class LabellingOutlook:
 
 def _accuracy(right: BoolArray, answers: Answers) -> Interval | None:
     """Items that were dropped do not count, and those that are open may be either."""
-    hits, judged, unknown = (
-        int(right.sum()),
-        int(answers.labels.present.sum()),
-        int(answers.open.sum()),
-    )
+    hits, judged = int(right.sum()), int(answers.labels.present.sum())
+    unknown = int(answers.open.sum())
     if not judged:
         return None
     count = judged + unknown
@@ -79,7 +77,7 @@ def _accuracy(right: BoolArray, answers: Answers) -> Interval | None:
 
 def _sizes(count: int, batch: int) -> list[int]:
     """Return numbers of labels to fit the head on: evenly spaced, with the last batch and half."""
-    step = batch * max(1, -(-count // (batch * (MOST_POINTS - 2))))
+    step = batch * max(1, ceil(count / (batch * (MOST_POINTS - 2))))
     before = [count - batch, batch * (count // (2 * batch))]
     return sorted({0, *range(count, 0, -step), *(size for size in before if size > 0)})
 
@@ -91,10 +89,8 @@ def _advise(
     if count < batch / 2:
         return "start", "It is chosen to show every kind of item."
     if lacking:
-        return (
-            "continue",
-            f"No item has been labelled {', '.join(lacking[:5])} yet, so it seeks such items.",
-        )
+        names = ", ".join(lacking[:5])
+        return "continue", f"No item has been labelled {names} yet, so it seeks such items."
     before, half = max(0, count - batch), batch * (count // (2 * batch))
     if not before:
         return "continue", "One batch is too few to tell what more would gain."
@@ -114,10 +110,8 @@ def _outlook(queue: LabellingQueue) -> LabellingOutlook:
     verdicts, status, review = queue.verdicts(), queue_status(queue), queue.settings.review
     sample = AuditSample.of(queue.store, verdicts, queue.audit_seed)
     (train, pool), said = queue.examples(), sample.answers.labels
-    batch, unlearnt = (
-        max(1, review.batch_size - review.audits()),
-        np.ones(len(verdicts.split), bool),
-    )
+    batch = max(1, review.batch_size - review.audits())
+    unlearnt = np.ones(len(verdicts.split), bool)
     unlearnt[pool.rows] = False
     watched = np.random.default_rng(0).permutation(np.flatnonzero(unlearnt))[:WATCHED]
     predicted, right, points, accuracy = {}, {}, [], None
@@ -131,11 +125,9 @@ def _outlook(queue: LabellingQueue) -> LabellingOutlook:
             points.append({"labels": size, **Interval.columns(accuracy, "accuracy")})
     lacking = [name for name, n in zip(queue.dataset.classes, head.counts, strict=True) if not n]
     by_model = int(accepted.model_labels(queue.store, verdicts).present.sum())
-    rest = f"{by_model:,} of the labels are the model's, and nobody has checked them."
-    advice: tuple[Advice, str] = (
-        "done",
-        rest if by_model else "Every item has a label or a verdict.",
-    )
+    advice: tuple[Advice, str] = "done", "Every item has a label or a verdict."
+    if by_model:
+        advice = "done", f"{by_model:,} of the labels are the model's, and nobody has checked them."
     if status.waiting:
         advice = _advise(predicted, right, batch, lacking if len(pool.rows) < 3 * batch else [])
     if status.waiting and sample.ahead:

@@ -95,13 +95,12 @@ def _caveats(accuracy: Accuracy) -> list[str]:
     """Say which of the pool's items do not count as the others do."""
     queue = accuracy.estimates.queue
     broken = int((~queue.outputs().sound).sum()) + queue.dataset.split(queue.split).nan_outputs
+    learnable = int(accuracy.estimates.learnable.sum())
     texts = {
         "The accuracy counts {} with NaN outputs as wrong.": broken,
         "The accuracy allows for {} that could not be read being right or wrong.": accuracy.unread,
         "The model gets no credit for {} with a copy in train.": int(accuracy.copies.sum()),
-        "The model may have learnt the verdicts on {}, so only later ones speak for it.": int(
-            accuracy.estimates.learnable.sum()
-        ),
+        "The model may have learnt the verdicts on {}, so only later ones speak for it.": learnable,
     }
     return [text.format(number(count, "items")) for text, count in texts.items() if count]
 

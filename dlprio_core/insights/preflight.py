@@ -27,10 +27,8 @@ def seen(signals: SignalStore) -> tuple[str, bytes] | None:
     channels, height, width, least, most = preview.seen_as
     Image.fromarray(preview.seen).save(buffer := io.BytesIO(), "png")
     shape = f"{channels:.0f} x {height:.0f} x {width:.0f}"
-    return (
-        f"The model gets {shape} images, with values from {least:.2g} to {most:.2g}.",
-        buffer.getvalue(),
-    )
+    words = f"The model gets {shape} images, with values from {least:.2g} to {most:.2g}."
+    return words, buffer.getvalue()
 
 
 def time_embedder(signals: SignalStore) -> None:
@@ -63,12 +61,8 @@ def expected(signals: SignalStore) -> tuple[float, float]:
         seconds += len(split) * (OTHER_SECONDS + pace.seconds)
         size += len(split) * (OTHER_BYTES + 2 * pace.width)
         if preview := signals.lookup(PREVIEW, split.name):
-            every = signals_of(dataset.task).values()
-            passes = sum(
-                signal.model_passes(signals, split.name)
-                for signal in every
-                if signal.is_wanted(signals)
-            )
+            wanted = (each for each in signals_of(dataset.task).values() if each.is_wanted(signals))
+            passes = sum(signal.model_passes(signals, split.name) for signal in wanted)
             seconds += len(split) * passes * preview.seconds
             size += len(split) * 4 * (4 * preview.scores.shape[1] + preview.feature_width)
     return float(seconds), float(size)

@@ -115,16 +115,10 @@ def gather(signals: SignalStore, store: Store, afresh: bool, moment: float | Non
         if name == "pool":
             taught[name], apart = pool_parts(dataset, store, verdicts)
             given = (apart.present & verdicts.given.present).any()
-            held = held_out.in_pool(
-                signals, store, apart, "labelled pool items" if given else "audit items"
-            )
+            about = "labelled pool items" if given else "audit items"
+            held = held_out.in_pool(signals, store, apart, about)
     if afresh and (held is None or len(held.rows) < FEWEST_HELD):
         taught, held = _setting_aside(dataset, taught)
-    material = Material(taught, None, revision)
-    if (
-        held
-        and len((held := _fair(dataset, _without_copies(dataset, taught, held))).rows)
-        >= held_out.FEWEST
-    ):
-        return replace(material, held=held)
-    return material
+    if held:
+        held = _fair(dataset, _without_copies(dataset, taught, held))
+    return Material(taught, held if held and len(held.rows) >= held_out.FEWEST else None, revision)

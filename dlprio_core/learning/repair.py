@@ -122,14 +122,13 @@ def repair(
     with training.workspace(signals) as scratch:
         made, tuned = training.make_round(OwnModel(signals), store, material, recipe, True, scratch)
     save_tensors(tuned.module.state_dict(), out)
+    changed = answers.labels.differs(given) | (answers.labels.present & ~given.present)
     result = Repair(
         **made.model_dump(include={"measure", "before", "control", "held_out", "epochs"}),
         **made.model_dump(include={"gain", "gain_low", "gain_high"}),
         repaired=made.after or 0.0,
         leaks_left_out=held.leaks,
-        corrected=int(
-            (answers.labels.differs(given) | (answers.labels.present & ~given.present)).sum()
-        ),
+        corrected=int(changed.sum()),
         dropped=int((answers.dropped & given.present).sum()),
         weights=str(out),
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.settings import ROUNDS, Settings
@@ -91,10 +91,9 @@ def stored(project: Path) -> list[Round]:
     """Return the rounds, the oldest first."""
     found = []
     for path in (project / FOLDER).glob(f"[0-9]*/{FACTS}"):
-        with suppress(OSError, ValueError, ValidationError):  # it is damaged, or being dropped
-            found.append(
-                Round.model_validate(json.loads(path.read_bytes()) | {"folder": path.parent})
-            )
+        with suppress(OSError, ValueError):  # it is damaged, or being dropped
+            facts = json.loads(path.read_bytes())
+            found.append(Round.model_validate(facts | {"folder": path.parent}))
     return sorted(found, key=lambda one: one.number)
 
 

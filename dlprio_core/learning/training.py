@@ -152,9 +152,8 @@ def make_round(
         results["after"] = measuring.of_network(signals, held, tuned, form)
     seen, number = start.seen(store), rounds.next_number(dataset.folder, store)
     if "pool" in material.taught:
-        learnt = selections.keep(
-            store, dataset, {"pool": np.flatnonzero(material.taught["pool"].present)}
-        )
+        pool_rows = np.flatnonzero(material.taught["pool"].present)
+        learnt = selections.keep(store, dataset, {"pool": pool_rows})
         seen = seen._replace(sets=".".join(filter(None, (seen.sets, learnt))))
     present = rounds.adopted(dataset.folder, signals.settings)
     against = "your model" if signals.settings.model.spec else "today's suggestions"
@@ -179,9 +178,8 @@ def make_round(
             **_figures(dataset.task.judged_by, results),
         )
         rows = material.table(dataset)
-        (draft / rounds.ROWS).write_bytes(
-            to_csv(rows.columns, rows.itertuples(index=False)).encode()
-        )
+        text = to_csv(rows.columns, rows.itertuples(index=False))
+        (draft / rounds.ROWS).write_bytes(text.encode())
         (draft / rounds.FACTS).write_text(made.model_dump_json(indent=1), encoding="utf-8")
     exposure.note_trained(store, with_settings(signals, made.settings), seen)
     return made, tuned
@@ -194,16 +192,12 @@ def train(
     if reason := readiness.obstacle(signals, store, control):
         raise DlprioError(reason)
     afresh, settings = readiness.starts_afresh(signals), signals.settings
-    settings = (
-        settings.changed({"training": {"epochs": epochs}}) if epochs is not None else settings
-    )
+    if epochs is not None:
+        settings = settings.changed({"training": {"epochs": epochs}})
     with workspace(signals) as scratch:
         material = gather(signals, store, afresh, moment)
-        if (
-            afresh
-            and len({c for own in material.taught.values() for c in own.class_indices[own.present]})
-            < 2
-        ):
+        taught = (labels.class_indices[labels.present] for labels in material.taught.values())
+        if afresh and len(np.unique(np.concatenate(list(taught)))) < 2:
             raise DlprioError("Training needs labels of at least two classes. Label another batch.")
         start = NewHead(signals, scratch / "start") if afresh else OwnModel(signals)
         recipe = recipe_for(settings.training, start.network, max(1, material.count))

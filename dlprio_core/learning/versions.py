@@ -78,12 +78,8 @@ def _read_predictions(signals: SignalStore, path: Path) -> Labels:
             outputs = dataset.classes
         else:
             outputs = [dataset.class_map.renamed.get(name, name) for name in outputs]
-        names = (
-            task.predictions(scores, outputs)
-            .only(np.asarray(np.isfinite(scores).all(axis=1)))
-            .texts()
-            .tolist()
-        )
+        is_finite = np.asarray(np.isfinite(scores).all(axis=1))
+        names = task.predictions(scores, outputs).only(is_finite).texts().tolist()
     elif path.suffix.lower() in SUFFIXES:
         source = read_truth(path, "pool", task.name, how)
         names = dataset.present_names(source.labels)
@@ -114,9 +110,8 @@ def _in_order(signals: SignalStore, predicted: IntArray) -> bool:
     both = signals.get(OUTPUTS, "pool").predicted, predicted
     if len(predicted) < FEWEST_COMPARED or min(len(np.unique(side)) for side in both) < 2:
         return True
-    return order.are_related(
-        mixed(both[0]), np.where(predicted < 0, np.uint64(0), mixed(predicted))
-    )
+    theirs = np.where(predicted < 0, np.uint64(0), mixed(predicted))
+    return order.are_related(mixed(both[0]), theirs)
 
 
 def _add_outputs(signals: SignalStore, store: Store, path: Path, name: str) -> Version:

@@ -68,18 +68,15 @@ def tally(opinions: pd.DataFrame, team: TeamSettings) -> pd.DataFrame:
     """
     count = _count(opinions)
     top, lead = count["top"], count["top"] - count["second"]
-    left, needed = (
-        (team.overlap - count["given"]).clip(lower=0),
-        team.quorum or min(2, team.overlap),
-    )
+    left = (team.overlap - count["given"]).clip(lower=0)
+    needed = team.quorum or min(2, team.overlap)
     agreed, wanted = (top >= needed) & (lead > 0), left
     if team.adaptive:
         alone = (count["given"] == 1) & count["foreseen"] & (not team.quorum)
         clear = alone | (agreed & ((lead > left) | (lead >= CLEAR_LEAD) | (team.quorum > 0)))
         agreed |= alone
-        wanted = (
-            (needed - top).clip(1, None).clip(None, left).mask(clear | (top + left < needed), 0)
-        )
+        out_of_reach = top + left < needed
+        wanted = (needed - top).clip(1, None).clip(None, left).mask(clear | out_of_reach, 0)
     cases = [wanted > 0, top == 0, agreed | (team.ties == "first")]
     state = np.select(cases, ["pending", "unsure", "settled"], "disputed").astype(object)
     result = count[["verdict"]].assign(state=state, wanted=wanted)

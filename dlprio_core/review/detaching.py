@@ -60,12 +60,10 @@ def notices(signals: SignalStore, store: Store) -> list[str]:
     """Say how many verdicts are detached in each split, or belong to one that has gone."""
     found = []
     for name in SPLITS:
-        present = name in signals.dataset.split_names
-        left_out = (
-            SplitVerdicts.read(signals.dataset, store, name).detached
-            if present
-            else store.verdicts(name)
-        )
+        if name in signals.dataset.split_names:
+            left_out = SplitVerdicts.read(signals.dataset, store, name).detached
+        else:
+            left_out = store.verdicts(name)
         found.append(notice(name, len(left_out)))
     return list(filter(None, found))
 

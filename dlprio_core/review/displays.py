@@ -22,7 +22,6 @@ def displays(dataset: Dataset, name: str, rows: Sequence[int]) -> list[dict[str,
         display |= {"id": split.ids[row], "hash": split.hashes[row]}
         if isinstance(split.inputs, Texts):
             text = split.inputs.text(row)
-            display["text"] = (
-                text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}…"
-            )
+            ending = "…" if len(text) > SHOWN_CHARACTERS else ""
+            display["text"] = text[:SHOWN_CHARACTERS] + ending
     return found

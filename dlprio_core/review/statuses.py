@@ -16,8 +16,8 @@ STATUSES: tuple[str, ...] = (
     "confirmed",
     *SPECIAL_KINDS,
     *UNSETTLED,
+    MODEL_LABELLED,
 )
-STATUSES += (MODEL_LABELLED,)
 
 
 def statuses(verdicts: SplitVerdicts, by_model: Labels | None = None) -> pd.Categorical:

@@ -93,10 +93,8 @@ class Accuracy:
             found = 0.0
             for _ in range(MOST_STEPS):
                 total = failures + more_failures + rest(side, found) - found * unseen_drops
-                before, found = (
-                    found,
-                    min(1.0, max(0.0, total / (usable + more_items - unseen_drops))),
-                )
+                before = found
+                found = min(1.0, max(0.0, total / (usable + more_items - unseen_drops)))
                 if abs(found - before) < 1e-3:
                     break
             return found

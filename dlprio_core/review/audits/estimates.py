@@ -89,9 +89,8 @@ class Estimates:
                     continue
                 later = served.index > batches[uid][-1]
                 in_frame = served[later | served.index.isin(drawn)]
-                gone_finds = float(
-                    in_frame.drop_duplicates(["item_id", "input_hash"])["gone_find"].sum()
-                )
+                in_frame = in_frame.drop_duplicates(["item_id", "input_hash"])
+                gone_finds = float(in_frame["gone_find"].sum())
             self._audits.append(_Audit(frame, members, uid, places, len(drawn), gone_finds))
 
     def _claims_hold(self, places: IntArray) -> bool:
@@ -100,9 +99,8 @@ class Estimates:
         if not queue.kind.judges_model:
             return True
         left = self.served.iloc[places].query("row >= 0")
-        now = (self.version.predicted if self.version else queue.claims()).take(
-            left["row"].to_numpy()
-        )
+        claims = self.version.predicted if self.version else queue.claims()
+        now = claims.take(left["row"].to_numpy())
         then = labels_today(queue.store, left["claim"], left["opened_at"], now)
         return len(left) > 0 and bool((then.texts() == now.texts()).all())
 

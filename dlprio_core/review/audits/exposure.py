@@ -164,9 +164,9 @@ def trained_on(dataset: Dataset, store: Store, version: Version | None) -> BoolA
 
 def learnable(dataset: Dataset, store: Store, version: Version | None) -> BoolArray:
     """Mark the pool's items whose verdict the version may have learnt."""
-    upto = (
-        VOUCHED if version is None or dataset.settings.review.held_out else _cutoff(store, version)
-    )
+    upto = VOUCHED
+    if version is not None and not dataset.settings.review.held_out:
+        upto = _cutoff(store, version)
     learnt = trained_on(dataset, store, version)
     if upto == VOUCHED or not (upto or store.fact(GIVEN_EARLIER)):
         return learnt

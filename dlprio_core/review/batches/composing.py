@@ -110,6 +110,8 @@ def compose_in_order(
     drawn = to_audit[: settings.audits(share * size / settings.batch_size)]
     top = ranked[~np.isin(ranked, drawn)][: size - len(drawn) if share < 1 else 0]
     rows = np.r_[begun, top, drawn]
-    rows, none = queue.arranged(rows) if len(rows) else rows, np.zeros(0)
+    if len(rows):
+        rows = queue.arranged(rows)
+    no_frame = Frame.of(np.zeros(0), np.zeros(0))
     probabilities = np.where(np.isin(rows, begun), 0.0, 1.0)
-    return Composition(rows, np.isin(rows, drawn), probabilities, rows[:0], Frame.of(none, none))
+    return Composition(rows, np.isin(rows, drawn), probabilities, rows[:0], no_frame)

@@ -83,9 +83,8 @@ def apply_events(
         opinions = _not_ruled_in(store, batch, late) if late else []
         if late and not timely:
             rules, timely, opinions = False, opinions, []
-        action = Action(
-            event.uid, RULING if rules else event.kind, annotator, "person", batch.uid, undoes
-        )
+        kind = RULING if rules else event.kind
+        action = Action(event.uid, kind, annotator, batch=batch.uid, undoes=undoes)
         if store.append(action, timely, notes):
             # The late part of a ruling is an action of its own, and is undone with the rest.
             rest = replace(action, uid=event.uid + adjudication.LATE, kind=event.kind)
@@ -112,9 +111,8 @@ def are_overtaken(store: Store, events: list[Any]) -> bool:
     sent = {event["uid"] for event in answers}
     for batch in filter(None, map(store.batch, {event["batch"] for event in answers})):
         disputes = batch.queue == adjudication.QUEUE
-        if batch.state == "closed" or (
-            disputes and sent.intersection(adjudication.outdated_rulings(store, batch))
-        ):
+        late = adjudication.outdated_rulings(store, batch) if disputes else {}
+        if batch.state == "closed" or sent.intersection(late):
             return True
     return False
 

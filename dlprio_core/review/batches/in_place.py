@@ -32,9 +32,8 @@ def apply(store: Store, event: Event, split: str, annotator: str, may_rule: bool
         store.append(Action(uid, "note", annotator), [], [(split, event.id, event.key, event.text)])
     elif event.kind == "undo":
         undoes = f"{IN_PLACE}{event.undoes}"
-        if not store.rows(
-            "SELECT 1 FROM actions WHERE (uid, annotator) = (?, ?)", undoes, annotator
-        ):
+        query = "SELECT 1 FROM actions WHERE (uid, annotator) = (?, ?)"
+        if not store.rows(query, undoes, annotator):
             return "it undoes nothing of yours"
         store.append(Action(uid, "undo", annotator, undoes=undoes))
     else:
@@ -58,6 +57,5 @@ def undoable(store: Store, split: str, annotator: str) -> list[dict[str, Any]]:
         annotator,
         MOST_UNDOABLE,
     )
-    return list(
-        actions.assign(uid=actions["uid"].str.removeprefix(IN_PLACE))[::-1].to_dict("records")
-    )
+    actions["uid"] = actions["uid"].str.removeprefix(IN_PLACE)
+    return list(actions[::-1].to_dict("records"))

@@ -39,11 +39,8 @@ def note_scan(dataset: Dataset, store: Store) -> None:
         if noted and known.any() and (~known).sum() < FEWEST:
             return
         before = noted.get("before", "")
-        if (
-            known.any()
-            and not known.all()
-            and not (before and (new_items(store, pool) & known).sum() < FEW)
-        ):
+        joins_the_new = before and (new_items(store, pool) & known).sum() < FEW
+        if known.any() and not known.all() and not joins_the_new:
             before = selections.keep(store, dataset, {"pool": np.flatnonzero(known)})
         last = selections.keep(store, dataset, {"pool": np.arange(len(pool))})
         kept = {"before": before} if known.any() else {"replaced": bool(noted)}

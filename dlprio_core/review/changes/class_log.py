@@ -23,9 +23,9 @@ class LoggedEdit(NamedTuple):
         quoted = " and ".join(f'"{name}"' for name in names)
         if not names:
             return f'Added "{into}"'
-        return (
-            f'Renamed {quoted} to "{into}"' if len(names) == 1 else f'Merged {quoted} into "{into}"'
-        )
+        if len(names) == 1:
+            return f'Renamed {quoted} to "{into}"'
+        return f'Merged {quoted} into "{into}"'
 
 
 def history(store: Store) -> list[LoggedEdit]:

@@ -30,9 +30,8 @@ MOST_EXAMPLES, FEWEST_EXAMPLES = 20, 5
 def _renamings(store: Store) -> list[dict[str, Any]]:
     """Return in their order those that followed a source, and those that engineers made."""
     timed = [(renaming["at"], renaming) for renaming in store.fact(RENAMINGS, [])]
-    return [
-        renaming for _, renaming in sorted(timed + class_log.renamings(store), key=itemgetter(0))
-    ]
+    timed += class_log.renamings(store)
+    return [renaming for _, renaming in sorted(timed, key=itemgetter(0))]
 
 
 def _covers(renaming: dict[str, Any], times: Any) -> BoolArray:
@@ -76,10 +75,8 @@ def examples_of(signals: SignalStore) -> dict[str, Any]:
     classes, examples = signals.dataset.classes, dict[str, Any]()
     for by in ("label", "prediction") if classes else ():
         for split in signals.dataset.split_names:
-            claimed, fingerprints = (
-                _claimed(signals, split, by),
-                signals.dataset.split(split).fingerprints,
-            )
+            claimed = _claimed(signals, split, by)
+            fingerprints = signals.dataset.split(split).fingerprints
             for rows in class_members(claimed):
                 chosen = fingerprints[rows[:: 1 + len(rows) // MOST_EXAMPLES]].tolist()
                 examples.setdefault(classes[claimed[rows[0]]], [split, by, chosen])
@@ -111,7 +108,8 @@ def _moves(signals: SignalStore, store: Store) -> dict[str, str]:
             continue
         # A class that is still there must have moved whole, or corrections would pass for that.
         share, enough = count / counts.total(), counts.total() >= FEWEST_EXAMPLES
-        if share > 0.5 if name not in same else share >= 0.9 and (enough or left):
+        moved_whole = share >= 0.9 and bool(enough or left)
+        if moved_whole or (name not in same and share > 0.5):
             moves[name] = classes[commonest]
     # A class whose items have all gone must not lend its verdicts to one that takes its name.
     moves |= {name: f"{name} (removed)" for name in emptied if name in moves.values()}
@@ -119,8 +117,10 @@ def _moves(signals: SignalStore, store: Store) -> dict[str, str]:
     came = [name for name in classes if name not in accounted_for]
     for name in (name for name in left if name not in moves):
         in_its_place = classes[before.index(name)] if len(before) == len(classes) else None
-        if in_its_place in came or len(left) == len(came) == 1:
-            moves[name] = str(in_its_place) if in_its_place in came else came[0]
+        if in_its_place in came:
+            moves[name] = str(in_its_place)
+        elif len(left) == len(came) == 1:
+            moves[name] = came[0]
     return moves
 
 

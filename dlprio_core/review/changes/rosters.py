@@ -55,9 +55,10 @@ def doubt_about(store: Store, split: Split, roster: Roster) -> UndecidedError | 
     log = log[np.r_[roster.doubted, False][log["entry"]]].drop_duplicates(["entry", "annotator"])
     if log.empty:
         return None
-    keepable = int((roster.successors[log["entry"]] >= 0).sum()) * _can_keep(store, split)
+    can_keep = _can_keep(store, split)
+    keepable = int((roster.successors[log["entry"]] >= 0).sum()) if can_keep else 0
     cause = "their inputs have changed" if split.inputs else "their rows cannot be recognised"
-    if not (keepable or split.numbered) and _can_keep(store, split):
+    if not (keepable or split.numbered) and can_keep:
         cause = "their ids have gone"
     text = (
         f"The change to {split.source} detaches {len(log):,} verdict(s) on {split.name}, such as "

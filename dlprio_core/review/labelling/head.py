@@ -125,7 +125,8 @@ class HeadSpace:
 
     def fit(self, train: Examples, pool: Examples, unlearnt: BoolArray) -> "Head":
         """Learn these examples. `unlearnt` marks the pool's items that the model has not learnt."""
-        pool, train = pool.thinned(), train.thinned() if self._train is not None else train.first(0)
+        pool = pool.thinned()
+        train = train.first(0) if self._train is None else train.thinned()
         vectors = np.vstack([self.vectors(pool.rows), *self._of_train(train.rows), *self._of_names])
         labels = np.r_[pool.classes, train.classes, list(self._names)].astype(np.int64)
         fair = np.flatnonzero(unlearnt[pool.rows])

@@ -99,9 +99,8 @@ class LabellingQueue(ReviewQueue):
             facts = head.space.vectors, head.examples, head.counts, candidates, wanted
             explain = queues_of(self.dataset.task)[self.kind].explain
             evidence = Evidence({}, self.given(), self.verdicts().answers, explain, self.settings)
-            ranking = self.ranker.rank(
-                replace(evidence, head=HeadView(head.outputs.scores, *facts))
-            )
+            view = HeadView(head.outputs.scores, *facts)
+            ranking = self.ranker.rank(replace(evidence, head=view))
             # Those that are kept for audits come last, and the next to be audited last of all.
             scores = np.where(reserved, self.turns() - 1, ranking.scores)
             return Fit(replace(ranking, scores=scores), int(head.counts.sum()), "", "")

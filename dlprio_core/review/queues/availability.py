@@ -56,11 +56,10 @@ def is_predicted_by_head(signals: SignalStore, store: Store, split: str) -> bool
     dataset = signals.dataset
     if split != "pool" or not uses_stand_in(dataset, split):
         return False
-    can_learn = not queue_obstacle(dataset, LABELS, split) and store.rows(
-        "SELECT 1 FROM verdicts WHERE split = 'pool' LIMIT 1"
-    )
+    has_verdicts = bool(store.rows("SELECT 1 FROM verdicts WHERE split = 'pool' LIMIT 1"))
+    can_learn = has_verdicts and not queue_obstacle(dataset, LABELS, split)
     by_head = can_learn and not store.batches(FAILURES.name, split)
-    is_wanted = bool(by_head) or is_labelling(dataset, store)
+    is_wanted = by_head or is_labelling(dataset, store)
     return is_wanted and signals.lookup(CROWD, split, compute=True) is not None
 
 

@@ -37,9 +37,8 @@ def badges_of(queue: ReviewQueue) -> list[tuple[Badge[Any], IntArray]]:
     """Return the badges that a queue's items have by now, each with every item's mark."""
     found = []
     for badge in BADGES_SLOT.parts(queue.dataset.task.plugin):
-        value = (
-            queue.signals.lookup(badge.signal, queue.split) if badge.queue == queue.kind else None
-        )
-        if value is not None:
+        if badge.queue != queue.kind:
+            continue
+        if (value := queue.signals.lookup(badge.signal, queue.split)) is not None:
             found.append((badge, badge.choose(value)))
     return found

@@ -39,11 +39,7 @@ class EarlyQueue(ReviewQueue):
 
     def fit(self) -> Fit:
         given, outputs = self.given(), self._outputs
-        losses, answers = (
-            outputs.form.losses(outputs.as_returned, given.targets()),
-            self.verdicts().answers,
-        )
-        evidence = Evidence(
-            {OUTPUTS: outputs, LOSSES: losses}, given, answers, self._support.explain
-        )
+        losses = outputs.form.losses(outputs.as_returned, given.targets())
+        answers, explain = self.verdicts().answers, self._support.explain
+        evidence = Evidence({OUTPUTS: outputs, LOSSES: losses}, given, answers, explain)
         return Fit(self.ranker.rank(evidence), 0, "", "")
