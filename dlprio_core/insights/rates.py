@@ -25,8 +25,8 @@ DRAWS = 2000
 
 
 @cache
-def _accounts() -> tuple[FloatArray, FloatArray]:
-    """Return the true chance at each of LOG_ODDS by each account; and its log prior."""
+def _hypotheses() -> tuple[FloatArray, FloatArray]:
+    """Return the true chance at each of LOG_ODDS by each hypothesis; and its log prior."""
     shifted = 1 / (1 + np.exp(-OFFSETS[:, None] - LOG_ODDS))
     blind = np.r_[0, BLIND][:, None, None]
     chances = (1 - np.abs(blind)) * shifted + np.maximum(blind, 0)
@@ -47,11 +47,11 @@ def rate(chances: FloatArray, known: BoolArray, finds: BoolArray, audited: BoolA
     bins = np.digitize(np.log(safe / (1 - safe)), (LOG_ODDS[1:] + LOG_ODDS[:-1]) / 2)
     parts = audited & finds, audited & known & ~finds, ~known
     hits, misses, rest = (np.bincount(bins[part], minlength=len(LOG_ODDS)) for part in parts)
-    accounts, prior = _accounts()
-    belief = prior + np.log(accounts) @ hits + np.log1p(-accounts) @ misses
+    hypotheses, prior = _hypotheses()
+    belief = prior + np.log(hypotheses) @ hits + np.log1p(-hypotheses) @ misses
     belief = np.exp(belief - belief.max())
     generator = np.random.default_rng(0)
-    drawn = accounts[generator.choice(len(belief), DRAWS, p=belief / belief.sum())]
+    drawn = hypotheses[generator.choice(len(belief), DRAWS, p=belief / belief.sum())]
     shares = (sure + generator.binomial(rest, drawn).sum(axis=1)) / count
     return Interval(*np.quantile(shares, (0.5, 0.025, 0.975)).tolist())
 

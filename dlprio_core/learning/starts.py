@@ -93,7 +93,7 @@ class OwnModel(Start):
 
 
 class NewHead(Start):
-    """Its outputs are the project's classes as they are now."""
+    """An encoder with a new last layer, whose outputs are the project's present classes."""
 
     def __init__(self, signals: SignalStore, scratch: Path) -> None:
         super().__init__(signals)
@@ -134,7 +134,7 @@ class NewHead(Start):
         classifier.fit_last_layer(self.network.module, features, wanted[rows], len(self.classes))
 
     def save(self, tuned: Network, draft: Path, number: int) -> dict[str, Any]:
-        """The project's own model needs an output for each class of the sources, merged or not."""
+        """Also write weights with an output for each class of the sources, for the project."""
         changes, wide = super().save(tuned, draft, number), self.dataset.class_map.widened({})
         if wide.regroups:
             save_tensors(classifier.with_columns(tuned.module, wide.places), draft / REGROUPED)

@@ -38,7 +38,7 @@ FEWEST_COMPARED = 200
 
 @dataclass(frozen=True)
 class Changes:
-    """Rows. `open` are those with no known class on which the two versions differ."""
+    """The rows by how two versions compare. On `open` ones they differ, and no class is known."""
 
     fixed: IntArray
     broke: IntArray

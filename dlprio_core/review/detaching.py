@@ -13,15 +13,18 @@ def _questions(signals: SignalStore, store: Store) -> tuple[list[UndecidedError]
 
     The classes are asked about only once it is known which item is which.
     """
-    found, sweeping = [], False
+    found: list[UndecidedError | None] = []
+    sweeping = False
     for split in signals.dataset.splits:
         try:
-            found.append(rosters.doubt_about(store, split, split.roster))
-        except UndecidedError as doubt:
-            found, sweeping = [*found, doubt], True
-    if not sweeping and (renamed := renaming.doubt_about(signals, store)):
-        found, sweeping = [*found, renamed], True
-    return [question for question in found if question], sweeping
+            found.append(rosters.question_about(store, split, split.roster))
+        except UndecidedError as question:
+            found.append(question)
+            sweeping = True
+    if not sweeping and (renamed := renaming.question_about(signals, store)):
+        found.append(renamed)
+        sweeping = True
+    return list(filter(None, found)), sweeping
 
 
 def _as_one(questions: list[UndecidedError]) -> UndecidedError:

@@ -16,7 +16,7 @@ Unknown = Callable[[float], Interval | None]
 
 
 class Accuracy:
-    """Of the project's model, or of another version, on the pool's items that have a class.
+    """Estimates how often the model, or another version, is right on pool items with a class.
 
     Items with a copy in train are left out. Reviewed items that it may have learnt, such copies
     among them, can lower the figure but never raise it: a ranker chose them for being hard.

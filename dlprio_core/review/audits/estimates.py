@@ -44,7 +44,7 @@ class _Audit:
 
 
 class Estimates:
-    """As the queue's verdicts stand now, by the audits that can judge the model or a `version`."""
+    """Estimates the unjudged items, by the audits that can judge the model or a `version`."""
 
     def __init__(self, queue: ReviewQueue, version: Version | None = None) -> None:
         self.queue, self.verdicts = queue, queue.verdicts()

@@ -67,7 +67,7 @@ def _who_said_what(said: pd.DataFrame, task: Task) -> str:
 
 
 class Adjudication(BatchSource):
-    """Answers in its batches are rulings."""
+    """Serves the disputed and unsure items to engineers, whose answers are rulings."""
 
     name, page = QUEUE, "team"
     manner = Manner(None, shows_opinions=True)

@@ -148,7 +148,7 @@ def _at_stake(signals: SignalStore, store: Store) -> tuple[pd.Series, dict[str, 
     return names[gone | names.isin(moves)].value_counts(), moves
 
 
-def doubt_about(signals: SignalStore, store: Store) -> UndecidedError | None:
+def question_about(signals: SignalStore, store: Store) -> UndecidedError | None:
     """Return the question to put to the engineer, if verdicts name a class that has changed."""
     counts, moves = _at_stake(signals, store)
     if counts.empty:

@@ -46,7 +46,7 @@ def _can_keep(store: Store, split: Split) -> bool:
     )
 
 
-def doubt_about(store: Store, split: Split, roster: Roster) -> UndecidedError | None:
+def question_about(store: Store, split: Split, roster: Roster) -> UndecidedError | None:
     """Return the question to put to the engineer, if verdicts hang on items that are in doubt."""
     if not roster.doubted.any():
         return None
@@ -137,8 +137,8 @@ def follow(store: Store, split: Split, decision: Decision | None = None) -> Rost
             raise DlprioError("Spans cannot be kept on a text that has changed. Use --detach.")
         if decision and roster.doubted.any():
             roster, state = roster.decided(keep=decision == "keep"), None
-        elif sweeping and (doubt := doubt_about(store, split, roster)):
-            raise doubt
+        elif sweeping and (question := question_about(store, split, roster)):
+            raise question
         if state == split.folder.name:
             return roster
         with store.transaction():  # matching takes too long to keep verdicts waiting for it

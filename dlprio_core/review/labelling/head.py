@@ -83,7 +83,7 @@ class HeadSpace:
     """All that the head has before any label: vectors, class names, and a model's opinion."""
 
     def __init__(self, signals: SignalStore, split: str = "pool") -> None:
-        """A project without a pool has train in its place."""
+        """Read the vectors of the pool; or of train, in a project without one."""
         neighbourhoods = signals.get(CROWD, split)
         self.crowd, self._near = neighbourhoods.crowd, neighbourhoods.near
         self.signals, self.classes = signals, len(signals.dataset.classes)

@@ -104,7 +104,7 @@ def new_uid() -> str:
 
 
 class Store:
-    """Keeps SQLite's rollback journal, not WAL, so that the one file always holds every verdict."""
+    """Reads and writes the database, with a rollback journal so that one file holds it all."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
