@@ -31,8 +31,9 @@ COLUMNS = {
 
 def draw() -> None:
     server = current()
-    with markup.row():
-        markup.heading("Compare", "Replay each method against known truth. No verdict is stored.")
+    with markup.heading_row(
+        "Compare", "Replay each method against known truth. No verdict is stored."
+    ):
         kind = queue_header.queue_switch(server)
     queue = review.queue_or_guidance(server, kind)
     if queue is None:

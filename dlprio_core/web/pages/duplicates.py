@@ -22,8 +22,7 @@ MOST_SHOWN, MOST_CHOICES = 12, 4
 
 def _groups(server: Server) -> pd.DataFrame | None:
     """Return the groups of near-copies. If there are none to show yet, draw why."""
-    if not server.has_data():
-        raise DlprioError("This project has no data yet.")
+    server.check_has_data()
     try:
         signals = server.session.signals
         if all(signals.obstacle(COPIES, name) for name in signals.dataset.split_names):

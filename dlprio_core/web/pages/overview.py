@@ -24,10 +24,8 @@ TONES: dict[str, markup.Tone] = {"stop": "success", "clean": "success", "done": 
 
 def draw() -> None:
     server = current()
-    header = markup.row()
-    with header:
-        about = "How good the model is, what is still unfound, and when to stop."
-        markup.heading("Overview", about)
+    about = "How good the model is, what is still unfound, and when to stop."
+    header = markup.heading_row("Overview", about)
     if review.queue_or_guidance(server, server.first_queue()) is None:
         return
     queues, labels = server.session.queues(), server.session.labelling_in_use()
@@ -47,8 +45,7 @@ def draw() -> None:
         drift_panel.draw(server)
     if labels:
         with st.container(), suppress(NotReadyError):
-            with markup.row():
-                markup.title(labels.kind.title)
+            with markup.title_row(labels.kind.title):
                 st.page_link(f"pages/{labels.name}.py", label="Label more")
             labelling.progress(server, labels)
     for column, queue in zip(st.columns(len(queues) or 1, gap="medium"), queues, strict=False):
@@ -66,8 +63,7 @@ def _report(server: Server) -> bytes:
 def _queue(server: Server, queue: ReviewQueue) -> None:
     seen = outlook(queue)
     items = len(queue.dataset.split(queue.split))
-    with markup.row():
-        markup.title(queue.kind.title, f"{items:,} items in {queue.split}")
+    with markup.title_row(queue.kind.title, f"{items:,} items in {queue.split}"):
         if seen.status.waiting and queue.split == server.split_of(queue.kind):
             st.page_link(f"pages/{queue.name}.py", label=f"Review {queue.name}")
     markup.figures(seen.figures)

@@ -56,6 +56,10 @@ class Server:
     def has_data(self) -> bool:
         return self.exists() and bool(self.session.dataset.split_names)
 
+    def check_has_data(self) -> None:
+        if not self.has_data():
+            raise DlprioError("This project has no data yet.")
+
     @property
     def session(self) -> Session:
         with self._lock:

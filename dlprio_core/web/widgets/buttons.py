@@ -13,7 +13,7 @@ from dlprio_core.web.widgets import markup
 _PROBLEM, _TOAST = "button-problem", "button-toast"
 
 
-def once(action: Callable[..., object], *arguments: Any) -> Callable[[], None]:
+def once(action: Callable[..., object], *arguments: Any, **named: Any) -> Callable[[], None]:
     """Return a button's callback, which does nothing on a press before the page is drawn again.
 
     A user's mistake in it shows at the top of the page.
@@ -24,7 +24,7 @@ def once(action: Callable[..., object], *arguments: Any) -> Callable[[], None]:
         if not unused.acquire(blocking=False):
             return
         try:
-            action(*arguments)
+            action(*arguments, **named)
         except (DlprioError, OSError) as error:
             st.session_state[_PROBLEM] = explain(error)
 

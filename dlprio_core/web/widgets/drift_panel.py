@@ -19,21 +19,14 @@ def draw(server: Server) -> None:
         return
     with st.container(border=True):
         markup.lead(drift.headline, drift.because, "warning")
-        with markup.row():
-            markup.title(TITLE)
+        with markup.title_row(TITLE):
             item_links.open_button(server, TITLE, {"pool": drift.rows})
             for kind in QUEUE_KINDS.values():
                 if queue_obstacle(session.dataset, kind, "pool"):
                     continue
                 queue = session.queue(kind, "pool")
-                waiting, verb = (
-                    int(queue.waiting()[drift.rows].sum()),
-                    "Review" if kind.find else "Label",
-                )
-                if waiting and st.button(
-                    f"{verb} {waiting:,}", f"drift-{kind.name}", help=kind.question
-                ):
-                    server.scopes.select(queue, server.visitor, TITLE, drift.rows)
-                    st.switch_page(f"pages/{kind.name}.py")
-        rows = drift.rows[:SHOWN].tolist()
-        gallery.draw(server, gallery.cards(server, "pool", rows, [{}] * len(rows)))
+                waiting = int(queue.waiting()[drift.rows].sum())
+                label = f"{'Review' if kind.find else 'Label'} {waiting:,}"
+                if waiting and st.button(label, f"drift-{kind.name}", help=kind.question):
+                    item_links.open_in_queue(server, queue, TITLE, drift.rows)
+        gallery.draw_rows(server, "pool", drift.rows[:SHOWN].tolist())

@@ -104,3 +104,8 @@ def panels(things: Sequence[Framed], key: str, draw_one: Callable[[Framed], None
 
 def draw(server: Server, figures: str, layout: str = "") -> None:
     st.html(f'<div class="dl-gallery {server.session.dataset.modality} {layout}">{figures}</div>')
+
+
+def draw_rows(server: Server, split: str, rows: Sequence[int], lines: Sequence[Lines] = ()) -> None:
+    """Draw these rows' cards, with captions if `lines` has them."""
+    draw(server, cards(server, split, rows, lines or [{}] * len(rows)))

@@ -131,3 +131,10 @@ def ensure(server: Server, signal: Signal[Any], split: str) -> bool:
     order = {"signals": [signal.name], "split": split}
     run_once(server, "compute", order, lambda: signals.lookup(signal, split) is not None)
     return False
+
+
+def offer(server: Server, signal: Signal[Any], split: str, label: str, **options: Any) -> None:
+    """Draw a button that has the signal computed; or, once it has been pressed, how that goes."""
+    is_asked = server.work.last("compute", signals=[signal.name], split=split)
+    if is_asked or st.button(label, **options):
+        ensure(server, signal, split)

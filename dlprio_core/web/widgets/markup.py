@@ -4,6 +4,7 @@ They are escaped HTML, because Streamlit's Markdown turns even escaped text into
 """
 
 import base64
+import time
 from collections.abc import Sequence
 from html import escape
 from typing import Any, Literal
@@ -42,6 +43,14 @@ def text(words: str) -> None:
 
 def heading(title: str, subtitle: str = "") -> None:
     st.html(f'<div class="dl-heading"><h1>{escape(title)}</h1>{_muted(subtitle)}</div>')
+
+
+def heading_row(title: str, subtitle: str = "") -> DeltaGenerator:
+    """Start a row with the page's heading, and return it for what stands beside that."""
+    container = row()
+    with container:
+        heading(title, subtitle)
+    return container
 
 
 def notice(text: str, tone: Tone = "info") -> None:
@@ -109,3 +118,15 @@ def lead(headline: str, text: str, tone: Tone = "info") -> None:
 
 def title(text: str, subtitle: str = "") -> None:
     st.html(f'<div class="dl-heading"><h3>{escape(text)}</h3>{_muted(subtitle)}</div>')
+
+
+def title_row(text: str, subtitle: str = "") -> DeltaGenerator:
+    """Start a row with a title, and return it for what stands beside that."""
+    container = row()
+    with container:
+        title(text, subtitle)
+    return container
+
+
+def day_and_time(seconds: float) -> str:
+    return time.strftime("%d %b %H:%M", time.localtime(seconds))

@@ -40,8 +40,7 @@ def draw(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
         facts.append(_origin(queue, batch))
         if batch.selection:
             facts.append(f"Only: {batch.selection}")
-    with markup.row():
-        markup.heading(queue.kind.title, "  ·  ".join(facts))
+    with markup.heading_row(queue.kind.title, "  ·  ".join(facts)):
         if not engineer:
             return
         _filter(server, queue, batch)

@@ -10,11 +10,8 @@ from dlprio_core.web.widgets import frame, job_panel, markup
 
 def draw() -> None:
     server = current()
-    header = markup.row()
-    with header:
-        markup.heading("Classes", "Changes here leave your source files as they are.")
-    if not server.has_data():
-        raise DlprioError("This project has no data yet.")
+    header = markup.heading_row("Classes", "Changes here leave your source files as they are.")
+    server.check_has_data()
     try:
         dataset = server.session.settled().dataset
         _ = dataset.classes

@@ -1,6 +1,5 @@
 """Adding, renaming and merging classes, undoing that, and deciding on annotators' proposals."""
 
-import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -66,7 +65,7 @@ def menus(server: Server) -> None:
     if history := class_log.history(server.session.store):
         with st.popover("History", icon=":material/history:"):
             for entry in reversed(history):
-                when = time.strftime("%d %b %H:%M", time.localtime(entry.at))
+                when = markup.day_and_time(entry.at)
                 undone = ", undone" if entry.undone_at else ""
                 markup.text(f"{entry.words} ({entry.by}, {when}{undone})")
 
@@ -94,9 +93,9 @@ def proposals(server: Server) -> None:
             str(split): dataset.split(str(split)).locate(part["item_id"], part["input_hash"])
             for split, part in made[made["split"].isin(dataset.split_names)].groupby("split")
         }
-        with st.container(border=True), markup.row():
-            who = ", ".join(made["annotator"].unique())
-            markup.title(str(name), f"Proposed by {who}, on {number(len(made), 'items')}")
+        who = ", ".join(made["annotator"].unique())
+        origin = f"Proposed by {who}, on {number(len(made), 'items')}"
+        with st.container(border=True), markup.title_row(str(name), origin):
             present = {split: np.unique(each[each >= 0]) for split, each in rows.items()}
             item_links.open_button(server, f"Proposed as {name}", present)
             about = "Add the class, and open these items so that you can move them to it"

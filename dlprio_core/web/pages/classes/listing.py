@@ -45,7 +45,7 @@ def _one(server: Server, name: str, description: str) -> None:
             item_links.go_to(View(split=split, label=(name,)))
         st.toast("The description is saved.")
         st.rerun()
-    gallery.draw(server, gallery.cards(server, split, rows.tolist(), [{}] * len(rows)))
+    gallery.draw_rows(server, split, rows.tolist())
 
 
 def draw(server: Server) -> None:

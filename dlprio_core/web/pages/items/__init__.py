@@ -57,11 +57,8 @@ def _bar(server: Server, catalogue: Catalogue, view: View) -> None:
 
 def draw() -> None:
     server = current()
-    header = markup.row()
-    with header:
-        markup.heading("Items")
-    if not server.has_data():
-        raise DlprioError("This project has no data yet.")
+    header = markup.heading_row("Items")
+    server.check_has_data()
     view = address.read()
     view = view.changed(split=view.split or server.session.dataset.split_names[0])
     try:

@@ -48,11 +48,9 @@ def _marks(server: Server, catalogue: Catalogue, view: View) -> None:
     if flags := catalogue.flags:
         found = [f"{marked.sum():,} {name}" for name, marked in flags.items() if marked.any()]
         markup.muted(f"Flaws found: {', '.join(found) or 'none'}.")
-    if flags or catalogue.signals.obstacle(QUALITY, view.split):
-        return
-    is_asked = server.work.last("compute", signals=[QUALITY.name], split=view.split)
-    if is_asked or st.button(f"Look for {CHECKS[catalogue.split.modality].about}"):
-        job_panel.ensure(server, QUALITY, view.split)
+    elif not catalogue.signals.obstacle(QUALITY, view.split):
+        label = f"Look for {CHECKS[catalogue.split.modality].about}"
+        job_panel.offer(server, QUALITY, view.split, label)
 
 
 def _metadata(catalogue: Catalogue, view: View) -> None:

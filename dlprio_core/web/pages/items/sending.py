@@ -10,7 +10,7 @@ from dlprio_core.review import selections
 from dlprio_core.web.pages.items import filters
 from dlprio_core.web.server.scopes import ANNOTATORS
 from dlprio_core.web.server.state import Server
-from dlprio_core.web.widgets import buttons, markup
+from dlprio_core.web.widgets import buttons, item_links, markup
 
 FIRST_FEW = 200
 """A search by meaning or likeness leaves nothing out, so only its best matches are meant."""
@@ -56,5 +56,4 @@ def draw(server: Server, catalogue: Catalogue, view: View, rows: IntArray) -> No
         server.scopes.keep_to(queue, ANNOTATORS, stored.name, rows[:count])
         markup.notice(f"The annotators get these {waiting:,} from their next batch on.", "success")
     else:
-        server.scopes.select(queue, server.visitor, stored.name, rows[:count])
-        st.switch_page(f"pages/{queue.name}.py")
+        item_links.open_in_queue(server, queue, stored.name, rows[:count])

@@ -152,7 +152,7 @@ def _preview(server: Server, signals: SignalStore, name: str) -> None:
     for label, guess, differs in zip(given.texts(), predicted.texts(), wrong, strict=True):
         values = {"label": label, "⚠ model" if differs else "model": guess}
         lines.append({key: text for key, text in values.items() if text})
-    gallery.draw(server, gallery.cards(server, name, rows.tolist(), lines))
+    gallery.draw_rows(server, name, rows.tolist(), lines)
     for notice in checks.notices_for(signals, name):
         markup.muted(notice)
         setup.mend_buttons(server, notice)

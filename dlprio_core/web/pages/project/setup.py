@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -262,7 +261,7 @@ def mend_buttons(server: Server, message: str, tried: dict[str, Any] | None = No
         changes = dict(tried or {})
         for name, value in mend.changes.items():
             changes[name] = changes.get(name, {}) | value if isinstance(value, dict) else value
-        start = buttons.once(partial(server.start, "configure", changes=changes))
+        start = buttons.once(server.start, "configure", changes=changes)
         st.button(mend.title, key_of(message, mend), on_click=start, disabled=server.work.busy)
 
 

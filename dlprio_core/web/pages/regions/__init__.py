@@ -25,9 +25,8 @@ def _views(queue: ReviewQueue) -> dict[str, RegionsView]:
 
 def draw() -> None:
     server = current()
-    header = markup.row()
+    header = markup.heading_row("Regions")
     with header:
-        markup.heading("Regions")
         views = st.container(width="content")
         kind = queue_header.queue_switch(server)
     if (queue := review.queue_or_guidance(server, kind)) is None:

@@ -45,9 +45,7 @@ def _offer_words(server: Server, rates: Rates) -> None:
     if signals.dataset.modality != "image" or signals.lookup(MEANINGS, split) is not None:
         return
     about = "A text-image encoder is downloaded, and looks at each image once."
-    is_asked = server.work.last("compute", signals=[MEANINGS.name], split=split)
-    if is_asked or st.button("Say in words what each is about", help=about):
-        job_panel.ensure(server, MEANINGS, split)
+    job_panel.offer(server, MEANINGS, split, "Say in words what each is about", help=about)
 
 
 def draw(server: Server, rates: Rates) -> None:
@@ -61,8 +59,7 @@ def draw(server: Server, rates: Rates) -> None:
     _offer_words(server, rates)
     for group in groups:
         with st.container(border=True):
-            with markup.row():
-                markup.title(group.title, panel.facts(group, rates.queue.kind))
+            with markup.title_row(group.title, panel.facts(group, rates.queue.kind)):
                 key = f"map-{group.title}"
                 st.button("Show on the map", key, on_click=show_on_map, args=(rates, group))
                 panel.open_button(server, rates, group.title, group.rows)

@@ -29,7 +29,7 @@ def facts(group: Group, kind: QueueKind) -> str:
 
 
 def cards(server: Server, rates: Rates, rows: list[int]) -> None:
-    gallery.draw(server, gallery.cards(server, rates.queue.split, rows, rates.captions(rows)))
+    gallery.draw_rows(server, rates.queue.split, rows, rates.captions(rows))
 
 
 def open_button(server: Server, rates: Rates, title: str, rows: IntArray) -> None:
@@ -47,13 +47,11 @@ def review_button(server: Server, rates: Rates, title: str, rows: IntArray, key:
     waiting = int(rates.waiting[rows].sum())
     if waiting and st.button(f"Review {waiting:,}", f"review-{key}", type="primary"):
         queue = server.session.queue(rates.queue.kind, rates.queue.split)
-        server.scopes.select(queue, server.visitor, title, rows)
-        st.switch_page(f"pages/{queue.name}.py")
+        item_links.open_in_queue(server, queue, title, rows)
 
 
 def draw(server: Server, rates: Rates, group: Group, height: int) -> None:
-    with markup.row():
-        markup.title(group.title)
+    with markup.title_row(group.title):
         open_button(server, rates, group.title, group.rows)
         review_button(server, rates, group.title, group.rows, "panel")
     markup.muted(facts(group, rates.queue.kind))

@@ -61,8 +61,7 @@ def _compare(server: Server, rates: Rates, every: list[Version], own: Version | 
     sides = {"Fixed": changes.fixed, "Broke": changes.broke}
     for column, (name, rows) in zip(st.columns(2, border=True), sides.items(), strict=True):
         with column:
-            with markup.row():
-                markup.title(name)
+            with markup.title_row(name):
                 panel.open_button(server, rates, name, rows)
             with st.container(height=290, border=False):
                 _gallery(server, rates, rows[: panel.MOST_SHOWN], before, after)
@@ -72,7 +71,7 @@ def _gallery(server: Server, rates: Rates, rows: IntArray, before: Version, afte
     said = {"really": rates.answers.labels, "before": before.predicted, "after": after.predicted}
     texts = pd.DataFrame({name: labels.take(rows).texts() for name, labels in said.items()})
     lines = texts.to_dict("records")
-    gallery.draw(server, gallery.cards(server, "pool", rows.tolist(), lines))
+    gallery.draw_rows(server, "pool", rows.tolist(), lines)
 
 
 def _form(server: Server) -> None:

@@ -51,8 +51,7 @@ def queue_or_guidance(server: Server, kind: QueueKind, titled: bool = True) -> R
     """Return the queue. If it is not ready, draw what stands in the way instead."""
     queue, problem = None, ""
     try:
-        if not server.has_data():
-            raise DlprioError("This project has no data yet.")
+        server.check_has_data()
         queue = _ready_queue(server, kind)
     except UndecidedError as question:
         problem = question.finding

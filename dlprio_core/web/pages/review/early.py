@@ -25,8 +25,7 @@ def draw(server: Server, queue: EarlyQueue) -> None:
     batch = batches.held_batch(server.annotator)
     reviewing = batch is not None and batch.state == "open"
     blind = queue.team.blind and queue.kind.claim == "predicted"
-    with markup.row():
-        markup.heading(queue.kind.title, "What is it?" if blind else queue.kind.question)
+    markup.heading_row(queue.kind.title, "What is it?" if blind else queue.kind.question)
     with st.container(key="jobs"):
         if server.visitor.is_engineer:
             job_panel.await_scan(

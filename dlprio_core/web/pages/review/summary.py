@@ -150,4 +150,4 @@ def _gallery(server: Server, queue: ReviewQueue, answers: pd.DataFrame) -> None:
 def _cards(server: Server, queue: ReviewQueue, rows: IntArray, truths: Iterable[str]) -> None:
     pairs = zip(queue.claims().take(rows).texts(), truths, strict=True)
     lines = [{queue.kind.claimant: claim, "really": truth} for claim, truth in pairs]
-    gallery.draw(server, gallery.cards(server, queue.split, rows.tolist(), lines))
+    gallery.draw_rows(server, queue.split, rows.tolist(), lines)

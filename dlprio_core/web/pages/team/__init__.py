@@ -20,8 +20,7 @@ def draw() -> None:
     if "team-view" not in st.session_state:
         held = server.has_data() and disputes.held_batch(server)
         st.session_state["team-view"] = "Adjudicate" if held else "People"
-    with markup.row():
-        markup.heading("Team")
+    with markup.heading_row("Team"):
         view = markup.switch("View", list(VIEWS), key="team-view")
     if said := st.session_state.pop("team-said", None):
         markup.notice(said, "success")

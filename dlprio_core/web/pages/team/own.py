@@ -1,7 +1,5 @@
 """One's own batches, to revisit; and one's own password."""
 
-import time
-
 import streamlit as st
 
 from dlprio_core.core.errors import DlprioError
@@ -33,7 +31,7 @@ def _batches(server: Server) -> dict[str, tuple[str, Batch]]:
     visitor, titled = server.visitor, {}
     for number, batch in enumerate(server.session.store.answered_batches(visitor.name), 1):
         if access.may_open(visitor, batch):
-            when = time.strftime("%d %b %H:%M", time.localtime(batch.opened_at))
+            when = markup.day_and_time(batch.opened_at)
             name = access.PAGES.get(batch.queue, batch.queue.capitalize())
             titled[batch.uid] = f"{number}. {name}, {when}", batch
     return dict(reversed(titled.items()))
@@ -42,8 +40,7 @@ def _batches(server: Server) -> dict[str, tuple[str, Batch]]:
 def draw() -> None:
     server = current()
     batches = _batches(server) if server.exists() else {}
-    with markup.row():
-        markup.heading("My verdicts", "Answer an item again to change your verdict.")
+    with markup.heading_row("My verdicts", "Answer an item again to change your verdict."):
         uid = st.selectbox(
             "Batch",
             list(batches),

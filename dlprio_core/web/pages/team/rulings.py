@@ -1,9 +1,8 @@
 """The rulings that stand, each with the way to take it back."""
 
-import time
-
 import streamlit as st
 
+from dlprio_core.insights.wording import number
 from dlprio_core.team import rulings
 from dlprio_core.team.rulings import Place, Ruling
 from dlprio_core.web.server.state import Server
@@ -14,18 +13,14 @@ MOST_SHOWN = 4
 
 def _take_back(server: Server, ruling: Ruling) -> None:
     rulings.take_back(server.session.store, ruling, server.annotator)
-    st.toast(f"The ruling of {_when(ruling)} is taken back.")
-
-
-def _when(ruling: Ruling) -> str:
-    return time.strftime("%d %b %H:%M", time.localtime(ruling.at))
+    st.toast(f"The ruling of {markup.day_and_time(ruling.at)} is taken back.")
 
 
 def undo_button(server: Server, place: Place) -> None:
     """Offer to take back the visitor's latest ruling in this place, whenever it was given."""
     name, made = server.annotator, rulings.standing(server.session.store)
     if last := next((one for one in made if (one.engineer, one.place) == (name, place)), None):
-        about = f"Take back your ruling of {_when(last)}"
+        about = f"Take back your ruling of {markup.day_and_time(last.at)}"
         undo = buttons.once(_take_back, server, last)
         st.button("Undo", f"undo-{last.uid}", about, undo, shortcut="z")
 
@@ -33,8 +28,8 @@ def undo_button(server: Server, place: Place) -> None:
 def _card(server: Server, ruling: Ruling) -> None:
     items = rulings.items_of(server.session.signals, server.session.store, ruling)
     with markup.row():
-        count = "1 item" if len(items) == 1 else f"{len(items):,} items"
-        markup.muted(f"{ruling.engineer} · {_when(ruling)} · {ruling.place} · {count}")
+        when, count = markup.day_and_time(ruling.at), number(len(items), "items")
+        markup.muted(f"{ruling.engineer} · {when} · {ruling.place} · {count}")
         take_back = buttons.once(_take_back, server, ruling)
         st.button("Take back", f"take-{ruling.uid}", on_click=take_back)
     figures = ""
