@@ -1,22 +1,15 @@
 """A form's field for files, which refuses to go on with fewer than were chosen."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import streamlit as st
-from streamlit.components.v2.types import ComponentRenderer
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from dlprio_core.core.errors import DlprioError
-from dlprio_core.web import static_text
+from dlprio_core.web import static_component
 
 MOST_NAMED = 3
-
-
-@cache
-def _list_of_chosen() -> ComponentRenderer:
-    return st.components.v2.component("dlprio_upload_list", js=static_text("upload_list.js"))
 
 
 def _check_complete(title: str, chosen: list[str], arrived: set[str]) -> None:
@@ -42,7 +35,7 @@ def several(title: str, key: str, **options: Any) -> Callable[[], list[UploadedF
     """Draw the field. Returns the way to read its files, once the form has been submitted."""
     given = st.file_uploader(title, key=key, **options)
     with st.container(key=f"unseen-{key}"):
-        listed = _list_of_chosen()(
+        listed = static_component("upload_list")(
             data={"uploader": key}, key=f"{key}-chosen", on_chosen_change=lambda: None
         )
 

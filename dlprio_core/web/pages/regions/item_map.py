@@ -1,11 +1,10 @@
 """The map: click an item, or lasso many."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import streamlit as st
-from streamlit.components.v2.types import ComponentRenderer
 
 from dlprio_core.core.arrays import FloatArray
 from dlprio_core.insights import lasso
@@ -16,7 +15,7 @@ from dlprio_core.review.queues.badges import badges_of
 from dlprio_core.review.queues.tables import ranking_table
 from dlprio_core.signals.groups import GROUPS
 from dlprio_core.signals.map import MAP, rough_map
-from dlprio_core.web import static_text
+from dlprio_core.web import static_component
 from dlprio_core.web.pages.regions import found, map_figure, panel
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import gallery, job_panel, markup
@@ -36,11 +35,6 @@ def _pick(chart: str, key: str, places: FloatArray) -> None:
     rows = rows or [np.array([point["customdata"] for point in selection["points"]], np.int64)]
     picked = np.unique(np.concatenate(rows))
     st.session_state[key] = found.Picked("Selection on the map", picked) if len(picked) else None
-
-
-@cache
-def _clicks() -> ComponentRenderer:
-    return st.components.v2.component("dlprio_clicks", js=static_text("clicks.js"))
 
 
 def _click(key: str) -> None:
@@ -97,7 +91,8 @@ def draw(server: Server, rates: Rates) -> None:
         chart = f"map-{st.session_state.get('map-turn', 0)}{'-rough' if is_rough else ''}"
         pick = partial(_pick, chart, key, places)
         st.plotly_chart(figure, height=HEIGHT, key=chart, on_select=pick, config=TOOLS)
-        _clicks()(data={"chart": chart}, key="map-clicks", on_point_change=partial(_click, key))
+        clicks = static_component("clicks")
+        clicks(data={"chart": chart}, key="map-clicks", on_point_change=partial(_click, key))
     with right:
         chosen = picked.rows[rates.counted[picked.rows]] if picked else []
         if len(chosen) == 1:
@@ -127,9 +122,9 @@ def _list(rates: Rates, groups: Sequence[Group]) -> None:
 def _item(server: Server, rates: Rates, row: int) -> None:
     queue, rows = rates.queue, np.array([row])
     split = queue.dataset.split(queue.split)
-    with markup.row():
-        markup.title(f"Item {split.ids[row]}")
-        panel.review_button(server, rates, f"Item {split.ids[row]}", rows, "item")
+    title = f"Item {split.ids[row]}"
+    with markup.title_row(title):
+        panel.review_button(server, rates, title, rows, "item")
     (lines,) = rates.captions([row])
     for badge, marks in badges_of(queue):
         lines[badge.title.lower()] = badge.marks[marks[row]].name
