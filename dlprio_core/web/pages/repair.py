@@ -11,7 +11,7 @@ from dlprio_core.learning.repair import Repair
 from dlprio_core.signals.preview import PREVIEW
 from dlprio_core.web.pages import compare, review
 from dlprio_core.web.server.state import Server, current
-from dlprio_core.web.widgets import frame, job_panel, markup, upload_field
+from dlprio_core.web.widgets import frame, gains, job_panel, markup, upload_field
 
 
 def draw() -> None:
@@ -68,21 +68,12 @@ def _form(server: Server) -> None:
 def _result(result: Repair, since: str) -> None:
     if since:
         markup.notice(since, "warning")
-    accuracy = result.measure == "accuracy"
-
-    def level(value: float) -> str:
-        return f"{value:.1%}" if accuracy else f"{value:.4g}"
-
-    def change(value: float) -> str:
-        return f"{100 * value:+.1f}" if accuracy else f"{value:+.3g}"
-
-    low, high = change(result.gain_low), change(result.gain_high)
-    gain = f"{change(result.gain)} points" if accuracy else change(result.gain)
+    level = gains.level_form(result).format
     figures = [
         ("Before", level(result.before), f"{result.measure} of the model that was repaired"),
         ("Control", level(result.control), f"after {result.epochs} more epoch(s), uncorrected"),
         ("Repaired", level(result.repaired), "after as many, with the verdicts applied"),
-        ("Gain from the repair", gain, f"over the control; 95% interval {low} to {high}"),
+        ("Gain from the repair", *gains.words(result)),
     ]
     markup.figures(figures)
     markup.notice(result.conclusion, "success" if result.gain_low > 0 else "info")

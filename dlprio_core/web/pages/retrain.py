@@ -14,7 +14,7 @@ from dlprio_core.signals.encoders.choice import encoder_of
 from dlprio_core.signals.training_set import training_obstacle
 from dlprio_core.web.pages import review
 from dlprio_core.web.server.state import Server, current
-from dlprio_core.web.widgets import buttons, frame, job_panel, markup
+from dlprio_core.web.widgets import buttons, frame, gains, job_panel, markup
 
 JOBS = ("train", "adopt", "drop")
 
@@ -78,40 +78,24 @@ def _zipped(one: Round) -> bytes:
 def _figures(one: Round) -> None:
     if one.gain is None:
         return
-    by_accuracy = one.measure == "accuracy"
-    level = "{:.1%}".format if by_accuracy else "{:.4g}".format
-
-    def change(value: float | None) -> str:
-        return f"{100 * (value or 0):+.1f}" if by_accuracy else f"{value:+.3g}"
-
+    level = gains.level_form(one).format
     figures = [("Before", level(one.before), f"{one.measure} of {one.against}")]
     if one.control is not None:
         figures.append(("Control", level(one.control), "trained on train as it was given"))
     figures.append(("This round", level(one.after), f"on {one.held_out:,} {one.held_out_are}"))
-    over = "" if one.control is None else "over the control; "
-    bounds = f"{over}95% interval {change(one.gain_low)} to {change(one.gain_high)}"
-    markup.figures(
-        [*figures, ("Gain", change(one.gain) + (" points" if by_accuracy else ""), bounds)]
-    )
+    markup.figures([*figures, ("Gain", *gains.words(one))])
 
 
 def _round(server: Server, one: Round, is_working: bool) -> None:
     is_adopted, key = one.is_adopted(server.session.settings), f"round-{one.number}"
-    with markup.row():
-        work = f"{number(one.trained, 'items')} for {number(one.epochs, 'epochs')}"
-        facts = f"{one.made} · {one.base}, on {work}"
-        markup.title(f"Round {one.number}" + (", in use" if is_adopted else ""), facts)
-        st.button(
-            "Go back" if is_adopted else "Adopt",
-            f"adopt-{key}-{is_adopted}",
-            help="Use the model from before any round"
-            if is_adopted
-            else "Make it the project's model",
-            disabled=is_working,
-            on_click=buttons.once(
-                partial(server.start, "adopt", number=None if is_adopted else one.number)
-            ),
-        )
+    work = f"{number(one.trained, 'items')} for {number(one.epochs, 'epochs')}"
+    facts = f"{one.made} · {one.base}, on {work}"
+    with markup.title_row(f"Round {one.number}" + (", in use" if is_adopted else ""), facts):
+        label, about = "Adopt", "Make it the project's model"
+        if is_adopted:
+            label, about = "Go back", "Use the model from before any round"
+        adopt = buttons.once(server.start, "adopt", number=None if is_adopted else one.number)
+        st.button(label, f"adopt-{key}-{is_adopted}", about, adopt, disabled=is_working)
         st.download_button(
             "Download", partial(_zipped, one), f"{key}.zip", key=f"get-{key}", on_click="ignore"
         )
