@@ -12,8 +12,8 @@ from dlprio_core.review.audits import versions
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.signals.groups import GROUPS
 from dlprio_core.web.pages import review
-from dlprio_core.web.pages.panels import OVERVIEW_SLOT
 from dlprio_core.web.pages.review import labelling
+from dlprio_core.web.pages.slots import OVERVIEW_SLOT
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import buttons, charts, drift_panel, exposure_panel, frame, markup
 

@@ -1,7 +1,7 @@
 """The views that classification adds to the Regions page."""
 
 from dlprio_core.tasks.classification.views import confusions, distances
-from dlprio_core.web.pages.regions.view import RegionsView
+from dlprio_core.web.pages.slots import RegionsView
 
 VIEWS = [
     RegionsView("Confusions", confusions.draw),

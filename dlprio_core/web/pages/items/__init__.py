@@ -15,7 +15,7 @@ from dlprio_core.review.storage.store import new_uid
 from dlprio_core.signals.space import best_vectors
 from dlprio_core.web import grid
 from dlprio_core.web.pages.items import address, filters, searching, sending
-from dlprio_core.web.pages.panels import PARTS_SLOT
+from dlprio_core.web.pages.slots import PARTS_SLOT
 from dlprio_core.web.server.state import Server, current
 from dlprio_core.web.widgets import frame, job_panel, markup
 

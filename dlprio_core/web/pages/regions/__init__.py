@@ -7,7 +7,7 @@ from dlprio_core.ranking.registry import DEFAULT_METHOD
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.web.pages import review
 from dlprio_core.web.pages.regions import found, item_map, slices, versions
-from dlprio_core.web.pages.regions.view import VIEWS_SLOT, RegionsView
+from dlprio_core.web.pages.slots import VIEWS_SLOT, RegionsView
 from dlprio_core.web.server.state import current
 from dlprio_core.web.widgets import markup, queue_header
 
