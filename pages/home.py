@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from dlprio_core.web.server.landing import landing_page
+from dlprio_core.web.server.navigation import landing_page
 from dlprio_core.web.server.state import current
 
 st.switch_page(f"pages/{landing_page(current())}.py")

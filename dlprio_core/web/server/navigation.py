@@ -1,8 +1,9 @@
-"""Which pages the menu offers, and under which job."""
+"""Which pages the menu offers, under which job, and on which one a visitor lands."""
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.queue_kinds import FAILURES, LABELS, QUEUE_KINDS, SEARCHES
 from dlprio_core.review.queues.availability import searchable_splits
+from dlprio_core.open_project import unranked_sources
 from dlprio_core.signals.outputs import uses_stand_in
 from dlprio_core.team.accounts import Account
 from dlprio_core.web.server.access import ANNOTATORS_PAGES, PAGES
@@ -46,3 +47,16 @@ def useless_pages(server: Server) -> set[str]:
     except (DlprioError, OSError):  # the pages themselves say what is wrong
         return set()
     return {name for name, is_useful in applies.items() if not is_useful}
+
+
+def landing_page(server: Server) -> str:
+    """Return the name of the page where the visitor left off."""
+    visitor = server.visitor
+    if not server.has_data():
+        return "project" if visitor.is_engineer else FAILURES.name
+    batch = server.session.store.latest_batch(visitor.name)
+    if batch and batch.queue in QUEUE_KINDS and (batch.state == "open" or not visitor.is_engineer):
+        return batch.queue
+    if not visitor.is_engineer or (server.is_demo and not batch):
+        return server.first_queue().name
+    return unranked_sources()[batch.queue].page if batch and batch.state == "open" else "start"
