@@ -12,12 +12,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dlprio_core.core.errors import DlprioError, explain
 from dlprio_core.team.accounts import Account, sole_engineer
 from dlprio_core.web.server import access, sign_in
+from dlprio_core.web.server.calls import UNCACHED
 from dlprio_core.web.server.state import current
 
 LOCAL_NAMES = ("127.0.0.1", "localhost", "::1")
 FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 POLICY_VIOLATION = 1008
-UNCACHED = {"Cache-Control": "no-store"}
 NEEDS_LINK = (
     "Open the link that dlprio printed when it last started, which ends in ?token=… The link is "
     "new at each start. If you no longer have it, start dlprio again."

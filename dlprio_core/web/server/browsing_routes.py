@@ -15,7 +15,7 @@ from dlprio_core.review import class_editing
 from dlprio_core.review.batches.event_forms import MOST_ENTRIES
 from dlprio_core.review.displays import displays
 from dlprio_core.web.server import bodies
-from dlprio_core.web.server.calls import PRIVATE, Call, endpoint_of
+from dlprio_core.web.server.calls import UNCACHED, Call, endpoint_of
 from dlprio_core.web.server.state import current
 
 EXAMPLES = 5
@@ -62,18 +62,18 @@ def items(call: Call) -> Response:
 def about_item(call: Call, split: str) -> Response:
     _for_engineers(call)
     about = tiles.about(Catalogue(call.session, split), call.query.get("id", ""))
-    return JSONResponse(about, headers=PRIVATE)
+    return JSONResponse(about, headers=UNCACHED)
 
 
 def class_examples(call: Call) -> Response:
     signals, name = call.session.signals, call.query.get("name", "")
     split, rows = classes.examples(signals, call.session.store, name, EXAMPLES)
     shown = displays(signals.dataset, split, rows.tolist())
-    return JSONResponse({"split": split, "items": shown}, headers=PRIVATE)
+    return JSONResponse({"split": split, "items": shown}, headers=UNCACHED)
 
 
 def class_list(call: Call) -> Response:
-    return JSONResponse({"classes": call.session.dataset.classes}, headers=PRIVATE)
+    return JSONResponse({"classes": call.session.dataset.classes}, headers=UNCACHED)
 
 
 def add_class(call: Call) -> Response:

@@ -14,7 +14,7 @@ from dlprio_core.team.accounts import Account
 from dlprio_core.web.server import bodies
 from dlprio_core.web.server.state import current
 
-PRIVATE = {"Cache-Control": "no-store"}
+UNCACHED = {"Cache-Control": "no-store"}
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from dlprio_core.review.batches.ranked import RankedBatches
 from dlprio_core.review.batches.source import BatchSource
 from dlprio_core.review.storage.store import Batch
 from dlprio_core.web.server import access, bodies, browsing_routes
-from dlprio_core.web.server.calls import PRIVATE, Call, endpoint_of
+from dlprio_core.web.server.calls import UNCACHED, Call, endpoint_of
 from dlprio_core.web.server.state import current
 
 KEPT = {"Cache-Control": "private, max-age=86400, immutable", "X-Content-Type-Options": "nosniff"}
@@ -48,7 +48,7 @@ def _batch(call: Call, uid: str) -> tuple[BatchSource, Batch]:
 
 def batch_view(call: Call, uid: str, revisit: bool = False) -> Response:
     view = tiles.batch_view(*_batch(call, uid), revisit)
-    return JSONResponse(view | {"engineer": call.account.is_engineer}, headers=PRIVATE)
+    return JSONResponse(view | {"engineer": call.account.is_engineer}, headers=UNCACHED)
 
 
 def batch_standing(call: Call, uid: str) -> Response:
@@ -65,7 +65,7 @@ def batch_standing(call: Call, uid: str) -> Response:
         news = leases.lease_standing(session.store, batch, minutes)
     if batch.queue not in QUEUE_KINDS:  # a ranked batch's standing needs no more than the log
         news |= session.batch_source(batch).news(batch)
-    return JSONResponse(news, headers=PRIVATE)
+    return JSONResponse(news, headers=UNCACHED)
 
 
 def lease(call: Call, queue: str) -> Response:
@@ -89,7 +89,7 @@ def neighbours(call: Call, uid: str, position: int) -> Response:
     said = tiles.said_of(item, batch, source.manner)
     where, labels = (source.signals, source.store, source.split), [said["claim"], said["suggested"]]
     groups = neighbour_groups(*where, item["row"], labels) if source.has_predictions else []
-    return JSONResponse(groups, headers=PRIVATE)
+    return JSONResponse(groups, headers=UNCACHED)
 
 
 def events(call: Call) -> Response:
@@ -124,7 +124,7 @@ def shown_input(call: Call, split: str, digest: str, form: str) -> Response:
         raise HTTPException(410, "The file has changed since it was read. Scan again.")
     content, kind = data.inputs.render(row, form)
     # The same content looks different once the scale of deep images changes.
-    caching = PRIVATE if data.survey.get("extremes") else {}
+    caching = UNCACHED if data.survey.get("extremes") else {}
     return Response(content, media_type=kind, headers=KEPT | caching)
 
 
@@ -134,7 +134,7 @@ def me(request: Request) -> Response:
         token = server.token
     except DlprioError:
         token = None
-    return JSONResponse({**asdict(request.scope["account"]), "token": token}, headers=PRIVATE)
+    return JSONResponse({**asdict(request.scope["account"]), "token": token}, headers=UNCACHED)
 
 
 ROUTES = [

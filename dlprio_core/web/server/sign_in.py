@@ -16,6 +16,7 @@ from dlprio_core.core.settings import TeamSettings
 from dlprio_core.web import static_text
 from dlprio_core.web.server import bodies
 from dlprio_core.web.server.access import ANNOTATORS_PAGES, PAGES
+from dlprio_core.web.server.calls import UNCACHED
 from dlprio_core.web.server.state import current
 
 LONGEST_FORM = 20_000
@@ -29,7 +30,7 @@ def _template() -> Template:
 def _page(status: int, **fields: object) -> Response:
     icon, script = static_text("icon.svg"), static_text("double_clicks.js")
     html = _template().render(icon=icon, script=script, **fields)
-    return HTMLResponse(html, status, {"Cache-Control": "no-store"})
+    return HTMLResponse(html, status, UNCACHED)
 
 
 def notice(problem: str, status: int) -> Response:
