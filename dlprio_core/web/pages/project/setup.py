@@ -11,14 +11,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from dlprio_core.core.errors import DlprioError, mends_of
 from dlprio_core.core.files import key_of
-from dlprio_core.core.settings import (
-    ClassFolder,
-    Loader,
-    ModelSettings,
-    Settings,
-    SourceSettings,
-    stored_path,
-)
+from dlprio_core.core.settings import ModelSettings, Settings, SourceSettings, stored_path
 from dlprio_core.core.task import tasks
 from dlprio_core.models.loading.spec import stored_code
 from dlprio_core.web.server import uploads
@@ -75,7 +68,7 @@ def _contents(files: Sequence[UploadedFile]) -> list[uploads.Upload]:
 def _only_one(what: str, typed: str, before: str, *uploaded: object) -> None:
     """Refuse a form in which more than one of these is given: a new path, and each upload."""
     given = [uploads.typed_path(typed) not in ("", before), *uploaded]
-    if len(list(filter(None, given))) > 1:
+    if sum(map(bool, given)) > 1:
         raise DlprioError(f"{what} is given in more than one tab. Clear the path, or the upload.")
 
 
@@ -87,6 +80,13 @@ def _text_fields(now: BaseModel, key: str, **fields: tuple[str, str]) -> dict[st
         text = value if isinstance(value, str) else ", ".join(map(str, value))
         typed[name] = st.text_input(label, text, key=f"{key}-{name}", placeholder=hint)
     return typed
+
+
+def _choice_field(now: BaseModel, key: str, name: str, label: str, about: str | None = None) -> Any:
+    """Draw a menu of the values that a setting can take, and return the chosen one."""
+    values = get_args(type(now).model_fields[name].annotation)
+    index = values.index(getattr(now, name))
+    return st.selectbox(label, values, index, key=f"{key}-{name}", help=about)
 
 
 def _numbers(text: str, what: str) -> list[float]:
@@ -121,14 +121,9 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
             sheet=("Sheet of a workbook", "the first"),
             labels=("A separate file of labels", "id, label"),
         )
-        levels = get_args(ClassFolder)
-        typed["class_folder"] = st.selectbox(
-            "Class, among nested folders",
-            levels,
-            levels.index(now.class_folder),
-            key=f"{key}-class_folder",
-            help="The outer folder, the inner one that holds the file, or the whole path.",
-        )
+        label = "Class, among nested folders"
+        about = "The outer folder, the inner one that holds the file, or the whole path."
+        typed["class_folder"] = _choice_field(now, key, "class_folder", label, about)
     with st.expander("Saved predictions of boxes or spans"):
         hint = "COCO results, YOLO files or an .npz"
         typed |= _text_fields(now, key, predictions=(f"{title} predictions", hint))
@@ -153,9 +148,8 @@ def _source_fields(server: Server, split: str, now: SourceSettings, key: str) ->
 def _reading_fields(now: Settings, key: str) -> Reader:
     with st.expander("Numbered labels, missing labels and encoding"):
         left, middle, right = st.columns(3)
-        first = left.selectbox(
-            "Numbered labels start at", (0, 1), now.first_label, key=f"{key}-first_label"
-        )
+        with left:
+            first = _choice_field(now, key, "first_label", "Numbered labels start at")
         with middle:
             hint = "for example nan, no_label"
             typed = _text_fields(now, key, unlabelled=("Labels that mean no label", hint))
@@ -208,19 +202,14 @@ def _model_fields(server: Server, now: ModelSettings, key: str) -> Reader:
             mean=("Mean", "for example 0.485, 0.456, 0.406"),
             std=("Standard deviation", "for example 0.229, 0.224, 0.225"),
         )
-        loaders = get_args(Loader)
-        loader = st.selectbox(
-            "Image loader",
-            loaders,
-            loaders.index(now.loader),
-            key=f"{key}-loader",
-            help="torchvision reads images as ImageFolder does: as RGB, without EXIF rotation. "
-            "raw hands them to your transform as Image.open does.",
+        about = (
+            "torchvision reads images as ImageFolder does: as RGB, without EXIF rotation. "
+            "raw hands them to your transform as Image.open does."
         )
+        loader = _choice_field(now, key, "loader", "Image loader", about)
     with st.expander("Text, audio and loss"):
         code |= _text_fields(now, key, tokenizer=("Tokenizer", "net.py:tokenize or hf:NAME"))
-        ways = ("auto", "yes", "no")
-        pair = st.selectbox("Two columns are a pair", ways, ways.index(now.pair), key=f"{key}-pair")
+        pair = _choice_field(now, key, "pair", "Two columns are a pair")
         losses = "cross-entropy or squared error; or net.py:loss"
         code |= _text_fields(now, key, loss=("Loss", losses))
         audio = {
