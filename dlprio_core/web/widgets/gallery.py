@@ -19,25 +19,19 @@ Framed = TypeVar("Framed")
 PANELS_PER_PAGE = 10
 
 
-def _points(display: dict[str, Any]) -> str:
-    """Draw an overlay's points on an image that is fitted into a square."""
-    (width, height), side = display["size"], max(display["size"])
-    return "".join(
-        f'<i style="left:{(x + (side - width) / 2) / side:.1%};'
-        f'top:{(y + (side - height) / 2) / side:.1%}"></i>'
-        for x, y in display["points"]
-    )
-
-
-def _boxes(display: dict[str, Any]) -> str:
-    """Draw an overlay's boxes in the same way."""
+def _overlay(display: dict[str, Any]) -> str:
+    """Draw an overlay's points and boxes on an image that is fitted into a square."""
     (width, height), side = display["size"], max(*display["size"], 1)
-    return "".join(
-        f'<u style="left:{(x1 + (side - width) / 2) / side:.1%};'
-        f"top:{(y1 + (side - height) / 2) / side:.1%};"
-        f'width:{(x2 - x1) / side:.1%};height:{(y2 - y1) / side:.1%}"></u>'
-        for x1, y1, x2, y2 in display["boxes"]
-    )
+
+    def place(x: float, y: float) -> str:
+        left, top = x + (side - width) / 2, y + (side - height) / 2
+        return f"left:{left / side:.1%};top:{top / side:.1%}"
+
+    marks = [f'<i style="{place(x, y)}"></i>' for x, y in display.get("points", ())]
+    for x1, y1, x2, y2 in display.get("boxes", ()):
+        size = f"width:{(x2 - x1) / side:.1%};height:{(y2 - y1) / side:.1%}"
+        marks.append(f'<u style="{place(x1, y1)};{size}"></u>')
+    return "".join(marks)
 
 
 def _figure(title: str, shown: str, lines: Lines) -> str:
@@ -60,10 +54,8 @@ def cards(server: Server, split: str, rows: Sequence[int], lines: Sequence[Lines
         shown = f'<img src="{url}/tile" alt="{name}">' if data.inputs else ""
         if "text" in display:
             shown = f'<p dir="auto">{escape(display["text"])}</p>'
-        elif "points" in display:
-            shown = f'<div class="dl-marked">{shown}{_points(display)}</div>'
-        elif "boxes" in display and shown:
-            shown = f'<div class="dl-marked">{shown}{_boxes(display)}</div>'
+        elif "points" in display or ("boxes" in display and shown):
+            shown = f'<div class="dl-marked">{shown}{_overlay(display)}</div>'
         shown = shown or f'<div class="dl-bare">{name}</div>'
         if opens:
             address = escape(item_links.address_of(split, display["id"]))
