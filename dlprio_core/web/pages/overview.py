@@ -1,7 +1,6 @@
 """The Overview page: the estimates, the yield per batch, and whether to go on."""
 
 from contextlib import suppress
-from functools import partial
 
 import streamlit as st
 
@@ -34,7 +33,7 @@ def draw() -> None:
             _settings(server, queues[0] if queues else server.session.labelling())
         st.download_button(
             "Report",
-            partial(_report, server),
+            lambda: report.render(server.session.findings()),
             "dlprio-report.html",
             "text/html",
             icon=":material/download:",
@@ -54,10 +53,6 @@ def draw() -> None:
                 _queue(server, queue)
             except NotReadyError as waiting:
                 markup.notice(str(waiting))
-
-
-def _report(server: Server) -> bytes:
-    return report.render(server.session.findings())
 
 
 def _queue(server: Server, queue: ReviewQueue) -> None:

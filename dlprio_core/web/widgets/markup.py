@@ -15,6 +15,7 @@ from streamlit.delta_generator import DeltaGenerator
 from dlprio_core.web.widgets.controls import for_page
 
 Tone = Literal["info", "success", "warning", "error"]
+MOST_CHIPS = 60
 _LEAD = {"error": "<b>Problem:</b> ", "warning": "<b>Check this:</b> "}
 
 
@@ -80,9 +81,10 @@ def chips(texts: Sequence[str]) -> None:
     st.html(f'<div class="dl-chips">{each}</div>', width="content")
 
 
-def numbered_chips(names: Sequence[str], most: int = 60) -> None:
-    chips = [f"<span>{_muted(str(i))} {escape(name)}</span>" for i, name in enumerate(names[:most])]
-    more = f"<span>and {len(names) - most:,} more</span>" if len(names) > most else ""
+def numbered_chips(names: Sequence[str]) -> None:
+    shown, hidden = names[:MOST_CHIPS], len(names) - MOST_CHIPS
+    chips = [f"<span>{_muted(str(i))} {escape(name)}</span>" for i, name in enumerate(shown)]
+    more = f"<span>and {hidden:,} more</span>" if hidden > 0 else ""
     st.html(f'<div class="dl-chips">{"".join(chips)}{more}</div>')
 
 

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from dlprio_core.core.errors import DlprioError, NotReadyError
+from dlprio_core.core.errors import NotReadyError
 from dlprio_core.web.pages.classes import changes, listing, pairs
 from dlprio_core.web.server.state import current
 from dlprio_core.web.widgets import frame, job_panel, markup

@@ -8,7 +8,7 @@ import streamlit as st
 
 from dlprio_core.browsing.catalogue import Catalogue
 from dlprio_core.browsing.view import View
-from dlprio_core.core.errors import DlprioError, NotReadyError
+from dlprio_core.core.errors import NotReadyError
 from dlprio_core.core.queue_kinds import SEARCHES
 from dlprio_core.review import selections
 from dlprio_core.review.storage.store import new_uid
@@ -47,14 +47,6 @@ def _splits(catalogue: Catalogue, view: View) -> None:
         markup.switch("Split", splits, default=view.split, format_func=str.capitalize, **bound)
 
 
-def _bar(server: Server, catalogue: Catalogue, view: View) -> None:
-    searching.controls(catalogue, view)
-    with st.popover("Filter", icon=":material/filter_list:", key="filter"), frame.showing_errors():
-        filters.draw(server, catalogue, view)
-    with st.popover("Sort", icon=":material/sort:", key="sort"), frame.showing_errors():
-        filters.sorting(catalogue, view)
-
-
 def draw() -> None:
     server = current()
     header = markup.heading_row("Items")
@@ -74,18 +66,24 @@ def draw() -> None:
         return
     with header:
         _splits(catalogue, view)
-        _bar(server, catalogue, view)
+        searching.controls(catalogue, view)
+        with (
+            st.popover("Filter", icon=":material/filter_list:", key="filter"),
+            frame.showing_errors(),
+        ):
+            filters.draw(server, catalogue, view)
+        with st.popover("Sort", icon=":material/sort:", key="sort"), frame.showing_errors():
+            filters.sorting(catalogue, view)
     with st.container(key="jobs"):  # always there, so that the grid below keeps its place
         filters.summary(catalogue, view)
         if view.like and best_vectors(catalogue.signals, view.split) is None:
             markup.muted("Finding its like takes a scan, and inputs or embeddings.")
         if not searching.is_ready(server, catalogue, view):
             return
-        if view.sort in catalogue.scores or view.sort not in SEARCHES:
-            visit = _visit(catalogue, view)
-        else:
+        if view.sort not in catalogue.scores and view.sort in SEARCHES:
             job_panel.await_scan(server, "This order needs a scan.")
             return
+    visit = _visit(catalogue, view)
     rows = server.views.rows(catalogue, view, visit)
     with header:
         with st.popover("Send to review", key="send"), frame.showing_errors():

@@ -1,6 +1,5 @@
 """The view that the page's address holds. No control keeps a state of its own."""
 
-from collections.abc import Callable
 from typing import Any
 
 import streamlit as st
@@ -19,10 +18,6 @@ def show(view: View) -> None:
     st.query_params.from_dict(view.query())
 
 
-def change(**fields: Any) -> None:
-    show(read().changed(**fields))
-
-
 def bound(view: View, field: str, **reset: Any) -> dict[str, Any]:
     """Return the options that make a control write a field of the view, and `reset` others."""
     turns: dict[str, tuple[object, int]] = st.session_state.setdefault("items-turns", {})
@@ -33,7 +28,6 @@ def bound(view: View, field: str, **reset: Any) -> dict[str, Any]:
 
     def write() -> None:
         chosen = st.session_state[key]
-        change(**{field: "" if chosen is None else chosen}, **reset)
+        show(read().changed(**{field: "" if chosen is None else chosen}, **reset))
 
-    on_change: Callable[[], None] = buttons.once(write)
-    return {"key": key, "on_change": on_change}
+    return {"key": key, "on_change": buttons.once(write)}

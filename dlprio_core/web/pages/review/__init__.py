@@ -139,17 +139,13 @@ def _wait(server: Server, kind: QueueKind, starts_early: bool) -> None:
     job_panel.await_scan(server, purpose, ready)
 
 
-def _still_to_come(queue: ReviewQueue) -> None:
-    if pending_signals(queue.signals, queue.split, queue.ranker):
-        titles = ", ".join(signal.title for signal in still_to_come(queue.signals, queue.split))
-        markup.muted(f"Still to come, for better batches after this one: {titles}.")
-
-
 def _jobs(server: Server, queue: ReviewQueue) -> None:
     if server.work.current:
         job_panel.watch(server.work)
     if server.work.busy:
-        _still_to_come(queue)
+        if pending_signals(queue.signals, queue.split, queue.ranker):
+            titles = ", ".join(signal.title for signal in still_to_come(queue.signals, queue.split))
+            markup.muted(f"Still to come, for better batches after this one: {titles}.")
         return
     if (scan := server.work.last(*job_panel.SCANS)) and scan.error:
         job_panel.outcome(server.work, *job_panel.SCANS)
@@ -158,9 +154,8 @@ def _jobs(server: Server, queue: ReviewQueue) -> None:
         job_panel.offer_mutants(server, queue.split)
         return
     order = {"signals": [signal.name for signal in waiting], "split": queue.split}
-    is_needed = waiting and not server.work.find("compute", **order)
-    if is_needed:
+    if waiting and not server.work.find("compute", **order):
         job_panel.outcome(server.work, "compute", **order)
-    if is_needed and st.button(f"Compute what {queue.ranker.title} needs"):
-        server.start("compute", **order)
-        st.rerun()
+        if st.button(f"Compute what {queue.ranker.title} needs"):
+            server.start("compute", **order)
+            st.rerun()
