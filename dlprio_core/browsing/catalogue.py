@@ -77,10 +77,12 @@ class Catalogue:
         """The queues that would serve some of the split's items."""
         if not self.outputs:
             return []
-        possible = (
-            k for k in QUEUE_KINDS.values() if not queue_obstacle(self.dataset, k, self.name)
-        )
-        return [kind for kind in possible if (self.given.present == kind.serves_labelled).any()]
+        return [
+            kind
+            for kind in QUEUE_KINDS.values()
+            if not queue_obstacle(self.dataset, kind, self.name)
+            and (self.given.present == kind.serves_labelled).any()
+        ]
 
     @cached_property
     def marks(self) -> dict[str, BoolArray]:
@@ -117,16 +119,14 @@ class Catalogue:
         scores = {}
         for kind in (kind for kind in self.queues if kind.find):
             for ranker in ready_rankers(self.signals, kind, self.name):
+                ranked = partial(self._ranked, kind, ranker)
                 if ranker.name == DEFAULT_METHOD:
-                    title = f"Likely {kind.name}"
-                    scores[kind.name] = Score(
-                        title, partial(self._ranked, kind, ranker), "risk {:.0%}"
-                    )
+                    scores[kind.name] = Score(f"Likely {kind.name}", ranked, "risk {:.0%}")
                 elif ranker.name != "random" and not pending_signals(
                     self.signals, self.name, ranker
                 ):
-                    name, title = f"{kind.name}-{ranker.name}", f"{kind.title} by {ranker.title}"
-                    scores[name] = Score(title, partial(self._ranked, kind, ranker))
+                    title = f"{kind.title} by {ranker.title}"
+                    scores[f"{kind.name}-{ranker.name}"] = Score(title, ranked)
         if self.outputs and self.dataset.task.gives_class_logits:
             scores["confidence"] = Score(
                 "Confidence", lambda: 1 - self._doubt(self.predicted), "{:.0%} sure"

@@ -32,7 +32,7 @@ def _labelled(catalogue: Catalogue, labels: Labels, wanted: Sequence[str]) -> Bo
     names = [dataset.now_called(name) for name in wanted if name != NO_LABEL]
     _check(names, dataset.classes, "a class")
     chosen = labels.mentions([dataset.classes.index(name) for name in names])
-    return chosen | (~labels.present & (NO_LABEL in wanted))
+    return chosen | ~labels.present if NO_LABEL in wanted else chosen
 
 
 def values_of(catalogue: Catalogue, column: str) -> pd.Series:
@@ -65,10 +65,10 @@ def _filters(catalogue: Catalogue, view: View) -> Iterator[BoolArray]:
         yield (ranges.isin(view.value) | cells.isin(view.value)).to_numpy()
     if view.id:
         ids = split.items["id"]
-        exact = (ids == view.id).to_numpy()
-        yield (
-            exact if exact.any() else ids.str.contains(view.id, case=False, regex=False).to_numpy()
-        )
+        matches = ids == view.id
+        if not matches.any():
+            matches = ids.str.contains(view.id, case=False, regex=False)
+        yield matches.to_numpy()
     if view.selection:
         yield selections.members(catalogue.session.store, split, view.selection)
 

@@ -27,7 +27,8 @@ def _facts(session: Session) -> str:
     classes, model = dataset.classes, dataset.settings.model.spec
     more = ", …" if len(classes) > MOST_CLASSES else ""
     about = f"The task is {dataset.task.title}" + (f", with the model {model}." if model else ".")
-    about += f" {len(classes):,} classes: {', '.join(classes[:MOST_CLASSES])}{more}" * bool(classes)
+    if classes:
+        about += f" {len(classes):,} classes: {', '.join(classes[:MOST_CLASSES])}{more}"
     return f"<table>{''.join(rows)}</table><p>{escape(about)}</p>"
 
 

@@ -49,9 +49,8 @@ class WordIndex:
             start = word if UNSPACED.match(word) else f" {word}"
             found = self._counts(start)
             counts = (found + self._counts(f"{start} ")) / 2
-            rarity = np.log1p(
-                (len(found) - np.count_nonzero(found) + 0.5) / (np.count_nonzero(found) + 0.5)
-            )
+            holders = np.count_nonzero(found)
+            rarity = np.log1p((len(found) - holders + 0.5) / (holders + 0.5))
             scores += rarity * counts / (counts + self._damping)
             matched += found > 0
         if len(words) > 1:

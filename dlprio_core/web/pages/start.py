@@ -59,21 +59,20 @@ def _retraining(session: Session) -> Iterator[Step]:
 
 def _queues(session: Session) -> Iterator[Step]:
     for queue in session.queues():
-        seen, noun = outlook(queue), queue.kind.title.lower()
+        seen = outlook(queue)
         status = seen.status
         aim = "Find where the model is wrong" if queue.kind.judges_model else "Find wrong labels"
         words = "The likeliest come first, and each answer improves the order."
         if status.reviewed or not status.waiting:
             found = f"{number(status.found, queue.name)} in {number(status.reviewed, 'reviews')}"
-            advice = (
-                words if seen.yields.empty and status.waiting else f"{seen.headline} {seen.because}"
-            )
-            words = f"{found}. {advice}"
+            if not (seen.yields.empty and status.waiting):
+                words = f"{seen.headline} {seen.because}"
+            words = f"{found}. {words}"
         if status.disputed:
             words_on_disputes = f"Annotators disagree on {number(status.disputed, 'items')}."
             yield Step("Settle the disputes", words_on_disputes, "team", "Go to Team")
         if status.waiting and seen.advice not in ("stop", "clean"):
-            yield Step(f"{aim} in {queue.split}", words, queue.name, f"Review {noun}")
+            yield Step(f"{aim} in {queue.split}", words, queue.name, queue.kind.action)
         else:
             yield Step(
                 f"{queue.kind.title} in {queue.split}", words, "overview", "See the estimates"

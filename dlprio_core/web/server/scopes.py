@@ -38,10 +38,8 @@ class QueueScopes:
     def split_of(self, kind: QueueKind, person: Account) -> str:
         """Return the split that a queue searches: the chosen one, or else the first that it can."""
         dataset = self.session.dataset
-        searchable, chosen = (
-            searchable_splits(dataset, kind),
-            self._scope(kind, person).get("split"),
-        )
+        searchable = searchable_splits(dataset, kind)
+        chosen = self._scope(kind, person).get("split")
         present = [split for split in kind.splits if split in dataset.split_names]
         return str(chosen) if chosen in searchable else [*searchable, *present, *kind.splits][0]
 

@@ -55,9 +55,8 @@ def draw(server: Server) -> None:
     table = table.loc[:, table.any()]  # a split with no labels says nothing here
     with suppress(DlprioError):  # there are no labels, or no scan yet
         queue = session.queue(FAULTS, classes.class_split(signals), DEFAULT_METHOD)
-        if not set(queue.ranker.requires) & set(
-            pending_signals(signals, queue.split, queue.ranker)
-        ):
+        pending = pending_signals(signals, queue.split, queue.ranker)
+        if set(queue.ranker.requires).isdisjoint(pending):
             table = table.assign(wrong=100 * classes.wrong_shares(Rates.of(queue)))
             table = table.sort_values("wrong", ascending=False, kind="stable")
     if texts:

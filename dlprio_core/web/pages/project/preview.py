@@ -42,10 +42,9 @@ def draw(server: Server, asking: bool) -> None:
         for warning in checks.warnings_for(signals):
             markup.notice(warning, "warning")
             setup.mend_buttons(server, warning)
-        for notice in filter(
-            None, [checks.device_notice(signals), checks.embedder_notice(signals)]
-        ):
-            markup.notice(notice, "warning")
+        for notice in (checks.device_notice(signals), checks.embedder_notice(signals)):
+            if notice:
+                markup.notice(notice, "warning")
         _cards(signals)
         markup.numbered_chips(classes)
         for note in checks.model_notes(signals):
@@ -95,8 +94,7 @@ def _offer_review(server: Server) -> None:
     markup.muted("Scanned and ready for review. After adding or changing files, scan again.")
     for kind in QUEUE_KINDS.values():
         if searchable_splits(server.session.dataset, kind):
-            label = kind.action
-            st.page_link(f"pages/{kind.name}.py", label=label, icon=":material/troubleshoot:")
+            st.page_link(f"pages/{kind.name}.py", label=kind.action, icon=":material/troubleshoot:")
 
 
 def _cards(signals: SignalStore) -> None:
@@ -120,25 +118,20 @@ def _cards(signals: SignalStore) -> None:
         if describe_fit := checks.FIT_SLOT.of(signals.dataset.task.plugin):
             detail = describe_fit(signals, names[0]) or detail
         if uses_stand_in(signals.dataset, names[0]):
-            has_labels = teacher_of(signals.dataset, names[0])
-            own = (
-                "each item from the others' labels"
-                if has_labels
-                else "from the labels that you give"
-            )
+            own = "from the labels that you give"
+            if teacher_of(signals.dataset, names[0]):
+                own = "each item from the others' labels"
             detail = f"dlprio predicts {own}. {detail}"
         markup.figure("Model", title, detail)
     with embedder:
         obstacle = signals.obstacle(EMBEDDINGS, names[0])
         given = "embeddings" in signals.dataset.split(names[0]).given
         name = "Your own" if given else encoder_of(signals.dataset).title
-        detail = (
-            f"No embeddings: {obstacle.replace('`', '')}"
-            if obstacle
-            else "A second view of each item"
-        )
+        detail = "A second view of each item"
         if checks.embedder_notice(signals):
             detail = f"{name} could not be loaded"
+        elif obstacle:
+            detail = f"No embeddings: {obstacle.replace('`', '')}"
         markup.figure("Embedder", "None" if obstacle else name, detail)
 
 
