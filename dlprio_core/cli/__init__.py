@@ -11,7 +11,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer, TyperException
 from typer.main import get_command
 
-from dlprio_core.cli import browsing, commands, learning, results, serving, team
+from dlprio_core.cli import browsing, commands, learning, preparing, results, serving, team
 from dlprio_core.cli.options import Device
 from dlprio_core.cli.output import CheckFailed, say
 from dlprio_core.core.errors import DlprioError, explain
@@ -42,7 +42,7 @@ def application() -> Typer:
     """Put the commands together. A feature's may import this package, so that cannot be sooner."""
     how = {"help_option_names": ["-h", "--help"]}
     app = Typer(callback=dlprio, rich_markup_mode=None, context_settings=how)
-    own = serving.app, commands.app, browsing.app, results.app, learning.app
+    own = serving.app, preparing.app, commands.app, browsing.app, results.app, learning.app
     for group in (*own, *FEATURE_COMMANDS.parts(), team.app):
         app.add_typer(group)
     return app
