@@ -47,6 +47,14 @@ def _splits(catalogue: Catalogue, view: View) -> None:
         markup.switch("Split", splits, default=view.split, format_func=str.capitalize, **bound)
 
 
+def _bar(server: Server, catalogue: Catalogue, view: View) -> None:
+    searching.controls(catalogue, view)
+    with st.popover("Filter", icon=":material/filter_list:", key="filter"), frame.showing_errors():
+        filters.draw(server, catalogue, view)
+    with st.popover("Sort", icon=":material/sort:", key="sort"), frame.showing_errors():
+        filters.sorting(catalogue, view)
+
+
 def draw() -> None:
     server = current()
     header = markup.heading_row("Items")
@@ -66,14 +74,7 @@ def draw() -> None:
         return
     with header:
         _splits(catalogue, view)
-        searching.controls(catalogue, view)
-        with (
-            st.popover("Filter", icon=":material/filter_list:", key="filter"),
-            frame.showing_errors(),
-        ):
-            filters.draw(server, catalogue, view)
-        with st.popover("Sort", icon=":material/sort:", key="sort"), frame.showing_errors():
-            filters.sorting(catalogue, view)
+        _bar(server, catalogue, view)
     with st.container(key="jobs"):  # always there, so that the grid below keeps its place
         filters.summary(catalogue, view)
         if view.like and best_vectors(catalogue.signals, view.split) is None:
