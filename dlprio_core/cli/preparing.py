@@ -16,6 +16,7 @@ from dlprio_core.cli.options import (
     whole,
 )
 from dlprio_core.cli.output import ProgressLine, say
+from dlprio_core.configuring import source_changes
 from dlprio_core.core.files import write_atomically
 from dlprio_core.core.progress import duration
 from dlprio_core.core.settings import SPLITS, ClassFolder, Loader
@@ -25,7 +26,6 @@ from dlprio_core.insights import preflight
 from dlprio_core.insights.checks import model_notes, notices_for, warnings_for
 from dlprio_core.insights.status import split_status
 from dlprio_core.review.storage import unfinished
-from dlprio_core.configuring import source_changes
 from dlprio_core.session import Session
 from dlprio_core.signals.mutants import MUTANTS, expected_seconds
 from dlprio_core.signals.scanning import is_pending

@@ -2,8 +2,8 @@
 
 from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.queue_kinds import FAILURES, LABELS, QUEUE_KINDS, SEARCHES
-from dlprio_core.review.queues.availability import searchable_splits
 from dlprio_core.open_project import unranked_sources
+from dlprio_core.review.queues.availability import searchable_splits
 from dlprio_core.signals.outputs import uses_stand_in
 from dlprio_core.team.accounts import Account
 from dlprio_core.web.server.access import ANNOTATORS_PAGES, PAGES
