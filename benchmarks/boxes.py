@@ -27,7 +27,7 @@ from dlprio_core.tasks.detection.changes import Kind
 from dlprio_core.tasks.detection.geometry import Flat, Pairs, match
 from dlprio_core.tasks.detection.labels import FOUND
 from dlprio_core.tasks.detection.rankers.faults import weighed
-from dlprio_core.tasks.detection.signals import LOOKS, SUSPECTS
+from dlprio_core.tasks.detection.signals import CROP_GUESSES, SUSPECTS
 
 PLANTINGS, MANY, LOOKED_AT = 10, 100_000, (50, 100, 200, 400)
 
@@ -60,7 +60,7 @@ def objectlab(case: Case) -> tuple[FloatArray, float]:
 def queue_of(case: Case) -> Iterator[ReviewQueue]:
     with tempfile.TemporaryDirectory() as scratch:
         session = Session.create(Path(scratch, "p"), {"train": case.write(Path(scratch))})
-        session.signals.get(LOOKS, "train")
+        session.signals.get(CROP_GUESSES, "train")
         yield session.queue(FAULTS)
 
 

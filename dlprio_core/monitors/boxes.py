@@ -12,7 +12,7 @@ from dlprio_core.numerics.hierarchy import k_means
 
 ACCEPTED, UNCERTAIN, REJECTED = 0, 1, 2
 MONITOR_VERDICTS = ("accepted", "uncertain", "rejected")
-MEANINGS = (
+VERDICT_WORDS = (
     "Its {} are like those of correct predictions in training",
     "Its {} are like those of both correct and wrong predictions in training",
     "Its {} are unlike those of any correct prediction in training",
@@ -114,7 +114,7 @@ class MonitorBoxes:
         return int(own[best]), beyond[best]
 
     def reason(self, vector: FloatArray, predicted: int, verdict: int, layer: str) -> str:
-        meaning = MEANINGS[verdict].format("outputs" if layer == "logits" else "features")
+        meaning = VERDICT_WORDS[verdict].format("outputs" if layer == "logits" else "features")
         if verdict != REJECTED:
             return f"{meaning}."
         if (nearest := self.nearest(vector, predicted)) is None:

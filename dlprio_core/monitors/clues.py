@@ -3,16 +3,16 @@
 from typing import Any
 
 from dlprio_core.core.queue_kinds import FAILURES
-from dlprio_core.monitors.boxes import ACCEPTED, MEANINGS, REJECTED, UNCERTAIN
+from dlprio_core.monitors.boxes import ACCEPTED, REJECTED, UNCERTAIN, VERDICT_WORDS
 from dlprio_core.monitors.signals.boxes import BOX_VERDICTS
 from dlprio_core.monitors.signals.violations import VIOLATIONS
 from dlprio_core.ranking.contract import ClueSource
 from dlprio_core.review.queues.badges import Badge, Mark
 
 MARKS = [
-    Mark("accepted", "●", f"{MEANINGS[ACCEPTED].format('outputs')}.", "good"),
-    Mark("uncertain", "◐", f"{MEANINGS[UNCERTAIN].format('outputs')}.", "doubtful"),
-    Mark("rejected", "○", f"{MEANINGS[REJECTED].format('outputs')}.", "bad"),
+    Mark("accepted", "●", f"{VERDICT_WORDS[ACCEPTED].format('outputs')}.", "good"),
+    Mark("uncertain", "◐", f"{VERDICT_WORDS[UNCERTAIN].format('outputs')}.", "doubtful"),
+    Mark("rejected", "○", f"{VERDICT_WORDS[REJECTED].format('outputs')}.", "bad"),
 ]
 """In the order of MONITOR_VERDICTS."""
 

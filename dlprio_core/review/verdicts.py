@@ -214,9 +214,8 @@ class SplitVerdicts:
             return answers
         settled = self.decided[self.decided["row"].isin(self.rows_in("settled"))]
         votes, opinions = settled.set_index("row")["vote"], self.opinions
-        agreeing = opinions[
-            (opinions["vote"] == opinions["row"].map(votes)) & (opinions["said"] == Said.LABEL)
-        ]
+        with_consensus = opinions["vote"] == opinions["row"].map(votes)
+        agreeing = opinions[with_consensus & (opinions["said"] == Said.LABEL)]
         merged = self.answers_in(agreeing).labels.merged(
             agreeing["row"].to_numpy(np.int64), len(answers)
         )

@@ -60,7 +60,7 @@ def _measure_text(inputs: Texts, row: int) -> tuple[float, ...]:
 
 
 def _text_flags(measures: Arrays, split: Split) -> Flags:
-    """A text is cut off if it trails away, or stops unfinished at a length where texts pile up."""
+    """Flag flawed texts. A cut-off one trails away, or stops short where many others do."""
     lengths, empty = split.items["width"].to_numpy(), measures["_empty"] > 0
     unfinished, counts = measures["_ending"] > 0, pd.Series(lengths).value_counts()
     at_limit = np.zeros(len(lengths), bool)

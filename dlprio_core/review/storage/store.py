@@ -150,7 +150,7 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """Everything that this thread does to the store inside the block commits together."""
+        """Commit together everything that this thread does to the store inside the block."""
         with self._connection() as connection:
             if connection.in_transaction:
                 yield connection

@@ -14,10 +14,8 @@ def _guesses(signals: SignalStore, split: str, outputs: Outputs) -> Guesses:
     """Blend the checks of the labels; or, in a split with no labels, go by the model."""
     weights: FloatArray
     if signals.obstacle(CLASS_CHECKS, split):
-        table, weights = (
-            Table.of([log_softmax(outputs.scores)], outputs.scores.argmax(axis=1)),
-            np.ones(1),
-        )
+        table = Table.of([log_softmax(outputs.scores)], outputs.scores.argmax(axis=1))
+        weights = np.ones(1)
     else:
         checks = signals.get(CLASS_CHECKS, split)
         table, weights = Table(checks.candidates, checks.values), checks.weights

@@ -24,9 +24,9 @@ class Kind(IntEnum):
 
     @property
     def title(self) -> str:
-        return (
-            "Badly placed" if self is Kind.MISPLACED else self.name.replace("_", " ").capitalize()
-        )
+        if self is Kind.MISPLACED:
+            return "Badly placed"
+        return self.name.replace("_", " ").capitalize()
 
 
 class Changes(NamedTuple):

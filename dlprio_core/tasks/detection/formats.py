@@ -60,9 +60,8 @@ def _boxes(found: Annotations, frames: Frames, names: list[str]) -> Flat:
 
 def _notices(source: Source, found: Annotations, frames: Frames) -> list[str]:
     declared = np.array(found.declared, float).reshape(-1, 2)
-    other_size = (
-        (declared > 0).all(axis=1) & (declared != frames.sizes).any(axis=1) & (frames.turns == 0)
-    )
+    is_declared = (declared > 0).all(axis=1)
+    other_size = is_declared & (declared != frames.sizes).any(axis=1) & (frames.turns == 0)
     counts = {
         CROWDS: len(found.crowds),
         STRAYS: found.images.count(-1),

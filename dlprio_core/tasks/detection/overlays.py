@@ -12,10 +12,8 @@ from dlprio_core.tasks.detection.labels import as_boxes
 def overlays(dataset: Dataset, name: str, rows: Sequence[int]) -> list[dict[str, Any]]:
     """Return each image's `size`, its given `boxes`, and the `crowds` that are to be ignored."""
     split, chosen = dataset.split(name), np.array(rows, np.int64)
-    given, places = (
-        as_boxes(dataset.labels(name)).take(chosen).flat,
-        split.items["place"].to_numpy()[chosen],
-    )
+    given = as_boxes(dataset.labels(name)).take(chosen).flat
+    places = split.items["place"].to_numpy()[chosen]
     crowds = np.flatnonzero(split.tables["crowds"])
     homes, regions = split.tables["images"][crowds], split.tables["boxes"][crowds, :4]
     return [

@@ -5,17 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock
 from PIL import Image
 
-from dlprio_core.core.arrays import FloatArray, IntArray, Pixels, best_other, pick
+from dlprio_core.core.arrays import BoolArray, FloatArray, IntArray, Pixels, best_other, pick
 from dlprio_core.core.files import digest, key_of
 from dlprio_core.data.modalities.images import Images
-from dlprio_core.numerics.probe import (
-    FOLDS,
-    Projection,
-    out_of_fold_log_probs,
-)
+from dlprio_core.numerics.probe import FOLDS, Projection, out_of_fold_log_probs
 from dlprio_core.signals.cache import Entry
 from dlprio_core.signals.embeddings import EMBEDDINGS
 from dlprio_core.signals.encoders import running
@@ -111,7 +106,7 @@ def _work(signals: SignalStore, split: str, boxes: Flat) -> Work:
     )
 
 
-class Looks(NamedTuple):
+class CropGuesses(NamedTuple):
     """What a probe that never saw its image makes of each given box, and of the likeliest gaps."""
 
     own: FloatArray
@@ -124,10 +119,10 @@ class Looks(NamedTuple):
     """Places among the suspects, and the log-probability of the class that the detector gives."""
 
 
-class LooksSignal(Signal[Looks]):
+class CropGuessesSignal(Signal[CropGuesses]):
     name = "crops"
     title = "second opinions on the boxes' classes"
-    value = Looks
+    value = CropGuesses
     stage = Stage.OTHER_QUEUES
 
     def obstacle(self, signals: SignalStore, split: str) -> str | None:
@@ -153,17 +148,13 @@ class LooksSignal(Signal[Looks]):
         ]
         recipe = key_of(_encoder(signals, split), signals.dataset.pixel_scales)
         entry = Entry(signals.dataset.cache / "signals" / "crop-vectors" / recipe / key_of(keys))
-        entry.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(entry.folder / "lock"):
-            if not entry.done:
-                entry.drop_damaged()
-                step = f"Looking at the boxes of {split}"
-                entry.fill(
-                    pd.Index(keys),
-                    _work(signals, split, boxes).results,
-                    lambda filled: signals.progress(step, int(filled.sum()), len(filled)),
-                )
-                entry.finish()
+
+        def report(filled: BoolArray) -> None:
+            signals.progress(f"Looking at the boxes of {split}", int(filled.sum()), len(filled))
+
+        entry.complete(
+            lambda: entry.fill(pd.Index(keys), _work(signals, split, boxes).results, report)
+        )
         return entry.get("vectors")
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
@@ -178,12 +169,9 @@ class LooksSignal(Signal[Looks]):
         log_probs = out_of_fold_log_probs(projected, labels, classes, folds, rows, signals.device)
         own, rivals = pick(log_probs, boxes.classes), best_other(log_probs[:count], given.classes)
         # A class with hardly any boxes in other images cannot be recognised at all.
-        elsewhere = (
-            np.bincount(given.classes, minlength=classes)[boxes.classes]
-            - np.bincount(given.classes * FOLDS + folds[:count], minlength=classes * FOLDS)[
-                boxes.classes * FOLDS + folds
-            ]
-        )
+        examples = np.zeros((classes, FOLDS), np.int64)
+        np.add.at(examples, (given.classes, folds[:count]), 1)
+        elsewhere = examples.sum(axis=1)[boxes.classes] - examples[boxes.classes, folds]
         own = np.where(elsewhere >= FEWEST_EXAMPLES, own, np.nan)
         entry.put(
             own=own[:count],
@@ -194,5 +182,5 @@ class LooksSignal(Signal[Looks]):
         )
 
 
-SUSPECTS, LOOKS = SuspectsSignal(), LooksSignal()
-SIGNALS = [SUSPECTS, LOOKS]
+SUSPECTS, CROP_GUESSES = SuspectsSignal(), CropGuessesSignal()
+SIGNALS = [SUSPECTS, CROP_GUESSES]

@@ -134,10 +134,8 @@ def _misplaced(shared: FloatArray, features: FloatArray) -> FloatArray:
         gaps = values - table @ slopes
         variance = (weights @ gaps**2 + 2) / (len(gaps) + 5)
         weights = (FREEDOM + 1) / (FREEDOM + gaps**2 / variance)
-    usual = (
-        -(FREEDOM + 1) / 2 * np.log1p(np.minimum(gaps, 0) ** 2 / variance / FREEDOM)
-        - np.log(variance) / 2
-    )
+    shortfalls = np.minimum(gaps, 0) ** 2 / variance
+    usual = -(FREEDOM + 1) / 2 * np.log1p(shortfalls / FREEDOM) - np.log(variance) / 2
     moved = -(np.maximum(values, 0) ** 2) / 0.5
     return np.asarray(moved - usual)
 
@@ -162,10 +160,8 @@ def by_detector(given: Flat, found: Flat, crowds: Flat, labelled: BoolArray) -> 
         sure / 2,
         found.confidences >= WORTH_A_LOOK,
     )
-    own_size, crowded = (
-        sizes_of(given.corners, given),
-        _crowding(given, given, np.arange(len(theirs))),
-    )
+    own_size = sizes_of(given.corners, given)
+    crowded = _crowding(given, given, np.arange(len(theirs)))
     seen = _usual(
         [own_size, np.minimum(own_size, 0), crowded, crowding[given.images]],
         given.classes,

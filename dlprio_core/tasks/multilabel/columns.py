@@ -51,7 +51,7 @@ def hold_sets(cells: Sequence[str], settings: Reading) -> bool:
 
 
 def separator_of(cells: Sequence[str], settings: Reading) -> str:
-    """A slash or a space may be part of a name, so it parts tags only if one also stands alone."""
+    """Find the mark between tags. A slash or a space is it only if a tag also stands alone."""
     names = set(settings.telling_classes)
     own = {cell for cell in set(cells) - names if cell and listed(cell) is None}
     for mark in SEPARATORS:

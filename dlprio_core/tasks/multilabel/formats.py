@@ -32,7 +32,7 @@ NEVER = -12.0
 
 
 def _texts(bits: FloatArray, names: Sequence[str]) -> list[str | None]:
-    """A row with neither a 0 nor a 1 has no label."""
+    """Return each row's tags as text; or None for a row with neither a 0 nor a 1."""
     sets = Tags(bits == 1, np.asarray(np.isin(bits, (0, 1)).any(axis=1)), names)
     return list(sets.texts())
 
@@ -119,11 +119,8 @@ class TagFormat(LabelFormat):
         if len(chosen) == 1:
             source.labels, source.label_kind = [c or None for c in table.cells[chosen[0]]], "text"
             return
-        if odd := [
-            column
-            for column in chosen
-            if any(table.cells[column]) and not columns.are_flags(table.cells[column])
-        ]:
+        filled = [column for column in chosen if any(table.cells[column])]
+        if odd := [column for column in filled if not columns.are_flags(table.cells[column])]:
             raise DlprioError(f"{table.path}: {table.named(odd)} must hold only 0 and 1.")
         names = source.layout["columns"] = [columns.tag_of(table.header[c]) for c in chosen]
         spelt = [{BITS.get(spelling(cell)): cell for cell in set(table.cells[c])} for c in chosen]
@@ -169,11 +166,8 @@ class TagFormat(LabelFormat):
                 *(len(n or ()) for n in lists),
                 *(int(t) + 1 for t in used),
             )
-            names = (
-                head.namings[0]
-                if head and head.namings
-                else list(map(str, range(min(width, MOST_TAGS))))
-            )
+            numbered = list(map(str, range(min(width, MOST_TAGS))))
+            names = head.namings[0] if head and head.namings else numbered
         if not configured:
             known = positions(used, names)
             others = {spelling(tag): tag for tag in sorted(used - known.keys(), reverse=True)}

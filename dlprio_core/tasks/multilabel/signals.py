@@ -34,10 +34,8 @@ def _stand_in(
     known: FloatArray, labels: Labels, others: FloatArray | None, seed: int, device: str
 ) -> FloatArray:
     order = np.random.default_rng(seed).permutation(len(known))
-    taught, folds = (
-        order[labels.present[order]][: MOST_CELLS // len(labels.classes)],
-        np.argsort(order) % FOLDS,
-    )
+    taught = order[labels.present[order]][: MOST_CELLS // len(labels.classes)]
+    folds = np.argsort(order) % FOLDS
 
     def scored(vectors: FloatArray, left_out: int) -> FloatArray:
         rows = taught[folds[taught] != left_out]

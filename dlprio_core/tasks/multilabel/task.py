@@ -68,9 +68,6 @@ class MultiLabel(Task):
         claimed, said = answers.parse([claim]).values[0], answers.values[answers.present]
         changed = 2 * (said != claimed).sum(axis=0) >= max(1, len(said))
         if not changed.any():
-            changed = (
-                (said != claimed).any(axis=0)
-                if (said != claimed).any()
-                else (scores > 0) != claimed
-            )
+            by_anyone = (said != claimed).any(axis=0)
+            changed = by_anyone if by_anyone.any() else (scores > 0) != claimed
         return text_of(np.array(answers.classes, object)[claimed != changed])

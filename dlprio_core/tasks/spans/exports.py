@@ -93,10 +93,8 @@ def _entries(
 ) -> list[Any]:
     """Keep the entries that stay. One that was edited keeps its other keys, such as its id."""
     text, row = found.text_in(line), found.rows[line]
-    before, entries = (
-        dict(zip(found.spans_in(line) or (), row.get(found.spans) or (), strict=False)),
-        [],
-    )
+    before = dict(zip(found.spans_in(line) or (), row.get(found.spans) or (), strict=False))
+    entries = []
     for span in spans:
         start, end = (records.as_units(text, p) if found.in_units else p for p in span[1:])
         if span in before:

@@ -118,9 +118,8 @@ class SpanFormat(LabelFormat):
                 "Give them the same names."
             )
         slots = np.array(slots_in(scores))
-        slots[:, :, 2] = np.array([known.get(name, -1) for name in names])[
-            slots[:, :, 2].astype(int)
-        ]
+        indices = np.array([known.get(name, -1) for name in names])
+        slots[:, :, 2] = indices[slots[:, :, 2].astype(int)]
         slots[slots[:, :, 2] < 0] = 0
         return slots.reshape(scores.shape)
 

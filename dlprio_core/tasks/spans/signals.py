@@ -17,7 +17,7 @@ class SentencesSignal(Signal[Sentences]):
         return signals.dataset.split(split).key
 
     def compute(self, signals: SignalStore, split: str, entry: Entry) -> None:
-        """The split itself holds them."""
+        """Store nothing, since the split itself holds them."""
 
 
 SENTENCES = SentencesSignal()

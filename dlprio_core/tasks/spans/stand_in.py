@@ -124,10 +124,8 @@ def token_chances(signals: SignalStore, split: str, teacher: str) -> tuple[Float
     chances = np.zeros((len(asked.items), len(tags)), np.float32)
     for fold in range(FOLDS) if asked is known else [-1]:
         signals.progress(f"Learning the labels, to predict {split}", max(fold, 0), FOLDS)
-        kept, words = (
-            folds[taught] != fold,
-            np.flatnonzero(folds == fold) if fold >= 0 else np.arange(len(chances)),
-        )
+        kept = folds[taught] != fold
+        words = np.flatnonzero(folds == fold) if fold >= 0 else np.arange(len(chances))
         if len(set(numbers[taught[kept]])) < 2:
             chances[words, 0] = 1
             continue
@@ -140,9 +138,7 @@ def token_chances(signals: SignalStore, split: str, teacher: str) -> tuple[Float
 
 
 def stand_in(signals: SignalStore, split: str, teacher: str) -> FloatArray:
-    (chances, tags), every = (
-        token_chances(signals, split, teacher),
-        Sentences(signals.dataset.split(split)).words,
-    )
+    chances, tags = token_chances(signals, split, teacher)
+    every = Sentences(signals.dataset.split(split)).words
     parts = np.split(chances, np.cumsum([len(words.starts) for words in every])[:-1])
     return as_scores(list(map(Slots(Scheme.of(tags)).of, parts, every)))

@@ -136,17 +136,14 @@ class Search:
 
     def _suspect(self, row: int, start: int, end: int, new: int) -> Suspect:
         marks, chances = self._claims.values[row], self._chances[row]
-        old, touched = (
-            state_at(marks, start, end),
-            [m for m in marks if m[0] < end and start < m[1]],
-        )
+        old = state_at(marks, start, end)
+        touched = [mark for mark in marks if mark[0] < end and start < mark[1]]
         kind = Kind.SPURIOUS if new == UNMARKED else Kind.MISTYPED
         kind = {UNMARKED: Kind.MISSING, PARTLY: Kind.MISPLACED}.get(old, kind)
-        after = (
-            chances.get((start, end, new), LEAST) if new >= 0 else _unmarked(chances, start, end)
-        )
+        unmarked = _unmarked(chances, start, end)
+        after = chances.get((start, end, new), LEAST) if new >= 0 else unmarked
         before = min((chances.get(m, LEAST) + BLIND * self.blindness for m in touched), default=0)
-        by_model = math.log(after / (before or _unmarked(chances, start, end)))
+        by_model = math.log(after / (before or unmarked))
         usual, proved = (each.elsewhere(row, start, end) for each in (self._usual, self._proved))
         clues = (
             by_model,

@@ -127,10 +127,9 @@ def tags_of(spans: Iterable[Span], words: Words, scheme: str) -> list[str]:
         own = words.touched(start, end)
         if not own or any(tags[index] != "O" for index in own):
             raise DlprioError(f"its span from {start} to {end} overlaps another, or has no token")
-        prefixes = (
-            scheme[3] if len(own) == 1 else scheme[0] + scheme[1] * (len(own) - 2) + scheme[2]
-        )
-        if scheme[0] == "I" and own[0] and parts_of(tags[own[0] - 1])[1] == label:
+        first, inner, last, single = scheme
+        prefixes = single if len(own) == 1 else first + inner * (len(own) - 2) + last
+        if first == "I" and own[0] and parts_of(tags[own[0] - 1])[1] == label:
             prefixes = f"B{prefixes[1:]}"  # as IOB1 parts two that touch
         for index, prefix in zip(own, prefixes, strict=True):
             tags[index] = f"{prefix}-{label}"

@@ -29,7 +29,7 @@ def _link(token: str | None) -> str:
 
 
 def _has_browser() -> bool:
-    """Whether there is a desktop. Without one, Python would start a browser in the terminal."""
+    """Return whether there is a desktop. Without one, a browser would start in the terminal."""
     return sys.platform != "linux" or any(
         os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
     )

@@ -46,11 +46,8 @@ def pair_costs(
 def _reasons(evidence: Evidence, whole: Table, slots: IntArray, rows: IntArray) -> Reasons:
     """Give the plainest fact that speaks for the suggestion, and then what the model says."""
     second, table, slot = evidence.signal(SECOND_GUESSES), whole.rows(rows), slots[rows]
-    predicted, suggested, count = (
-        evidence.signal(OUTPUTS).predicted[rows],
-        pick(table.candidates, slot),
-        len(rows),
-    )
+    predicted = evidence.signal(OUTPUTS).predicted[rows]
+    suggested, count = pick(table.candidates, slot), len(rows)
     says = {guesser: table.values[:, :, k] for k, guesser in enumerate(second.guessers)}
     labels = second.neighbour_classes[rows]
     votes, own_votes = ((labels == c[:, None]).sum(axis=1) for c in (suggested, predicted))

@@ -27,7 +27,7 @@ OTHER, TYPICAL, OF_RARE_CLASS, UNLIKE, CLOSE = range(len(WHY))
 
 
 def margins(log_probs: FloatArray) -> FloatArray:
-    """The best class's probability less the next one's (Scheffer et al. 2001): -> (items,)."""
+    """Return the best class's probability less the next one's (Scheffer et al. 2001): (items,)."""
 
     def of_block(part: slice) -> FloatArray:
         two = np.exp(np.partition(log_probs[part], -2, axis=1)[:, -2:])

@@ -34,11 +34,8 @@ class DropoutSignal(RowWise[FloatArray]):
 
     def work(self, signals: SignalStore, split: str) -> Work:
         form = signals.get(OUTPUTS, split).form
-        network, data, settings = (
-            signals.model.network(),
-            signals.dataset.split(split),
-            signals.settings,
-        )
+        network, settings = signals.model.network(), signals.settings
+        data = signals.dataset.split(split)
 
         def mean_probs(rows: IntArray, batch: Any) -> Arrays:
             seed = settings.seed + int(rows[0])

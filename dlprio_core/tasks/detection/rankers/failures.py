@@ -39,8 +39,8 @@ def rank(evidence: Evidence) -> Ranking:
     """Suggest dropping the most doubtful box, or adding the likeliest of those left out."""
     found, known = detections_in(evidence.scores), as_boxes(evidence.known)
     count, shown, real = len(known), found.confidences >= SURE, _real(found, known)
-    doubts = np.where(shown, 1 - real, real)
-    sound = np.bincount(found.images, np.log1p(-doubts.clip(max=0.999)), count) + np.log1p(-UNSEEN)
+    risks = np.where(shown, 1 - real, real)
+    sound = np.bincount(found.images, np.log1p(-risks.clip(max=0.999)), count) + np.log1p(-UNSEEN)
     start = -sound + np.log(-np.expm1(sound))  # the log-odds of some mistake
     features = np.column_stack(
         [
@@ -57,7 +57,7 @@ def rank(evidence: Evidence) -> Ranking:
         np.zeros(count, np.int64),
     )
     wrong = sigmoid(refitted(terms, np.flatnonzero(known.present), failed[known.present]))
-    order, worst = np.argsort(doubts, kind="stable"), np.full(count, -1)
+    order, worst = np.argsort(risks, kind="stable"), np.full(count, -1)
     worst[found.images[order]] = order
     changed = found.take(shown != np.isin(np.arange(len(shown)), worst))
     changed = changed._replace(confidences=np.full(len(changed.images), np.nan))

@@ -9,10 +9,10 @@ from dlprio_core.ranking.parts import Suspicions
 from dlprio_core.tasks.detection.changes import Kind, changes
 from dlprio_core.tasks.detection.geometry import Flat, Pairs, best_of
 from dlprio_core.tasks.detection.labels import FOUND, Boxes, as_boxes
-from dlprio_core.tasks.detection.signals import LOOKS, SUSPECTS, Looks
+from dlprio_core.tasks.detection.signals import CROP_GUESSES, SUSPECTS, CropGuesses
 from dlprio_core.tasks.detection.suspects import DOUBLED, ERROR_ODDS, MALFORMED, Suspects, of_given
 
-LOOKS_WEIGHT = 0.3
+CROPS_WEIGHT = 0.3
 SPREADS = np.array([2.0, 0.3, 0.7, 0.7, 0.7])
 """Of the weights that verdicts give a kind: its rate, its odds, size, smallness and confidence."""
 WORDS = {
@@ -25,21 +25,19 @@ WORDS = {
 }
 
 
-def _with_looks(suspects: Suspects, looks: Looks, given: Flat, has_model: bool) -> Suspects:
+def _with_crops(suspects: Suspects, crops: CropGuesses, given: Flat, has_model: bool) -> Suspects:
     """Move the odds by what the crops look like, and suspect those that look like another class."""
-    odds, against = np.array(suspects.log_odds), np.nan_to_num(looks.rival - looks.own).clip(-6, 6)
+    odds, against = np.array(suspects.log_odds), np.nan_to_num(crops.rival - crops.own).clip(-6, 6)
     usual = np.median(against)
-    weight = LOOKS_WEIGHT * min(
-        1, max(0.0, -usual) / 2
-    )  # a probe that is mostly unsure says little
+    weight = CROPS_WEIGHT * min(1, max(0.0, -usual) / 2)  # an unsure probe says little
     doubted = np.isin(suspects.kinds, (Kind.WRONG_CLASS, Kind.SPURIOUS))
     odds[doubted] += weight * (against[suspects.boxes[doubted]] - usual / 2)
-    odds[looks.gaps] += weight * np.nan_to_num(looks.gap + 0.5).clip(-6)
+    odds[crops.gaps] += weight * np.nan_to_num(crops.gap + 0.5).clip(-6)
     listed = np.isin(np.arange(len(against)), suspects.boxes[suspects.kinds == Kind.WRONG_CLASS])
     odd = np.flatnonzero((against > 0) & ~listed)
-    own = ERROR_ODDS + against[odd] * (0.5 + weight / LOOKS_WEIGHT) - (3 if has_model else 0)
+    own = ERROR_ODDS + against[odd] * (0.5 + weight / CROPS_WEIGHT) - (3 if has_model else 0)
     new = of_given(Kind.WRONG_CLASS, given, odd, own)
-    new = new._replace(classes=looks.rivals[odd], removes=~new.removes)
+    new = new._replace(classes=crops.rivals[odd], removes=~new.removes)
     return Suspects.joined([suspects._replace(log_odds=odds), new])
 
 
@@ -59,11 +57,12 @@ def _outcomes(suspects: Suspects, given: Boxes, answers: Boxes) -> BoolArray:
 def weighed(evidence: Evidence) -> tuple[Suspects, FloatArray]:
     """Return the suspects, and the chance of each given the verdicts so far."""
     given, answers = as_boxes(evidence.given), as_boxes(evidence.answers.labels)
-    suspects, looks = evidence.signal(SUSPECTS), evidence.lookup(LOOKS)
-    if looks:
+    suspects, crops = evidence.signal(SUSPECTS), evidence.lookup(CROP_GUESSES)
+    if crops:
         has_model = bool((evidence.scores[:, 4] >= 0).any())
         suspects = evidence.once(
-            "looks", lambda: _with_looks(evidence.signal(SUSPECTS), looks, given.flat, has_model)
+            "with crops",
+            lambda: _with_crops(evidence.signal(SUSPECTS), crops, given.flat, has_model),
         )
     odds, judged = np.array(suspects.log_odds), answers.present[suspects.images]
     proved = _outcomes(suspects, given, answers) if judged.any() else judged

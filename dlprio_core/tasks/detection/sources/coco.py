@@ -56,7 +56,7 @@ def _names(categories: list[Any]) -> dict[str, str]:
 
 @lru_cache(4)
 def _image_names(file: Path, encoding: str, state: str) -> list[str]:
-    """Every look at whether the source has changed needs these, and the file may be large."""
+    """List the images. They are kept, since every check for a changed source needs them."""
     return Coco(file, None, encoding).read(boxes=False).ids
 
 
@@ -86,9 +86,9 @@ class Coco(Document):
             for file in probing.in_format(folder, cls.title, ".json")
         ]
         found = [file for file in found if file.name.startswith("instances")] or found
-        return (
-            cls(part_for(settings.split, found, root), None, settings.encoding) if found else None
-        )
+        if not found:
+            return None
+        return cls(part_for(settings.split, found, root), None, settings.encoding)
 
     def files(self) -> list[Path]:
         names = _image_names(self.file, self._encoding, str(stamp(self.file)))
@@ -110,10 +110,8 @@ class Coco(Document):
 
     def _images_of(self, content: dict[str, Any]) -> Annotations:
         found = Annotations(class_keys=_names(content.get("categories", [])))
-        found.names, found.has_labels = (
-            list(dict.fromkeys(found.class_keys.values())),
-            "annotations" in content,
-        )
+        found.names = list(dict.fromkeys(found.class_keys.values()))
+        found.has_labels = "annotations" in content
         found.ids = [str(image.get("file_name") or image["id"]) for image in content["images"]]
         found.declared = [
             [image.get(side) or 0 for side in ("width", "height")] for image in content["images"]
@@ -130,9 +128,8 @@ class Coco(Document):
     def _paths(self, ids: list[str]) -> list[str]:
         names = [name.replace("\\", "/") for name in ids]
         sample = names[: probing.MOST_OPENED]
-        if all(PureWindowsPath(name).anchor for name in sample) and not any(
-            map(os.path.isfile, sample)
-        ):
+        are_absolute = all(PureWindowsPath(name).anchor for name in sample)
+        if are_absolute and not any(map(os.path.isfile, sample)):
             names = [name.rpartition("/")[2] for name in names]  # they are another machine's
         if root := self._images or probing.images_root(names, self.file):
             return [f"{root}/{name}" if name[0] != "/" else name for name in names]
@@ -140,10 +137,8 @@ class Coco(Document):
 
     def _add_boxes(self, found: Annotations, annotations: list[Any]) -> None:
         for place, each in enumerate(annotations):
-            where, category = (
-                f"{self.file}, annotation {each.get('id', place)}",
-                str(each["category_id"]),
-            )
+            where = f"{self.file}, annotation {each.get('id', place)}"
+            category = str(each["category_id"])
             if len(box := numbers(each.get("bbox") or [], where)) != 4:
                 raise DlprioError(f"{where}: its bbox has {len(box)} numbers, and not 4.")
             if found.class_keys and category not in found.class_keys:
@@ -185,9 +180,9 @@ def _apply(content: dict[str, Any], edits: Edits) -> None:
         if label is not None:
             annotations[place]["category_id"] = category(label)
         if corners is not None:  # its outline is then known to be wrong too
-            annotations[place] |= placed(corners) | (
-                {"segmentation": []} if "segmentation" in annotations[place] else {}
-            )
+            annotations[place] |= placed(corners)
+            if "segmentation" in annotations[place]:
+                annotations[place]["segmentation"] = []
     last = max((n for each in annotations if isinstance(n := each.get("id"), int)), default=0)
     gone = {str(images[place]["id"]) for place in edits.dropped}
     kept = [

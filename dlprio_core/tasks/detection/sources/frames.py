@@ -21,7 +21,7 @@ class Frames(NamedTuple):
 
     @classmethod
     def of(cls, source: Source, found: Annotations, measured: FloatArray) -> "Frames":
-        """A source that declares the width and height swapped has ignored the EXIF rotation."""
+        """Find each image's frame. A swapped width and height show an ignored EXIF rotation."""
         declared = np.array(found.declared, float).reshape(-1, 2)
         swapped = (declared == measured[:, ::-1]).all(axis=1) & (measured[:, 0] != measured[:, 1])
         turns = np.zeros(len(declared), np.int64)
@@ -34,9 +34,8 @@ class Frames(NamedTuple):
     def _mirrored(self, corners: FloatArray, images: IntArray) -> FloatArray:
         for axis, turns in enumerate((MIRRORED_X, MIRRORED_Y)):
             rows = np.flatnonzero(np.isin(self.turns[images], turns))
-            corners[rows, axis::2] = (
-                self.sizes[images[rows], axis, None] - corners[rows, axis::2][:, ::-1]
-            )
+            side = self.sizes[images[rows], axis, None]
+            corners[rows, axis::2] = side - corners[rows, axis::2][:, ::-1]
         return corners
 
     def _swapped(self, corners: FloatArray, images: IntArray) -> FloatArray:

@@ -59,10 +59,8 @@ def _in_pieces(path: Path, take: Callable[[Any], Any]) -> bool:
         while more := file.read(PIECE_BYTES):
             first, found, last = (rest + more).rpartition(b"},")
             try:
-                entries, rest = (
-                    json.loads(first + b"}]") if found else [],
-                    b"[" * bool(found) + last,
-                )
+                entries = json.loads(first + b"}]") if found else []
+                rest = b"[" + last if found else last
             except ValueError:  # the cut fell inside an entry
                 entries, rest = [], rest + more
             for entry in entries:

@@ -51,11 +51,8 @@ def has_class_folders(folder: Path) -> bool:
 
 def in_format(folder: Path | None, name: str, *suffixes: str) -> list[Path]:
     """Return some of a folder's files that are in a format of boxes."""
-    alike = (
-        [file for file in some_children(folder) if file.suffix.lower() in suffixes]
-        if folder
-        else []
-    )
+    children = some_children(folder) if folder else []
+    alike = [file for file in children if file.suffix.lower() in suffixes]
     return [file for file in alike[:MOST_OPENED] if annotation_format(file) == name]
 
 

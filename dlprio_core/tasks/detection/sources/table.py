@@ -4,7 +4,6 @@ import codecs
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import count
@@ -106,10 +105,8 @@ class BoxTable(Document):
             return None
         table = cls(path if path.is_file() else part_for(settings.split, found, root), settings)
         # One box for each image may be a slice of a classification, or a regression's target.
-        repeats = (
-            max(Counter(row[table._columns.image] for _, row in table._rows).values(), default=0)
-            > 1
-        )
+        images = [row[table._columns.image] for _, row in table._rows]
+        repeats = len(set(images)) < len(images)
         return table if repeats or is_asked else None
 
     @cached_property
@@ -152,10 +149,9 @@ class BoxTable(Document):
         found.in_fractions = 0 < found.corner_array.max(initial=0) <= 1.5
         names = [name.replace("\\", "/") for name in found.ids]
         for suffix in ("", ".jpg", ".png", ".jpeg"):
-            if not found.paths and (
-                root := probing.images_root([name + suffix for name in names], self.file)
-            ):
+            if root := probing.images_root([name + suffix for name in names], self.file):
                 found.paths = [str(root / f"{name}{suffix}") for name in names]
+                break
         return found
 
     def edited(self, edits: Edits) -> Iterator[tuple[PurePosixPath, bytes]]:
@@ -200,11 +196,8 @@ class BoxTable(Document):
         for _, row in self._rows:
             name = row[columns.image].strip()
             place, box = places[name], next(boxes) if self._has_box(row) else -1
-            rows = (
-                []
-                if box in edits.removed or (box < 0 and place in edits.added)
-                else [put(row, *edits.changed.get(box, (None, None)))]
-            )
+            is_gone = box in edits.removed or (box < 0 and place in edits.added)
+            rows = [] if is_gone else [put(row, *edits.changed.get(box, (None, None)))]
             if row is own[name][-1]:
                 blank = [
                     cell if shared[c] and c not in (columns.label, *columns.box) else ""

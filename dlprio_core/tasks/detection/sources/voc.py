@@ -70,9 +70,8 @@ class Voc(Document):
     @classmethod
     def at(cls, path: Path, settings: Reading) -> "Voc | None":
         root = probing.of_split(path, settings.split)
-        if root.name.casefold() == "annotations" and probing.child(
-            root.parent, "jpegimages", "images"
-        ):
+        is_inner = root.name.casefold() == "annotations"
+        if is_inner and probing.child(root.parent, "jpegimages", "images"):
             root = root.parent
         for boxes in filter(
             None, (probing.child(root, "annotations", "labels", "xmls", "xml"), root)
@@ -136,11 +135,8 @@ class Voc(Document):
             return PurePosixPath(file.relative_to(self._root).as_posix())
 
         for place, (image, file) in enumerate(pairs):
-            root = (
-                _parsed(file)
-                if file.is_file()
-                else new_file(image.name, *edits.sizes.get(place, (0, 0)))
-            )
+            size = edits.sizes.get(place, (0, 0))
+            root = _parsed(file) if file.is_file() else new_file(image.name, *size)
             is_edited = place in edits.added
             for thing, box in zip(root.findall("object"), boxes, strict=False):
                 label, corners = edits.changed.get(box, (None, None))

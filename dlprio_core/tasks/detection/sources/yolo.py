@@ -48,9 +48,9 @@ def place_of(corners: Corners) -> str:
 
 
 def lines_of(file: Path) -> list[str]:
-    return (
-        file.read_bytes().decode("utf-8-sig", "replace").splitlines(True) if file.is_file() else []
-    )
+    if not file.is_file():
+        return []
+    return file.read_bytes().decode("utf-8-sig", "replace").splitlines(True)
 
 
 def _config(file: Path) -> dict[str, Any]:
@@ -176,11 +176,8 @@ class Yolo(Document):
         if self._config:
             return self._config, _names_in(self._config)
         root = self._root
-        above = (
-            list(root.parents)[:2]
-            if {"images", "obj_train_data"} & {*root.parts[-2:]} or (root / "images").is_dir()
-            else []
-        )
+        is_inner = {"images", "obj_train_data"} & {*root.parts[-2:]} or (root / "images").is_dir()
+        above = root.parents[:2] if is_inner else ()
         return names_near(root, root / "labels", *above)
 
     def _images(self) -> list[Path]:
@@ -207,10 +204,8 @@ class Yolo(Document):
         images, polygons = self._images(), 0
         found.has_labels = any(label_file(image).is_file() for image in images)
         for image in images:
-            place, file = (
-                found.add_image(Path(os.path.relpath(image, self._root)).as_posix(), image),
-                label_file(image),
-            )
+            place = found.add_image(Path(os.path.relpath(image, self._root)).as_posix(), image)
+            file = label_file(image)
             for row, line in enumerate(lines_of(file), 1):
                 if line.strip():
                     where = f"{file}, line {row}"

@@ -18,22 +18,22 @@ from dlprio_core.review.recording import verdicts_on
 from dlprio_core.review.storage.store import IN_PLACE, RULING, Action, new_uid
 from dlprio_core.tasks.detection.geometry import Pairs, areas, best_of
 from dlprio_core.tasks.detection.labels import Boxes, as_boxes
-from dlprio_core.tasks.detection.signals import LOOKS
+from dlprio_core.tasks.detection.signals import CROP_GUESSES
 from dlprio_core.web.server.state import Server
 from dlprio_core.web.widgets import buttons, markup
 
 PER_PAGE, SIDE, LEAST_SIDE, SURROUNDINGS = 40, 120, 48, 1.3
 
 
-def _doubts(catalogue: Catalogue, labels: Boxes) -> FloatArray:
+def _oddness(catalogue: Catalogue, labels: Boxes) -> FloatArray:
     """Return how unlike its class each box looks; 0 for one that a person has drawn or changed."""
     now, given = labels.flat, as_boxes(catalogue.given).flat
-    if (looks := catalogue.signals.lookup(LOOKS, catalogue.name)) is None:
+    if (crops := catalogue.signals.lookup(CROP_GUESSES, catalogue.name)) is None:
         return 1 / (1 + areas(now.corners))
 
     def worth(pairs: Pairs) -> FloatArray:
         is_same = pairs.same_class() & (pairs.overlap() > 0.99)
-        return np.where(is_same, -np.nan_to_num(looks.own[pairs.j]), 0)
+        return np.where(is_same, -np.nan_to_num(crops.own[pairs.j]), 0)
 
     return best_of(now, given, worth)
 
@@ -75,16 +75,13 @@ def _undo(server: Server, last: dict[str, Any]) -> None:
 
 
 def draw(server: Server, catalogue: Catalogue) -> None:
-    labels, images, classes = (
-        as_boxes(catalogue.labels),
-        catalogue.split.inputs,
-        catalogue.dataset.classes,
-    )
+    labels, images = as_boxes(catalogue.labels), catalogue.split.inputs
+    classes = catalogue.dataset.classes
     assert isinstance(images, Images)
     flat, bar = labels.flat, st.container(horizontal=True, vertical_alignment="bottom")
     name = bar.selectbox("Class", classes, key="boxes-class", width=220)
     own = np.flatnonzero(flat.classes == classes.index(name))
-    own = own[np.argsort(-_doubts(catalogue, labels)[own], kind="stable")]
+    own = own[np.argsort(-_oddness(catalogue, labels)[own], kind="stable")]
     page = bar.number_input(
         "Page", 1, max(1, -(-len(own) // PER_PAGE)), key=f"boxes-page-{name}", width=120
     )

@@ -14,7 +14,7 @@ from dlprio_core.web.widgets import markup
 
 
 def _precisions(queue: ReviewQueue) -> pd.Series:
-    """Only the images that came with a label count, since a ranking chose any others."""
+    """Return each class's AP on the images that came labelled; a ranking chose any others."""
     given, dataset = queue.given(), queue.dataset
     if uses_stand_in(dataset, queue.split):
         return pd.Series(dtype=float)

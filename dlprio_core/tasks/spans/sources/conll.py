@@ -78,10 +78,8 @@ def read(path: Path, settings: Reading) -> Source:
         [t.fields[column] if len(t.fields) > has_tags else " " for t in own] for own in sentences
     ]
     source = Source(row_numbers(len(every)), [None] * len(every), "text", recognised="spans")
-    source.inputs, words = (
-        Texts.of(" ".join(own).replace("\0", " ") for own in every),
-        list(map(Words.joined, every)),
-    )
+    source.inputs = Texts.of(" ".join(own).replace("\0", " ") for own in every)
+    words = list(map(Words.joined, every))
     source.lines, source.tables = [own[0].line + 1 for own in sentences], table_of(words)
     if has_tags:
         tags = ([token.fields[-1] for token in own] for own in sentences)

@@ -32,11 +32,10 @@ def as_units(text: str, point: int) -> int:
 
 
 def as_points(text: str, unit: int) -> int:
-    return (
-        len(text.encode("utf-16-le", "replace")[: 2 * unit].decode("utf-16-le", "ignore"))
-        if unit > 0
-        else unit
-    )
+    """Convert an offset in UTF-16 units to code points."""
+    if unit <= 0:
+        return unit
+    return len(text.encode("utf-16-le", "replace")[: 2 * unit].decode("utf-16-le", "ignore"))
 
 
 def _is_table(path: Path) -> bool:
@@ -93,11 +92,10 @@ class Records:
 
     def text_in(self, line: int) -> str:
         row = self.rows[line]
-        text = (
-            row.get(self.text) or ""
-            if self.text
-            else " ".join(map(str, row.get(self.tokens) or ()))
-        )
+        if self.text:
+            text = row.get(self.text) or ""
+        else:
+            text = " ".join(map(str, row.get(self.tokens) or ()))
         return re.sub("^\ufeff|\0", " ", str(text))  # these would be dropped, and shift the rest
 
     def words_in(self, line: int) -> Words:
@@ -131,7 +129,7 @@ class Records:
         return lead > 0
 
     def spans_in(self, line: int) -> list[Span] | None:
-        """In code points. None if the item has no label."""
+        """Return an item's spans, in code points; or None if it has no label."""
         answer = self.rows[line].get("answer")  # Prodigy's
         if answer in ("reject", "ignore"):
             return None

@@ -11,7 +11,6 @@ from dlprio_core.core.queue_kinds import QueueKind
 from dlprio_core.ranking.registry import DEFAULT_METHOD, pending_signals, queues_of, why_unavailable
 from dlprio_core.review.batches.leases import why_ended
 from dlprio_core.review.batches.ranked import RankedBatches
-from dlprio_core.review.labelling.queue import LabellingQueue
 from dlprio_core.review.queues.ranked import ReviewQueue
 from dlprio_core.signals.mutants import MUTANTS
 from dlprio_core.signals.scanning import still_to_come
@@ -104,10 +103,10 @@ def draw(kind: QueueKind) -> None:
         if server.refits.job is None:
             server.refit(queue)
         grid.mount(server, batch)
-    elif isinstance(queue, LabellingQueue):
-        labelling.after_batch(server, queue, batch)
-    else:
+    elif kind.find:
         summary.draw(server, queue, batch)
+    else:
+        labelling.after_batch(server, server.session.labelling(), batch)
 
 
 def _tell_of_lost_batch(server: Server, queue: ReviewQueue) -> None:

@@ -54,9 +54,8 @@ def _accepting(server: Server, queue: LabellingQueue, so_far: int) -> None:
         if so_far:
             withdraw = buttons.once(accepted.withdraw, queue.store, name)
             st.button(f"Withdraw the {so_far:,}", on_click=withdraw)
-        if len(queue.audit_order()) and st.button(
-            "Audit a batch", help="Only items drawn at random"
-        ):
+        about = "Only items drawn at random"
+        if len(queue.audit_order()) and st.button("Audit a batch", help=about):
             batches = RankedBatches(queue)
             batches.open_batch(name, batches.held_batch(name), share=1)
             st.switch_page(f"pages/{queue.name}.py")
