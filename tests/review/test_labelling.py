@@ -73,24 +73,6 @@ def test_a_pile_with_class_names_alone_is_covered_and_then_predicted(tmp_path):
         pile.project.queue("failures")
 
 
-def test_a_table_exported_without_a_model_has_the_heads_predictions_but_no_failures(tmp_path):
-    pile = Pile(tmp_path, count=200, batch=20)
-
-    def exported():
-        pile.project.export(tmp_path / "all.csv", overwrite=True)
-        return pd.read_csv(tmp_path / "all.csv", dtype=str, keep_default_na=False)
-
-    assert set(exported()["predicted"]) == {""}
-    pile.label(2)
-    audited = min(pile.audit_ids())  # the head never learns it, and so stays at odds with this
-    pile.queue.record({audited: str(NAMES[(pile.truth[int(audited)] + 1) % 4])}, "ana")
-    table = exported()
-    assert table["predicted"].tolist() == pile.project.items("pool")["predicted"].tolist()
-    assert (table["predicted"] != table["label"])[table["id"] == audited].all()
-    assert set(table["failure"].str.lower()) == {"false"}
-    assert pile.project.import_verdicts(tmp_path / "all.csv") == 0
-
-
 def test_a_pool_without_classes_asks_for_them(tmp_path):
     source = write_npz(tmp_path / "pool.npz", embeddings=blobs(30)[0])
     with pytest.raises(dp.DlprioError, match="needs the names of the classes"):

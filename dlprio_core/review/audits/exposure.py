@@ -143,12 +143,12 @@ def note_trained(store: Store, trained: SignalStore, seen: Seen) -> None:
         _note(store, key_of(trained.model.key), seen.upto)
 
 
-def vouch(store: Store, version: Version) -> None:
-    """Record an engineer's word that a version has learnt no verdict on the pool."""
+def vouch(store: Store, version: Version, held_out: bool = True) -> None:
+    """Record an engineer's word that a version has learnt no verdict on the pool; or undo that."""
     with store.transaction():
         if not _is_noted(store, version):
             _note(store, version.key, _cutoff(store, version))
-        store.write("UPDATE models SET vouched = 1 WHERE key = ?", version.key)
+        store.write("UPDATE models SET vouched = ? WHERE key = ?", held_out, version.key)
 
 
 def is_vouched(store: Store, version: Version) -> bool:

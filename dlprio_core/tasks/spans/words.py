@@ -127,7 +127,7 @@ def tags_of(spans: Iterable[Span], words: Words, scheme: str) -> list[str]:
         own = words.touched(start, end)
         if not own or any(tags[index] != "O" for index in own):
             raise DlprioError(f"its span from {start} to {end} overlaps another, or has no token")
-        first, inner, last, single = scheme
+        first, inner, last, single = tuple(scheme)
         prefixes = single if len(own) == 1 else first + inner * (len(own) - 2) + last
         if first == "I" and own[0] and parts_of(tags[own[0] - 1])[1] == label:
             prefixes = f"B{prefixes[1:]}"  # as IOB1 parts two that touch

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec
 
 import streamlit as st
 
@@ -11,9 +11,10 @@ from dlprio_core.session import Session
 from dlprio_core.web.widgets import markup
 
 _PROBLEM, _TOAST = "button-problem", "button-toast"
+P = ParamSpec("P")
 
 
-def once(action: Callable[..., object], *arguments: Any, **named: Any) -> Callable[[], None]:
+def once(action: Callable[P, object], *arguments: P.args, **named: P.kwargs) -> Callable[[], None]:
     """Return a button's callback, which does nothing on a press before the page is drawn again.
 
     A user's mistake in it shows at the top of the page.

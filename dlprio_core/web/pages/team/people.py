@@ -93,7 +93,7 @@ def _actions(server: Server, names: list[str], held: dict[str, str]) -> None:
             partial(_withdraw, server, name or ""),
             disabled=name not in names,
         )
-        reinstate = buttons.once(_reinstate, server, name)
+        reinstate = buttons.once(_reinstate, server, name or "")
         st.button("Let them count again", on_click=reinstate, disabled=name not in gone)
         buttons.confirmed(
             "Return their batch",
