@@ -51,6 +51,7 @@ class Dataset:
         self.folder, self.settings, self.cache = folder, settings, folder / "cache"
         self.progress, self.passive, self.follow = progress, passive, follow
         self.split_names = [name for name in SPLITS if settings.source(name).source]
+        self._with_predictions = {name for name in SPLITS if settings.source(name).predictions}
         self.class_edits, self._model_head = class_edits, model_head
         self._splits: dict[str, Split] = {}
         self._memo = Memo()
@@ -137,7 +138,7 @@ class Dataset:
 
     def runs_model(self, split: str) -> bool:
         """Return whether the split's outputs come from the model, and not from its source."""
-        has_own = split != GENERATED and self.settings.source(split).predictions
+        has_own = split in self._with_predictions
         return bool(self.split(split).inputs and self.settings.model.spec and not has_own)
 
     @property

@@ -1,10 +1,12 @@
 """From opinions to one answer per item: who has won, and where to ask again."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from dlprio_core.core.answers import Answers, Said
-from dlprio_core.core.arrays import IntArray
+from dlprio_core.core.arrays import BoolArray, IntArray
 from dlprio_core.core.labels import Labels
 from dlprio_core.core.settings import TeamSettings
 
@@ -35,28 +37,39 @@ def with_votes(opinions: pd.DataFrame, answers: Answers, given: Labels) -> pd.Da
     return opinions.assign(vote=votes, verdict=verdicts, imported=opinions["origin"] == "imported")
 
 
-def _count(opinions: pd.DataFrame) -> pd.DataFrame:
-    """Count for each row the opinions `given`, and the votes of the `top` and `second` answers.
+class _Count(NamedTuple):
+    """The opinions on each row that has any, in the order of the rows."""
 
-    `verdict` is the latest for the top answer; among equals, that is the one that was given first.
-    """
-    votes = (
-        opinions.assign(first=opinions.index)
-        .groupby(["row", "vote"], as_index=False)
-        .agg(
-            top=("first", "size"),
-            first=("first", "min"),
-            verdict=("verdict", "max"),
-            foreseen=("foreseen", "any"),
+    rows: IntArray
+    given: IntArray
+    top: IntArray
+    second: IntArray
+    """The votes of the two leading answers. Among equals, the one that was given first leads."""
+    verdict: IntArray
+    """The latest verdict for the top answer."""
+    foreseen: BoolArray
+    """Whether the ranker had foreseen the first opinion."""
+
+    @classmethod
+    def of(cls, opinions: pd.DataFrame) -> "_Count":
+        rows, votes = opinions["row"].to_numpy(np.int64), opinions["vote"].to_numpy(np.int64)
+        # A camp is the opinions that give one answer on one row.
+        keys = rows * len(rows) + pd.factorize(votes)[0]
+        _, firsts, camps, sizes = np.unique(
+            keys, return_index=True, return_inverse=True, return_counts=True
         )
-    )
-    given = votes.groupby("row")["top"].sum()
-    votes.loc[votes["vote"] == Said.UNSURE, "top"] = 0
-    votes = votes.sort_values(["top", "first"], ascending=[False, True])
-    place = votes.groupby("row").cumcount()
-    count = votes[place == 0].set_index("row").sort_index()
-    second = votes[place == 1].set_index("row")["top"].reindex(count.index, fill_value=0)
-    return count.assign(given=given, second=second)
+        sizes[votes[firsts] == Said.UNSURE] = 0
+        latest = np.zeros(len(firsts), np.int64)
+        np.maximum.at(latest, camps, opinions["verdict"].to_numpy(np.int64))
+        order = np.lexsort((firsts, -sizes, rows[firsts]))
+        _, starts, rivals = np.unique(rows[firsts][order], return_index=True, return_counts=True)
+        second = np.where(rivals > 1, np.r_[sizes[order], 0][starts + 1], 0)
+        counted, earliest, given = np.unique(rows, return_index=True, return_counts=True)
+        foreseen = opinions["foreseen"].to_numpy(bool)[earliest]
+        return cls(counted, given, sizes[order[starts]], second, latest[order[starts]], foreseen)
+
+    def places(self, opinions: pd.DataFrame) -> IntArray:
+        return np.searchsorted(self.rows, opinions["row"].to_numpy(np.int64))
 
 
 def tally(opinions: pd.DataFrame, team: TeamSettings) -> pd.DataFrame:
@@ -66,26 +79,30 @@ def tally(opinions: pd.DataFrame, team: TeamSettings) -> pd.DataFrame:
     `imported`, and whether the ranker had `foreseen` it. That can spare an opinion, but is no vote.
     The state is "pending", "settled", "disputed" or "unsure"; or "ruled" by an engineer.
     """
-    count = _count(opinions)
-    top, lead = count["top"], count["top"] - count["second"]
-    left = (team.overlap - count["given"]).clip(lower=0)
+    count = _Count.of(opinions)
+    top, lead, verdict = count.top, count.top - count.second, count.verdict
+    left = (team.overlap - count.given).clip(0)
     needed = team.quorum or min(2, team.overlap)
     agreed, wanted = (top >= needed) & (lead > 0), left
     if team.adaptive:
-        alone = (count["given"] == 1) & count["foreseen"] & (not team.quorum)
+        alone = (count.given == 1) & count.foreseen & (not team.quorum)
         clear = alone | (agreed & ((lead > left) | (lead >= CLEAR_LEAD) | (team.quorum > 0)))
         agreed |= alone
         out_of_reach = top + left < needed
-        wanted = (needed - top).clip(1, None).clip(None, left).mask(clear | out_of_reach, 0)
+        wanted = np.where(clear | out_of_reach, 0, (needed - top).clip(1, left))
     cases = [wanted > 0, top == 0, agreed | (team.ties == "first")]
     state = np.select(cases, ["pending", "unsure", "settled"], "disputed").astype(object)
-    result = count[["verdict"]].assign(state=state, wanted=wanted)
-    if team.overlap == 1:  # between a file and a person, the later one is a correction
-        sure = opinions[opinions["vote"] != Said.UNSURE].groupby("row")
-        latest = sure["verdict"].last()[sure["imported"].nunique() > 1]
-        latest = latest[lead[latest.index] == 0]
-        result.loc[latest.index, "verdict"], result.loc[latest.index, "state"] = latest, "settled"
+    if team.overlap == 1 and (lead == 0).any():
+        later = _later_of_file_and_person(opinions[lead[count.places(opinions)] == 0])
+        verdict[count.places(later)], state[count.places(later)] = later["verdict"], "settled"
     rulings = opinions[opinions["ruling"]].drop_duplicates("row", keep="last")
-    result.loc[rulings["row"], "verdict"] = rulings.index.to_numpy()
-    result.loc[rulings["row"], ["state", "wanted"]] = ["ruled", 0]
-    return result
+    ruled = count.places(rulings)
+    verdict[ruled], state[ruled], wanted[ruled] = rulings.index, "ruled", 0
+    return pd.DataFrame({"verdict": verdict, "state": state, "wanted": wanted}, count.rows)
+
+
+def _later_of_file_and_person(opinions: pd.DataFrame) -> pd.DataFrame:
+    """Return the last opinion on each row that has both kinds, since it is a correction."""
+    sure = opinions[opinions["vote"] != Said.UNSURE]
+    has_both = sure.groupby("row")["imported"].transform("nunique") > 1
+    return sure[has_both].drop_duplicates("row", keep="last")
