@@ -22,11 +22,18 @@ TOKEN = "the-tests-own"
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 PRELOADED = [
     __name__,
+    "anyio._backends._asyncio",
     "dlprio_core.web.server.routes",
+    "jinja2",
+    "pandas.io.formats.style",
     "plotly.graph_objects",
+    "pyarrow.dataset",
+    "scipy.optimize",
+    "scipy.stats",
     "streamlit.web.cli",
     "streamlit.web.server.starlette.starlette_app",
-    "uvicorn",
+    "uvicorn.protocols.http.auto",
+    "uvicorn.protocols.websockets.auto",
 ]
 """Importing these is most of a server's start."""
 ON_SCREEN = """(chart, points) => {
@@ -42,7 +49,7 @@ FITTED = """() => {
 
 
 def find_chromium():
-    names = ("chromium", "chromium-browser", "google-chrome")
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     return os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
 
 
