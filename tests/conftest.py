@@ -6,7 +6,6 @@ import pytest
 from hypothesis import settings
 
 import dlprio_core as dp
-from dlprio_core.jobs.process import cores
 from dlprio_core.session import Session
 from tests.samples import CLASSES, coloured, write_net, write_npz
 
@@ -18,12 +17,6 @@ settings.load_profile("quick")
 def pytest_configure():
     # With torch and its like loaded, the collector's usual pace takes a tenth of the tests' time.
     gc.set_threshold(50_000, 20, 20)
-
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers(config):
-    """Browser tests often wait, so with them one more process keeps the cores busy."""
-    return cores() if "not browser" in config.option.markexpr else cores() + 1
 
 
 def pytest_collection_modifyitems(items):
