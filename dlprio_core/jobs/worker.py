@@ -1,6 +1,5 @@
 """The worker process. It reads one job per line, and answers in lines of JSON."""
 
-import gc
 import json
 import os
 import queue
@@ -33,7 +32,6 @@ def _listen(orders: "queue.Queue[dict[str, Any]]", stop: threading.Event, descri
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # at its usual pace, it takes a seventh of the time to import torch
     # Keep the pipes to ourselves: a user's model may print, or read.
     replies, incoming = os.fdopen(os.dup(1), "w", buffering=1), os.dup(0)
     os.dup2(2, 1)

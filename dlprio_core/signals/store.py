@@ -3,8 +3,8 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
 from enum import IntEnum
-from functools import partial
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar, cast
 
@@ -179,14 +179,20 @@ class SignalStore:
 
     def _compute(self, signal: Signal[Any], split: str) -> None:
         entry = self.entry(signal, split)
-        try:
-            entry.complete(partial(signal.compute, self, split, entry))
-        except SkipSignal as reason:
-            log.warning("Going on without %s: %s.", signal.title, reason)
-            for other in self.dataset.split_names:  # the same fault would stop it there too
-                if not signal.obstacle(self, other):
-                    waiting = self.entry(signal, other)
-                    waiting.skip(None if waiting.done else str(reason))
+
+        def compute() -> None:
+            try:
+                signal.compute(self, split, entry)
+            except SkipSignal as reason:  # noted here, while the entry is still locked
+                log.warning("Going on without %s: %s.", signal.title, reason)
+                for other in self.dataset.split_names:  # the same fault would stop it there too
+                    if not signal.obstacle(self, other):
+                        waiting = self.entry(signal, other)
+                        waiting.skip(None if waiting.done else str(reason))
+                raise
+
+        with suppress(SkipSignal):
+            entry.complete(compute)
 
     def forget(self) -> None:
         """Let go of every value that has been opened."""
