@@ -63,7 +63,7 @@ class Detection(Task):
         if (rows := rows_in(text)) is None:
             return text
         counts = Counter(row[0] for row in rows).most_common()
-        named = ", ".join(f"{count} {name}" for name, count in counts[:NAMED_CLASSES])
+        named = ", ".join(f"{count}\xa0{name}" for name, count in counts[:NAMED_CLASSES])
         return (named + (", …" if counts[NAMED_CLASSES:] else "")) or "no boxes"
 
     def summary(self, scores: FloatArray) -> FloatArray:
