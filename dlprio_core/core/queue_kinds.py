@@ -40,6 +40,11 @@ class QueueKind:
         """What a button that leads to it says."""
         return f"Review {self.title.lower()}" if self.find else "Label items"
 
+    @property
+    def examples(self) -> str:
+        """What its ranker is fitted on. Labelling also learns the labels that items came with."""
+        return "verdicts" if self.find else "labels"
+
     def finds(self, answers: Answers, claims: Labels) -> BoolArray:
         """Mark the items whose answer refutes the claim. Finds are derived, never stored."""
         refuted = answers.labels.differs(claims)

@@ -100,8 +100,8 @@ def _check_undoable(before: Dataset, edit: ClassEdit) -> None:
     in_source = into not in names and any(into in split.label_names for split in before.splits)
     if stays and not in_source and into in before.settings.classes:
         raise DlprioError(
-            f'"{into}" would stay a class, since the setting `classes` lists it by now, as it does '
-            "once a round that has learnt it is adopted. Go back to the earlier model first."
+            f'"{into}" would stay a class, since the setting `classes` lists it. Remove it there '
+            "first; or, if it came with a round that you adopted, go back to the earlier model."
         )
     if stays or in_source or not set(names) <= set(before.classes):
         raise DlprioError("Your source has taken this change over, so it can no longer be undone.")

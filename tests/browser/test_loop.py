@@ -49,6 +49,7 @@ def test_from_texts_and_class_names_to_weights_that_load_without_dlprio(page, tm
         for _ in range(200 - tops.count(tops[0])):
             page.keyboard.press("Space")
         expect(page.get_by_text("from 20 audit items")).to_be_visible()
+        expect(page.get_by_text("has been refitted on 180 labels")).to_be_visible()
         page.get_by_label("Share that must be right").fill("75")
         page.keyboard.press("Tab")
         page.get_by_role("button", name="Accept 120").dblclick()

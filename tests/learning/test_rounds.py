@@ -184,7 +184,7 @@ def test_a_class_that_the_adopted_round_has_learnt_is_undone_only_after_going_ba
     project.add_class("music")
     review(project, "labels", lambda row: ["food", "sport", "music"][row % 3])
     project.adopt(project.train(epochs=1))
-    with pytest.raises(dp.DlprioError, match=r'"music" would stay a class.*Go back'):
+    with pytest.raises(dp.DlprioError, match=r'"music" would stay a class.*go back'):
         project.undo_class_change()
     assert (project.items("pool")["label"] == "music").any()
     project.adopt(None)

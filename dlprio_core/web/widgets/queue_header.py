@@ -1,5 +1,6 @@
 """The strip above a queue: its title, the filter, the demo's buttons and the settings."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import streamlit as st
 
 from dlprio_core import demo
+from dlprio_core.core.errors import DlprioError
 from dlprio_core.core.files import key_of
 from dlprio_core.core.queue_kinds import FAILURES, SEARCHES, QueueKind
 from dlprio_core.insights.status import queue_status
@@ -28,7 +30,8 @@ def _origin(queue: ReviewQueue, batch: Batch) -> str:
     if queue.store.served(batch.uid)["audit"].all():
         return f"Batch {turn}, drawn at random"
     ranker = ranker_named(queue.dataset.task, queue.kind, batch.ranked_by)
-    refitted = f", refitted on {number(batch.fitted_on, 'verdicts')}" if batch.fitted_on else ""
+    examples = number(batch.fitted_on, queue.kind.examples)
+    refitted = f", refitted on {examples}" if batch.fitted_on else ""
     return f"Batch {turn}, ranked by {ranker.title}{refitted}"
 
 
@@ -53,8 +56,14 @@ def draw(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
 
 
 def queue_switch(server: Server) -> QueueKind:
-    kinds = {kind.title: kind for kind in SEARCHES.values()}
+    """Offer the searches that the project can have, if there are several."""
     first = server.first_queue() if server.first_queue().find else FAILURES
+    kinds = {}
+    with suppress(DlprioError, OSError):  # the page itself says what is wrong
+        possible = (k for k in SEARCHES.values() if searchable_splits(server.session.dataset, k))
+        kinds = {kind.title: kind for kind in possible} if server.has_data() else {}
+    if len(kinds) < 2:
+        return next(iter(kinds.values()), first)
     return kinds[markup.switch("Queue", list(kinds), default=first.title)]
 
 

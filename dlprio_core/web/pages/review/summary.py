@@ -99,7 +99,7 @@ def way_on(server: Server, queue: ReviewQueue, batch: Batch | None, status: Queu
             markup.notice(f"The refit failed, so the last ranking serves. {job.error}", "warning")
         else:
             fit = queue.fit()
-            learnt = f"The ranking has been refitted on {fit.verdicts:,} verdicts."
+            learnt = f"The ranking has been refitted on {fit.verdicts:,} {queue.kind.examples}."
             plain = fit.ranking.note or "The next batch is ready."
             markup.notice(learnt if fit.verdicts else plain, "success")
         if batch is None:
