@@ -143,6 +143,7 @@ def take_pictures(page: Page, folder: Path) -> None:
 
     open_page(page, "Regions", "Inspect")
     page.locator(".js-plotly-plot").first.wait_for()
+    page.get_by_role("button", name="Cancel").wait_for(state="hidden")  # a rough map comes first
     save(page, "map", height=748)
     page.get_by_role("radio", name="Regions").click()
     page.get_by_role("button", name="Show on the map").first.wait_for()
