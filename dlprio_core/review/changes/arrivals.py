@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dlprio_core.core.arrays import BoolArray
+from dlprio_core.core.arrays import BoolArray, places_of_rows
 from dlprio_core.data.dataset import Dataset
 from dlprio_core.data.split import Split
 from dlprio_core.review import selections
@@ -20,10 +20,9 @@ def audited_items(store: Store, pool: Split) -> BoolArray:
         "SELECT fingerprints FROM draws JOIN populations ON key = population JOIN batches "
         "ON uid = batch WHERE split = 'pool' ORDER BY draws.rowid DESC LIMIT 1"
     )
-    marked = np.zeros(len(pool) + 1, bool)
-    for (fingerprints,) in found:
-        marked[pool.rows_of(np.frombuffer(fingerprints, "<i8"))] = True
-    return marked[:-1]
+    if not found:
+        return np.zeros(len(pool), bool)
+    return places_of_rows(pool.rows_of(np.frombuffer(found[0][0], "<i8")), len(pool)) >= 0
 
 
 def note_scan(dataset: Dataset, store: Store) -> None:

@@ -55,13 +55,18 @@ def draw(server: Server, queue: ReviewQueue, batch: Batch | None) -> None:
             _settings(server, queue, batch)
 
 
+def _possible_searches(server: Server) -> list[QueueKind]:
+    with suppress(DlprioError, OSError):  # the page itself says what is wrong
+        server.check_has_data()
+        dataset = server.session.dataset
+        return [kind for kind in SEARCHES.values() if searchable_splits(dataset, kind)]
+    return []
+
+
 def queue_switch(server: Server) -> QueueKind:
     """Offer the searches that the project can have, if there are several."""
     first = server.first_queue() if server.first_queue().find else FAILURES
-    kinds = {}
-    with suppress(DlprioError, OSError):  # the page itself says what is wrong
-        possible = (k for k in SEARCHES.values() if searchable_splits(server.session.dataset, k))
-        kinds = {kind.title: kind for kind in possible} if server.has_data() else {}
+    kinds = {kind.title: kind for kind in _possible_searches(server)}
     if len(kinds) < 2:
         return next(iter(kinds.values()), first)
     return kinds[markup.switch("Queue", list(kinds), default=first.title)]
