@@ -9,7 +9,7 @@ from dlprio_core.data.exported import FINGERPRINT, SNAPSHOT
 from dlprio_core.exchange import results
 from dlprio_core.web.pages import exchange
 from dlprio_core.web.server.state import current
-from dlprio_core.web.widgets import detaching_panel, markup
+from dlprio_core.web.widgets import buttons, detaching_panel, markup
 
 ABOUT = {
     "corrected-labels.csv": "Every label, with the verdicts applied.",
@@ -41,10 +41,11 @@ with header:
     exchange.importing(server)
     exchange.other_formats(server)
     shown = results.previews(session.signals, session.store, session.memo)
-    st.download_button(
+    buttons.download(
         "Download all",
         lambda: results.zip_bytes(tables()),
         "dlprio-export.zip",
+        session.check_exportable,
         type="primary",
         icon=":material/download:",
     )
@@ -55,9 +56,8 @@ if detached := results.detached_count(session.dataset, session.store):
 for column, (name, (count, _)) in zip(st.columns(len(shown)), shown.items(), strict=True):
     with column.container(border=True, height="stretch"):
         markup.figure(name, f"{count:,}", ABOUT[name])
-        st.download_button(
-            "Download", partial(csv_of, name), name, "text/csv", key=f"get-{name[:-4]}"
-        )
+        make, key = partial(csv_of, name), f"get-{name[:-4]}"
+        buttons.download("Download", make, name, session.check_exportable, mime="text/csv", key=key)
 for tab, (_, first) in zip(st.tabs(list(shown)), shown.values(), strict=True):
     readable = first.drop(columns=[FINGERPRINT, SNAPSHOT], errors="ignore")
     tab.dataframe(readable, hide_index=True, height=400)

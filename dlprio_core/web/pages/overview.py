@@ -31,11 +31,12 @@ def draw() -> None:
     with header:
         with st.popover("Audits", icon=":material/casino:"), frame.showing_errors():
             _settings(server, queues[0] if queues else server.session.labelling())
-        st.download_button(
+        buttons.download(
             "Report",
             lambda: report.render(server.session.findings()),
             "dlprio-report.html",
-            "text/html",
+            server.session.queues,
+            mime="text/html",
             icon=":material/download:",
             help="One HTML file, for people who never open the app.",
             disabled=any(queue.signals.lookup(GROUPS, queue.split) is None for queue in queues),

@@ -11,7 +11,7 @@ from dlprio_core.learning.repair import Repair
 from dlprio_core.signals.preview import PREVIEW
 from dlprio_core.web.pages import compare, review
 from dlprio_core.web.server.state import Server, current
-from dlprio_core.web.widgets import frame, gains, job_panel, markup, upload_field
+from dlprio_core.web.widgets import buttons, frame, gains, job_panel, markup, upload_field
 
 
 def draw() -> None:
@@ -87,5 +87,5 @@ def _result(result: Repair, since: str) -> None:
         weights = Path(result.weights)
         markup.muted(f"{summary} Its weights are in {weights}." if weights.is_file() else summary)
         if weights.is_file():
-            st.download_button("Download the weights", weights.read_bytes, weights.name)
+            buttons.download("Download the weights", weights.read_bytes, weights.name, weights.stat)
         st.page_link("pages/retrain.py", label="Adopt it on Retrain")

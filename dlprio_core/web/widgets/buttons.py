@@ -48,6 +48,32 @@ def submit_for_next_batch(session: Session, changes: dict[str, Any]) -> None:
         st.rerun()
 
 
+def download(
+    label: str,
+    make: Callable[[], bytes | str],
+    file_name: str,
+    check: Callable[[], object],
+    **options: Any,
+) -> None:
+    """Draw a button whose file is made at the click.
+
+    It is a fragment because a rerun of the whole page discards Streamlit's unsent replies, and
+    with them the file's address. Only if `check` finds that the file cannot be made is the page
+    drawn again, to say why.
+    """
+
+    @st.fragment
+    def button() -> None:
+        if st.download_button(label, make, file_name, **options):
+            try:
+                check()
+            except (DlprioError, OSError):
+                st.rerun()
+
+    with st.container(width="content"):
+        button()
+
+
 @st.dialog("Are you sure?")
 def _ask(consequence: str, answer: str, act: Callable[[], None]) -> None:
     markup.text(consequence)
