@@ -19,7 +19,7 @@ quick test: .venv/.dev
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 	$(BIN)/lint-imports
 
 interop: .venv/.dev .interop/label-studio/.ready .interop/fiftyone/.ready .interop/mongodb/bin/mongod
