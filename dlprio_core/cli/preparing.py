@@ -23,7 +23,7 @@ from dlprio_core.core.settings import SPLITS, ClassFolder, Loader
 from dlprio_core.core.task import tasks
 from dlprio_core.data.columns import NoSuchColumn
 from dlprio_core.insights import preflight
-from dlprio_core.insights.checks import model_notes, notices_for, warnings_for
+from dlprio_core.insights.checks import FIT_SLOT, model_notes, notices_for, warnings_for
 from dlprio_core.insights.status import split_status
 from dlprio_core.review.storage import unfinished
 from dlprio_core.session import Session
@@ -43,10 +43,13 @@ def _numbers(text: str) -> list[float]:
 
 
 def _summarise(signals: SignalStore) -> None:
+    describe_fit = FIT_SLOT.of(signals.dataset.task.plugin)
     for name in signals.dataset.split_names:
         split, facts = signals.dataset.split(name), split_status(signals, name)
         line = f"{name}: {facts.items:,} items ({split.format}), {facts.labelled:,} labelled"
-        if facts.agreement is not None:
+        if describe_fit and (fit := describe_fit(signals, name)):
+            line += f"\n  Model: {fit}"
+        elif facts.agreement is not None:
             line += f"; predictions agree with {facts.agreement:.1%} of {facts.compared:,} labels"
         say("\n  ".join([line, *notices_for(signals, name)]))
     if classes := signals.dataset.classes:

@@ -8,7 +8,6 @@ from dlprio_core.cli import main
 from dlprio_core.core.queue_kinds import FAULTS
 from dlprio_core.session import Session
 from dlprio_core.signals.outputs import OUTPUTS
-from dlprio_core.tasks.detection.checks import describe_fit
 from dlprio_core.tasks.detection.labels import as_boxes, text_of
 from dlprio_core.tasks.detection.measures import average_precisions, errors
 from dlprio_core.tasks.detection.task import detections_in
@@ -85,9 +84,10 @@ def test_corrections_that_agree_are_merged_and_others_disputed(project, tmp_path
     assert [labels_of(project, "status")[name] for name in ("1.png", "5.png")] == ["disputed"] * 2
 
 
-def test_the_fit_is_told_by_boxes_and_not_by_whole_images(project, tmp_path):
+def test_the_fit_is_told_by_boxes_and_not_by_whole_images(project, tmp_path, capsys):
     # One given box is spurious, one has a wrong class, and one is badly placed.
-    assert describe_fit(Session(tmp_path / "p").ready(), "train") == "Finds 96.2% of 78 train boxes"
+    assert main(["scan", str(tmp_path / "p")]) == 0
+    assert "labelled\n  Model: Finds 96.2% of 78 train boxes\n" in capsys.readouterr().err
 
 
 def test_errors_are_counted_by_kind_and_class(project, tmp_path):
