@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dlprio_core.core.arrays import IntArray
+from dlprio_core.core.errors import NotReadyError
 from dlprio_core.core.memo import Memo
 from dlprio_core.data.split import Split
 from dlprio_core.insights.wording import number
@@ -70,7 +71,8 @@ def _sample(split: Split, rows: IntArray) -> IntArray:
 def _compared(signals: SignalStore, store: Store) -> Drift | None:
     dataset, space = signals.dataset, origin(signals, "pool")
     pool, vectors = dataset.split("pool"), vectors_in(signals, space, "pool")
-    assert vectors is not None
+    if vectors is None:
+        raise NotReadyError("Part of the pool's cache is missing, so it needs a scan.")
     is_new, references = arrivals.new_items(store, pool), {}
     # A model's own features differ on the items that it learnt, whatever the data.
     if "train" in dataset.split_names and space in SOURCES and origin(signals, "train") == space:

@@ -38,6 +38,22 @@ def test_jsonl_tables_hold_every_split_and_an_import_says_what_it_kept(page, sma
     assert ids["confirmed-failures.jsonl"] == ["a"] and ids["verdicts.jsonl"] == ["w", "w", "a"]
 
 
+def test_the_first_download_after_a_restart_arrives(page, small, tmp_path):
+    with App("serve", tmp_path / "small") as app:
+        page.goto(f"{app.url}/export")
+        button = page.locator(".st-key-get-verdicts").get_by_role("button")
+        button.wait_for()
+        wait_until_drawn(page)
+        app.kill()
+        small.queue("failures").record({"a": "dog"}, annotator="ana")
+        app.start()
+        expect(page.locator(".dl-figure", has_text="verdicts.csv")).to_contain_text("1")
+        wait_until_drawn(page)
+        with page.expect_download() as download:
+            button.click()
+        assert list(pd.read_csv(download.value.path())["id"]) == ["a"]
+
+
 def test_a_download_redraws_the_page_only_to_say_why_it_failed(page, small, tmp_path):
     """A redraw can discard the server's reply to the click, and the file then never arrives."""
     small.queue("failures").record({"a": "dog"}, annotator="ana")

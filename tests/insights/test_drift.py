@@ -1,11 +1,13 @@
 import json
+import shutil
 
 import numpy as np
+import pytest
 
 import dlprio_core as dp
 from dlprio_core.cli import main
 from dlprio_core.numerics.shift import shift
-from tests.samples import clustered, write_npz
+from tests.samples import CLASSES, clustered, coloured, write_net, write_npz
 
 
 def write_pool(path, count, odd=0):
@@ -63,3 +65,13 @@ def test_like_items_seldom_raise_an_alarm_and_a_crowded_class_does():
     )
     arrays, truth = clustered(900, 1)
     assert shift(vectors(300, 0), arrays["embeddings"][truth == 0]).differs
+
+
+@pytest.mark.slow
+def test_a_cache_that_has_lost_the_models_features_asks_for_a_scan(tmp_path):
+    truth = np.arange(30) % 3
+    pool = write_npz(tmp_path / "pool.npz", images=coloured(truth), classes=CLASSES)
+    dp.Project.create(tmp_path / "p", None, pool, write_net(tmp_path), embedder="none").scan()
+    shutil.rmtree(tmp_path / "p/cache/signals/outputs")
+    with pytest.raises(dp.DlprioError, match="needs a scan"):
+        dp.Project.open(tmp_path / "p").drift()

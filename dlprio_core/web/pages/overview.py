@@ -35,7 +35,7 @@ def draw() -> None:
             "Report",
             lambda: report.render(server.session.findings()),
             "dlprio-report.html",
-            server.session.queues,
+            server.session.findings,
             mime="text/html",
             icon=":material/download:",
             help="One HTML file, for people who never open the app.",

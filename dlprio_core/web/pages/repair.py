@@ -85,7 +85,8 @@ def _result(result: Repair, since: str) -> None:
         if result.leaks_left_out:
             summary += f" Left out as near-copies of training items: {result.leaks_left_out:,}."
         weights = Path(result.weights)
-        markup.muted(f"{summary} Its weights are in {weights}." if weights.is_file() else summary)
+        where = "in" if weights.is_file() else "no longer in"
+        markup.muted(f"{summary} Its weights are {where} {weights}.")
         if weights.is_file():
             buttons.download("Download the weights", weights.read_bytes, weights.name, weights.stat)
         st.page_link("pages/retrain.py", label="Adopt it on Retrain")

@@ -69,6 +69,7 @@ def _form(server: Server) -> None:
 
 
 def _zipped(one: Round) -> bytes:
+    one.folder.stat()  # raises if the round has been dropped, or the zip would be empty
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for file in sorted(one.folder.rglob("*")):
             archive.write(file, file.relative_to(one.folder))
@@ -96,9 +97,8 @@ def _round(server: Server, one: Round, is_working: bool) -> None:
             label, about = "Go back", "Use the model from before any round"
         adopt = buttons.once(server.start, "adopt", number=None if is_adopted else one.number)
         st.button(label, f"adopt-{key}-{is_adopted}", about, adopt, disabled=is_working)
-        st.download_button(
-            "Download", partial(_zipped, one), f"{key}.zip", key=f"get-{key}", on_click="ignore"
-        )
+        make = partial(_zipped, one)
+        buttons.download("Download", make, f"{key}.zip", one.folder.stat, key=f"get-{key}")
         back = " The project goes back to the model from before any round." if is_adopted else ""
         buttons.confirmed(
             "Drop",

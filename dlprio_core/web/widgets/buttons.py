@@ -62,7 +62,8 @@ def download(
     drawn again, to say why.
     """
 
-    @st.fragment
+    # With a timer, the page redraws when a restarted server is back, which knows no old fragment.
+    @st.fragment(run_every="1d")
     def button() -> None:
         if st.download_button(label, make, file_name, **options):
             try:
